@@ -1,0 +1,136 @@
+package breaker
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+)
+
+var (
+	errFailure = errors.New("failure")
+	errNeither = errors.New("neither")
+	// asError turns an Outcome into what gobreaker takes.
+	asError = [...]error{Success: nil, Failure: errFailure, Neither: errNeither}
+)
+
+// A Breaker is one process's view of one circuit. The zero Breaker is closed.
+// Its owner serialises all calls.
+//
+// gobreaker moves it between the states. The window and the end of the open
+// period are kept outside, so that a rule can change without losing them.
+type Breaker struct {
+	window  window
+	machine *gobreaker.TwoStepCircuitBreaker[struct{}] // nil until a call fails
+	width   int                                        // the machine's number of probes
+	trips   bool                                       // the answer for the machine's ReadyToTrip
+	until   time.Time                                  // zero while closed
+	probes  []*Probe
+}
+
+// A Probe is permission for one call to test a half-open circuit.
+type Probe struct {
+	period  time.Time // the end of the open period that it follows
+	expires time.Time
+	done    func(error)
+}
+
+// State returns the state at now, and when the latest open period ends.
+func (b *Breaker) State(now time.Time, r *Rule) (State, time.Time) {
+	switch {
+	case b.until.IsZero():
+		return Closed, time.Time{}
+	case r.On() && now.Before(b.until):
+		return Open, b.until
+	case !r.On() || r.Alert:
+		b.Reset()
+		return Closed, time.Time{}
+	default:
+		return HalfOpen, b.until
+	}
+}
+
+// Reset closes the circuit and forgets every outcome.
+func (b *Breaker) Reset() { *b = Breaker{} }
+
+// Record counts a call that a closed circuit admitted.
+func (b *Breaker) Record(now time.Time, r *Rule, o Outcome) {
+	if o == Neither || !r.On() || !b.until.IsZero() {
+		return
+	}
+	b.window.add(now, r, o == Failure)
+	if o == Success {
+		return // only a failure can move a closed machine
+	}
+	if b.machine == nil || b.width != r.Probes {
+		b.build(r)
+	}
+	tally := b.window.tally(now, r)
+	b.trips = r.Trips(tally)
+	if done, err := b.machine.Allow(); err == nil {
+		done(errFailure)
+	}
+	if b.machine.State() != gobreaker.StateClosed {
+		b.until = now.Add(r.OpenFor(tally))
+	}
+}
+
+func (b *Breaker) build(r *Rule) {
+	b.width = r.Probes
+	b.machine = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		MaxRequests: uint32(r.Probes), //nolint:gosec // validated to be small
+		Timeout:     time.Nanosecond,  // b.until is checked before Allow
+		ReadyToTrip: func(gobreaker.Counts) bool { return b.trips },
+		IsExcluded:  func(err error) bool { return errors.Is(err, errNeither) },
+	})
+}
+
+// Probe asks a half-open circuit to let one call through. It returns nil if all
+// places are taken.
+func (b *Breaker) Probe(now time.Time, r *Rule) *Probe {
+	b.withdraw(func(p *Probe) bool { return !now.Before(p.expires) })
+	done, err := b.machine.Allow()
+	if err != nil {
+		return nil
+	}
+	p := &Probe{period: b.until, expires: now.Add(r.Lease), done: done}
+	b.probes = append(b.probes, p)
+	return p
+}
+
+// withdraw frees the places of the probes that match.
+func (b *Breaker) withdraw(match func(*Probe) bool) {
+	b.probes = slices.DeleteFunc(b.probes, func(p *Probe) bool {
+		if !match(p) {
+			return false
+		}
+		p.done(errNeither)
+		return true
+	})
+}
+
+// Report counts a probe's outcome.
+func (b *Breaker) Report(now time.Time, r *Rule, p *Probe, o Outcome) {
+	if !p.period.Equal(b.until) {
+		return
+	}
+	if !slices.Contains(b.probes, p) {
+		if o == Neither {
+			return
+		}
+		// A late answer still counts, or a vendor slower than the lease could never recover.
+		b.withdraw(func(*Probe) bool { return true })
+		if p = b.Probe(now, r); p == nil {
+			return
+		}
+	}
+	b.probes = slices.DeleteFunc(b.probes, func(other *Probe) bool { return other == p })
+	p.done(asError[o])
+	switch {
+	case b.machine.State() == gobreaker.StateClosed:
+		b.Reset()
+	case o == Failure:
+		b.until, b.probes = now.Add(r.Reset), nil
+	}
+}

@@ -1,0 +1,74 @@
+// Package breaker decides when one circuit opens, probes and closes.
+package breaker
+
+import "time"
+
+// State is a circuit's state. A greater one is worse.
+type State uint8
+
+// The states of a circuit.
+const (
+	Closed State = iota
+	HalfOpen
+	Open
+)
+
+func (s State) String() string {
+	switch s {
+	case Open:
+		return "OPEN"
+	case HalfOpen:
+		return "HALF_OPEN"
+	default:
+		return "CLOSED"
+	}
+}
+
+// Outcome is what a call says about the vendor's health.
+type Outcome uint8
+
+// The outcomes of a call.
+const (
+	Success Outcome = iota
+	Failure
+	Neither
+)
+
+// A Rule is policy.Breaker with its defaults filled in. The zero Rule is off.
+type Rule struct {
+	FailureRate float64
+	MinCalls    int
+	Consecutive int
+	Probes      int
+	Window      time.Duration
+	Reset       time.Duration
+	Lease       time.Duration // how long a probe may stay silent
+	Alert       bool
+}
+
+// A Tally is what a Rule judges, whether one process or a fleet counted it.
+type Tally struct {
+	Calls, Failures int           // ended within the window
+	Run             int           // failures in a row
+	RunAge          time.Duration // since the first of them
+}
+
+// On reports whether the rule can open a circuit.
+func (r *Rule) On() bool { return r.FailureRate > 0 || r.Consecutive > 0 }
+
+// Trips reports whether a failure that brought the count to t opens the circuit.
+func (r *Rule) Trips(t Tally) bool {
+	if r.Consecutive > 0 && t.Run >= r.Consecutive {
+		return true
+	}
+	return r.FailureRate > 0 && t.Calls >= r.MinCalls &&
+		float64(t.Failures)/float64(t.Calls) >= r.FailureRate
+}
+
+// OpenFor returns how long a circuit that tripped at t stays open.
+func (r *Rule) OpenFor(t Tally) time.Duration {
+	if r.Alert {
+		return r.Window - t.RunAge
+	}
+	return r.Reset
+}

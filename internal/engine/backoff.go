@@ -1,0 +1,39 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// throttledBase starts the backoff after a vendor said "too many".
+	throttledBase = time.Second
+	// MaxRetryAfter is the longest that a vendor can make a call wait.
+	MaxRetryAfter = time.Minute
+)
+
+// backoff returns the wait after the given attempt, counted from 1.
+func (r *Retry) backoff(attempt int, v *Verdict) time.Duration {
+	step := r.Base
+	if v.Throttled {
+		step = max(step, throttledBase)
+	}
+	for i := 1; i < attempt && step < r.Max; i++ {
+		step *= 2
+	}
+	step = min(step, r.Max)
+
+	// The lower half is kept so that the retries together outlast a short blip.
+	wait := step - rand.N(step/2+1)
+	switch {
+	case v.HasWait:
+		wait = max(v.Wait, 0)
+	case len(r.Waits) > 0:
+		wait = r.Waits[min(attempt, len(r.Waits))-1]
+	}
+	if v.After > wait {
+		// Callers told the same time must not all come back at it.
+		return v.After + rand.N(max(step/2, v.After/10)+1)
+	}
+	return wait
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// A Ticket is a call that has not begun. It is a plain value, so that a refusal
+// allocates nothing.
+type Ticket struct {
+	Settings  *Settings
+	Overrides *Overrides
+	guard     *Guard
+	circuit   *circuit
+	outer     *Call // the running call on the same guard that this one is part of
+	pass      pass
+	admitted  bool // by this ticket or an outer one
+	counted   bool // by this ticket, which must therefore settle
+}
+
+// Enter returns a ticket under the policy in force at now. A ticket taken inside
+// another call on g joins that call instead: same policy, circuit and admission.
+func (g *Guard) Enter(ctx context.Context, now time.Time) Ticket {
+	outer := g.running(ctx)
+	if outer == nil {
+		return Ticket{Settings: g.settings(now), Overrides: overridesIn(ctx), guard: g}
+	}
+	t := Ticket{Settings: outer.Settings, Overrides: overridesIn(ctx), guard: g, outer: outer}
+	if outer.admitted {
+		t.circuit, t.pass, t.admitted = outer.circuit, outer.pass, true
+	}
+	return t
+}
+
+// Bind ties t to the circuit for key, unless the caller or an outer call chose one.
+func (t *Ticket) Bind(key string, now time.Time) {
+	if t.circuit != nil {
+		return
+	}
+	if t.Overrides.HasCircuit {
+		key = t.Overrides.Circuit
+	}
+	t.circuit = t.guard.circuit(key, now)
+}
+
+// Admit counts the call and asks its circuit. If it returns nil, the Call made
+// from t must be settled.
+func (t *Ticket) Admit(ctx context.Context, now time.Time) error {
+	if t.admitted {
+		return nil
+	}
+	p, err := t.circuit.admit(now, t.Settings)
+	if err != nil {
+		t.traceRefusal(ctx, err)
+		return err
+	}
+	t.pass, t.admitted, t.counted = p, true, true
+	return nil
+}
+
+func (t *Ticket) traceRefusal(ctx context.Context, err error) {
+	if tracer := t.guard.tracer; tracer != nil {
+		tracer.Refused(ctx, t.firstAttempt(), err)
+	}
+}
+
+// Probing reports whether the call is testing a half-open circuit.
+func (t *Ticket) Probing() bool { return t.pass.probe != nil }
+
+// A Call is a call under way, and the context of the work that it does. Its
+// owner must end it with Finish.
+type Call struct {
+	scope.Context
+	Ticket
+	settled  atomic.Bool
+	finished atomic.Bool
+	effect   bool // some attempt may have taken effect
+}
+
+// Begin starts the call that t stands for.
+func (c *Call) Begin(ctx context.Context, now time.Time, t Ticket) {
+	c.Ticket = t
+	c.Init(ctx, now)
+}
+
+// Value implements context.Context. Nested calls and tracing find the call by it.
+func (c *Call) Value(key any) any {
+	switch key := key.(type) {
+	case *Guard:
+		if key == c.guard {
+			return c
+		}
+	case attemptKey:
+		if c.outer == nil {
+			return c
+		}
+	}
+	return c.Context.Value(key)
+}
+
+// TotalLimit returns the call's total timeout: the caller's, or else the policy's.
+func (t *Ticket) TotalLimit() *scope.Limit {
+	if total := t.Overrides.Total; total > 0 {
+		return &scope.Limit{Guard: t.guard.name, Kind: t.Settings.Total.Kind, After: total}
+	}
+	return &t.Settings.Total
+}
+
+// Settle counts the call's result. Only the first result counts.
+func (c *Call) Settle(r *Result) {
+	if c.counted && c.settled.CompareAndSwap(false, true) {
+		took := time.Since(c.Start())
+		c.circuit.settle(c.Start().Add(took), took, c.pass, r)
+	}
+}
+
+// Finish settles the call with r if nothing has yet, and cancels its context.
+func (c *Call) Finish(r *Result) {
+	c.finished.Store(true)
+	c.Release()
+	c.Settle(r)
+}
+
+// HandOver is Finish for work that lives on, outside the guard and its timeouts.
+func (c *Call) HandOver(r *Result) {
+	c.finished.Store(true)
+	c.Detach()
+	c.Settle(r)
+}
+
+// SettingsFor returns the settings of the call on g that ctx belongs to, or else
+// those in force.
+func (g *Guard) SettingsFor(ctx context.Context) *Settings {
+	if call := g.running(ctx); call != nil {
+		return call.Settings
+	}
+	return g.settings(time.Now())
+}
+
+func (g *Guard) running(ctx context.Context) *Call {
+	if call, ok := ctx.Value(g).(*Call); ok && !call.finished.Load() {
+		return call
+	}
+	return nil
+}

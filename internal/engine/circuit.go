@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+// A circuit is everything that a guard knows about one key.
+type circuit struct {
+	guard    *Guard
+	key      string
+	counters counters
+	budget   budget
+	// calm is the epoch while the circuit is closed and zero otherwise, so that a
+	// healthy call is admitted without the lock.
+	calm atomic.Uint64
+
+	mu      sync.Mutex
+	local   breaker.Breaker
+	forced  Force
+	state   breaker.State
+	until   time.Time // the end of the latest open period; zero if closed or forced
+	epoch   uint64    // rises with each fresh start, so that older calls are not held against it
+	refusal error     // made once for each state
+	refused int64     // calls since the circuit was last closed
+	warned  bool      // a refusal in this open period has been reported
+	used    time.Time
+	history history
+	awaits  []func() // events that unlock waits for
+}
+
+// A pass is a circuit's permission for one call.
+type pass struct {
+	epoch uint64
+	probe *breaker.Probe
+}
+
+func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
+	c := &circuit{guard: g, key: key, forced: forced, epoch: 1, used: now}
+	if forced != ForcedOpen {
+		c.calm.Store(c.epoch)
+	}
+	return c
+}
+
+// unlock releases the lock, then gives listeners time to see what happened under it.
+func (c *circuit) unlock() {
+	awaits := c.awaits
+	c.awaits = nil
+	c.mu.Unlock()
+	for _, await := range awaits {
+		await()
+	}
+}
+
+func (c *circuit) publish(e Event) {
+	e.Circuit = c.key
+	c.awaits = append(c.awaits, c.guard.owner.Publish(e))
+}
+
+func (c *circuit) admit(now time.Time, s *Settings) (pass, error) {
+	c.count(Fires)
+	if epoch := c.calm.Load(); epoch != 0 {
+		return pass{epoch: epoch}, nil
+	}
+	c.mu.Lock()
+	defer c.unlock()
+	c.advance(now, &s.Breaker)
+	switch c.state {
+	case breaker.Closed:
+		return pass{epoch: c.epoch}, nil
+	case breaker.HalfOpen:
+		if probe := c.local.Probe(now, &s.Breaker); probe != nil {
+			return pass{probe: probe}, nil
+		}
+	case breaker.Open:
+	}
+	c.count(Rejects)
+	c.refused++
+	c.used = now
+	c.history.reject(now)
+	if !c.warned {
+		c.warned = true
+		c.publish(Event{Kind: Refused, Time: now, Until: c.reopens(), Message: s.Warning})
+	}
+	return pass{}, c.refusal
+}
+
+func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
+	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[r.Outcome])
+	if r.Outcome == breaker.Failure && r.Timeout {
+		c.count(Timeouts)
+	}
+	rule := &c.guard.settings(now).Breaker
+
+	c.mu.Lock()
+	defer c.unlock()
+	c.used = now
+	c.history.record(now, took, r.Outcome)
+	if c.forced != Released {
+		return
+	}
+	if c.state != breaker.Closed {
+		c.advance(now, rule)
+	}
+	switch {
+	case p.probe != nil:
+		c.local.Report(now, rule, p.probe, r.Outcome)
+	case rule.Alert && r.Confirmed && c.state != breaker.Closed:
+		c.local.Reset()
+	case p.epoch == c.epoch || rule.Alert:
+		c.local.Record(now, rule, r.Outcome)
+	}
+	switch {
+	case r.Outcome == breaker.Failure:
+		c.sync(now, rule, r.Cause())
+	case c.state != breaker.Closed:
+		c.sync(now, rule, "a call succeeded")
+	}
+}
+
+// isOpen reports whether the circuit would refuse an ordinary call now.
+func (c *circuit) isOpen() bool {
+	if c.calm.Load() != 0 {
+		return false
+	}
+	now := time.Now()
+	c.mu.Lock()
+	defer c.unlock()
+	c.advance(now, &c.guard.settings(now).Breaker)
+	return c.state != breaker.Closed
+}
+
+// advance applies what time alone has changed. No timer does it, so that a
+// guard at rest costs nothing.
+func (c *circuit) advance(now time.Time, rule *breaker.Rule) {
+	switch {
+	case c.forced == ForcedOpen:
+		c.sync(now, rule, "forced open")
+	case !rule.On():
+		c.sync(now, rule, "breaker turned off")
+	default:
+		c.sync(now, rule, "open period ended")
+	}
+}
+
+// sync is the one place where the visible state changes and is announced.
+func (c *circuit) sync(now time.Time, rule *breaker.Rule, cause string) {
+	state, until := c.local.State(now, rule)
+	if c.forced == ForcedOpen {
+		state = breaker.Open
+	}
+	if state == c.state && until.Equal(c.until) {
+		if state == breaker.Closed {
+			c.calm.Store(c.epoch)
+		}
+		return
+	}
+	if state == breaker.Open && c.state == breaker.HalfOpen && c.forced == Released {
+		cause = "probe failed: " + cause
+	}
+	c.history.transition(Transition{Time: now, From: c.state, To: state, Cause: cause})
+	c.state, c.until = state, until
+	event := Event{Time: now, Cause: cause, Until: c.reopens()}
+	switch state {
+	case breaker.Open:
+		event.Kind, c.warned = Opened, false
+	case breaker.HalfOpen:
+		event.Kind = HalfOpened
+	case breaker.Closed:
+		event.Kind, event.Refused = Closed, c.refused
+		c.refused = 0
+		c.epoch++
+		c.budget.refill()
+	}
+	if state == breaker.Closed {
+		c.calm.Store(c.epoch)
+	} else {
+		c.calm.Store(0)
+		c.refusal = c.guard.owner.Refusal(c.key, c.reopens())
+	}
+	c.guard.transitions[state].Add(1)
+	c.publish(event)
+}
+
+// reopens returns when calls may next go through, or zero if that is unknown.
+func (c *circuit) reopens() time.Time {
+	if c.state != breaker.Open {
+		return time.Time{}
+	}
+	return c.until
+}
+
+func (c *circuit) inFlight() int64 {
+	n := c.counters.load()
+	return n[Fires] - n[Successes] - n[Failures] - n[Ignored] - n[Rejects]
+}

@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+// ErrOpen is matched by the refusal of an open circuit.
+var ErrOpen = MarkDelivery(redact.Plain("holdfast: circuit open"), true)
+
+// Refusal reports whether err is the kit's own refusal to send.
+func Refusal(err error) bool { return errors.Is(err, ErrOpen) }
+
+// deliveryError says whether the call that ended in err can have taken effect.
+type deliveryError struct {
+	err    error
+	unsent bool
+}
+
+func (e *deliveryError) Error() string { return e.err.Error() }
+func (e *deliveryError) Unwrap() error { return e.err }
+
+// Timeout and Temporary are passed on because url.Error does not unwrap.
+func (e *deliveryError) Timeout() bool {
+	t, ok := e.err.(interface{ Timeout() bool })
+	return ok && t.Timeout()
+}
+
+func (e *deliveryError) Temporary() bool {
+	t, ok := e.err.(interface{ Temporary() bool })
+	return ok && t.Temporary()
+}
+
+// Delivery returns the outermost word in err on whether its call took effect.
+// Joined errors are unsent only if all are.
+func Delivery(err error) (unsent, known bool) {
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch e := err.(type) { //nolint:errorlint // the order of the walk matters
+		case *deliveryError:
+			return e.unsent, true
+		case interface{ Unwrap() []error }:
+			parts := e.Unwrap()
+			known = slices.ContainsFunc(parts, func(part error) bool { _, known := Delivery(part); return known })
+			return known && !slices.ContainsFunc(parts, func(part error) bool { return !NotSent(part) }), known
+		}
+	}
+	return false, false
+}
+
+// NotSent reports whether err says that its call had no effect.
+func NotSent(err error) bool {
+	unsent, _ := Delivery(err)
+	return unsent
+}
+
+// MarkDelivery returns err such that NotSent reports unsent for it.
+func MarkDelivery(err error, unsent bool) error {
+	if err == nil || NotSent(err) == unsent {
+		return err
+	}
+	return &deliveryError{err: err, unsent: unsent}
+}

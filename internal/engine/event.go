@@ -1,0 +1,28 @@
+package engine
+
+import "time"
+
+// EventKind says what an Event reports.
+type EventKind string
+
+// The kinds of Event, which policy.EventKind describes.
+const (
+	Opened     EventKind = "opened"
+	HalfOpened EventKind = "half-opened"
+	Closed     EventKind = "closed"
+	Refused    EventKind = "refused"
+	GaveUp     EventKind = "gave-up"
+)
+
+// An Event is the engine's side of a policy.Event.
+type Event struct {
+	Kind     EventKind
+	Circuit  string
+	Time     time.Time
+	Until    time.Time
+	Cause    string
+	Err      error
+	Refused  int64
+	Attempts int
+	Message  string // replaces the usual log message
+}

@@ -1,0 +1,70 @@
+// Package engine is the machinery behind a policy.Guard. HTTP calls and plain
+// functions use it alike: take a Ticket, have it admitted, run the Call's
+// attempts, and settle it.
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+// ErrNoGuard is returned for a guard that is nil or was declared as a zero value.
+var ErrNoGuard = errors.New("holdfast: the guard is nil or did not come from policy.NewGuard")
+
+// An Owner gives a Guard's errors and events their public form.
+type Owner interface {
+	// Refusal returns the error for calls to an open circuit.
+	Refusal(circuit string, until time.Time) error
+	// Publish queues e without blocking. The engine calls await once it holds no lock.
+	Publish(e Event) (await func())
+}
+
+// A Tracer sees the work that no HTTP attempt shows.
+type Tracer interface {
+	// Refused notes a call that was never attempted.
+	Refused(ctx context.Context, a Attempt, err error)
+	// Attempt begins one attempt of a plain function.
+	Attempt(ctx context.Context, a Attempt) (context.Context, func(Result))
+}
+
+// A Guard is the live state of one policy. policy.Guard is this type under
+// another name, so it has no exported field.
+type Guard struct {
+	name     string
+	owner    Owner
+	tracer   Tracer // may be nil
+	first    *Plan
+	plan     atomic.Pointer[Plan]
+	totals   counters // apart from the circuits', which eviction forgets
+	circuits table
+	// transitions counts changes of state by the state entered.
+	transitions [breaker.Open + 1]atomic.Int64
+}
+
+// New returns a Guard with no circuits yet.
+func New(name string, plan *Plan, owner Owner, tracer Tracer) *Guard {
+	g := &Guard{name: name, owner: owner, tracer: tracer, first: plan}
+	g.plan.Store(plan)
+	return g
+}
+
+// Valid reports whether g came from New.
+func (g *Guard) Valid() bool { return g != nil && g.first != nil }
+
+// Name returns the name of the guard's policy.
+func (g *Guard) Name() string { return g.name }
+
+// Tracer returns the guard's tracer, or nil.
+func (g *Guard) Tracer() Tracer { return g.tracer }
+
+// FirstPlan returns the plan that the guard was built with.
+func (g *Guard) FirstPlan() *Plan { return g.first }
+
+// Plan returns the plan in force.
+func (g *Guard) Plan() *Plan { return g.plan.Load() }
+
+func (g *Guard) settings(now time.Time) *Settings { return g.plan.Load().At(now) }

@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"context"
+	"time"
+)
+
+// Repeat is a caller's word on whether its request may be sent twice.
+type Repeat uint8
+
+// What a caller can say about repeating.
+const (
+	RepeatByRules Repeat = iota
+	RepeatSafe
+	RepeatUnsafe
+)
+
+// Overrides are a caller's choices for the calls made under one context.
+type Overrides struct {
+	Circuit    string
+	HasCircuit bool
+	Repeat     Repeat
+	Total      time.Duration // zero leaves the policy's
+}
+
+type overridesKey struct{}
+
+var noOverrides Overrides
+
+// Override returns a context whose Overrides are those of ctx, changed by edit.
+func Override(ctx context.Context, edit func(*Overrides)) context.Context {
+	if ctx == nil {
+		return nil // the call that is given it reports the mistake
+	}
+	o := *overridesIn(ctx)
+	edit(&o)
+	return context.WithValue(ctx, overridesKey{}, &o)
+}
+
+func overridesIn(ctx context.Context) *Overrides {
+	if o, ok := ctx.Value(overridesKey{}).(*Overrides); ok {
+		return o
+	}
+	return &noOverrides
+}

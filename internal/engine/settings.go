@@ -1,0 +1,35 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// Settings is a valid policy with its defaults filled in. It never changes.
+type Settings struct {
+	Total, Attempt, Idle, Stream scope.Limit
+	Retry                        Retry
+	Breaker                      breaker.Rule
+	Warning                      string
+}
+
+// Retry mirrors policy.Retry, which describes the fields.
+type Retry struct {
+	Attempts     int
+	Base         time.Duration
+	Max          time.Duration
+	Waits        []time.Duration
+	MinTime      time.Duration
+	Budget       int
+	AllErrors    bool
+	ReportGiveUp bool
+}
+
+// A Plan gives the Settings for any moment.
+type Plan struct {
+	At func(time.Time) *Settings
+	// Source is the policy.Policy behind the plan, a type that this package cannot name.
+	Source any
+}

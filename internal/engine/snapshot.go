@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+// A Snapshot is a guard's state at one moment.
+type Snapshot struct {
+	State       breaker.State // the worst
+	Counts      Counts
+	Transitions [breaker.Open + 1]int64 // by the state entered
+	Circuits    []CircuitSnapshot       // by key
+}
+
+// A CircuitSnapshot is one circuit's state at one moment.
+type CircuitSnapshot struct {
+	Key    string
+	State  breaker.State
+	Forced Force
+	Until  time.Time // when an open circuit next lets a call through; zero if unknown
+	Counts Counts
+}
+
+// Snapshot returns the guard's state now.
+func (g *Guard) Snapshot() Snapshot {
+	now := time.Now()
+	settings := g.settings(now)
+	circuits, forced := g.circuits.all()
+	s := Snapshot{Circuits: make([]CircuitSnapshot, len(circuits))}
+	if forced == ForcedOpen {
+		s.State = breaker.Open
+	}
+	for i, c := range circuits {
+		s.Circuits[i] = c.snapshot(now, settings)
+		s.State = max(s.State, s.Circuits[i].State)
+	}
+	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })
+	s.Counts = g.totals.load()
+	for state := range s.Transitions {
+		s.Transitions[state] = g.transitions[state].Load()
+	}
+	return s
+}
+
+func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
+	c.mu.Lock()
+	defer c.unlock()
+	c.advance(now, &s.Breaker)
+	return CircuitSnapshot{Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(), Counts: c.counters.load()}
+}
+
+// History returns the recent traffic and transitions of the circuit with the
+// given key, oldest first.
+func (g *Guard) History(key string) ([]Point, []Transition) {
+	g.circuits.mu.RLock()
+	c := g.circuits.byKey[key]
+	g.circuits.mu.RUnlock()
+	if c == nil {
+		return nil, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.history.recent(time.Now()), slices.Clone(c.history.transitions)
+}

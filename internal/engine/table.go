@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// MaxCircuits is the most circuits that one guard keeps.
+	MaxCircuits = 4096
+	// evictBatch circuits go at once, which spreads the cost of ranking them all.
+	evictBatch = MaxCircuits / 8
+	// maxKeyBytes fits any host name with its port.
+	maxKeyBytes = 260
+)
+
+// table holds a guard's circuits by key.
+type table struct {
+	sole atomic.Pointer[circuit] // the one with the empty key, found without a lock
+
+	mu     sync.RWMutex
+	byKey  map[string]*circuit
+	forced Force // what a new circuit starts with
+}
+
+// circuit returns the circuit for key, making it if need be.
+func (g *Guard) circuit(key string, now time.Time) *circuit {
+	t := &g.circuits
+	if key == "" {
+		if c := t.sole.Load(); c != nil {
+			return c
+		}
+	}
+	key = boundKey(key)
+	t.mu.RLock()
+	c := t.byKey[key]
+	t.mu.RUnlock()
+	if c != nil {
+		return c
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.byKey[key]; c != nil {
+		return c
+	}
+	if t.byKey == nil {
+		t.byKey = map[string]*circuit{}
+	}
+	if len(t.byKey) >= MaxCircuits {
+		t.evict(now)
+	}
+	// The key may be a slice of a URL that is large or secret.
+	c = newCircuit(g, strings.Clone(key), t.forced, now)
+	t.byKey[c.key] = c
+	if key == "" {
+		t.sole.Store(c)
+	}
+	return c
+}
+
+// boundKey shortens an overlong key, keeping distinct keys distinct.
+func boundKey(key string) string {
+	if len(key) <= maxKeyBytes {
+		return key
+	}
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%.48s…%x", key, sum[:16])
+}
+
+// evict drops the circuits that matter least, the longest unused first.
+func (t *table) evict(now time.Time) {
+	type candidate struct {
+		key   string
+		worth int
+		used  time.Time
+	}
+	candidates := make([]candidate, 0, len(t.byKey))
+	for key, c := range t.byKey {
+		if key != "" {
+			worth, used := c.worth(now, t.forced)
+			candidates = append(candidates, candidate{key, worth, used})
+		}
+	}
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.worth, b.worth), a.used.Compare(b.used))
+	})
+	for _, c := range candidates[:evictBatch] {
+		delete(t.byKey, c.key)
+	}
+}
+
+// worth ranks c by what forgetting it would lose. usual is the guard-wide
+// Force, which a new circuit would get back.
+func (c *circuit) worth(now time.Time, usual Force) (worth int, used time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.forced != usual:
+		worth = 3
+	case !c.until.IsZero() && now.Sub(c.until) < c.guard.settings(now).Breaker.Window:
+		worth = 2
+	case c.inFlight() > 0:
+		worth = 1
+	}
+	return worth, c.used
+}
+
+// all returns the circuits, and the guard-wide Force.
+func (t *table) all() ([]*circuit, Force) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.Collect(maps.Values(t.byKey)), t.forced
+}

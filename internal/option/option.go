@@ -1,0 +1,50 @@
+// Package option lets one option value serve both policy.NewGuard and
+// transport.New, whichever package declares it.
+package option
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// GuardSet is what options can say about a guard.
+type GuardSet struct {
+	Logger    *slog.Logger
+	Listeners []func(name string, e engine.Event)
+	Tracer    engine.Tracer
+	// Built are told of the guard once it exists. An error fails its constructor.
+	Built []func(*engine.Guard) error
+}
+
+// TransportSet is what options can say about a transport.
+type TransportSet struct {
+	Base http.RoundTripper
+	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.
+	Tracing func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper
+}
+
+// Transport is an option of transport.New.
+type Transport interface{ ApplyToTransport(*TransportSet) }
+
+// Guard is an option of policy.NewGuard, and so of transport.New too.
+type Guard interface {
+	Transport
+	ApplyToGuard(*GuardSet)
+}
+
+// GuardFunc is a Guard option that leaves the transport alone.
+type GuardFunc func(*GuardSet)
+
+// ApplyToGuard implements Guard.
+func (f GuardFunc) ApplyToGuard(s *GuardSet) { f(s) }
+
+// ApplyToTransport implements Transport.
+func (GuardFunc) ApplyToTransport(*TransportSet) {}
+
+// TransportFunc is a Transport option.
+type TransportFunc func(*TransportSet)
+
+// ApplyToTransport implements Transport.
+func (f TransportFunc) ApplyToTransport(s *TransportSet) { f(s) }

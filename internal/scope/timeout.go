@@ -1,0 +1,57 @@
+package scope
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrTimeout is matched by every TimeoutError.
+var ErrTimeout = errors.New("holdfast: timeout")
+
+// A Limit is one of a guard's timeouts.
+type Limit struct {
+	Guard string
+	Kind  string        // total, attempt, idle or stream
+	After time.Duration // zero is no limit
+}
+
+// A TimeoutError reports that a Limit passed.
+type TimeoutError struct {
+	Limit
+	// Blameless is set when the time went to something other than the vendor.
+	Blameless bool
+	// Err is what the interrupted work returned, if anything.
+	Err error
+}
+
+func (e *TimeoutError) Error() string {
+	text := fmt.Sprintf("holdfast: %q: %s timeout after %v", e.Guard, e.Kind, e.After)
+	if e.Err != nil && !errors.Is(e.Err, context.DeadlineExceeded) {
+		text += ": " + e.Err.Error()
+	}
+	return text
+}
+
+// Is matches ErrTimeout and context.DeadlineExceeded.
+func (e *TimeoutError) Is(target error) bool {
+	return target == ErrTimeout || target == context.DeadlineExceeded
+}
+
+func (e *TimeoutError) Unwrap() error { return e.Err }
+
+// Timeout is what url.Error and net.Error ask.
+func (e *TimeoutError) Timeout() bool { return true }
+
+// Temporary completes net.Error. It is false because SDKs repeat temporary
+// errors, and the request may have taken effect.
+func (e *TimeoutError) Temporary() bool { return false }
+
+// Explain returns err as a TimeoutError if one of c's limits caused it.
+func (c *Context) Explain(err error) error {
+	if limit := c.Passed(); limit != nil && err != nil {
+		return &TimeoutError{Limit: *limit, Err: err}
+	}
+	return err
+}

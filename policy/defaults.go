@@ -1,0 +1,58 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// plan turns a valid policy into the engine's form.
+func (p Policy) plan() *engine.Plan {
+	p = p.clone()
+	settings := p.settings()
+	return &engine.Plan{Source: p, At: func(time.Time) *engine.Settings { return settings }}
+}
+
+// settings gives each zero field the meaning that its comment states.
+func (p Policy) settings() *engine.Settings {
+	limit := func(kind string, d time.Duration) scope.Limit {
+		return scope.Limit{Guard: p.Name, Kind: kind, After: d}
+	}
+	return &engine.Settings{
+		Total:   limit("total", p.Timeout.Total),
+		Attempt: limit("attempt", p.Timeout.Attempt),
+		Idle:    limit("idle", p.Timeout.Idle),
+		Stream:  limit("stream", p.Timeout.Stream),
+		Retry:   p.Retry.settings(),
+		Breaker: p.Breaker.rule(p.Timeout.Total),
+		Warning: p.Breaker.Warning,
+	}
+}
+
+func (r Retry) settings() engine.Retry {
+	r.Attempts = cmp.Or(r.Attempts, len(r.Waits)+1)
+	r.Max = cmp.Or(r.Max, max(10*time.Second, r.Base))
+	r.Base = cmp.Or(r.Base, min(100*time.Millisecond, r.Max))
+	r.Budget = cmp.Or(r.Budget, 100)
+	return engine.Retry(r)
+}
+
+func (b Breaker) rule(total time.Duration) breaker.Rule {
+	if b == (Breaker{}) {
+		return breaker.Rule{}
+	}
+	reset := cmp.Or(b.Reset, time.Minute)
+	return breaker.Rule{
+		FailureRate: b.FailureRate,
+		MinCalls:    cmp.Or(b.MinCalls, 5),
+		Consecutive: b.Consecutive,
+		Probes:      cmp.Or(b.Probes, 1),
+		Window:      cmp.Or(b.Window, max(10*total, 5*time.Minute)),
+		Reset:       reset,
+		Lease:       cmp.Or(total, reset) + time.Second,
+		Alert:       b.Alert,
+	}
+}

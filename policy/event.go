@@ -1,0 +1,51 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+// EventKind says what an [Event] reports.
+type EventKind string
+
+// The kinds of [Event], with the level at which each is logged.
+const (
+	Opened     = EventKind(engine.Opened)     // ERROR: a circuit opened
+	HalfOpened = EventKind(engine.HalfOpened) // INFO: its open period ended, and it awaits a probe
+	Recovered  = EventKind(engine.Closed)     // INFO: it closed
+	Refused    = EventKind(engine.Refused)    // WARN: the first refusal of an open period
+	GaveUp     = EventKind(engine.GaveUp)     // ERROR: a call failed for good under Retry.ReportGiveUp
+)
+
+// An Event is something that a guard logs and tells its listeners. No timer
+// raises one: the end of an open period is noticed by the next call or
+// [Guard.Stats].
+type Event struct {
+	Kind    EventKind
+	Name    string // the policy's
+	Circuit string // the key; empty for a guard's only circuit
+	Time    time.Time
+	// Until is the end of the open period, for Opened and Refused, if it has one.
+	Until time.Time
+	// Cause says why, such as "status 503". It never quotes an error or a
+	// response, which could hold secrets.
+	Cause string
+	// Err is the last error, for GaveUp. Its text is Cause; it unwraps to the original.
+	Err error
+	// Refused is how many calls were refused since the circuit opened, for Recovered.
+	Refused int64
+	// Attempts is how many were made, for GaveUp.
+	Attempts int
+}
+
+func publicEvent(name string, e engine.Event) Event {
+	if e.Err != nil {
+		e.Err = redact.Error(e.Cause, e.Err)
+	}
+	return Event{
+		Kind: EventKind(e.Kind), Name: name, Circuit: e.Circuit, Time: e.Time, Until: e.Until,
+		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Attempts: e.Attempts,
+	}
+}

@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/option"
+)
+
+// A Guard applies a [Policy] and holds its live state. Make one for each
+// dependency with [NewGuard], and share it: it is safe for concurrent use, runs
+// no goroutine at rest and needs no closing.
+//
+// A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
+// longest unused, and the open ones last.
+type Guard engine.Guard
+
+// An Option configures [NewGuard]. Each is also a transport.Option.
+type Option interface{ option.Guard }
+
+// WithLogger sends the guard's log to logger instead of [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return option.GuardFunc(func(s *option.GuardSet) { s.Logger = logger })
+}
+
+// WithListener has f called with each [Event], in order, on a goroutine that
+// holds no lock. It may use the guard. The call that raised the event waits for
+// f for up to 100 ms, or a minute for [GaveUp]. If f falls 1,024 events behind,
+// it misses the oldest. Each use of this option adds a listener.
+func WithListener(f func(Event)) Option {
+	return option.GuardFunc(func(s *option.GuardSet) {
+		if f != nil {
+			s.Listeners = append(s.Listeners, func(name string, e engine.Event) { f(publicEvent(name, e)) })
+		}
+	})
+}
+
+// NewGuard returns a Guard for a copy of p, or the error of [Policy.Validate].
+func NewGuard(p Policy, opts ...Option) (*Guard, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	var set option.GuardSet
+	for _, opt := range opts {
+		if opt != nil {
+			opt.ApplyToGuard(&set)
+		}
+	}
+	g := engine.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Tracer)
+	for _, built := range set.Built {
+		if err := built(g); err != nil {
+			return nil, err
+		}
+	}
+	return (*Guard)(g), nil
+}
+
+func (g *Guard) engine() *engine.Guard { return (*engine.Guard)(g) }
+
+// Policy returns a copy of the guard's policy.
+func (g *Guard) Policy() Policy {
+	if !g.engine().Valid() {
+		return Policy{}
+	}
+	p, _ := g.engine().Plan().Source.(Policy)
+	return p.clone()
+}
+
+// ForceOpen makes the named circuits refuse every call until [Guard.Release],
+// even if the breaker is off. With no name it applies to all of the guard's
+// circuits, future ones included.
+func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circuits) }
+
+// ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
+func (g *Guard) ForceClosed(circuits ...string) { g.force(engine.ForcedClosed, circuits) }
+
+// Release hands forced circuits back to the breaker, closed and with no failures
+// on record. With no name it releases them all.
+func (g *Guard) Release(circuits ...string) { g.force(engine.Released, circuits) }
+
+func (g *Guard) force(f engine.Force, circuits []string) {
+	if g.engine().Valid() {
+		g.engine().Force(f, circuits)
+	}
+}
+
+// ContextWithCircuit puts the calls made under the returned context on the
+// circuit with the given key, such as a model or a region. The key appears in
+// logs and stats, so it must not be secret.
+func ContextWithCircuit(ctx context.Context, key string) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Circuit, o.HasCircuit = key, true })
+}
+
+// ContextWithTimeout replaces Timeout.Total, with a longer or a shorter one, for
+// each call made under the returned context. Zero or less restores the policy's.
+func ContextWithTimeout(ctx context.Context, total time.Duration) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Total = min(total, maxDuration) })
+}

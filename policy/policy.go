@@ -1,0 +1,91 @@
+package policy
+
+import (
+	"slices"
+	"time"
+)
+
+// A Policy says how calls to one dependency are bounded, repeated and refused.
+// A section left at its zero value is off.
+type Policy struct {
+	// Name identifies the dependency in errors, logs and metrics. It is required.
+	Name    string
+	Timeout Timeout
+	Retry   Retry
+	Breaker Breaker
+}
+
+// Timeout bounds how long a caller waits.
+type Timeout struct {
+	// Total covers the whole call: attempts, waits and reading the response.
+	// For an event stream it ends at the headers. Zero is no limit.
+	Total time.Duration
+	// Attempt covers one attempt, for HTTP up to the response headers. Zero is no limit.
+	Attempt time.Duration
+	// Idle covers the silence within one read of a response body. Zero is no
+	// limit, except for event streams, which then use Total.
+	Idle time.Duration
+	// Stream caps the length of an event stream. Zero is no limit.
+	Stream time.Duration
+}
+
+// Retry says how often, and how soon, a failed attempt is repeated.
+type Retry struct {
+	// Attempts is the most attempts of one call, the first included. Zero means
+	// one more than there are Waits, so with no Waits nothing is repeated.
+	Attempts int
+	// Base is the first wait. Each later one is twice as long, and jitter takes
+	// up to half off each. After a 429 it is at least 1 s. Zero means 100 ms.
+	Base time.Duration
+	// Max caps the waits that grow from Base. Zero means 10 s.
+	Max time.Duration
+	// Waits are exact waits that replace the backoff. The last repeats if
+	// Attempts needs more. These retries cost no Budget.
+	Waits []time.Duration
+	// MinTime is how much of the call's time must be left for a retry to start.
+	// Set it where an abandoned attempt is still billed. Zero means any.
+	MinTime time.Duration
+	// Budget is the most retries that a circuit can make beyond what its good
+	// attempts have paid back, one for one. Zero means 100; negative, no limit.
+	Budget int
+	// AllErrors makes [Do] repeat every error but those marked [Permanent] or
+	// [Expected]. Otherwise it repeats only those marked [Retryable].
+	AllErrors bool
+	// ReportGiveUp logs an error and raises a [GaveUp] event for each call that
+	// fails for good. It suits jobs; on busy traffic it would flood the log.
+	ReportGiveUp bool
+}
+
+// Breaker says when a circuit opens and refuses calls. It counts calls, not
+// attempts. FailureRate or Consecutive must be set for it to be on.
+type Breaker struct {
+	// FailureRate, from 0 to 1, opens the circuit when at least that share of
+	// the calls that ended within Window failed. Zero is not checked.
+	FailureRate float64
+	// MinCalls is the fewest calls that FailureRate judges. Zero means 5.
+	MinCalls int
+	// Consecutive opens the circuit at that many failures in a row, however far
+	// apart. Zero is not checked.
+	Consecutive int
+	// Window is how far back FailureRate looks. Zero means ten times
+	// Timeout.Total, and at least 5 min.
+	Window time.Duration
+	// Reset is how long the circuit stays open before it is probed. Zero means 1 min.
+	Reset time.Duration
+	// Probes is how many calls test a half-open circuit. It closes when all have
+	// succeeded, and opens again if one fails. Zero means 1.
+	Probes int
+	// Alert selects the rule for alerts: Consecutive failures within Window of
+	// the first open the circuit until that Window ends, or until a call still
+	// under way gets a 2xx. Nothing probes, and FailureRate must be zero.
+	Alert bool
+	// Warning is logged at the first refusal of each open period. Empty means a
+	// standard message.
+	Warning string
+}
+
+// clone returns a copy that shares no memory with p.
+func (p Policy) clone() Policy {
+	p.Retry.Waits = slices.Clone(p.Retry.Waits)
+	return p
+}

@@ -1,0 +1,96 @@
+package policy
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// State is the state of a circuit.
+type State string
+
+// The states of a circuit.
+const (
+	Closed   State = "CLOSED"    // calls go through
+	Open     State = "OPEN"      // calls are refused
+	HalfOpen State = "HALF_OPEN" // only probes go through
+)
+
+// Stats is a guard's state at one moment.
+type Stats struct {
+	Name  string `json:"name"`
+	State State  `json:"state"` // the worst of its circuits
+	Counters
+	Circuits []CircuitStats `json:"circuits"` // sorted by key
+}
+
+// CircuitStats is one circuit's state at one moment.
+type CircuitStats struct {
+	Key    string    `json:"key"`
+	State  State     `json:"state"`
+	Forced bool      `json:"forced,omitzero"` // set by hand, not by the breaker
+	Until  time.Time `json:"until,omitzero"`  // the end of the open period, if it has one
+	Counters
+}
+
+// Counters count from the start and never reset. Each call is one of Fires and,
+// once it has ended, one of Successes, Failures, Ignored or Rejects.
+type Counters struct {
+	Fires     int64 `json:"fires"`
+	Successes int64 `json:"successes"`
+	Failures  int64 `json:"failures"`
+	// Ignored calls say nothing of the dependency's health: a 429, a
+	// cancellation, a malformed request.
+	Ignored int64 `json:"ignored"`
+	// Rejects were refused by an open circuit.
+	Rejects int64 `json:"rejects"`
+	// Timeouts are the Failures that ran out of time.
+	Timeouts int64 `json:"timeouts"`
+	// Retries are attempts after a call's first.
+	Retries int64 `json:"retries"`
+	// RetriesDenied were not made because the budget was empty.
+	RetriesDenied int64 `json:"retriesDenied"`
+	// FailureRate is Failures over Successes plus Failures, such as "5.00%".
+	FailureRate string `json:"failureRate"`
+}
+
+// Stats returns the guard's state now. Its counters include circuits that the
+// guard has since forgotten.
+func (g *Guard) Stats() Stats {
+	if !g.engine().Valid() {
+		return Stats{}
+	}
+	snapshot := g.engine().Snapshot()
+	s := Stats{
+		Name:     g.engine().Name(),
+		State:    State(snapshot.State.String()),
+		Counters: publicCounters(snapshot.Counts),
+		Circuits: make([]CircuitStats, len(snapshot.Circuits)),
+	}
+	for i, c := range snapshot.Circuits {
+		s.Circuits[i] = CircuitStats{
+			Key:      c.Key,
+			State:    State(c.State.String()),
+			Forced:   c.Forced != engine.Released,
+			Until:    c.Until,
+			Counters: publicCounters(c.Counts),
+		}
+	}
+	return s
+}
+
+func publicCounters(n engine.Counts) Counters {
+	judged := max(n[engine.Successes]+n[engine.Failures], 1)
+	return Counters{
+		Fires:         n[engine.Fires],
+		Successes:     n[engine.Successes],
+		Failures:      n[engine.Failures],
+		Ignored:       n[engine.Ignored],
+		Rejects:       n[engine.Rejects],
+		Timeouts:      n[engine.Timeouts],
+		Retries:       n[engine.Retries],
+		RetriesDenied: n[engine.RetriesDenied],
+		FailureRate:   fmt.Sprintf("%.2f%%", 100*float64(n[engine.Failures])/float64(judged)),
+	}
+}
