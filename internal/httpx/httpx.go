@@ -1,0 +1,135 @@
+// Package httpx holds the handling of requests, bodies and errors that the
+// layers share.
+package httpx
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+// DefaultBase returns the base of a stack that was given none. It
+// is shared, as http.DefaultTransport is, so that a dropped
+// transport leaves no pool of connections behind.
+var DefaultBase = sync.OnceValue(func() *http.Transport {
+	base := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}
+	if standard, ok := http.DefaultTransport.(*http.Transport); ok {
+		base = standard.Clone()
+	}
+	base.MaxIdleConns, base.MaxIdleConnsPerHost = 1024, 256
+	base.IdleConnTimeout = 90 * time.Second
+	// Without pings, every call would go on using a connection that has gone silent.
+	base.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second}
+	return base
+})
+
+// Next is embedded by a layer to reach the RoundTripper below it.
+type Next struct{ rt http.RoundTripper }
+
+// NewNext returns a Next for rt, or for the default base if rt is nil.
+func NewNext(rt http.RoundTripper) Next {
+	if rt == nil {
+		rt = DefaultBase()
+	}
+	return Next{rt}
+}
+
+// Send passes req down. It returns either an error or a response with a body,
+// even if the RoundTripper below is careless about that.
+func (n Next) Send(req *http.Request) (*http.Response, error) {
+	return Normalize(n.rt.RoundTrip(req))
+}
+
+// Normalize makes a foreign RoundTripper's result keep the contract.
+func Normalize(resp *http.Response, err error) (*http.Response, error) {
+	switch {
+	case err != nil:
+		Discard(resp)
+		return nil, err
+	case resp == nil:
+		return nil, redact.Plain("holdfast: a RoundTripper returned neither a response nor an error")
+	case resp.Body == nil:
+		resp.Body = http.NoBody
+	}
+	return resp, nil
+}
+
+// CloseIdleConnections passes http.Client's request down to the base.
+func (n Next) CloseIdleConnections() {
+	if closer, ok := n.rt.(interface{ CloseIdleConnections() }); ok {
+		closer.CloseIdleConnections()
+	}
+}
+
+// CheckRequest refuses a request that no layer could even look at.
+func CheckRequest(req *http.Request) error {
+	switch {
+	case req == nil:
+		return Reject(errors.New("holdfast: nil Request"))
+	case req.URL == nil:
+		return Refuse(req, Reject(errors.New("holdfast: nil Request.URL")))
+	case req.Header == nil:
+		return Refuse(req, Reject(errors.New("holdfast: nil Request.Header")))
+	default:
+		return nil
+	}
+}
+
+// Refuse closes the body of a request that will not be sent, as a RoundTripper
+// must, and returns err.
+func Refuse(req *http.Request, err error) error {
+	if req.Body != nil {
+		_ = req.Body.Close() // err is the better story
+	}
+	return MarkDelivery(req, err, true)
+}
+
+// Discard closes a response that no caller will see. resp may be nil.
+func Discard(resp *http.Response) {
+	if resp != nil && resp.Body != nil {
+		_ = resp.Body.Close() // nothing could be done about it
+	}
+}
+
+// Redirected reports whether an earlier response led to req.
+func Redirected(req *http.Request) bool { return req.Response != nil }
+
+// MarkDelivery records in err whether the caller's request had no effect.
+func MarkDelivery(req *http.Request, err error, unsent bool) error {
+	if isSchemeMismatch(err) {
+		return err
+	}
+	// A POST that was answered with a redirect has been processed.
+	return engine.MarkDelivery(err, unsent && !Redirected(req))
+}
+
+// HasBody reports whether req has a body to send.
+func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// HeaderValue is Header.Get for a map whose keys may not be canonical.
+func HeaderValue(h http.Header, name string) string {
+	for key, values := range h {
+		if len(values) > 0 && values[0] != "" && strings.EqualFold(key, name) {
+			return values[0]
+		}
+	}
+	return ""
+}
+
+// HasMediaType reports whether h's Content-Type is mediaType, whatever its parameters.
+func HasMediaType(h http.Header, mediaType string) bool {
+	values := h["Content-Type"]
+	if len(values) == 0 {
+		return false
+	}
+	name, _, _ := strings.Cut(values[0], ";")
+	return strings.EqualFold(strings.TrimSpace(name), mediaType)
+}
+
+// IsStream reports whether resp is a stream of server-sent events.
+func IsStream(resp *http.Response) bool { return HasMediaType(resp.Header, "text/event-stream") }

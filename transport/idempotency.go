@@ -1,0 +1,55 @@
+package transport
+
+import (
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/httpx"
+)
+
+const (
+	keyHeader    = "Idempotency-Key"
+	altKeyHeader = "X-Idempotency-Key"
+)
+
+// IdempotencyKey returns the layer that gives a random Idempotency-Key to the
+// requests that rules.NeedsKey picks, unless they have one. It belongs above
+// [Retry], so that every attempt carries the same key.
+func IdempotencyKey(rules *Rules) Layer {
+	rules = rules.orStandard()
+	return func(next http.RoundTripper) http.RoundTripper {
+		if inner, ok := next.(*stack); ok {
+			if merged := inner.under(keyStage, rules); merged != nil {
+				return merged
+			}
+		}
+		return &keyLayer{Next: httpx.NewNext(next), rules: rules}
+	}
+}
+
+type keyLayer struct {
+	httpx.Next
+	rules *Rules
+}
+
+func (l *keyLayer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := httpx.CheckRequest(req); err != nil {
+		return nil, err
+	}
+	keyed := *req
+	keyed.Header = keyedHeader(l.rules, req)
+	return sendAs(l.Next, req, &keyed)
+}
+
+// keyedHeader returns req's header, or a copy with a key if it needs one.
+func keyedHeader(rules *Rules, req *http.Request) http.Header {
+	if rules.NeedsKey == nil || !rules.NeedsKey(req) || httpx.HeaderValue(req.Header, keyHeader) != "" {
+		return req.Header
+	}
+	header := maps.Clone(req.Header)
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
+	header[keyHeader] = []string{rand.Text()}
+	return header
+}

@@ -1,0 +1,79 @@
+package transport
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/policy"
+)
+
+const defaultReplayBytes = 1 << 20
+
+// Retry returns the layer that repeats failed attempts under g's policy. It
+// repeats a request only if that cannot duplicate its effect: the request is
+// repeatable, it never left, it got a 429, or rules.Judge says so. It also keeps
+// net/http from resending the others. The caller gets the last attempt's result.
+//
+// rules may be nil, and must not change afterwards.
+func Retry(g *policy.Guard, rules *Rules) Layer {
+	return stageLayer(retryStage, g, rules.orStandard())
+}
+
+func (x *exchange) sendWithRetries() engine.Verdict {
+	x.repeatable = x.mayRepeat()
+	var keep int64
+	if x.call.Settings.Retry.Attempts > 1 {
+		keep = x.rules.replayBytes()
+	}
+	x.upload.begin(&x.call, keep)
+	return x.call.Run(x)
+}
+
+func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, defaultReplayBytes), 0) }
+
+// Rewind implements engine.Work.
+func (x *exchange) Rewind(ctx context.Context) bool {
+	if !x.upload.rewind(ctx) {
+		return false
+	}
+	httpx.Discard(x.resp)
+	x.resp = nil
+	return true
+}
+
+// adviseRetry sets v.Retry: a retry must be wanted, safe and possible.
+// harmless says that the response itself shows a repeat to be safe.
+func (x *exchange) adviseRetry(v *engine.Verdict, wanted, harmless bool) {
+	if !x.stack.has(retryStage) {
+		return
+	}
+	if x.rules.CheckRetry != nil {
+		wanted, _ = x.rules.CheckRetry(&x.call, x.preview(), v.Err) // the caller gets the attempt's own result
+	}
+	safe := x.repeatable || v.NoEffect || (harmless && x.call.Overrides.Repeat != engine.RepeatUnsafe)
+	v.Retry = wanted && safe && x.upload.replayable()
+	if v.Retry && x.rules.Backoff != nil {
+		retry := &x.call.Settings.Retry
+		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, x.attempts-1, x.preview()), true
+	}
+}
+
+// preview returns a copy of the latest response whose body a hook can read
+// without taking it from the caller.
+func (x *exchange) preview() *http.Response {
+	if x.resp == nil {
+		return nil
+	}
+	var head []byte
+	if x.resp.StatusCode != http.StatusSwitchingProtocols && !httpx.IsStream(x.resp) {
+		head, _ = httpx.ReadAhead(&x.call, x.resp).Head()
+	}
+	resp := *x.resp
+	resp.Body = io.NopCloser(bytes.NewReader(head))
+	return &resp
+}

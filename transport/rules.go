@@ -1,0 +1,109 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// Rules are what one vendor does differently from plain HTTP. The zero value,
+// like a nil *Rules, is the standard. Each function may be nil, must be safe for
+// concurrent use, and must not change its arguments unless its comment says so.
+type Rules struct {
+	// OneCircuit puts all hosts on one circuit. Otherwise each host has its own.
+	OneCircuit bool
+
+	// NeedsKey picks the requests that get a random Idempotency-Key if they have none.
+	NeedsKey func(*http.Request) bool
+	// Repeatable reports whether a request may take effect twice without harm.
+	// Nil means that its method is idempotent, or it has an idempotency key.
+	Repeatable func(*http.Request) bool
+	// ReplayBytes is how much of a body without GetBody is kept for a retry. A
+	// longer one is sent once. Zero means 1 MiB; negative, none.
+	ReplayBytes int64
+
+	// Judge corrects the standard verdict on a response with a status of 400 or
+	// more. body is as much of it as came within 256 KiB and one second; Judge
+	// must not read resp.Body.
+	Judge func(resp *http.Response, body []byte, standard Verdict) Verdict
+	// Scan returns a Scanner for a response with a lower status, or nil.
+	Scan func(*http.Response) Scanner
+	// Prefetch picks the responses whose bodies, up to 16 MiB, are read as part
+	// of the attempt. One that breaks off is retried, if the request is repeatable.
+	Prefetch func(*http.Response) bool
+
+	// CheckRetry and Backoff take functions written for go-retryablehttp.
+	// CheckRetry decides whether a retry is wanted, never whether it is safe, and
+	// its error is ignored. Backoff cannot undercut Retry-After.
+	CheckRetry func(ctx context.Context, resp *http.Response, err error) (bool, error)
+	Backoff    func(base, limit time.Duration, retries int, resp *http.Response) time.Duration
+
+	// Sign is the function of the [Sign] layer: it adds credentials to each attempt.
+	Sign func(*http.Request) error
+	// MaskPath hides the identifiers in an escaped path before a trace records it.
+	MaskPath func(path string) string
+	// NoTraceHeaders keeps trace context and baggage from the vendor.
+	NoTraceHeaders bool
+	// NoRedirects makes the transport's clients return a redirect, not follow it.
+	NoRedirects bool
+}
+
+var standardRules Rules
+
+func (r *Rules) orStandard() *Rules {
+	if r == nil {
+		return &standardRules
+	}
+	return r
+}
+
+// A Verdict is what an error response means.
+type Verdict struct {
+	Outcome Outcome
+	Retry   Retrying
+	// After is the least wait before a retry. The standard is Retry-After.
+	After time.Duration
+}
+
+// Outcome is how a response counts for the breaker.
+type Outcome uint8
+
+// The outcomes of a response.
+const (
+	Success Outcome = iota // the vendor is up, whatever it thinks of the request
+	Failure                // the vendor, or our account with it, is not working
+	Neither                // no evidence either way
+)
+
+// Retrying says whether a response calls for another attempt.
+type Retrying uint8
+
+// The choices of Retrying.
+const (
+	NoRetry           Retrying = iota
+	RetryIfRepeatable          // if the request may take effect twice
+	RetryHarmless              // for any request: this answer shows that a repeat does no harm
+)
+
+// A Scanner looks for a failure inside a response that claims success. It is
+// given the body as the caller reads it, and cannot change it.
+type Scanner interface {
+	io.Writer
+	// Failed reports whether what was written so far holds a failure.
+	Failed() bool
+}
+
+// ContextWithRepeat tells the transport whether the requests made under the
+// returned context are safe to repeat, in place of all rules. An unsafe request
+// is still sent again after a 429, or if it never left.
+func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) {
+		o.Repeat = engine.RepeatUnsafe
+		if safe {
+			o.Repeat = engine.RepeatSafe
+		}
+	})
+}

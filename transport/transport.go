@@ -1,0 +1,118 @@
+package transport
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/option"
+	"github.com/holdfast/holdfast/policy"
+)
+
+// A Config is a policy and a vendor's HTTP rules. Package presets has ready ones.
+type Config struct {
+	policy.Policy
+	Rules Rules `json:"-"`
+}
+
+// An Option configures [New]. Every policy.Option is one.
+type Option interface{ option.Transport }
+
+// WithBase sets the RoundTripper that sends the requests. The default is like
+// http.DefaultTransport, with a larger pool and HTTP/2 health checks.
+func WithBase(base http.RoundTripper) Option {
+	return option.TransportFunc(func(s *option.TransportSet) { s.Base = base })
+}
+
+// A Transport is the whole stack of layers. It is safe for concurrent use and
+// needs no closing. Make one for each vendor, and share it.
+type Transport struct {
+	guard       *policy.Guard
+	top         httpx.Next
+	noRedirects bool
+}
+
+// New returns a Transport for a copy of cfg. Its error names every wrong field.
+func New(cfg Config, opts ...Option) (*Transport, error) {
+	var set option.TransportSet
+	var guardOpts []policy.Option
+	for _, opt := range opts {
+		if opt != nil {
+			opt.ApplyToTransport(&set)
+		}
+		if guardOpt, ok := opt.(policy.Option); ok {
+			guardOpts = append(guardOpts, guardOpt)
+		}
+	}
+	guard, err := policy.NewGuard(cfg.Policy, guardOpts...)
+	if err != nil {
+		return nil, err
+	}
+	rules := &cfg.Rules
+	var tracing Layer
+	if set.Tracing != nil {
+		tracing = func(next http.RoundTripper) http.RoundTripper {
+			return set.Tracing(next, rules.MaskPath, !rules.NoTraceHeaders)
+		}
+	}
+	top := Chain(set.Base,
+		Breaker(guard, rules),
+		Timeout(guard),
+		IdempotencyKey(rules),
+		Retry(guard, rules),
+		AttemptTimeout(guard),
+		tracing,
+		Sign(rules.Sign),
+	)
+	return &Transport{guard: guard, top: httpx.NewNext(top), noRedirects: rules.NoRedirects}, nil
+}
+
+// RoundTrip implements http.RoundTripper.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.Guard() == nil {
+		return broken{engine.ErrNoGuard}.RoundTrip(req)
+	}
+	return t.top.Send(req)
+}
+
+// CloseIdleConnections closes the idle connections of the base.
+func (t *Transport) CloseIdleConnections() {
+	if t != nil {
+		t.top.CloseIdleConnections()
+	}
+}
+
+// Client returns a client to hand to an SDK. Leave its Timeout at zero: the
+// policy has the timeouts, and the client's own would hide their errors.
+func (t *Transport) Client() *http.Client { return t.client(t) }
+
+// ClientFor is like [Transport.Client], but each request also runs under ctx and
+// sees its values. It is cheap enough to call for each use of an SDK that takes
+// no context.
+func (t *Transport) ClientFor(ctx context.Context) *http.Client {
+	if ctx == nil {
+		return t.Client()
+	}
+	return t.client(&bound{Next: httpx.NewNext(t), ctx: ctx})
+}
+
+func (t *Transport) client(rt http.RoundTripper) *http.Client {
+	client := &http.Client{Transport: rt}
+	if t != nil && t.noRedirects {
+		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	}
+	return client
+}
+
+// Guard returns the transport's live state, for manual control, the dashboard
+// and policy.Do.
+func (t *Transport) Guard() *policy.Guard {
+	if t == nil {
+		return nil
+	}
+	return t.guard
+}
+
+// Stats returns the state and counters of the transport's guard.
+func (t *Transport) Stats() policy.Stats { return t.Guard().Stats() }

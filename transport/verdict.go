@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+)
+
+const prefetchBytes = 16 << 20
+
+// judgeError gives the verdict on an attempt that got no response.
+func (x *exchange) judgeError(err error, j *journey) engine.Verdict {
+	if malformed, unsent := httpx.Malformed(err); malformed {
+		if said, known := engine.Delivery(err); known {
+			unsent = said
+		}
+		return engine.Verdict{Result: engine.Result{Err: err, Outcome: breaker.Neither}, NoEffect: unsent}
+	}
+	failed, slow := x.upload.fault()
+	v := engine.Verdict{Result: x.call.Blame(err, failed || slow), NoEffect: j.neverLeft(err)}
+	if failed || x.cancelledByChannel(&v.Result) {
+		v.Outcome = breaker.Neither
+		return v
+	}
+	if !engine.Refusal(err) && x.call.Err() == nil {
+		// The policy knows permanent errors only in the form that http.Client gives them.
+		wanted, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
+		x.adviseRetry(&v, wanted && !httpx.Untrusted(err), false)
+	}
+	return v
+}
+
+// cancelledByChannel covers the old way to cancel, which http.Client's own
+// timeout also uses.
+func (x *exchange) cancelledByChannel(r *engine.Result) bool {
+	select {
+	case <-x.original.Cancel: //nolint:staticcheck // deprecated, but net/http still honours it
+		return !r.Timeout
+	default:
+		return false
+	}
+}
+
+// judgeResponse gives the verdict on an attempt that got one.
+func (x *exchange) judgeResponse(resp *http.Response) engine.Verdict {
+	status := resp.StatusCode
+	v := engine.Verdict{Result: engine.Result{Status: status, Confirmed: status/100 == 2}}
+	prefetch := status != http.StatusSwitchingProtocols && !httpx.DropEmptyBody(x.original, resp) &&
+		x.rules.Prefetch != nil && x.rules.Prefetch(resp)
+	var ruling Verdict
+	switch {
+	case status >= http.StatusBadRequest:
+		body, end := httpx.ReadAhead(&x.call, resp).Head()
+		ruling = x.rules.judge(resp, body)
+		if prefetch && broke(end) {
+			ruling.Retry = max(ruling.Retry, RetryIfRepeatable)
+		}
+		v.Throttled = status == http.StatusTooManyRequests
+		v.NoEffect, v.After = v.Throttled, ruling.After
+	case prefetch:
+		if _, end := httpx.Prefetch(resp, x.waitedFor(resp.Body), prefetchBytes).Head(); broke(end) {
+			ruling = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
+		}
+	}
+	switch ruling.Outcome {
+	case Success:
+	case Neither:
+		v.Outcome = breaker.Neither
+	default:
+		v.Outcome = breaker.Failure
+	}
+	x.adviseRetry(&v, ruling.Retry != NoRetry, ruling.Retry == RetryHarmless)
+	return v
+}
+
+// judge returns the vendor's verdict on an error response.
+func (r *Rules) judge(resp *http.Response, body []byte) Verdict {
+	v := Verdict{After: httpx.RetryAfter(resp.Header)}
+	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), resp, nil)
+	switch {
+	case resp.StatusCode == http.StatusTooManyRequests:
+		v.Outcome, v.Retry = Neither, RetryHarmless
+	case transient || resp.StatusCode == http.StatusRequestTimeout:
+		v.Outcome, v.Retry = Failure, RetryIfRepeatable
+	}
+	if r.Judge != nil {
+		return r.Judge(resp, body, v)
+	}
+	return v
+}
+
+// broke reports whether a read's error is other than a clean end.
+func broke(err error) bool { return err != nil && err != io.EOF } //nolint:errorlint // only the bare EOF is clean
