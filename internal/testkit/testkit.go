@@ -1,0 +1,116 @@
+// Package testkit has the stubs that tests in several packages share.
+package testkit
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Base is a RoundTripper made of a function. Like net/http it reads the request
+// body to its end and closes it; the function gets the bytes.
+type Base func(req *http.Request, body []byte) (*http.Response, error)
+
+// RoundTrip implements http.RoundTripper.
+func (f Base) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body == nil {
+		return f(req, nil)
+	}
+	body, err := io.ReadAll(req.Body)
+	_ = req.Body.Close() // the read has told the story
+	if err != nil {
+		return nil, err
+	}
+	return f(req, body)
+}
+
+// Reply returns a response. header is a list of names and values.
+func Reply(status int, body string, header ...string) *http.Response {
+	resp := &http.Response{
+		StatusCode:    status,
+		Header:        http.Header{},
+		Body:          io.NopCloser(strings.NewReader(body)),
+		ContentLength: int64(len(body)),
+	}
+	for i := 0; i+1 < len(header); i += 2 {
+		resp.Header.Add(header[i], header[i+1])
+	}
+	return resp
+}
+
+// Sleep waits for d, or returns ctx's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Fetch sends a request and reads the whole answer. An empty body is none.
+func Fetch(ctx context.Context, client *http.Client, method, url, body string) (status int, answer string, err error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	if err != nil {
+		return 0, "", err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return 0, "", err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	return resp.StatusCode, string(data), err
+}
+
+// Spread runs f calls times, from the given number of goroutines.
+func Spread(calls, goroutines int, f func()) {
+	jobs := make(chan struct{}, calls)
+	for range calls {
+		jobs <- struct{}{}
+	}
+	close(jobs)
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for range jobs {
+				f()
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// Log collects the lines of a logger.
+type Log struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+// Logger returns a logger that writes text to l, at every level.
+func (l *Log) Logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.Write(p)
+}
+
+func (l *Log) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.String()
+}
+
+// Count returns how often text has been logged.
+func (l *Log) Count(text string) int { return strings.Count(l.String(), text) }
+
+// Quiet is a logger that keeps nothing.
+var Quiet = slog.New(slog.DiscardHandler)

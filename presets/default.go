@@ -1,0 +1,54 @@
+package presets
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// Default suits any HTTP API: 30 s for a call, 4 attempts, and a circuit for each
+// host. A circuit opens for a minute when half of at least 5 recent calls have
+// failed, or 20 in a row.
+func Default(name string) transport.Config {
+	return transport.Config{Policy: policy.Policy{
+		Name:    name,
+		Timeout: policy.Timeout{Total: 30 * time.Second},
+		Retry:   policy.Retry{Attempts: 4},
+		Breaker: policy.Breaker{FailureRate: 0.5, MinCalls: 5, Consecutive: 20, Reset: time.Minute, Probes: 1},
+	}}
+}
+
+// A judge is a vendor's own part of transport.Rules.Judge.
+type judge = func(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict
+
+// vendor is what the API vendors share. own may be nil.
+func vendor(name string, own judge) transport.Config {
+	cfg := Default(name)
+	cfg.Rules = transport.Rules{
+		OneCircuit:     true,
+		NoTraceHeaders: true,
+		NoRedirects:    true,
+		MaskPath:       maskIdentifiers,
+		Judge: func(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
+			if resp.StatusCode == http.StatusUnauthorized {
+				v.Outcome = transport.Failure // a revoked key must not look healthy
+			}
+			if own == nil {
+				return v
+			}
+			return own(resp, body, v)
+		},
+	}
+	return cfg
+}
+
+// accountFailure is the verdict on an account that cannot pay: no retry helps,
+// and every call will fail alike.
+var accountFailure = transport.Verdict{Outcome: transport.Failure, Retry: transport.NoRetry}
+
+// isRead reports whether req only fetches something.
+func isRead(req *http.Request) bool {
+	return req.Method == "" || req.Method == http.MethodGet || req.Method == http.MethodHead
+}

@@ -1,0 +1,58 @@
+package presets
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// Stripe allows 80 s for a call and has no breaker, so that no payment is
+// refused for the failures of others. Each write keeps or gets an idempotency
+// key, the same on every attempt. Retries follow Stripe-Should-Retry, and cover
+// a JSON body that breaks off.
+func Stripe() transport.Config {
+	cfg := vendor("Stripe", judgeStripe)
+	cfg.Timeout.Total = 80 * time.Second
+	cfg.Breaker = policy.Breaker{}
+	cfg.Rules.NeedsKey = stripeHonoursKey
+	cfg.Rules.Repeatable = func(req *http.Request) bool {
+		if stripeHonoursKey(req) {
+			return httpx.HeaderValue(req.Header, "Idempotency-Key") != ""
+		}
+		return isRead(req) || req.Method == http.MethodDelete
+	}
+	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }
+	return cfg
+}
+
+func stripeHonoursKey(req *http.Request) bool {
+	if strings.HasPrefix(req.URL.Path, "/oauth/") {
+		return false // an authorisation code is good for one exchange
+	}
+	return req.Method == http.MethodPost || (req.Method == http.MethodDelete && strings.HasPrefix(req.URL.Path, "/v2/"))
+}
+
+func judgeStripe(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+	switch advice := resp.Header.Get("Stripe-Should-Retry"); {
+	case strings.EqualFold(advice, "false"):
+		v.Retry = transport.NoRetry
+	case strings.EqualFold(advice, "true"), resp.StatusCode == http.StatusConflict:
+		v.Retry = max(v.Retry, transport.RetryIfRepeatable)
+	}
+	return v
+}
+
+// CheckStripeEnv checks STRIPE_SECRET_KEY at start-up, with no network call. Its
+// error names a variable that is missing, blank, padded with whitespace or of the
+// wrong kind, and never shows the value.
+func CheckStripeEnv() error {
+	return checkEnv(credential{
+		name:     "STRIPE_SECRET_KEY",
+		prefixes: []string{"sk_", "rk_"},
+		mistakes: map[string]string{"pk_": "a publishable key", "whsec_": "a webhook signing secret"},
+	})
+}

@@ -1,0 +1,67 @@
+package presets
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/transport"
+)
+
+const (
+	zenRowsHost = "api.zenrows.com"
+	zenRowsEnv  = "ZENROWS_API_KEY"
+)
+
+// ZenRows allows 180 s for a call, and the circuit stays open for 2 min. Every
+// request costs credits, so a GET is repeated only after an explicit 429 or 5xx,
+// and only with 150 s left.
+//
+// Leave apikey out of your URLs. The transport adds it, from ZENROWS_API_KEY as
+// it is when ZenRows is called, so that no error or trace shows it. See
+// [ZenRowsKey] for a key from elsewhere.
+func ZenRows() transport.Config {
+	cfg := vendor("ZenRows", judgeZenRows)
+	cfg.Timeout.Total = 3 * time.Minute
+	cfg.Retry.MinTime = 150 * time.Second
+	cfg.Breaker.Reset = 2 * time.Minute
+	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
+	cfg.Rules.Sign = ZenRowsKey(os.Getenv(zenRowsEnv))
+	return cfg
+}
+
+// ZenRowsKey returns a value for Rules.Sign that adds key to the requests for
+// https://api.zenrows.com that have none, and to no others.
+func ZenRowsKey(key string) func(*http.Request) error {
+	pair := "apikey=" + url.QueryEscape(key)
+	return func(req *http.Request) error {
+		u := req.URL
+		if !strings.EqualFold(strings.TrimSuffix(u.Host, ":443"), zenRowsHost) || u.Query().Has("apikey") {
+			return nil
+		}
+		switch {
+		case u.Scheme != "https":
+			return redact.Plain("holdfast: the ZenRows key is sent only over https")
+		case key == "":
+			return redact.Plain("holdfast: no ZenRows key: set " + zenRowsEnv + ", or use presets.ZenRowsKey")
+		}
+		u.RawQuery = strings.TrimSuffix(pair+"&"+u.RawQuery, "&")
+		return nil
+	}
+}
+
+func judgeZenRows(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+	switch {
+	case resp.StatusCode == http.StatusPaymentRequired:
+		return accountFailure
+	case resp.StatusCode >= http.StatusInternalServerError && v.Retry != transport.NoRetry && isRead(resp.Request):
+		v.Retry = transport.RetryHarmless // other methods may have reached the scraped site
+	}
+	return v
+}
+
+// CheckZenRowsEnv checks ZENROWS_API_KEY as [CheckStripeEnv] does its key.
+func CheckZenRowsEnv() error { return checkEnv(credential{name: zenRowsEnv}) }
