@@ -3,8 +3,9 @@ package errscan
 import "bytes"
 
 const (
-	dataField = "data:"
-	errorType = "event:error"
+	dataField     = "data:"
+	errorType     = "event:error"
+	byteOrderMark = "\ufeff"
 )
 
 // Events finds, in a stream of server-sent events, an event that is named
@@ -15,6 +16,7 @@ type Events struct {
 	length  int
 	inData  bool
 	afterCR bool
+	begun   bool // past where a byte order mark may be
 	failed  bool
 }
 
@@ -55,6 +57,9 @@ func (s *Events) extendLine(part []byte) {
 		s.start[s.length], part = part[0], part[1:]
 		s.length++
 		s.inData, s.afterCR = string(s.start[:s.length]) == dataField, false
+		if !s.begun && string(s.start[:s.length]) == byteOrderMark {
+			s.length, s.begun = 0, true
+		}
 	}
 	if s.inData {
 		_, _ = s.data.Write(part) // it never fails
@@ -65,8 +70,10 @@ func (s *Events) endLine() {
 	switch string(s.start[:s.length]) {
 	case "":
 		s.failed, s.data = s.Failed(), JSON{}
+	case dataField, "data":
+		_, _ = s.data.Write([]byte{'\n'}) // it joins an event's lines, and never fails
 	case errorType, "event: error":
 		s.failed = true
 	}
-	s.length, s.inData = 0, false
+	s.length, s.inData, s.begun = 0, false, true
 }

@@ -1,101 +1,129 @@
 // Package errscan finds an error that a vendor reports inside a successful
-// response. It looks at bytes as they pass and keeps none, so a body of any size
-// costs the same few bytes of memory.
+// response. It looks at bytes as they pass, so a body of any size costs the same
+// small amount of memory.
 package errscan
 
-import "bytes"
-
-const errorKey = "error"
-
-// JSON finds a top-level "error" member, other than null or false, in a JSON
-// object. It does not check that the text is valid.
+// JSON finds the ways in which an object from a completions API reports an error:
+//
+//	{"error": x}
+//	{"type": "error"}
+//	{"response": {"error": x}}
+//	{"choices": [{"error": x}]}
+//	{"choices": [{"finish_reason": "error"}]}
+//
+// where x is anything but null or false. It does not check that the text is valid.
 type JSON struct {
-	depth    int
-	matched  int // bytes of errorKey in the current string; -1 after a mismatch
-	step     step
+	text     text
+	place    place
+	member   member // whose value comes next
+	inValue  bool   // past the member's colon
 	inString bool
-	escaped  bool
+	skipping int // depth within a value of no interest
 }
 
-// step is how far the scan is into `"error" : value`.
-type step uint8
+// A place is the innermost value of interest that the scan is in.
+type place uint8
 
 const (
-	searching step = iota
-	afterKey
-	afterColon
-	found
-	notAnObject
+	outside place = iota
+	inRoot
+	inResponse
+	inChoices
+	inChoice
+	finished // this and failed end the scan
+	failed
 )
 
-// Failed reports whether the member has been seen.
-func (s *JSON) Failed() bool { return s.step == found }
+// A member is what a key means in its place.
+type member uint8
+
+const (
+	otherMember  member = iota
+	errorMember         // any value is an error
+	statusMember        // the value "error" is one
+	responseMember
+	choicesMember
+)
+
+// Failed reports whether an error has been seen.
+func (s *JSON) Failed() bool { return s.place == failed }
 
 // Write scans p. It never fails.
 func (s *JSON) Write(p []byte) (int, error) {
-	for i := 0; i < len(p) && s.step < found; i++ {
+	for rest := p; len(rest) > 0 && s.place < finished; {
 		if !s.inString {
-			s.structure(p[i])
+			s.structure(rest[0])
+			rest = rest[1:]
 			continue
 		}
-		if s.matched < 0 && !s.escaped {
-			// Most of a body is text, so skip to what could end it.
-			rest := p[i:]
-			end := bytes.IndexByte(rest, '"')
-			if end < 0 {
-				end = len(rest)
-			}
-			backslashes := end - len(bytes.TrimRight(rest[:end], `\`))
-			s.escaped = backslashes%2 == 1
-			if i += end; i == len(p) {
-				break
-			}
+		if rest, s.inString = s.text.consume(rest); !s.inString && s.skipping == 0 {
+			s.endString()
 		}
-		s.text(p[i])
 	}
 	return len(p), nil
 }
 
-func (s *JSON) text(c byte) {
-	switch {
-	case s.escaped:
-		s.escaped = false
-	case c == '"':
-		s.inString = false
-		if s.matched == len(errorKey) {
-			s.step = afterKey
-		}
-	case s.matched >= 0 && s.matched < len(errorKey) && c == errorKey[s.matched]:
-		s.matched++
-	default:
-		s.matched, s.escaped = -1, c == '\\'
-	}
-}
-
+// structure takes one byte that is outside any string.
 func (s *JSON) structure(c byte) {
 	switch {
 	case c == ' ' || c == '\t' || c == '\r' || c == '\n':
-		return
-	case s.step == afterKey && c == ':':
-		s.step = afterColon
-		return
-	case s.step == afterColon && c != 'n' && c != 'f':
-		s.step = found
-		return
-	case s.depth == 0 && c != '{':
-		s.step = notAnObject
-		return
+	case s.place == outside && c != '{':
+		s.place = finished
+	case s.inValue && s.member == errorMember && c != 'n' && c != 'f':
+		s.place = failed
+	case c == '"':
+		s.inString = true
+		s.text.reset()
+	case c == ':':
+		s.inValue = true
+	default:
+		s.nest(c)
+		s.member, s.inValue = otherMember, false
 	}
-	s.step = searching
-	switch c {
-	case '{', '[':
-		s.depth++
-	case '}', ']':
-		s.depth--
-	case '"':
-		s.inString, s.matched = true, -1
-		if s.depth == 1 {
-			s.matched = 0
-		}
+}
+
+// nest follows the brackets.
+func (s *JSON) nest(c byte) {
+	opens, closes := c == '{' || c == '[', c == '}' || c == ']'
+	switch {
+	case closes && s.skipping > 0:
+		s.skipping--
+	case closes:
+		s.place = [...]place{inRoot: finished, inResponse: inRoot, inChoices: inRoot, inChoice: inChoices}[s.place]
+	case !opens:
+	case s.place == outside:
+		s.place = inRoot
+	case c == '{' && s.member == responseMember:
+		s.place = inResponse
+	case c == '[' && s.member == choicesMember:
+		s.place = inChoices
+	case c == '{' && s.place == inChoices && s.skipping == 0:
+		s.place = inChoice
+	default:
+		s.skipping++
+	}
+}
+
+func (s *JSON) endString() {
+	switch {
+	case !s.inValue && s.place != inChoices:
+		s.member = s.place.meaning(s.text.decoded())
+	case s.member == statusMember && string(s.text.decoded()) == "error":
+		s.place = failed
+	}
+}
+
+func (p place) meaning(key []byte) member {
+	switch {
+	case string(key) == "error":
+		return errorMember
+	case p == inRoot && string(key) == "type", p == inChoice && string(key) == "finish_reason":
+		return statusMember
+	case p == inRoot && string(key) == "response":
+		return responseMember
+	case p == inRoot && string(key) == "choices":
+		return choicesMember
+	default:
+		return otherMember
 	}
 }
