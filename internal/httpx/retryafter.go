@@ -1,7 +1,6 @@
 package httpx
 
 import (
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -32,13 +31,11 @@ func RetryAfter(h http.Header) time.Duration {
 
 // Seconds parses a decimal number of seconds. Anything else is zero.
 func Seconds(value string) time.Duration {
-	value = strings.TrimSpace(value)
-	if strings.Trim(value, "0123456789.") != "" {
+	whole, fraction, _ := strings.Cut(strings.TrimSpace(value), ".")
+	if strings.Trim(whole+fraction, "0123456789") != "" {
 		return 0
 	}
-	seconds, err := strconv.ParseFloat(value, 64)
-	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		return 0
-	}
-	return time.Duration(min(seconds, farOff.Seconds()) * float64(time.Second))
+	// Whole nanoseconds, since a float would make 1.001 s come out short.
+	nanos, _ := strconv.ParseInt(whole+(fraction + "000000000")[:9], 10, 64) // too many gives the most there can be
+	return min(time.Duration(nanos), farOff)
 }
