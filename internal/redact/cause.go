@@ -56,8 +56,13 @@ func Cause(err error) string {
 
 // IsTimeout reports whether err says that something took too long.
 func IsTimeout(err error) bool {
-	netErr, ok := errors.AsType[net.Error](err)
-	return (ok && netErr.Timeout()) || errors.Is(err, context.DeadlineExceeded)
+	// A url.Error asks only the error directly inside it, so its no is not final.
+	for netErr, ok := errors.AsType[net.Error](err); ok; netErr, ok = errors.AsType[net.Error](errors.Unwrap(netErr)) {
+		if netErr.Timeout() {
+			return true
+		}
+	}
+	return errors.Is(err, context.DeadlineExceeded)
 }
 
 func is[E error](err error) bool {

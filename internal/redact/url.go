@@ -31,11 +31,17 @@ func URL(u *url.URL, maskPath func(string) string) string {
 		b.WriteString(separator)
 		separator = "&"
 		// A pair with no value, or only base64 padding for one, may itself be a token.
-		if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {
+		if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" && isName(name) {
 			b.WriteString(name)
 			b.WriteByte('=')
 		}
 		b.WriteString(Mask)
 	}
 	return b.String()
+}
+
+// isName reports whether s is spelt like a parameter's name, and not like a bare
+// value that has an equals sign somewhere in it.
+func isName(s string) bool {
+	return !strings.ContainsAny(s, ";?@/:+, ")
 }
