@@ -1,25 +1,43 @@
 package presets
 
 import (
-	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
-var (
-	// A route is spelt in words; identifiers have digits, escapes or mixed-up case.
-	routeWord    = regexp.MustCompile(`^([a-z]+([_-][a-z]+)*|([A-Z][a-z]+)+)(\.json)?$`)
-	routeVersion = regexp.MustCompile(`^(v\d{1,2}|20\d\d-\d\d-\d\d)$`)
-)
-
-// maskIdentifiers hides every segment of path that is not plainly part of a route.
-func maskIdentifiers(path string) string {
-	segments := strings.Split(path, "/")
-	for i, segment := range segments {
-		if segment != "" && !routeWord.MatchString(segment) && (i > 2 || !routeVersion.MatchString(segment)) {
-			segments[i] = redact.Mask
+var routeWords = sync.OnceValue(func() map[string]bool {
+	words := make(map[string]bool)
+	for _, routes := range [...]string{openRouterRoutes, resendRoutes, stripeRoutes, twilioRoutes} {
+		for word := range strings.FieldsSeq(routes) {
+			words[word] = true
 		}
 	}
-	return strings.Join(segments, "/")
+	return words
+})
+
+// maskIdentifiers hides every segment of path but the words of known routes.
+// Neither spelling nor position would do: users choose identifiers such as
+// "alice", and SDKs paste them in unescaped, slashes and all.
+func maskIdentifiers(path string) string {
+	words := routeWords()
+	var masked strings.Builder
+	copied, at := 0, 0
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment != "" && !words[strings.TrimSuffix(segment, ".json")] {
+			if copied == 0 {
+				masked.Grow(len(path) + len(redact.Mask))
+			}
+			masked.WriteString(path[copied:at])
+			masked.WriteString(redact.Mask)
+			copied = at + len(segment)
+		}
+		at += len(segment) + len("/")
+	}
+	if copied == 0 {
+		return path
+	}
+	masked.WriteString(path[copied:])
+	return masked.String()
 }
