@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -51,4 +52,18 @@ var accountFailure = transport.Verdict{Outcome: transport.Failure, Retry: transp
 // isRead reports whether req only fetches something.
 func isRead(req *http.Request) bool {
 	return req.Method == "" || req.Method == http.MethodGet || req.Method == http.MethodHead
+}
+
+func isReadOrDelete(req *http.Request) bool { return isRead(req) || req.Method == http.MethodDelete }
+
+// useKeys sets the rules of a vendor that honours an idempotency key on some
+// requests only. On any other write, a key makes no repeat safe.
+func useKeys(rules *transport.Rules, honoured func(*http.Request) bool) {
+	rules.NeedsKey = honoured
+	rules.Repeatable = func(req *http.Request) bool {
+		if honoured(req) {
+			return httpx.HeaderValue(req.Header, "Idempotency-Key") != ""
+		}
+		return isReadOrDelete(req)
+	}
 }

@@ -11,8 +11,16 @@ import (
 // A credential is an environment variable and the shape of its value.
 type credential struct {
 	name     string
-	prefixes []string          // a right value begins with one of these; nil is any
-	mistakes map[string]string // what a value with this prefix is instead
+	prefixes []string // a right value begins with one of these; nil is any
+	marks    []string // or else holds one of these
+	mistakes []mistake
+}
+
+// A mistake is another kind of value that gets pasted in a credential's place.
+type mistake struct {
+	prefix string
+	length int // zero is any
+	kind   string
 }
 
 func checkEnv(credentials ...credential) error {
@@ -41,12 +49,13 @@ func (c credential) problem() string {
 	case strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return "holds a space, or a character that is invisible or not ASCII"
 	}
-	for prefix, kind := range c.mistakes {
-		if begins(prefix) {
-			return "is of the wrong kind: it looks like " + kind
+	for _, m := range c.mistakes {
+		if begins(m.prefix) && (m.length == 0 || m.length == len(value)) {
+			return "is of the wrong kind: it looks like " + m.kind
 		}
 	}
-	if c.prefixes != nil && !slices.ContainsFunc(c.prefixes, begins) {
+	holds := func(mark string) bool { return strings.Contains(value, mark) }
+	if c.prefixes != nil && !slices.ContainsFunc(c.prefixes, begins) && !slices.ContainsFunc(c.marks, holds) {
 		return "is of the wrong kind: it should begin with " + strings.Join(c.prefixes, " or ")
 	}
 	return ""

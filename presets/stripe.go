@@ -18,13 +18,7 @@ func Stripe() transport.Config {
 	cfg := vendor("Stripe", judgeStripe)
 	cfg.Timeout.Total = 80 * time.Second
 	cfg.Breaker = policy.Breaker{}
-	cfg.Rules.NeedsKey = stripeHonoursKey
-	cfg.Rules.Repeatable = func(req *http.Request) bool {
-		if stripeHonoursKey(req) {
-			return httpx.HeaderValue(req.Header, "Idempotency-Key") != ""
-		}
-		return isRead(req) || req.Method == http.MethodDelete
-	}
+	useKeys(&cfg.Rules, stripeHonoursKey)
 	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }
 	return cfg
 }
@@ -53,6 +47,7 @@ func CheckStripeEnv() error {
 	return checkEnv(credential{
 		name:     "STRIPE_SECRET_KEY",
 		prefixes: []string{"sk_", "rk_"},
-		mistakes: map[string]string{"pk_": "a publishable key", "whsec_": "a webhook signing secret"},
+		marks:    []string{"_test_", "_live_"}, // Stripe adds kinds of key, such as a sandbox's rkcs_test_
+		mistakes: []mistake{{prefix: "pk_", kind: "a publishable key"}, {prefix: "whsec_", kind: "a webhook signing secret"}},
 	})
 }

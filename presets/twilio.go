@@ -1,7 +1,6 @@
 package presets
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/holdfast/holdfast/policy"
@@ -12,7 +11,7 @@ import (
 // message is sent again only after a 429, or if it never left.
 func Twilio() transport.Config {
 	cfg := vendor("Twilio", nil)
-	cfg.Rules.Repeatable = func(req *http.Request) bool { return isRead(req) || req.Method == http.MethodDelete }
+	cfg.Rules.Repeatable = isReadOrDelete
 	return cfg
 }
 
@@ -34,8 +33,12 @@ func TwilioAlerts() transport.Config {
 // CheckTwilioEnv checks TWILIO_ACCOUNT_SID and TWILIO_AUTH_TOKEN as
 // [CheckStripeEnv] does its key.
 func CheckTwilioEnv() error {
+	// A secret is shorter than a SID, and may begin with the same letters by chance.
+	const sidLength = 34
+	accountSID := mistake{prefix: "AC", length: sidLength, kind: "an account SID"}
+	keySID := mistake{prefix: "SK", length: sidLength, kind: "an API key's SID"}
 	return checkEnv(
-		credential{name: "TWILIO_ACCOUNT_SID", prefixes: []string{"AC"}, mistakes: map[string]string{"SK": "an API key's SID"}},
-		credential{name: "TWILIO_AUTH_TOKEN", mistakes: map[string]string{"AC": "an account SID", "SK": "an API key's SID"}},
+		credential{name: "TWILIO_ACCOUNT_SID", prefixes: []string{accountSID.prefix}, mistakes: []mistake{keySID}},
+		credential{name: "TWILIO_AUTH_TOKEN", mistakes: []mistake{accountSID, keySID}},
 	)
 }
