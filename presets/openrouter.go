@@ -1,6 +1,7 @@
 package presets
 
 import (
+	"encoding/json"
 	"net/http"
 	"time"
 
@@ -11,9 +12,9 @@ import (
 
 // OpenRouter allows 60 s for a call, or 10 min for a stream that is never silent
 // for 60 s. The circuit stays open for 2 min. An abandoned completion is billed,
-// so one is repeated only after an explicit 429, 502 or 503, and only with 30 s
-// left. An error under status 200 counts as a failure, and reaches the caller
-// unchanged.
+// so one is repeated only after an explicit 429, 502 or 503, or a 402 that asks it
+// to wait for calls in flight, and only with 30 s left. An error under status 200
+// counts as a failure, and reaches the caller unchanged.
 //
 // A 502 or 503 concerns one model. If you use several, give each a circuit with
 // policy.ContextWithCircuit.
@@ -33,14 +34,31 @@ func OpenRouter() transport.Config {
 	return cfg
 }
 
-func judgeOpenRouter(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+func judgeOpenRouter(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
 	switch resp.StatusCode {
 	case http.StatusPaymentRequired:
-		return accountFailure
+		if v.After == 0 || !creditIsOnlyHeld(body) {
+			return accountFailure
+		}
+		v.Outcome, v.Retry = transport.Neither, transport.RetryHarmless
 	case http.StatusBadGateway, http.StatusServiceUnavailable:
 		v.Retry = transport.RetryHarmless // no output was produced
 	}
 	return v
+}
+
+// creditIsOnlyHeld reports whether a 402 means that calls in flight have reserved
+// the credit, which comes back as they end.
+func creditIsOnlyHeld(body []byte) bool {
+	var problem struct {
+		Error struct {
+			Metadata struct {
+				LimitSource string `json:"limit_source"`
+			}
+		}
+	}
+	_ = json.Unmarshal(body, &problem) // without a source, the credit is gone
+	return problem.Error.Metadata.LimitSource == "openrouter_in_flight_budget"
 }
 
 // CheckOpenRouterEnv checks OPENROUTER_API_KEY as [CheckStripeEnv] does its key.
