@@ -127,7 +127,7 @@ func TestOutageIsNotFlooded(t *testing.T) {
 		cfg   transport.Config
 		limit int
 	}{
-		"breaker on":  {presets.Default("api"), 175},
+		"breaker on":  {presets.Default("api"), 100},
 		"breaker off": {unguarded, 1100},
 	} {
 		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 2 * time.Second} {

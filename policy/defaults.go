@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -13,7 +14,18 @@ import (
 func (p Policy) plan() *engine.Plan {
 	p = p.clone()
 	settings := p.settings()
-	return &engine.Plan{Source: p, At: func(time.Time) *engine.Settings { return settings }}
+	shifts := make([]shift, len(p.Schedule))
+	for i, period := range p.Schedule {
+		shifts[i] = p.shift(period)
+	}
+	return &engine.Plan{Source: p, At: func(now time.Time) *engine.Settings {
+		for i := range shifts {
+			if shifts[i].covers(now) {
+				return shifts[i].settings
+			}
+		}
+		return settings
+	}}
 }
 
 // settings gives each zero field the meaning that its comment states.
@@ -29,6 +41,7 @@ func (p Policy) settings() *engine.Settings {
 		Retry:   p.Retry.settings(),
 		Breaker: p.Breaker.rule(p.Timeout.Total),
 		Warning: p.Breaker.Warning,
+		Limit:   p.Limit.config(),
 	}
 }
 
@@ -55,4 +68,13 @@ func (b Breaker) rule(total time.Duration) breaker.Rule {
 		Lease:       cmp.Or(total, reset) + time.Second,
 		Alert:       b.Alert,
 	}
+}
+
+func (l Limit) config() gate.Config {
+	if l.Adaptive {
+		l.Concurrency = cmp.Or(l.Concurrency, 1000)
+	}
+	l.Queue = cmp.Or(l.Queue, 10_000)
+	l.Burst = cmp.Or(l.Burst, 1)
+	return gate.Config(l)
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 var (
 	// ErrOpen matches the refusal of an open circuit, an [*OpenError].
 	ErrOpen = engine.ErrOpen
+	// ErrLimit matches the refusal of a [Limit], a [*LimitError].
+	ErrLimit = engine.ErrLimit
 	// ErrTimeout matches the end of any [Timeout]. Those errors also match
 	// context.DeadlineExceeded, and their Timeout method reports true.
 	ErrTimeout = scope.ErrTimeout
@@ -28,10 +29,7 @@ type OpenError struct {
 }
 
 func (e *OpenError) Error() string {
-	text := fmt.Sprintf("holdfast: %q: circuit", e.Name)
-	if e.Circuit != "" {
-		text += fmt.Sprintf(" %q", e.Circuit)
-	}
+	text := describeCircuit(e.Name, e.Circuit)
 	if e.Until.IsZero() {
 		return text + " open"
 	}
@@ -41,49 +39,29 @@ func (e *OpenError) Error() string {
 // Unwrap returns [ErrOpen].
 func (e *OpenError) Unwrap() error { return ErrOpen }
 
+// A LimitError says that the policy's [Limit] did not let an attempt start. It is
+// no failure of the dependency.
+type LimitError struct {
+	Name    string // the policy's
+	Circuit string // the key; empty for a guard's only circuit
+	Reason  string
+}
+
+func (e *LimitError) Error() string {
+	return describeCircuit(e.Name, e.Circuit) + " is at its limit, and refused a call: " + e.Reason
+}
+
+// Unwrap returns [ErrLimit].
+func (e *LimitError) Unwrap() error { return ErrLimit }
+
+func describeCircuit(name, key string) string {
+	if key == "" {
+		return fmt.Sprintf("holdfast: %q: circuit", name)
+	}
+	return fmt.Sprintf("holdfast: %q: circuit %q", name, key)
+}
+
 // NotSent reports whether the call that returned err cannot have taken effect,
 // so that it is safe to queue and send again. False means that it may have.
 // Once [Do] has run its function, the answer for its error is false.
 func NotSent(err error) bool { return engine.NotSent(err) }
-
-type mark uint8
-
-const (
-	unmarked mark = iota
-	retryable
-	permanent
-	expected
-)
-
-type markedError struct {
-	error
-	mark mark
-}
-
-func (e *markedError) Unwrap() error { return e.error }
-
-// Retryable marks err as a failure after which [Do] may run the function again.
-// Like the other marks it keeps err's text, unwraps to err, and leaves nil as
-// nil. The outermost mark decides.
-func Retryable(err error) error { return withMark(err, retryable) }
-
-// Permanent marks err as a failure that [Do] never repeats.
-func Permanent(err error) error { return withMark(err, permanent) }
-
-// Expected marks err as an answer from a healthy dependency, such as "not
-// found". [Do] returns it without a retry, and counts a success.
-func Expected(err error) error { return withMark(err, expected) }
-
-func withMark(err error, m mark) error {
-	if err == nil {
-		return nil
-	}
-	return &markedError{error: err, mark: m}
-}
-
-func markOf(err error) mark {
-	if marked, ok := errors.AsType[*markedError](err); ok {
-		return marked.mark
-	}
-	return unmarked
-}

@@ -17,6 +17,7 @@ const (
 	Recovered  = EventKind(engine.Closed)     // INFO: it closed
 	Refused    = EventKind(engine.Refused)    // WARN: the first refusal of an open period
 	GaveUp     = EventKind(engine.GaveUp)     // ERROR: a call failed for good under Retry.ReportGiveUp
+	Updated    = EventKind(engine.Updated)    // INFO: the policy changed; Cause lists how
 )
 
 // An Event is something that a guard logs and tells its listeners. No timer

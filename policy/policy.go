@@ -13,6 +13,10 @@ type Policy struct {
 	Timeout Timeout
 	Retry   Retry
 	Breaker Breaker
+	Limit   Limit
+	// Schedule changes the sections by time of day. The first period that covers
+	// the start of a call applies to it.
+	Schedule []Period
 }
 
 // Timeout bounds how long a caller waits.
@@ -54,6 +58,10 @@ type Retry struct {
 	// ReportGiveUp logs an error and raises a [GaveUp] event for each call that
 	// fails for good. It suits jobs; on busy traffic it would flood the log.
 	ReportGiveUp bool
+	// HedgeAfter is how long an HTTP request that is safe to repeat goes
+	// unanswered before a second attempt races it. At most a tenth of calls are
+	// hedged. Zero is never.
+	HedgeAfter time.Duration
 }
 
 // Breaker says when a circuit opens and refuses calls. It counts calls, not
@@ -84,8 +92,34 @@ type Breaker struct {
 	Warning string
 }
 
+// Limit keeps the attempts of each circuit within what the dependency accepts.
+// Those that cannot start wait in order, a call's retry before new calls. One is
+// refused with [ErrLimit] if the queue is full, or if it could not start with
+// Retry.MinTime, and a tenth of its time, still left.
+type Limit struct {
+	// Concurrency is the most attempts at once. Zero is no limit, or with
+	// Adaptive a ceiling of 1,000.
+	Concurrency int
+	// Adaptive finds the limit, up to Concurrency. It starts at 5, rises while
+	// calls succeed, falls on a 429 or a timeout, and obeys one that the vendor states.
+	Adaptive bool
+	// Queue is the most attempts that may wait. Zero means 10,000; negative, none.
+	Queue int
+	// Rate is the most attempts a second. Zero is no limit.
+	Rate float64
+	// Burst is how many attempts Rate lets go together. Zero means 1.
+	Burst int
+	// Pause holds all attempts back, for up to a minute, when the vendor says
+	// how long to wait or that nothing is left. Then it lets them go by degrees.
+	Pause bool
+}
+
 // clone returns a copy that shares no memory with p.
 func (p Policy) clone() Policy {
 	p.Retry.Waits = slices.Clone(p.Retry.Waits)
+	p.Schedule = slices.Clone(p.Schedule)
+	for i, period := range p.Schedule {
+		p.Schedule[i] = period.clone()
+	}
 	return p
 }

@@ -52,6 +52,10 @@ func (r *reporter) Refusal(circuit string, until time.Time) error {
 	return &OpenError{Name: r.name, Circuit: circuit, Until: until}
 }
 
+func (r *reporter) Overload(circuit, reason string) error {
+	return &LimitError{Name: r.name, Circuit: circuit, Reason: reason}
+}
+
 func (r *reporter) Publish(e engine.Event) (await func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -138,6 +142,9 @@ func (r *reporter) log(name string, e engine.Event) {
 		message, attrs = "circuit recovered", append(attrs, slog.Int64("refused", e.Refused))
 	case engine.Refused:
 		level, message = slog.LevelWarn, "circuit open, refusing calls"
+	case engine.Updated:
+		message = "policy updated"
+		attrs[len(attrs)-1].Key = "changes"
 	case engine.GaveUp:
 		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
 	}

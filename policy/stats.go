@@ -17,6 +17,16 @@ const (
 	HalfOpen State = "HALF_OPEN" // only probes go through
 )
 
+// Sharing says whose outcomes a circuit goes by.
+type Sharing string
+
+// The kinds of [Sharing].
+const (
+	Local    = Sharing(engine.Local)    // this process's: the guard has no store
+	Shared   = Sharing(engine.Shared)   // those of every process that uses the store
+	Degraded = Sharing(engine.Degraded) // this process's, until the store can be reached again
+)
+
 // Stats is a guard's state at one moment.
 type Stats struct {
 	Name  string `json:"name"`
@@ -27,11 +37,21 @@ type Stats struct {
 
 // CircuitStats is one circuit's state at one moment.
 type CircuitStats struct {
-	Key    string    `json:"key"`
-	State  State     `json:"state"`
-	Forced bool      `json:"forced,omitzero"` // set by hand, not by the breaker
-	Until  time.Time `json:"until,omitzero"`  // the end of the open period, if it has one
+	Key     string     `json:"key"`
+	State   State      `json:"state"`
+	Forced  bool       `json:"forced,omitzero"` // set by hand, not by the breaker
+	Until   time.Time  `json:"until,omitzero"`  // the end of the open period, if it has one
+	Sharing Sharing    `json:"sharing"`
+	Limit   LimitStats `json:"limit,omitzero"`
 	Counters
+}
+
+// LimitStats is the state of a circuit's [Limit].
+type LimitStats struct {
+	Concurrency int       `json:"concurrency"` // the limit in force; zero is none
+	InFlight    int       `json:"inFlight"`
+	Queued      int       `json:"queued"`
+	PausedUntil time.Time `json:"pausedUntil,omitzero"`
 }
 
 // Counters count from the start and never reset. Each call is one of Fires and,
@@ -41,7 +61,7 @@ type Counters struct {
 	Successes int64 `json:"successes"`
 	Failures  int64 `json:"failures"`
 	// Ignored calls say nothing of the dependency's health: a 429, a
-	// cancellation, a malformed request.
+	// cancellation, a malformed request, a refusal by the Limit.
 	Ignored int64 `json:"ignored"`
 	// Rejects were refused by an open circuit.
 	Rejects int64 `json:"rejects"`
@@ -51,6 +71,12 @@ type Counters struct {
 	Retries int64 `json:"retries"`
 	// RetriesDenied were not made because the budget was empty.
 	RetriesDenied int64 `json:"retriesDenied"`
+	// Hedges are attempts that raced a slow one.
+	Hedges int64 `json:"hedges"`
+	// Limited are attempts that the Limit refused.
+	Limited int64 `json:"limited"`
+	// Fallbacks are calls that a fallback answered. Each also counts as what it was.
+	Fallbacks int64 `json:"fallbacks"`
 	// FailureRate is Failures over Successes plus Failures, such as "5.00%".
 	FailureRate string `json:"failureRate"`
 }
@@ -74,6 +100,8 @@ func (g *Guard) Stats() Stats {
 			State:    State(c.State.String()),
 			Forced:   c.Forced != engine.Released,
 			Until:    c.Until,
+			Sharing:  Sharing(c.Sharing),
+			Limit:    LimitStats(c.Limits),
 			Counters: publicCounters(c.Counts),
 		}
 	}
@@ -91,6 +119,9 @@ func publicCounters(n engine.Counts) Counters {
 		Timeouts:      n[engine.Timeouts],
 		Retries:       n[engine.Retries],
 		RetriesDenied: n[engine.RetriesDenied],
+		Hedges:        n[engine.Hedges],
+		Limited:       n[engine.Limited],
+		Fallbacks:     n[engine.Fallbacks],
 		FailureRate:   fmt.Sprintf("%.2f%%", 100*float64(n[engine.Failures])/float64(judged)),
 	}
 }

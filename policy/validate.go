@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -26,10 +27,37 @@ func (p Policy) Validate() error {
 	case len(p.Name) > maxNameBytes:
 		problems.Add("Name", "must be at most %d bytes, not %d", maxNameBytes, len(p.Name))
 	}
-	p.Timeout.validate(checker{problems, "Timeout."})
-	p.Retry.validate(checker{problems, "Retry."})
-	p.Breaker.validate(checker{problems, "Breaker."})
+	p.validate(problems)
 	return problems.Err()
+}
+
+// validate checks all but the name.
+func (p Policy) validate(problems *invalid.Error) {
+	c := checker{problems: problems}
+	validateSections(c, &p.Timeout, &p.Retry, &p.Breaker, &p.Limit)
+	if len(p.Schedule) > maxPeriods {
+		c.add("Schedule", "must have at most %d periods, not %d", maxPeriods, len(p.Schedule))
+		return
+	}
+	for i, period := range p.Schedule {
+		period.validate(c.within(fmt.Sprintf("Schedule[%d]", i)))
+	}
+}
+
+// validateSections checks those that are not nil.
+func validateSections(c checker, t *Timeout, r *Retry, b *Breaker, l *Limit) {
+	if t != nil {
+		t.validate(c.within("Timeout"))
+	}
+	if r != nil {
+		r.validate(c.within("Retry"))
+	}
+	if b != nil {
+		b.validate(c.within("Breaker"))
+	}
+	if l != nil {
+		l.validate(c.within("Limit"))
+	}
 }
 
 func (t Timeout) validate(c checker) {
@@ -47,6 +75,7 @@ func (r Retry) validate(c checker) {
 	c.duration("Base", r.Base)
 	c.duration("Max", r.Max)
 	c.duration("MinTime", r.MinTime)
+	c.period("HedgeAfter", r.HedgeAfter)
 	for i, wait := range r.Waits {
 		c.duration(fmt.Sprintf("Waits[%d]", i), wait)
 	}
@@ -79,10 +108,25 @@ func (b Breaker) validate(c checker) {
 	}
 }
 
+func (l Limit) validate(c checker) {
+	c.count("Concurrency", l.Concurrency)
+	c.count("Burst", l.Burst)
+	if l.Rate < 0 || math.IsNaN(l.Rate) || math.IsInf(l.Rate, 0) {
+		c.add("Rate", "must be a number of attempts a second, not %v", l.Rate)
+	}
+	if l.Burst > 0 && l.Rate == 0 {
+		c.add("Burst", "must be zero without a Rate, not %d", l.Burst)
+	}
+}
+
 // checker notes the problems of one section.
 type checker struct {
 	problems *invalid.Error
 	section  string
+}
+
+func (c checker) within(section string) checker {
+	return checker{problems: c.problems, section: c.section + section + "."}
 }
 
 func (c checker) add(field, format string, args ...any) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/transport"
@@ -11,10 +12,18 @@ import (
 
 // Resend has the numbers of [Default]. Sending mail gets an idempotency key, and
 // up to 64 MiB of it is kept for a retry. Other writes take no key, so they are
-// not repeated. A spent daily or monthly quota counts against the circuit.
+// not repeated. When the rate limit is reached, all callers pause until it resets.
+// A spent daily or monthly quota counts against the circuit.
 func Resend() transport.Config {
 	cfg := vendor("Resend", judgeResend)
 	cfg.Rules.ReplayBytes = 64 << 20
+	cfg.Limit.Pause = true
+	cfg.Rules.Quota = func(h http.Header) transport.Quota {
+		if h.Get("Ratelimit-Remaining") != "0" {
+			return transport.Quota{}
+		}
+		return transport.Quota{Pause: resendReset(h)}
+	}
 	cfg.Rules.NeedsKey = resendHonoursKey
 	cfg.Rules.Repeatable = func(req *http.Request) bool {
 		if resendHonoursKey(req) {
@@ -30,6 +39,8 @@ func resendHonoursKey(req *http.Request) bool {
 	return req.Method == http.MethodPost && (path == "/emails" || path == "/emails/batch")
 }
 
+func resendReset(h http.Header) time.Duration { return httpx.Seconds(h.Get("Ratelimit-Reset")) }
+
 func judgeResend(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
 	var problem struct{ Name string }
 	_ = json.Unmarshal(body, &problem) // without a name, the standard verdict stands
@@ -37,7 +48,7 @@ func judgeResend(resp *http.Response, body []byte, v transport.Verdict) transpor
 	case status == http.StatusTooManyRequests && (problem.Name == "daily_quota_exceeded" || problem.Name == "monthly_quota_exceeded"):
 		return accountFailure
 	case status == http.StatusTooManyRequests && v.After == 0:
-		v.After = httpx.Seconds(resp.Header.Get("Ratelimit-Reset"))
+		v.After = resendReset(resp.Header)
 	case status == http.StatusConflict && problem.Name == "concurrent_idempotent_requests":
 		v.Retry = transport.RetryIfRepeatable
 	}

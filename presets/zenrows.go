@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +19,8 @@ const (
 
 // ZenRows allows 180 s for a call, and the circuit stays open for 2 min. Every
 // request costs credits, so a GET is repeated only after an explicit 429 or 5xx,
-// and only with 150 s left.
+// and only with 150 s left. Concurrency adapts to your plan, so calls beyond it
+// wait their turn and do not draw 429s.
 //
 // Leave apikey out of your URLs. The transport adds it, from ZENROWS_API_KEY as
 // it is when ZenRows is called, so that no error or trace shows it. See
@@ -29,6 +31,11 @@ func ZenRows() transport.Config {
 	cfg.Retry.MinTime = 150 * time.Second
 	cfg.Breaker.Reset = 2 * time.Minute
 	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
+	cfg.Limit.Adaptive = true
+	cfg.Rules.Quota = func(h http.Header) transport.Quota {
+		slots, _ := strconv.Atoi(h.Get("Concurrency-Limit")) // zero says nothing
+		return transport.Quota{Concurrency: slots}
+	}
 	cfg.Rules.Sign = ZenRowsKey(os.Getenv(zenRowsEnv))
 	return cfg
 }

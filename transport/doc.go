@@ -3,7 +3,8 @@
 //
 // [New] stacks them all, outermost first:
 //
-//	Breaker → Timeout → IdempotencyKey → Retry → AttemptTimeout → tracing → Sign → base
+//	Fallback → Breaker → Timeout → IdempotencyKey → Retry →
+//	Limit → AttemptTimeout → tracing → Sign → base
 //
 // The breaker is outside the retries, so it counts what callers experience: one
 // bad request is one failure, and a blip that retries hide is none.

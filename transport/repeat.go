@@ -41,15 +41,6 @@ func (x *exchange) mayRepeat() bool {
 // harmless reports whether it is of no consequence that the request was sent.
 func (x *exchange) harmless() bool { return x.repeatable && isRead(x.original.Method) }
 
-// prepare fills in req as one attempt's copy of the caller's request.
-func (x *exchange) prepare(ctx context.Context, req *http.Request, body io.ReadCloser) {
-	*req = *x.original.WithContext(ctx)
-	req.Header, req.Body = x.header, body
-	if !x.repeatable && x.stack.has(retryStage) {
-		forbidReplay(req)
-	}
-}
-
 // forbidReplay changes req so that net/http will not resend it when a reused
 // connection breaks. It does that to reads, and to anything with an idempotency
 // key, provided that it can get the body again.

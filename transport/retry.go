@@ -24,16 +24,6 @@ func Retry(g *policy.Guard, rules *Rules) Layer {
 	return stageLayer(retryStage, g, rules.orStandard())
 }
 
-func (x *exchange) sendWithRetries() engine.Verdict {
-	x.repeatable = x.mayRepeat()
-	var keep int64
-	if x.call.Settings.Retry.Attempts > 1 {
-		keep = x.rules.replayBytes()
-	}
-	x.upload.begin(&x.call, keep)
-	return x.call.Run(x)
-}
-
 func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, defaultReplayBytes), 0) }
 
 // Rewind implements engine.Work.

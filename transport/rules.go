@@ -35,6 +35,9 @@ type Rules struct {
 	// of the attempt. One that breaks off is retried, if the request is repeatable.
 	Prefetch func(*http.Response) bool
 
+	// Quota reads what any response's headers say of the vendor's limits.
+	Quota func(http.Header) Quota
+
 	// CheckRetry and Backoff take functions written for go-retryablehttp.
 	// CheckRetry decides whether a retry is wanted, never whether it is safe, and
 	// its error is ignored. Backoff cannot undercut Retry-After.
@@ -87,6 +90,14 @@ const (
 	RetryIfRepeatable          // if the request may take effect twice
 	RetryHarmless              // for any request: this answer shows that a repeat does no harm
 )
+
+// A Quota is a vendor's word on its limits. A zero field says nothing.
+type Quota struct {
+	// Concurrency is how many requests it takes at once, for Limit.Adaptive.
+	Concurrency int
+	// Pause is how long it will take none, for Limit.Pause.
+	Pause time.Duration
+}
 
 // A Scanner looks for a failure inside a response that claims success. It is
 // given the body as the caller reads it, and cannot change it.

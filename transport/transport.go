@@ -35,7 +35,7 @@ type Transport struct {
 
 // New returns a Transport for a copy of cfg. Its error names every wrong field.
 func New(cfg Config, opts ...Option) (*Transport, error) {
-	var set option.TransportSet
+	set := option.TransportSet{Sign: cfg.Rules.Sign}
 	var guardOpts []policy.Option
 	for _, opt := range opts {
 		if opt != nil {
@@ -56,11 +56,17 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 			return set.Tracing(next, rules.MaskPath, !rules.NoTraceHeaders)
 		}
 	}
-	top := Chain(set.Base,
+	base := Chain(set.Base)
+	for _, tap := range set.Taps {
+		base = tap(base)
+	}
+	top := Chain(base,
+		Fallback(guard, rules, set.Fallbacks...),
 		Breaker(guard, rules),
 		Timeout(guard),
 		IdempotencyKey(rules),
 		Retry(guard, rules),
+		Limit(guard, rules),
 		AttemptTimeout(guard),
 		tracing,
 		Sign(rules.Sign),

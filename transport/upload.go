@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 
@@ -35,20 +36,26 @@ func (u *upload) take() io.ReadCloser {
 func (u *upload) replayable() bool { return u.tape == nil || u.tape.Replayable() }
 
 // rewind readies another attempt, and reports whether it could.
-func (u *upload) rewind(ctx context.Context) bool {
+func (u *upload) rewind(ctx context.Context) (ok bool) {
 	u.closeNext()
-	switch {
-	case u.tape != nil:
+	if u.tape != nil {
 		u.next = u.tape.Open(ctx)
-	case httpx.HasBody(u.req):
-		if body, err := u.req.GetBody(); err == nil {
-			u.next = body
-		}
-	default:
-		u.next = u.req.Body
-		return true
+		return u.next != nil
 	}
-	return u.next != nil
+	u.next, ok = freshBody(u.req)
+	return ok
+}
+
+// freshBody returns another copy of a body that is absent or has GetBody.
+func freshBody(req *http.Request) (io.ReadCloser, bool) {
+	if !httpx.HasBody(req) {
+		return req.Body, true
+	}
+	body, err := req.GetBody()
+	if err != nil || body == nil {
+		return nil, false
+	}
+	return body, true
 }
 
 // fault reports whether the caller's body failed, and whether it is holding things up.
@@ -71,4 +78,22 @@ func (u *upload) closeNext() {
 	if body := u.take(); body != nil {
 		_ = body.Close() // it was never sent, and the call has a better error
 	}
+}
+
+// lend returns the request's body for a borrower that may never read or close
+// it. It is opened at the first read, and closed when ctx ends.
+func (u *upload) lend(ctx context.Context) (io.ReadCloser, func() (io.ReadCloser, error)) {
+	if !httpx.HasBody(u.req) {
+		return u.req.Body, u.req.GetBody
+	}
+	getBody := u.req.GetBody
+	if tape := u.tape; tape != nil {
+		getBody = func() (io.ReadCloser, error) {
+			if body := tape.Open(ctx); body != nil {
+				return body, nil
+			}
+			return nil, errors.New("holdfast: the request body cannot be read again: it has no GetBody, and failed or is longer than Rules.ReplayBytes")
+		}
+	}
+	return httpx.NewLazyBody(ctx, getBody), getBody
 }

@@ -15,6 +15,14 @@ import (
 
 const prefetchBytes = 16 << 20
 
+// judge makes s the latest attempt, and gives the verdict on it.
+func (x *exchange) judge(s *sending) engine.Verdict {
+	if x.resp = s.resp; s.err != nil {
+		return x.judgeError(s.err, s.journey)
+	}
+	return x.judgeResponse(s.resp)
+}
+
 // judgeError gives the verdict on an attempt that got no response.
 func (x *exchange) judgeError(err error, j *journey) engine.Verdict {
 	if malformed, unsent := httpx.Malformed(err); malformed {

@@ -11,6 +11,7 @@ type Attempt struct {
 	Circuit string
 	Resend  int           // how many attempts went before
 	Wait    time.Duration // the pause before this one
+	Hedge   bool          // it races the one before
 }
 
 type attemptKey struct{}

@@ -75,9 +75,11 @@ func (t *Ticket) Probing() bool { return t.pass.probe != nil }
 type Call struct {
 	scope.Context
 	Ticket
-	settled  atomic.Bool
-	finished atomic.Bool
-	effect   bool // some attempt may have taken effect
+	settled   atomic.Bool
+	finished  atomic.Bool
+	effect    atomic.Bool // some attempt may have taken effect
+	holdsSlot atomic.Bool
+	queued    atomic.Int64 // nanoseconds spent waiting in the limits
 }
 
 // Begin starts the call that t stands for.

@@ -6,14 +6,18 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/gate"
 )
 
 // A circuit is everything that a guard knows about one key.
 type circuit struct {
-	guard    *Guard
-	key      string
-	counters counters
-	budget   budget
+	guard       *Guard
+	key         string
+	counters    counters
+	budget      budget
+	scouting    scouting
+	gate        gate.Gate
+	hedgeCredit atomic.Int64
 	// calm is the epoch while the circuit is closed and zero otherwise, so that a
 	// healthy call is admitted without the lock.
 	calm atomic.Uint64
@@ -122,16 +126,18 @@ func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
 	}
 }
 
-// isOpen reports whether the circuit would refuse an ordinary call now.
-func (c *circuit) isOpen() bool {
+// refusing returns the error that an ordinary call would get now, or nil.
+func (c *circuit) refusing() error {
 	if c.calm.Load() != 0 {
-		return false
+		return nil
 	}
 	now := time.Now()
 	c.mu.Lock()
 	defer c.unlock()
-	c.advance(now, &c.guard.settings(now).Breaker)
-	return c.state != breaker.Closed
+	if c.advance(now, &c.guard.settings(now).Breaker); c.state == breaker.Closed {
+		return nil
+	}
+	return c.refusal
 }
 
 // advance applies what time alone has changed. No timer does it, so that a
@@ -175,6 +181,7 @@ func (c *circuit) sync(now time.Time, rule *breaker.Rule, cause string) {
 		c.refused = 0
 		c.epoch++
 		c.budget.refill()
+		c.scouting.end()
 	}
 	if state == breaker.Closed {
 		c.calm.Store(c.epoch)

@@ -15,6 +15,9 @@ const (
 	Timeouts
 	Retries
 	RetriesDenied
+	Hedges
+	Limited
+	Fallbacks
 	counterCount
 )
 

@@ -7,11 +7,15 @@ import (
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
-// ErrOpen is matched by the refusal of an open circuit.
-var ErrOpen = MarkDelivery(redact.Plain("holdfast: circuit open"), true)
+var (
+	// ErrOpen is matched by the refusal of an open circuit.
+	ErrOpen = MarkDelivery(redact.Plain("holdfast: circuit open"), true)
+	// ErrLimit is matched by the refusal of a limit.
+	ErrLimit = MarkDelivery(redact.Plain("holdfast: limit reached"), true)
+)
 
 // Refusal reports whether err is the kit's own refusal to send.
-func Refusal(err error) bool { return errors.Is(err, ErrOpen) }
+func Refusal(err error) bool { return errors.Is(err, ErrOpen) || errors.Is(err, ErrLimit) }
 
 // deliveryError says whether the call that ended in err can have taken effect.
 type deliveryError struct {

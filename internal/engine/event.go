@@ -12,6 +12,7 @@ const (
 	Closed     EventKind = "closed"
 	Refused    EventKind = "refused"
 	GaveUp     EventKind = "gave-up"
+	Updated    EventKind = "updated"
 )
 
 // An Event is the engine's side of a policy.Event.

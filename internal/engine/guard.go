@@ -19,6 +19,8 @@ var ErrNoGuard = errors.New("holdfast: the guard is nil or did not come from pol
 type Owner interface {
 	// Refusal returns the error for calls to an open circuit.
 	Refusal(circuit string, until time.Time) error
+	// Overload returns the error for an attempt that the limits turned away.
+	Overload(circuit, reason string) error
 	// Publish queues e without blocking. The engine calls await once it holds no lock.
 	Publish(e Event) (await func())
 }
@@ -68,3 +70,18 @@ func (g *Guard) FirstPlan() *Plan { return g.first }
 func (g *Guard) Plan() *Plan { return g.plan.Load() }
 
 func (g *Guard) settings(now time.Time) *Settings { return g.plan.Load().At(now) }
+
+// Update puts plan in force. describe says how it differs from the plan that it
+// replaced; if it does, an event reports that.
+func (g *Guard) Update(plan *Plan, describe func(old *Plan) string) {
+	changes := describe(g.plan.Swap(plan))
+	if changes == "" {
+		return
+	}
+	now := time.Now()
+	circuits, _ := g.circuits.all()
+	for _, c := range circuits {
+		c.gate.Configure(now, &g.settings(now).Limit)
+	}
+	g.owner.Publish(Event{Kind: Updated, Time: now, Cause: changes})()
+}

@@ -28,6 +28,9 @@ type Result struct {
 // Abandoned is the result of a call whose work panicked.
 var Abandoned = Result{Outcome: breaker.Neither, Err: redact.Plain("panic")}
 
+// Succeeded reports whether r counts as a success.
+func (r *Result) Succeeded() bool { return r.Outcome == breaker.Success }
+
 // Cause describes r in words that hold no secret.
 func (r *Result) Cause() string {
 	if r.Err != nil {
@@ -45,7 +48,7 @@ func (c *Call) Blame(err error, callersTurn bool) Result {
 		return r
 	}
 	if limit := c.Passed(); limit != nil {
-		hurried := c.Overrides.Total > 0 && !c.wasFair()
+		hurried := c.mostlyQueued() || (c.Overrides.Total > 0 && !c.wasFair())
 		r.Err = &scope.TimeoutError{Limit: *limit, Blameless: callersTurn || hurried, Err: err}
 	} else if cancelled, late := c.callerLeft(); cancelled || (late && (callersTurn || !c.wasFair())) {
 		return r
@@ -70,7 +73,12 @@ func (c *Call) callerLeft() (cancelled, late bool) {
 
 // wasFair reports whether the vendor has had fairTime. The margin lets a
 // deadline of exactly that long, set just before the call, count.
-func (c *Call) wasFair() bool { return time.Since(c.Start()) >= fairTime-fairTime/100 }
+func (c *Call) wasFair() bool {
+	return time.Since(c.Start())-time.Duration(c.queued.Load()) >= fairTime-fairTime/100 && !c.mostlyQueued()
+}
+
+// mostlyQueued reports whether our own limits took most of the call's time.
+func (c *Call) mostlyQueued() bool { return time.Duration(c.queued.Load()) > time.Since(c.Start())/2 }
 
 // ContextError returns why ctx ended. It matches ctx.Err and a custom cause alike.
 func ContextError(ctx context.Context) error {

@@ -31,26 +31,28 @@ type Work interface {
 // last verdict. If the call ends during a wait, the verdict holds that error, and
 // the caller must drop w's product.
 func (c *Call) Run(w Work) Verdict {
-	retry := &c.Settings.Retry
 	ctx := context.Context(c)
-	for attempt := 1; ; attempt++ {
+	var scoutSince time.Time
+	for attempts := 1; ; attempts++ {
 		v := c.TryOnce(ctx, w)
-		if v.Outcome == breaker.Success {
-			c.circuit.budget.earn()
+		c.learn(&v, scoutSince)
+		if !v.Retry || c.Probing() || v.After > MaxRetryAfter {
+			return c.conclude(v, attempts)
 		}
-		if !v.Retry || attempt >= retry.Attempts || c.Probing() || v.After > MaxRetryAfter {
-			return c.conclude(v, attempt)
+		paused := time.Now()
+		turn := c.awaitRetry(attempts, &v)
+		if turn == stop {
+			return c.conclude(v, attempts)
 		}
-		wait := retry.backoff(attempt, &v)
-		if !c.hasTimeAfter(wait) || c.circuit.isOpen() {
-			return c.conclude(v, attempt)
+		if scoutSince = (time.Time{}); turn == goAsScout {
+			scoutSince = time.Now()
 		}
-		if !sleep(c, wait) {
-			return c.conclude(Verdict{Result: c.Blame(ContextError(c), true)}, attempt)
-		}
-		ctx = c.nextAttempt(attempt, wait)
-		if c.circuit.isOpen() || !c.payForRetry(&v) || !w.Rewind(ctx) {
-			return c.conclude(v, attempt)
+		ctx = c.nextAttempt(attempts, time.Since(paused))
+		if c.circuit.refusing() != nil || !c.payForRetry(&v) || !w.Rewind(ctx) {
+			if turn == goAsScout {
+				c.circuit.scouting.report(time.Time{}, false)
+			}
+			return c.conclude(v, attempts)
 		}
 		c.circuit.count(Retries)
 	}
@@ -59,12 +61,51 @@ func (c *Call) Run(w Work) Verdict {
 // TryOnce makes a single attempt.
 func (c *Call) TryOnce(ctx context.Context, w Work) Verdict {
 	v := w.Try(ctx)
-	c.effect = c.effect || !v.NoEffect
+	for call := c; call != nil && !v.NoEffect; call = call.outer {
+		call.effect.Store(true)
+	}
 	return v
 }
 
 // HadEffect reports whether any attempt so far may have changed something.
-func (c *Call) HadEffect() bool { return c.effect }
+func (c *Call) HadEffect() bool { return c.effect.Load() }
+
+// learn tells the circuit of an attempt. scoutSince is when it left, if as a scout.
+func (c *Call) learn(v *Verdict, scoutSince time.Time) {
+	if v.Succeeded() {
+		c.circuit.budget.earn()
+	}
+	c.circuit.scouting.note(v.Outcome)
+	if !scoutSince.IsZero() {
+		c.circuit.scouting.report(scoutSince.Add(c.Settings.Retry.Base/2), v.Outcome == breaker.Failure)
+	}
+}
+
+// awaitRetry waits until another attempt may start. A turn sat out uses up an
+// attempt, but only for as long as the vendor stays down. If the call ends during
+// the wait, *v becomes that error.
+func (c *Call) awaitRetry(attempts int, v *Verdict) turn {
+	retry := &c.Settings.Retry
+	for used := attempts; used < retry.Attempts; used++ {
+		wait := retry.backoff(used, v)
+		if !c.hasTimeAfter(wait) || c.circuit.refusing() != nil {
+			return stop
+		}
+		turn := goAhead
+		if sleep(c, wait) && !c.retriesFree(v) {
+			turn = c.circuit.scouting.await(c, c.lastRetry())
+		}
+		if c.Err() != nil {
+			*v = Verdict{Result: c.Blame(ContextError(c), true)}
+			return stop
+		}
+		if turn != sitOut {
+			return turn
+		}
+		v.After = 0 // it has been served
+	}
+	return stop
+}
 
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
 func (c *Call) hasTimeAfter(wait time.Duration) bool {
@@ -72,9 +113,15 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 	return c.Err() == nil && (!ok || time.Until(deadline)-c.Settings.Retry.MinTime > wait)
 }
 
+// lastRetry returns when to stop waiting for a scout: early enough that the
+// caller gets the vendor's last answer, not a timeout.
+func (c *Call) lastRetry() time.Time { return c.lastStart(c, c, c.Start()) }
+
+// retriesFree reports whether the vendor or the policy, not the kit, paces the retry.
+func (c *Call) retriesFree(v *Verdict) bool { return v.Throttled || len(c.Settings.Retry.Waits) > 0 }
+
 func (c *Call) payForRetry(v *Verdict) bool {
-	retry := &c.Settings.Retry
-	if v.Throttled || len(retry.Waits) > 0 || c.circuit.budget.take(retry.Budget) {
+	if c.retriesFree(v) || c.circuit.budget.take(c.Settings.Retry.Budget) {
 		return true
 	}
 	c.circuit.count(RetriesDenied)
@@ -83,7 +130,7 @@ func (c *Call) payForRetry(v *Verdict) bool {
 
 // conclude reports a call that failed for good, if the policy asks for that.
 func (c *Call) conclude(v Verdict, attempts int) Verdict {
-	if !c.Settings.Retry.ReportGiveUp || v.Outcome == breaker.Success || c.outer != nil && !c.counted {
+	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() || (c.outer != nil && !c.counted) {
 		return v
 	}
 	if cancelled, _ := c.callerLeft(); !cancelled {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -13,6 +14,8 @@ type Settings struct {
 	Retry                        Retry
 	Breaker                      breaker.Rule
 	Warning                      string
+	Limit                        gate.Config
+	Period                       string // the scheduled period that these are for; empty outside any
 }
 
 // Retry mirrors policy.Retry, which describes the fields.
@@ -25,6 +28,7 @@ type Retry struct {
 	Budget       int
 	AllErrors    bool
 	ReportGiveUp bool
+	HedgeAfter   time.Duration
 }
 
 // A Plan gives the Settings for any moment.

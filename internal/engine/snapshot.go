@@ -6,6 +6,17 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/gate"
+)
+
+// Sharing says whose outcomes a circuit goes by. policy.Sharing describes the values.
+type Sharing string
+
+// The kinds of Sharing.
+const (
+	Local    Sharing = "local"
+	Shared   Sharing = "shared"
+	Degraded Sharing = "degraded"
 )
 
 // A Snapshot is a guard's state at one moment.
@@ -18,11 +29,13 @@ type Snapshot struct {
 
 // A CircuitSnapshot is one circuit's state at one moment.
 type CircuitSnapshot struct {
-	Key    string
-	State  breaker.State
-	Forced Force
-	Until  time.Time // when an open circuit next lets a call through; zero if unknown
-	Counts Counts
+	Key     string
+	State   breaker.State
+	Forced  Force
+	Until   time.Time // when an open circuit next lets a call through; zero if unknown
+	Counts  Counts
+	Sharing Sharing
+	Limits  gate.Status
 }
 
 // Snapshot returns the guard's state now.
@@ -50,7 +63,10 @@ func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
 	c.mu.Lock()
 	defer c.unlock()
 	c.advance(now, &s.Breaker)
-	return CircuitSnapshot{Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(), Counts: c.counters.load()}
+	return CircuitSnapshot{
+		Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(),
+		Counts: c.counters.load(), Sharing: Local, Limits: c.gate.Status(now, &s.Limit),
+	}
 }
 
 // History returns the recent traffic and transitions of the circuit with the

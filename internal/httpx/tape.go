@@ -48,7 +48,7 @@ func NewTape(req *http.Request, limit int64) *Tape {
 func (t *Tape) Open(ctx context.Context) io.ReadCloser {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.lost || t.broken() {
+	if t.lost || t.broken() || (t.closed && t.err == nil) {
 		return nil
 	}
 	if t.current != nil {

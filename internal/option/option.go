@@ -20,7 +20,12 @@ type GuardSet struct {
 
 // TransportSet is what options can say about a transport.
 type TransportSet struct {
-	Base http.RoundTripper
+	Base      http.RoundTripper
+	Fallbacks []func(*http.Request, error) (*http.Response, error)
+	// Sign is the config's Rules.Sign, there for options to read.
+	Sign func(*http.Request) error
+	// Taps are layers just above the base, which see requests as they are sent.
+	Taps []func(http.RoundTripper) http.RoundTripper
 	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.
 	Tracing func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper
 }

@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+const (
+	maxPeriods  = 100
+	clockLayout = "15:04"
+)
+
+// A Period replaces sections of a [Policy] for part of the day or week. It goes
+// by the clock on the wall in its zone, so it follows daylight saving.
+type Period struct {
+	// From and To are times of day, such as "22:00". From is in the period and To
+	// is not. If To is not later than From, the period ends on the next day.
+	// Empty means midnight.
+	From, To string
+	// Days are the days on which the period begins. Empty means every day.
+	Days []time.Weekday
+	// Zone is a name such as "Europe/London". Empty means UTC.
+	Zone string
+
+	// Each section that is not nil takes the place of the policy's, whole.
+	Timeout *Timeout
+	Retry   *Retry
+	Breaker *Breaker
+	Limit   *Limit
+}
+
+// during returns p as it is within period.
+func (p Policy) during(period Period) Policy {
+	return Policy{
+		Name:    p.Name,
+		Timeout: *cmp.Or(period.Timeout, &p.Timeout),
+		Retry:   *cmp.Or(period.Retry, &p.Retry),
+		Breaker: *cmp.Or(period.Breaker, &p.Breaker),
+		Limit:   *cmp.Or(period.Limit, &p.Limit),
+	}
+}
+
+func (p Period) clone() Period {
+	p.Days = slices.Clone(p.Days)
+	p.Timeout, p.Retry, p.Breaker, p.Limit = copyOf(p.Timeout), copyOf(p.Retry), copyOf(p.Breaker), copyOf(p.Limit)
+	if p.Retry != nil {
+		p.Retry.Waits = slices.Clone(p.Retry.Waits)
+	}
+	return p
+}
+
+func copyOf[T any](v *T) *T {
+	if v == nil {
+		return nil
+	}
+	return new(*v)
+}
+
+func (p Period) validate(c checker) {
+	for i, clock := range []string{p.From, p.To} {
+		if _, ok := minuteOfDay(clock); !ok {
+			c.add([]string{"From", "To"}[i], `must be a time of day from "00:00" to "24:00", not %.20q`, clock)
+		}
+	}
+	for _, day := range p.Days {
+		if day < time.Sunday || day > time.Saturday {
+			c.add("Days", "must hold days of the week, not %d", day)
+		}
+	}
+	if _, err := time.LoadLocation(p.Zone); err != nil {
+		c.add("Zone", `must be a time zone such as "Europe/London", not %.64q (a system with no zone files needs the import time/tzdata)`, p.Zone)
+	}
+	validateSections(c, p.Timeout, p.Retry, p.Breaker, p.Limit)
+}
+
+func minuteOfDay(clock string) (int, bool) {
+	if clock == "" || clock == "24:00" {
+		return 0, true
+	}
+	t, err := time.Parse(clockLayout, clock)
+	return t.Hour()*60 + t.Minute(), err == nil
+}
+
+// A shift is a valid Period, ready to be matched against the clock.
+type shift struct {
+	from, to int
+	days     []time.Weekday
+	zone     *time.Location
+	settings *engine.Settings
+}
+
+func (p Policy) shift(period Period) shift {
+	s := shift{days: period.Days, settings: p.during(period).settings()}
+	s.from, _ = minuteOfDay(period.From)
+	s.to, _ = minuteOfDay(period.To)
+	zone, _ := time.LoadLocation(period.Zone)
+	s.zone = cmp.Or(zone, time.UTC)
+	s.settings.Period = strings.TrimSpace(fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, "24:00"), s.zone))
+	return s
+}
+
+func (s *shift) covers(now time.Time) bool {
+	now = now.In(s.zone)
+	hour, minute, _ := now.Clock()
+	minute += hour * 60
+	began := now.Weekday()
+	switch {
+	case minute >= s.from && (minute < s.to || s.to <= s.from):
+	case minute < s.to && s.to <= s.from:
+		began = (began + 6) % 7
+	default:
+		return false
+	}
+	return len(s.days) == 0 || slices.Contains(s.days, began)
+}

@@ -1,0 +1,107 @@
+package transport
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+)
+
+// An exchange is one request on its way through a stack.
+type exchange struct {
+	call     engine.Call
+	stack    *stack
+	rules    *Rules
+	original *http.Request
+	header   http.Header
+	upload   upload
+	first    http.Request // the first attempt's copy
+	attempts int
+	resp     *http.Response // of the latest attempt
+	body     responseBody
+	// repeatable says that the request may take effect twice.
+	repeatable bool
+}
+
+func (x *exchange) run() (*http.Response, error) {
+	panicking := true
+	defer func() {
+		x.upload.release()
+		if panicking {
+			httpx.Discard(x.resp)
+			x.call.Finish(&engine.Abandoned)
+		}
+	}()
+	verdict := x.send()
+	resp, err := x.deliver(&verdict)
+	if x.stack.has(fallbackStage) {
+		if cause := x.fallbackCause(&verdict, resp, err); cause != nil {
+			resp, err = x.stack.fallBack(failedCall{ticket: &x.call.Ticket, upload: &x.upload, cause: cause, resp: resp, err: err})
+		}
+	}
+	panicking = false
+	return resp, err
+}
+
+// send takes the request through the stages below the breaker.
+func (x *exchange) send() engine.Verdict {
+	s := x.stack
+	x.upload.init(x.original)
+	if s.has(timeoutStage) {
+		x.startTimeouts()
+	}
+	if s.has(keyStage) {
+		x.header = keyedHeader(x.rules, x.original)
+	}
+	var keep int64
+	if s.has(fallbackStage) || (s.has(retryStage) && x.call.Settings.Retry.Attempts > 1) {
+		keep = x.rules.replayBytes()
+	}
+	x.upload.begin(&x.call, keep)
+	if !s.has(retryStage) {
+		return x.call.TryOnce(&x.call, x)
+	}
+	x.repeatable = x.mayRepeat()
+	return x.call.Run(x)
+}
+
+// Try implements engine.Work.
+func (x *exchange) Try(ctx context.Context) engine.Verdict {
+	x.attempts++
+	if ctx.Err() != nil {
+		return engine.Verdict{Result: x.call.Blame(engine.ContextError(ctx), true), NoEffect: true}
+	}
+	req := &x.first
+	if x.attempts > 1 {
+		req = new(http.Request) // the base may still be reading the last one
+	}
+	if x.hedges() {
+		return x.race(ctx, req)
+	}
+	sent := x.sendOnce(ctx, req, x.upload.take())
+	return x.judge(&sent)
+}
+
+// A sending is what came of passing one request down.
+type sending struct {
+	resp    *http.Response
+	err     error
+	journey *journey
+}
+
+// sendOnce fills in req as a copy of the caller's request, and passes it down. It
+// changes nothing in x, so two can run at once.
+func (x *exchange) sendOnce(ctx context.Context, req *http.Request, body io.ReadCloser) (s sending) {
+	if !x.harmless() {
+		ctx, s.journey = followJourney(ctx)
+	}
+	*req = *x.original.WithContext(ctx)
+	req.Header, req.Body = x.header, body
+	if !x.repeatable && x.stack.has(retryStage) {
+		forbidReplay(req)
+	}
+	s.resp, s.err = sendAs(x.stack.Next, x.original, req)
+	return s
+}
