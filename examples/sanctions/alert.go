@@ -1,0 +1,51 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// postAlert posts {"text": text} to webhook, taking 30 s at most. It passes on no
+// error from net/http, as those quote the URL.
+func postAlert(ctx context.Context, webhook, text string, opts ...transport.Option) error {
+	cfg := presets.Default("SanctionsAlert")
+	cfg.Rules.NoRedirects = true // a redirected POST becomes a GET, which would pass for a delivery
+	t, err := transport.New(cfg, opts...)
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(map[string]string{"text": text})
+	if err != nil {
+		return err
+	}
+	// Two alerts are better than none, and a shutdown must not swallow the one.
+	ctx = transport.ContextWithRepeat(context.WithoutCancel(ctx), true)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, webhook, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the webhook's URL is malformed")
+	}
+	req.Header.Set("Content-Type", "application/json")
+
+	resp, err := t.Client().Do(req)
+	switch {
+	case policy.NotSent(err):
+		return errors.New("could not connect to the webhook")
+	case errors.Is(err, policy.ErrTimeout):
+		return errors.New("the webhook did not answer in time")
+	case err != nil:
+		return errors.New("the connection to the webhook failed")
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return fmt.Errorf("the webhook answered %d", resp.StatusCode)
+	}
+	return nil
+}
