@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/stripe/stripe-go/v85"
+
+	"github.com/holdfast/holdfast/policy"
+)
+
+// A screen is all that the demo prints.
+type screen struct {
+	start time.Time
+	mu    sync.Mutex // events come from other goroutines
+	out   io.Writer
+	err   error // of the first write that failed
+}
+
+func newScreen(out io.Writer) *screen { return &screen{start: time.Now(), out: out} }
+
+func (s *screen) printf(format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := fmt.Fprintf(s.out, format, args...)
+	s.err = cmp.Or(s.err, err)
+}
+
+func (s *screen) introduce(lanes []*lane) {
+	s.printf("The real Twilio and Stripe SDKs each make %d calls a second to fake vendors on loopback.\n", time.Second/callGap)
+	s.printf("A vendor that is down answers 502 after %v, but has still acted on 1 request in %d.\n", downDelay, actsOn)
+	for _, l := range lanes {
+		if l.kit == nil {
+			continue
+		}
+		if p, usual := l.kit.Guard().Policy(), l.vendor.preset().Breaker.Reset; p.Breaker.Reset != usual {
+			s.printf("Shortened for the demo: %s's circuit stays open for %v, not %.0fs.\n", p.Name, p.Breaker.Reset, usual.Seconds())
+		}
+	}
+	s.printf("\n")
+}
+
+func (s *screen) note(text string) { s.printf("%5.1fs  %s\n", time.Since(s.start).Seconds(), text) }
+
+func (s *screen) event(e policy.Event) {
+	switch e.Kind {
+	case policy.Opened:
+		s.note(fmt.Sprintf("  %s circuit %s (%s)", e.Name, policy.Open, e.Cause))
+	case policy.HalfOpened:
+		s.note(fmt.Sprintf("  %s circuit %s, one call probes", e.Name, policy.HalfOpen))
+	case policy.Recovered:
+		s.note(fmt.Sprintf("  %s circuit %s, after refusing %d calls", e.Name, policy.Closed, e.Refused))
+	}
+}
+
+var rows = []struct {
+	label string
+	cell  func(*lane) any
+}{
+	{"", func(l *lane) any { return l.vendor.preset().Name }},
+	{"", func(l *lane) any {
+		if l.kit == nil {
+			return "without"
+		}
+		return "with"
+	}},
+	{"calls", func(l *lane) any { return l.calls.Load() }},
+	{"requests to the dead vendor", func(l *lane) any { return l.whileDown.Load() }},
+	{"seconds that callers waited", func(l *lane) any { return fmt.Sprintf("%.1f", time.Duration(l.waited.Load()).Seconds()) }},
+	{"log lines", func(l *lane) any { return l.logLines.Load() }},
+	{"duplicate SMS or payments", func(l *lane) any { return l.duplicates() }},
+	{"calls that failed", func(l *lane) any { return l.failed.Load() }},
+	{"  known unsent, safe to queue", func(l *lane) any { return l.notSent.Load() }},
+}
+
+func (s *screen) compare(lanes []*lane) {
+	s.printf("\n")
+	for _, row := range rows {
+		s.printf("%-29s", row.label)
+		for _, l := range lanes {
+			s.printf("%10v", row.cell(l))
+		}
+		s.printf("\n")
+	}
+	s.printf(`
+without  The SDKs' defaults (Stripe's has %d retries, Twilio's none) inside an ordinary loop of
+         %d tries. Each try gets a new Stripe idempotency key; one key an order would also stop
+         those duplicates. Retrying for longer outlasts more of a short outage, so fewer calls fail.
+with     The presets, with no loop and the SDKs' retries off. Stripe's has no breaker, on purpose.
+Both log a line for each failed call, unless an open circuit refused it. SDK and kit lines count too.
+`, stripe.DefaultMaxNetworkRetries, loopTries)
+}
