@@ -73,7 +73,8 @@ func complete(ctx context.Context, c openai.Client, q openai.ChatCompletionNewPa
 		return err
 	}
 	// An error under status 200 is no error to the SDK. Its text can echo the prompt.
-	if raw := answer.JSON.ExtraFields["error"].Raw(); (raw != "" && raw != "null") || len(answer.Choices) == 0 {
+	problem := answer.JSON.ExtraFields["error"].Raw()
+	if (problem != "" && problem != "null") || len(answer.Choices) == 0 || answer.Choices[0].FinishReason == "error" {
 		return errors.New("OpenRouter answered 200 without a completion")
 	}
 	_, err = io.WriteString(out, answer.Choices[0].Message.Content)

@@ -74,6 +74,19 @@ func TestAnswersWithoutOutputAreRepeated(t *testing.T) {
 	r.Want(4, 1)
 }
 
+func TestHalfAnAnswerIsAnError(t *testing.T) {
+	for _, body := range []string{
+		`{"error":{"code":502},"choices":[{"message":{"content":"Hel"}}]}`,
+		`{"choices":[{"finish_reason":"error","error":{"code":502},"message":{"content":"Hel"}}]}`,
+	} {
+		r := completion.Start(t)
+		if err := r.Call(fake.Reply(http.StatusOK, body)); err == nil {
+			t.Errorf("%s passed for a completion", body)
+		}
+		r.WantFailures(1)
+	}
+}
+
 func TestNoCredit(t *testing.T) {
 	err := completion.Start(t).Call(fake.Fail(http.StatusPaymentRequired))
 	if api, ok := errors.AsType[*openai.Error](err); !ok || api.StatusCode != http.StatusPaymentRequired || api.Message != "fake error" {
