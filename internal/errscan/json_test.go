@@ -44,7 +44,7 @@ func newJSON() scanner { return new(errscan.JSON) }
 
 var jsonCases = map[string]bool{
 	`{"error":{"code":502,"message":"down"}}`:                        true,
-	" \n\t{ \"id\" : 1e3, \"error\"\r\n:\n\"down\" }":                true,
+	"\n\t { \"id\" : 1e3, \"error\"\r\n:\n\"down\" }":                true,
 	`{"a":[{"b":"}]\\"}],"c":"\"\\\"","error":0}`:                    true,
 	`{"\u0065rror":true}`:                                            true,
 	`{"error":null,"error":[]}`:                                      true,
