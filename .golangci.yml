@@ -28,6 +28,9 @@ linters:
       # Tests build their own files, commands, servers and fake secrets.
       - path: _test\.go
         linters: [gosec]
+      # Examples end on an error as a main function would.
+      - path: example_test\.go
+        text: exitAfterDefer
 formatters:
   enable: [gofmt]
 issues:

@@ -16,7 +16,7 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// These tests hold the figures in docs/behaviour.md. Run them with -v to see them.
+// These tests hold the figures in docs/performance.md. Run them with -v to see them.
 
 // A rig is a transport in front of a simulated vendor.
 type rig struct {

@@ -24,13 +24,7 @@ func Resend() transport.Config {
 		}
 		return transport.Quota{Pause: resendReset(h)}
 	}
-	cfg.Rules.NeedsKey = resendHonoursKey
-	cfg.Rules.Repeatable = func(req *http.Request) bool {
-		if resendHonoursKey(req) {
-			return httpx.HeaderValue(req.Header, "Idempotency-Key") != ""
-		}
-		return isRead(req) || req.Method == http.MethodDelete
-	}
+	useKeys(&cfg.Rules, resendHonoursKey)
 	return cfg
 }
 
