@@ -1,0 +1,73 @@
+package otelx
+
+import (
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+const (
+	nameKey      = attribute.Key("holdfast.name")
+	circuitKey   = attribute.Key("holdfast.circuit")
+	resendKey    = attribute.Key("holdfast.resend_count")
+	waitKey      = attribute.Key("holdfast.wait")
+	hedgeKey     = attribute.Key("holdfast.hedge")
+	cancelledKey = attribute.Key("holdfast.cancelled")
+	outcomeKey   = attribute.Key("holdfast.outcome")
+	stateKey     = attribute.Key("holdfast.state")
+	sharingKey   = attribute.Key("holdfast.sharing")
+
+	// other stands for the values past a bound, as in the conventions.
+	other = "_OTHER"
+	// maxLabels is how many hosts, or circuits, get metrics under their own names.
+	maxLabels = 64
+	// maxTextBytes bounds an attribute's value.
+	maxTextBytes = 2048
+)
+
+// text returns s as an attribute that is safe to export: one value that is not
+// UTF-8 makes OTLP drop its whole batch.
+func text(key attribute.Key, s string) attribute.KeyValue { return key.String(clean(s)) }
+
+func clean(s string) string {
+	if len(s) > maxTextBytes {
+		s = s[:maxTextBytes] + "…"
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// appendAttempt adds what a says, but for the guard's name. resend is the key for
+// the number of earlier attempts.
+func appendAttempt(attrs []attribute.KeyValue, a *engine.Attempt, resend attribute.Key) []attribute.KeyValue {
+	if a.Circuit != "" {
+		attrs = append(attrs, text(circuitKey, a.Circuit))
+	}
+	if a.Resend > 0 {
+		attrs = append(attrs, resend.Int(a.Resend))
+	}
+	if a.Wait > 0 {
+		attrs = append(attrs, waitKey.Float64(a.Wait.Seconds()))
+	}
+	if a.Hedge {
+		attrs = append(attrs, hedgeKey.Bool(true))
+	}
+	return attrs
+}
+
+// labels are the values that have been given series of their own. A value keeps
+// its place, or the series would grow in number without bound over time.
+type labels map[string]struct{}
+
+// admit reports whether value has a place, giving it one if fewer than limit are taken.
+func (l *labels) admit(value string, limit int) bool {
+	if _, ok := (*l)[value]; ok || len(*l) >= limit {
+		return ok
+	}
+	if *l == nil {
+		*l = labels{}
+	}
+	(*l)[value] = struct{}{}
+	return true
+}

@@ -1,0 +1,74 @@
+package otelx
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// A guardTracer is the telemetry of one guard. It must hold no pointer to the
+// guard, whose collection ends its metrics.
+type guardTracer struct {
+	*telemetry
+	attemptName, refusalName string
+	spanOptions              []trace.SpanStartOption
+	named                    metric.MeasurementOption // nil until attached
+}
+
+func (t *guardTracer) attach(g *engine.Guard) error {
+	if g.Tracer() != engine.Tracer(t) {
+		return nil // a later Instrument has taken its place
+	}
+	ctx, name := context.Background(), clean(g.Name())
+	t.attemptName, t.refusalName = name+" attempt", name+" refused"
+	t.spanOptions = []trace.SpanStartOption{trace.WithAttributes(nameKey.String(name))}
+	t.named = metric.WithAttributes(nameKey.String(name))
+	if g.SettingsFor(ctx).Retry.ReportGiveUp {
+		t.meters.giveUps.Add(ctx, 0, t.named) // a series that starts at 1 shows no increase
+	}
+	t.meters.roster.add(name, g)
+	return nil
+}
+
+// hear records a give-up at once, and not at collection: by then the job may have
+// dropped its guard.
+func (t *guardTracer) hear(_ string, e engine.Event) {
+	if e.Kind == engine.GaveUp && t.named != nil {
+		ctx := context.Background()
+		t.meters.giveUps.Add(ctx, 1, t.named)
+		t.meters.lastGiveUp.Record(ctx, e.Time.Unix(), t.named)
+	}
+}
+
+// Refused implements engine.Tracer.
+func (t *guardTracer) Refused(ctx context.Context, a engine.Attempt, err error) {
+	_, span := t.start(ctx, t.refusalName, &a)
+	var f fault
+	if span.IsRecording() {
+		f = faultOf(err, nil)
+	}
+	f.end(span)
+}
+
+// Attempt implements engine.Tracer.
+func (t *guardTracer) Attempt(ctx context.Context, a engine.Attempt) (context.Context, func(engine.Result)) {
+	inner, span := t.start(ctx, t.attemptName, &a)
+	return inner, func(r engine.Result) {
+		var f fault
+		if !r.Succeeded() && span.IsRecording() {
+			f = faultOf(r.Err, ctx.Err())
+		}
+		f.end(span)
+	}
+}
+
+func (t *guardTracer) start(ctx context.Context, name string, a *engine.Attempt) (context.Context, trace.Span) {
+	ctx, span := t.tracer.Start(ctx, name, t.spanOptions...)
+	if span.IsRecording() {
+		span.SetAttributes(appendAttempt(nil, a, resendKey)...)
+	}
+	return ctx, span
+}

@@ -1,0 +1,154 @@
+package otelx
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+// maxRedirects bounds the walk along a chain of responses, which could be a loop.
+const maxRedirects = 100
+
+type layer struct {
+	httpx.Next
+	*telemetry
+	maskPath    func(string) string
+	sendHeaders bool
+	// alone says that nothing above is known to close a body whose context ends.
+	alone     bool
+	endpoints endpoints
+}
+
+// A trip is one attempt, from its start to the end of its response body.
+type trip struct {
+	httpx.Watched
+	layer    *layer
+	endpoint *endpoint
+	span     trace.Span
+	ctx      context.Context // with span
+	original *http.Request
+	sent     http.Request
+	headers  headers
+	start    time.Time // zero if the duration is not wanted
+	answer   answer
+	unhook   func() bool
+	ended    atomic.Bool
+}
+
+func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := httpx.CheckRequest(req); err != nil {
+		return nil, err
+	}
+	attempt, _ := engine.AttemptIn(req.Context())
+	t := l.begin(req, attempt.Guard)
+	panicking := true
+	defer func() {
+		if panicking {
+			t.end(faultOf(engine.Abandoned.Err, nil))
+		}
+	}()
+	resp, err := t.send(&attempt)
+	panicking = false
+	return resp, err
+}
+
+func (l *layer) begin(req *http.Request, guard string) *trip {
+	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(guard, req)}
+	t.ctx, t.span = l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
+	if l.meters.duration.Enabled(t.ctx) {
+		t.start = time.Now()
+	}
+	return t
+}
+
+func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
+	t.sent = *t.original.WithContext(t.ctx)
+	t.headers.header = t.original.Header
+	if t.layer.sendHeaders {
+		t.layer.propagator.Inject(t.ctx, &t.headers)
+	} else {
+		t.headers.withhold()
+	}
+	t.sent.Header = t.headers.header
+
+	resp, err := t.layer.Send(&t.sent)
+	if err == nil {
+		resp.Request, t.answer = t.original, answerOf(resp)
+	}
+	recording := t.span.IsRecording()
+	if recording {
+		t.describe(attempt)
+	}
+	switch {
+	case err != nil:
+		t.end(faultOf(err, interruption(t.original)))
+	case httpx.Finished(t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
+		t.end(statusFault(resp.StatusCode))
+	case recording || !t.start.IsZero():
+		t.watch(resp)
+	default:
+		t.end(fault{})
+	}
+	return resp, err
+}
+
+// describe sets the attributes that could not be cached, in one call because each
+// makes the SDK copy those before.
+func (t *trip) describe(attempt *engine.Attempt) {
+	req := t.original
+	attrs := append(make([]attribute.KeyValue, 0, 4), text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath)))
+	attrs = t.answer.append(attrs)
+	if t.endpoint.method == other {
+		attrs = append(attrs, text(semconv.HTTPRequestMethodOriginalKey, req.Method))
+	}
+	// The conventions count a redirect as a resend.
+	for hops := 0; hops < maxRedirects && req != nil && httpx.Redirected(req); hops++ {
+		attempt.Resend++
+		req = req.Response.Request
+	}
+	t.span.SetAttributes(appendAttempt(attrs, attempt, semconv.HTTPRequestResendCountKey)...)
+}
+
+func (t *trip) watch(resp *http.Response) {
+	t.Watch(resp, t)
+	if ctx := t.original.Context(); t.layer.alone && ctx.Done() != nil {
+		t.unhook = context.AfterFunc(ctx, func() { t.endBody(nil) })
+	}
+}
+
+// BodyEnded implements httpx.Watcher.
+func (t *trip) BodyEnded(err error) {
+	if t.unhook != nil {
+		t.unhook()
+	}
+	t.endBody(err)
+}
+
+func (t *trip) endBody(err error) {
+	f := faultOf(err, interruption(t.original))
+	// Layers above cancel the context of a body that is closed in the ordinary way.
+	f.cancelled = false
+	if f.kind == other {
+		f.kind = "connection_lost" // HTTP/2's errors have no public type
+	}
+	t.end(f)
+}
+
+func (t *trip) end(f fault) {
+	if t.ended.Swap(true) {
+		return
+	}
+	if !t.start.IsZero() {
+		t.layer.meters.duration.Record(t.ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
+	}
+	f.end(t.span)
+}

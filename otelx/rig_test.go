@@ -1,0 +1,291 @@
+package otelx_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/otelx"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
+)
+
+const (
+	vendorURL = "https://vendor.test/things"
+	duration  = "http.client.request.duration"
+)
+
+var w3c = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+
+// A rig is the real SDK, with everything that it records kept in memory.
+type rig struct {
+	*testing.T
+	recorder *tracetest.SpanRecorder
+	traces   *endCounter
+	reader   *sdkmetric.ManualReader
+	metrics  *sdkmetric.MeterProvider
+	log      testkit.Log
+}
+
+func newRig(t *testing.T, opts ...sdktrace.TracerProviderOption) *rig {
+	r := &rig{T: t, recorder: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
+	r.traces = &endCounter{TracerProvider: sdktrace.NewTracerProvider(append(opts, sdktrace.WithSpanProcessor(r.recorder))...)}
+	r.metrics = sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))
+	return r
+}
+
+// An endCounter counts calls of End, whose repeats the SDK would hide.
+type endCounter struct {
+	trace.TracerProvider
+	ends atomic.Int64
+}
+
+func (c *endCounter) Tracer(name string, opts ...trace.TracerOption) trace.Tracer {
+	return countedTracer{c.TracerProvider.Tracer(name, opts...), &c.ends}
+}
+
+type countedTracer struct {
+	trace.Tracer
+	ends *atomic.Int64
+}
+
+func (t countedTracer) Start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
+	ctx, span := t.Tracer.Start(ctx, name, opts...)
+	return ctx, countedSpan{span, t.ends}
+}
+
+type countedSpan struct {
+	trace.Span
+	ends *atomic.Int64
+}
+
+func (s countedSpan) End(opts ...trace.SpanEndOption) {
+	s.ends.Add(1)
+	s.Span.End(opts...)
+}
+
+func (r *rig) options() []otelx.Option {
+	return []otelx.Option{otelx.WithTracerProvider(r.traces), otelx.WithMeterProvider(r.metrics), otelx.WithPropagator(w3c)}
+}
+
+func (r *rig) transport(cfg transport.Config, base http.RoundTripper, opts ...transport.Option) *transport.Transport {
+	r.Helper()
+	tr, err := transport.New(cfg, append(opts, transport.WithBase(base), otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return tr
+}
+
+func (r *rig) alone(rules *transport.Rules, base http.RoundTripper) *http.Client {
+	return &http.Client{Transport: transport.Chain(base, otelx.Layer(rules, r.options()...))}
+}
+
+func (r *rig) guard(p policy.Policy, opts ...policy.Option) *policy.Guard {
+	r.Helper()
+	g, err := policy.NewGuard(p, append(opts, otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return g
+}
+
+// parent starts a span that is never ended, and so is not among those checked.
+func (r *rig) parent() (context.Context, trace.SpanContext) {
+	ctx, span := r.traces.Tracer("test").Start(r.Context(), "parent")
+	return ctx, span.SpanContext()
+}
+
+// spans waits for exactly n spans, each ended once.
+func (r *rig) spans(n int) []sdktrace.ReadOnlySpan {
+	r.Helper()
+	eventually(func() bool { return len(r.recorder.Ended()) >= n })
+	spans := r.recorder.Ended()
+	if ends := int(r.traces.ends.Load()); len(spans) != n || ends != n {
+		r.Fatalf("%d spans ended in %d calls of End, want %d", len(spans), ends, n)
+	}
+	return spans
+}
+
+func eventually(done func() bool) bool {
+	for deadline := time.Now().Add(10 * time.Second); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+type attrs = map[string]string
+
+func attrsOf(list []attribute.KeyValue) attrs {
+	all := attrs{}
+	for _, kv := range list {
+		all[string(kv.Key)] = kv.Value.String()
+	}
+	return all
+}
+
+// check compares the attributes that want names; an empty value means absent. The
+// span's status must be Error if, and only if, it has an error.type.
+func (r *rig) check(span sdktrace.ReadOnlySpan, want attrs) {
+	r.Helper()
+	got := attrsOf(span.Attributes())
+	for key, value := range want {
+		if got[key] != value {
+			r.Errorf("span %q: %s is %q, want %q", span.Name(), key, got[key], value)
+		}
+	}
+	if failed := span.Status().Code == codes.Error; failed != (got["error.type"] != "") {
+		r.Errorf("span %q has status %v and error.type %q", span.Name(), span.Status(), got["error.type"])
+	}
+}
+
+// A point is one series. A histogram's value is its count.
+type point struct {
+	attrs attrs
+	value int64
+}
+
+func (r *rig) collect() (data metricdata.ResourceMetrics) {
+	if err := r.reader.Collect(context.Background(), &data); err != nil {
+		r.Error(err)
+	}
+	return data
+}
+
+func (r *rig) points(name string) (points []point) {
+	add := func(set attribute.Set, value int64) { points = append(points, point{attrsOf(set.ToSlice()), value}) }
+	for _, scope := range r.collect().ScopeMetrics {
+		for _, m := range scope.Metrics {
+			if m.Name != name {
+				continue
+			}
+			var plain []metricdata.DataPoint[int64]
+			switch data := m.Data.(type) {
+			case metricdata.Sum[int64]:
+				plain = data.DataPoints
+			case metricdata.Gauge[int64]:
+				plain = data.DataPoints
+			case metricdata.Histogram[float64]:
+				for _, p := range data.DataPoints {
+					add(p.Attributes, int64(p.Count))
+				}
+			}
+			for _, p := range plain {
+				add(p.Attributes, p.Value)
+			}
+		}
+	}
+	return points
+}
+
+// expect checks the sum of a metric's series that have the given key=value pairs.
+// There must be at least one.
+func (r *rig) expect(want int64, name string, pairs ...string) {
+	r.Helper()
+	var sum, found int64
+	points := r.points(name)
+	for _, p := range points {
+		wanted := maps.Clone(p.attrs)
+		for _, pair := range pairs {
+			if key, value, _ := strings.Cut(pair, "="); value != "" {
+				wanted[key] = value
+			} else {
+				delete(wanted, key)
+			}
+		}
+		if maps.Equal(wanted, p.attrs) {
+			sum, found = sum+p.value, found+1
+		}
+	}
+	if sum != want || found == 0 {
+		r.Errorf("%s%v is %d over %d series, want %d; have %.600s", name, pairs, sum, found, want, fmt.Sprint(points))
+	}
+}
+
+// everything returns all that has been recorded or logged, as text.
+func (r *rig) everything() string {
+	var all strings.Builder
+	for _, span := range r.recorder.Ended() {
+		fmt.Fprintln(&all, span.Name(), attrsOf(span.Attributes()), span.Status(), span.Events())
+	}
+	for _, scope := range r.collect().ScopeMetrics {
+		for _, m := range scope.Metrics {
+			fmt.Fprintln(&all, r.points(m.Name))
+		}
+	}
+	return all.String() + r.log.String()
+}
+
+// A wire is a real server, and a base that reaches it.
+type wire struct {
+	url, version string
+	base         http.RoundTripper
+}
+
+func overSockets(t *testing.T, test func(r *rig, serve func(http.HandlerFunc) wire)) {
+	for _, version := range []string{"1.1", "2"} {
+		t.Run("HTTP"+version, func(t *testing.T) {
+			test(newRig(t), func(handler http.HandlerFunc) wire {
+				server := httptest.NewUnstartedServer(handler)
+				server.EnableHTTP2 = version == "2"
+				server.StartTLS()
+				t.Cleanup(server.Close)
+				return wire{server.URL, version, server.Client().Transport}
+			})
+		})
+	}
+}
+
+// replies returns a base that gives the statuses in turn, and then the last for ever.
+func replies(statuses ...int) testkit.Base {
+	var sent atomic.Int64
+	return func(*http.Request, []byte) (*http.Response, error) {
+		return testkit.Reply(statuses[min(int(sent.Add(1)), len(statuses))-1], "answer"), nil
+	}
+}
+
+func hang(req *http.Request, _ []byte) (*http.Response, error) {
+	return nil, testkit.Sleep(req.Context(), time.Hour)
+}
+
+func get(ctx context.Context, client *http.Client, url string) error {
+	_, _, err := testkit.Fetch(ctx, client, http.MethodGet, url, "")
+	return err
+}
+
+func (r *rig) request(ctx context.Context, url string) *http.Request {
+	r.Helper()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return req
+}
+
+// do returns a response whose body is neither read nor closed.
+func (r *rig) do(client *http.Client, req *http.Request) *http.Response {
+	r.Helper()
+	resp, err := client.Do(req)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return resp
+}
