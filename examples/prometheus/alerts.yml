@@ -1,0 +1,23 @@
+groups:
+  - name: holdfast
+    rules:
+      # The range holds the alert through the probes between open periods.
+      - alert: HoldfastCircuitOpen
+        expr: max by (holdfast_name, holdfast_circuit) (max_over_time(holdfast_circuit_state{holdfast_state="open"}[5m])) > 0
+        annotations:
+          summary: "{{ $labels.holdfast_name }} {{ $labels.holdfast_circuit }} is refusing calls"
+
+      # One sample is enough, so this also fires for a job that has exited.
+      - alert: HoldfastJobGaveUp
+        expr: time() - max by (holdfast_name) (max_over_time(holdfast_last_give_up_seconds[1h])) < 3600
+        annotations:
+          summary: "{{ $labels.holdfast_name }} gave up"
+
+      # For policies with no breaker, such as Stripe's.
+      - alert: HoldfastCallsFailing
+        expr: |
+          sum by (holdfast_name) (rate(holdfast_calls_total{holdfast_outcome="failure"}[5m]))
+            / sum by (holdfast_name) (rate(holdfast_calls_total{holdfast_outcome=~"success|failure"}[5m])) > 0.2
+        for: 5m
+        annotations:
+          summary: "Over a fifth of calls to {{ $labels.holdfast_name }} fail"

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+)
+
+// scrape runs the job and calls until the circuit opens, then reads the endpoint.
+func scrape(t *testing.T) string {
+	vendor := deadVendor()
+	defer vendor.Close()
+	handler, err := metricsHandler()
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(handler)
+	defer server.Close()
+	app, err := newApp(vendor.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := app.sync(t.Context()); err == nil {
+		t.Fatal("the job succeeded")
+	}
+	for range 4 {
+		err = app.fetch(t.Context())
+	}
+	if !errors.Is(err, policy.ErrOpen) {
+		t.Fatalf("the last call got %v", err)
+	}
+	status, page, err := testkit.Fetch(t.Context(), server.Client(), http.MethodGet, server.URL+"/metrics", "")
+	if err != nil || status != http.StatusOK {
+		t.Fatalf("got %d, %v: %s", status, err, page)
+	}
+	runtime.KeepAlive(app)
+	return page
+}
+
+// sample returns the value of the first series of a metric that has all the labels.
+func sample(page, metric string, labels ...string) (value float64, found bool) {
+	for line := range strings.Lines(page) {
+		found = strings.HasPrefix(line, metric+"{")
+		for _, label := range labels {
+			found = found && strings.Contains(line, label)
+		}
+		if found {
+			_, text, _ := strings.Cut(strings.TrimSpace(line), "} ")
+			value, err := strconv.ParseFloat(text, 64)
+			return value, err == nil
+		}
+	}
+	return 0, false
+}
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestScrape(t *testing.T) {
+	start := time.Now().Unix()
+	page, rules, manual := scrape(t), read(t, "alerts.yml"), read(t, "../../docs/telemetry.md")
+
+	t.Run("values", func(t *testing.T) {
+		const prices = `holdfast_name="prices"`
+		for _, want := range []struct {
+			metric string
+			labels []string
+			value  float64
+		}{
+			{"holdfast_circuit_state", []string{prices, `holdfast_state="open"`}, 1},
+			{"holdfast_calls_total", []string{prices, `holdfast_outcome="failure"`}, 5},
+			{"holdfast_calls_total", []string{prices, `holdfast_outcome="rejected"`}, 1},
+			{"holdfast_give_ups_total", []string{`holdfast_name="OFSISync"`}, 1},
+		} {
+			if got, _ := sample(page, want.metric, want.labels...); got != want.value {
+				t.Errorf("%s%v is %v, want %v", want.metric, want.labels, got, want.value)
+			}
+		}
+		retries, _ := sample(page, "holdfast_retries_total", prices)
+		if timed, _ := sample(page, "http_client_request_duration_seconds_bucket", `le="180"`, `error_type="503"`); retries == 0 || timed != 5+retries {
+			t.Errorf("%v attempts were timed, for 5 calls and %v retries", timed, retries)
+		}
+		if at, _ := sample(page, "holdfast_last_give_up_seconds"); int64(at) < start || int64(at) > time.Now().Unix() {
+			t.Errorf("the job gave up at %v", at)
+		}
+		if strings.Contains(page, "hunter2") {
+			t.Error("the page holds the API key")
+		}
+	})
+
+	t.Run("the rules use what is served", func(t *testing.T) {
+		selectors := regexp.MustCompile(`(holdfast_\w+)(?:\{(.*?)\})?\[`).FindAllStringSubmatch(rules, -1)
+		if len(selectors) < strings.Count(rules, "alert:") {
+			t.Fatalf("found only %q", selectors)
+		}
+		for _, s := range selectors {
+			label, values, _ := strings.Cut(s[2], "=")
+			for value := range strings.SplitSeq(strings.Trim(values, `~"`), "|") {
+				var labels []string
+				if label != "" {
+					labels = []string{label + `="` + value + `"`}
+				}
+				if _, found := sample(page, s[1], labels...); !found {
+					t.Errorf("no series is %s%v", s[1], labels)
+				}
+			}
+		}
+		for _, name := range regexp.MustCompile(`holdfast_\w+`).FindAllString(rules, -1) {
+			if !strings.Contains(page, name+"{") && !strings.Contains(page, name+"=") {
+				t.Errorf("%s is neither a metric nor a label", name)
+			}
+		}
+	})
+
+	t.Run("the manual is complete", func(t *testing.T) {
+		if !strings.Contains(manual, rules) {
+			t.Error("its rules differ from alerts.yml")
+		}
+		for _, m := range regexp.MustCompile(`# TYPE ((?:holdfast|http)_\w+)`).FindAllStringSubmatch(page, -1) {
+			if !strings.Contains(manual, "`"+m[1]+"`") {
+				t.Errorf("it lacks %s", m[1])
+			}
+		}
+	})
+}
+
+func TestRulesFire(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool, which comes with Prometheus, is not installed")
+	}
+	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "testdata/alerts_test.yml"}} {
+		if out, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput(); err != nil {
+			t.Errorf("promtool %v: %v\n%s", args, err, out)
+		}
+	}
+}
