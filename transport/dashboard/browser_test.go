@@ -1,0 +1,204 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+)
+
+func TestInABrowser(t *testing.T) {
+	browser := startBrowser(t)
+	for name, test := range map[string]func(context.Context, *testing.T){
+		"follows the circuit":  followsTheCircuit,
+		"buttons":              buttons,
+		"names stay text":      namesStayText,
+		"lost connection":      lostConnection,
+		"a thousand circuits":  thousandCircuits,
+		"limits and fallbacks": limitsAndFallbacks,
+		"sharing":              sharing,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(browser, t)
+		})
+	}
+}
+
+func followsTheCircuit(browser context.Context, t *testing.T) {
+	g := newGuard(t, policy.Policy{Name: "Twilio", Breaker: policy.Breaker{Consecutive: 1, Reset: 1500 * time.Millisecond}})
+	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Closed: No calls yet.")
+	equal(t, "buttons on a read-only page", tab.eval(`document.querySelectorAll("article button").length`), "0")
+	tab.click("summary")
+
+	// Failing on keeps it open, however late the next poll is.
+	tab.await("[data-condition=open] .countdown", "Next probe in", func() { call(g, "", errDown) })
+	tab.await("article .badge", "Half-open")
+	equal(t, "title", tab.eval("document.title"), "1 half-open · holdfast")
+	call(g, "", nil)
+	tab.await("article .badge", "Closed")
+	equal(t, "story", tab.text(".doing"), "Calls are going through.")
+	equal(t, "latest cause", tab.text(".transitions .cause"), "a call succeeded")
+	equal(t, "details still open", tab.eval(`document.querySelector("details").open`), "true")
+	equal(t, "charts drawn", tab.eval(
+		`["successes", "failures", "share", "p50", "p99"].every((c) => document.querySelector("path." + c).getBBox().width > 0)`), "true")
+}
+
+func buttons(browser context.Context, t *testing.T) {
+	var log testkit.Log
+	var barred atomic.Bool
+	g := crowd(t, 2)
+	h := Handler([]*policy.Guard{g}, WithLogger(log.Logger()),
+		WithControls(func(*http.Request) (string, bool) { return "ana", !barred.Load() }))
+	tab := openTab(browser, t, "/ops/circuits", http.StripPrefix("/ops/circuits", h))
+	tab.click("summary")
+	press := func(group int, action, answer string) {
+		tab.click(fmt.Sprintf("details[open] .buttons:nth-child(%d) [value=%s]", group, action))
+		tab.click(answer)
+	}
+
+	press(1, "force-closed", "#cancel")
+	press(1, "force-open", "#proceed")
+	tab.await("#census", "1 open1 closed")
+	equal(t, "outcome", tab.text("#outcome"), "Done. Force open: Crawler, host-0000.example")
+	press(2, "force-closed", "#proceed")
+	tab.await("#census", "2 forced closed")
+
+	tab.do(chromedp.Focus(chromedp.CSS("details[open] .buttons:nth-child(2) [value=release]")), chromedp.KeyEvent(kb.Enter+kb.Tab+kb.Enter))
+	tab.await("#census", "2 closed")
+	equal(t, "focus after using the keyboard", tab.eval("document.activeElement.value"), "release")
+
+	barred.Store(true)
+	press(1, "force-open", "#proceed")
+	tab.await("#outcome", "Not done (not authorised)")
+	equal(t, "state", g.Stats().State, policy.Closed)
+	equal(t, "uses logged", log.Count(`used" who=ana`), 3)
+	equal(t, "denials logged", log.Count(`denied" who=ana`), 1)
+}
+
+func namesStayText(browser context.Context, t *testing.T) {
+	const name, key = `<img src=x onerror="alert(1)">&amp;`, `"><script>alert(2)</script>`
+	g := newGuard(t, policy.Policy{Name: name, Breaker: hairTrigger})
+	call(g, key, errDown)
+	for _, other := range []string{"__proto__", "txt.\u202eexe\xff", strings.Repeat("w", 260)} {
+		call(g, other, nil)
+	}
+	h := Handler([]*policy.Guard{g}, allowAna)
+	tab := openTab(browser, t, "/ops/", http.StripPrefix("/ops/", h), chromedp.EmulateViewport(320, 640))
+	equal(t, "name", tab.text(".name"), name)
+	equal(t, "key", tab.text(".key"), key)
+	equal(t, "unprintable key", tab.text("article:nth-child(3) .key"), `"txt.\u202eexe\xff"`)
+	tab.click("summary")
+	tab.click("[value=release]")
+	equal(t, "confirmation", tab.text("#subject"), name+", "+key)
+	equal(t, "elements made from names", tab.eval(`document.querySelectorAll(":is(main, dialog) :is(img, script)").length`), "0")
+	equal(t, "fits a small phone", tab.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
+}
+
+func lostConnection(browser context.Context, t *testing.T) {
+	var down atomic.Bool
+	g := crowd(t, 1)
+	h := Handler([]*policy.Guard{g})
+	tab := openTab(browser, t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		h.ServeHTTP(w, r)
+	}))
+	down.Store(true)
+	tab.await("#lost", "Connection lost: no answer")
+	equal(t, "title", tab.eval("document.title"), "Connection lost · holdfast")
+	equal(t, "the age of the figures is shown", strings.HasSuffix(tab.text("#feed"), " old"), true)
+	call(g, host(0), errDown)
+	down.Store(false)
+	tab.await("#census", "1 open")
+	equal(t, "notice", tab.text("#lost"), "")
+
+	tab.click("#freeze")
+	equal(t, "title while frozen", tab.eval("document.title"), "Frozen · holdfast")
+	tab.click("#freeze")
+	tab.await("#feed", "Live")
+}
+
+func thousandCircuits(browser context.Context, t *testing.T) {
+	g := crowd(t, 1000)
+	call(g, host(700), errDown)
+	call(g, host(900), errDown)
+	wrongClock := chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+			Source: "Date = class extends Date { constructor() { super(0) } static now() { return 0 } }",
+		})
+		return err
+	})
+	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}), wrongClock)
+	equal(t, "census", tab.text("#census"), "2 open998 closed")
+	equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
+	equal(t, "first", tab.text(".key"), host(700))
+	tab.await(".countdown", "Next probe in 5")
+
+	// The card being read rises to the top, then falls to page 46.
+	tab.click("article:nth-child(2) summary")
+	tab.eval(`getSelection().selectAllChildren(document.querySelector("article:nth-child(2) .key"))`)
+	for _, step := range []struct{ closes, position string }{{host(700), "first"}, {host(900), "last"}} {
+		g.ForceClosed(step.closes)
+		g.Release(step.closes)
+		tab.await("article:"+step.position+"-child .key", host(900))
+		equal(t, "selection", tab.eval("getSelection()"), host(900))
+		equal(t, "focus", tab.eval(`document.activeElement.matches("details[open] summary")`), "true")
+	}
+
+	tab.click("#next")
+	tab.await("#range", "21–40 of 1,000")
+	tab.do(chromedp.SendKeys(chromedp.CSS("#filter"), "0543"))
+	tab.await("article:only-child .key", host(543))
+}
+
+func limitsAndFallbacks(browser context.Context, t *testing.T) {
+	g := newGuard(t, policy.Policy{Name: "ZenRows", Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}}})
+	for range 3 {
+		go func() {
+			_, _, _ = policy.DoWithFallback(t.Context(), g,
+				func(ctx context.Context) (int, error) { return 0, testkit.Sleep(ctx, time.Hour) },
+				func(context.Context, error) (int, error) { return 0, nil })
+		}()
+	}
+	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
+	tab.await(".counters", "Fallbacks1Retries0Retries denied0Hedges0Refused by limits1")
+	equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
+}
+
+// Stand-in circuits let this test do without a store.
+func sharing(browser context.Context, t *testing.T) {
+	guards, err := newRoster([]*policy.Guard{crowd(t, 0)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	v := guards.view(query{})
+	v.Cards = nil
+	for _, kind := range []engine.Sharing{engine.Degraded, engine.Shared} {
+		c := &engine.CircuitSnapshot{Key: string(kind), Sharing: kind}
+		v.Cards = append(v.Cards, newCard(entry{target{guard: guards[0], key: c.Key}, c, assess(guards[0].engine(), c, time.Now()), 2}, time.Now()))
+	}
+	tab := openTab(browser, t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("get") == "live" {
+			writeJSON(w, v)
+			return
+		}
+		Handler(nil).ServeHTTP(w, r)
+	}))
+	equal(t, "degraded", tab.text("article .badge")+": "+tab.text(".tags"), "Closed, degraded: Not shared: using local state")
+	equal(t, "shared", tab.text("article + article .badge")+": "+tab.text("article + article .tags"), "Closed: Shared")
+}

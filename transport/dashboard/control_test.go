@@ -1,0 +1,117 @@
+package dashboard
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+)
+
+// press posts a control and returns the status. header is a list of names and values.
+func press(h http.Handler, action, target string, header ...string) int {
+	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(url.Values{"action": {action}, "target": {target}}.Encode()))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for i := 0; i < len(header); i += 2 {
+		r.Header.Set(header[i], header[i+1])
+	}
+	return serve(h, r).Code
+}
+
+func TestReadOnlyWithoutAnAuthorisationFunction(t *testing.T) {
+	g := crowd(t, 1)
+	for _, opt := range []Option{nil, WithControls(nil)} {
+		h := Handler([]*policy.Guard{g}, opt)
+		v := poll(t, h, "")
+		equal(t, "controls", v.Controls, false)
+		equal(t, "status", press(h, "force-open", v.Cards[0].ID), http.StatusMethodNotAllowed)
+	}
+	equal(t, "state", g.Stats().State, policy.Closed)
+}
+
+func TestControlsActOnOneCircuitAndAreLogged(t *testing.T) {
+	for _, key := range []string{"", "a.b/c?d=e&f", "line\nbreak", "\xff\xfe", strings.Repeat("é", 200), strings.Repeat("k", 260)} {
+		var log testkit.Log
+		g := crowd(t, 1)
+		call(g, key, errDown)
+		h := Handler([]*policy.Guard{g}, allowAna, WithLogger(log.Logger()))
+		id := poll(t, h, "").Cards[0].ID
+		for _, step := range [][2]string{{"force-closed", "forced-closed"}, {"force-open", "open"}, {"release", "closed"}} {
+			equal(t, "status", press(h, step[0], id), http.StatusNoContent)
+			cards := poll(t, h, "").Cards
+			equal(t, "circuits", len(cards), 2)
+			for _, c := range cards {
+				equal(t, c.Key+" after "+step[0], c.Condition, map[bool]string{true: step[1], false: "closed"}[c.ID == id])
+			}
+			equal(t, "logged", log.Count(`control used" who=ana remote=192.0.2.1:1234 action=`+step[0]+" name=Crawler all_circuits=false"), 1)
+		}
+		equal(t, "lines in the log", log.Count("\n"), 3)
+	}
+}
+
+func TestControlOfAWholeGuardReachesFutureCircuits(t *testing.T) {
+	first, second := crowd(t, 0), crowd(t, 0)
+	h := Handler([]*policy.Guard{first, second}, allowAna, WithLogger(testkit.Quiet))
+	namesake := poll(t, h, "").Cards[1]
+	equal(t, "name", namesake.Name, "Crawler #2")
+	press(h, "force-open", namesake.GuardID)
+	top := poll(t, h, "").Cards[0]
+	equal(t, "shown as forced open before any call", top.Name == namesake.Name && top.Forced && top.Condition == "open", true)
+	call(first, "new", nil)
+	call(second, "new", nil)
+	equal(t, "refused by the first", first.Stats().Rejects, 0)
+	equal(t, "refused by the second", second.Stats().Rejects, 1)
+}
+
+func TestTargetsOutliveAChangeInTheListOfGuards(t *testing.T) {
+	a, b := newGuard(t, policy.Policy{Name: "A"}), newGuard(t, policy.Policy{Name: "B"})
+	id := poll(t, Handler([]*policy.Guard{a, b}), "").Cards[0].GuardID
+	press(Handler([]*policy.Guard{b, a}, allowAna, WithLogger(testkit.Quiet)), "force-open", id)
+	equal(t, "A", a.Stats().State, policy.Open)
+	equal(t, "B", b.Stats().State, policy.Closed)
+}
+
+func TestDeniedControlsChangeNothing(t *testing.T) {
+	var log testkit.Log
+	g := crowd(t, 1)
+	h := Handler([]*policy.Guard{g}, WithLogger(log.Logger()), WithControls(func(r *http.Request) (string, bool) {
+		return r.Header.Get("User"), r.Header.Get("User") != "guest"
+	}))
+	c := poll(t, h, "").Cards[0]
+	equal(t, "unauthorised", press(h, "force-open", c.ID, "User", "guest"), http.StatusForbidden)
+	equal(t, "cross-site", press(h, "force-open", c.ID, "Sec-Fetch-Site", "cross-site"), http.StatusForbidden)
+	equal(t, "another origin", press(h, "force-open", c.ID, "Origin", "https://other.test"), http.StatusForbidden)
+	equal(t, "unknown action", press(h, "open", c.ID), http.StatusBadRequest)
+	equal(t, "huge form", press(h, "force-open", strings.Repeat("a", maxFormBytes)), http.StatusBadRequest)
+	for _, target := range []string{"", "nobody", c.GuardID + ".", c.GuardID + ".bmV3", c.GuardID + ".!"} {
+		equal(t, "target "+target, press(h, "force-open", target), http.StatusNotFound)
+	}
+	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodOptions} {
+		serve(h, httptest.NewRequest(method, "/?action=force-open&target="+c.ID, nil))
+	}
+	equal(t, "state", g.Stats().State, policy.Closed)
+	equal(t, "circuits", len(g.Stats().Circuits), 1)
+	equal(t, "denials logged", log.Count("control denied"), 10)
+	equal(t, "the guest is named", log.Count("who=guest"), 1)
+}
+
+func TestDenialsCannotFloodTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log testkit.Log
+		h := Handler([]*policy.Guard{crowd(t, 1)}, allowAna, WithLogger(log.Logger()))
+		for range 1000 {
+			press(h, "release", "nobody")
+		}
+		equal(t, "denials logged", log.Count("control denied"), 10)
+		press(h, "release", poll(t, h, "").Cards[0].ID)
+		equal(t, "uses logged during the flood", log.Count("control used"), 1)
+		time.Sleep(10 * time.Second)
+		press(h, "release", "nobody")
+		equal(t, "the rest are counted", log.Count("unlogged=990"), 1)
+	})
+}

@@ -1,0 +1,119 @@
+// Package dashboard serves a live page of guards and their circuits: which
+// dependency is failing, and what is being done about it.
+//
+// The page is read-only unless [WithControls] is given. It has no login of its
+// own, and shows the names of guards and the keys of circuits, so mount it where
+// only operators can reach it.
+package dashboard
+
+import (
+	"cmp"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+
+	"github.com/holdfast/holdfast/policy"
+)
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// An Option configures [Handler].
+type Option func(*handler)
+
+// WithControls adds buttons that force circuits open or closed and release them.
+// authorize is asked about each press, and nothing else. It returns who is
+// asking, for the log, and whether they may. Nil leaves the page read-only.
+func WithControls(authorize func(*http.Request) (who string, ok bool)) Option {
+	return func(h *handler) { h.authorize = authorize }
+}
+
+// WithLogger sends the record of who used the controls to logger instead of
+// [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(h *handler) { h.logger = logger }
+}
+
+type handler struct {
+	guards    roster
+	authorize func(*http.Request) (who string, ok bool) // nil is read-only
+	logger    *slog.Logger                              // nil is the default logger of the moment
+	origins   http.CrossOriginProtection
+	denials   *denials
+}
+
+// Handler returns the dashboard of guards. It ignores the request's path, so it
+// works wherever it is mounted. With the query ?get=stats it answers with a JSON
+// array of each guard's [policy.Stats].
+//
+// It runs no goroutine and keeps nothing for a viewer. If a guard is nil, it logs
+// which one, and answers every request with that error.
+func Handler(guards []*policy.Guard, opts ...Option) http.Handler {
+	h := &handler{denials: newDenials()}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(h)
+		}
+	}
+	var err error
+	if h.guards, err = newRoster(guards); err != nil {
+		h.log().Error("dashboard cannot start", "error", err)
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		})
+	}
+	return h
+}
+
+func (h *handler) log() *slog.Logger { return cmp.Or(h.logger, slog.Default()) }
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
+	header.Set("X-Frame-Options", "DENY")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	switch {
+	case r.Method == http.MethodGet || r.Method == http.MethodHead:
+		h.get(w, r)
+	case h.authorize == nil:
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "this dashboard is read-only", http.StatusMethodNotAllowed)
+	case r.Method == http.MethodPost:
+		h.control(w, r)
+	default:
+		header.Set("Allow", "GET, HEAD, POST")
+		http.Error(w, "method not allowed", http.StatusMethodNotAllowed)
+	}
+}
+
+// get routes by the query. The path cannot tell a prefix from a route, and a
+// router may send only the mount point itself here.
+func (h *handler) get(w http.ResponseWriter, r *http.Request) {
+	values := r.URL.Query()
+	switch what := values.Get("get"); what {
+	case "stats":
+		stats := make([]policy.Stats, len(h.guards))
+		for i, g := range h.guards {
+			stats[i] = g.Stats()
+		}
+		writeJSON(w, stats)
+	case "live":
+		q, err := parseQuery(values)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		v := h.guards.view(q)
+		v.Controls = h.authorize != nil
+		writeJSON(w, v)
+	default:
+		serveAsset(w, what)
+	}
+}
+
+func writeJSON(w http.ResponseWriter, v any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(v) // it fails only if the viewer has gone
+}

@@ -1,0 +1,194 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+)
+
+func order(v view) string {
+	var list []string
+	for _, c := range v.Cards {
+		list = append(list, c.Name+c.Key+"="+c.Condition)
+	}
+	return strings.Join(list, " ")
+}
+
+func TestTroubleComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 2, Reset: 10 * time.Second}})
+		for _, key := range []string{"7", "7", "1", "1"} {
+			call(g, key, errDown)
+		}
+		time.Sleep(10 * time.Second)
+		call(g, "1", nil) // recovered
+		call(g, "2", context.Canceled)
+		for range 10 {
+			call(g, "2", nil)
+			call(g, "3", policy.Throttled(errDown, 0))
+		}
+		g.ForceClosed("4")
+		for _, key := range []string{"5", "8", "8"} {
+			call(g, key, errDown)
+		}
+		unguarded := newGuard(t, policy.Policy{Name: "NoBreaker"})
+		call(unguarded, "", errDown)
+		h := Handler([]*policy.Guard{newGuard(t, policy.Policy{Name: "Idle"}), g, unguarded})
+		equal(t, "order", order(poll(t, h, "")),
+			"G8=open G7=half-open NoBreaker=failing G5=failing G4=forced-closed G3=throttled G1=closed G2=closed Idle=unused")
+		time.Sleep(2 * time.Minute)
+		call(g, "5", nil)
+		equal(t, "only a good call clears a failing circuit", order(poll(t, h, "filter=5"))+" "+order(poll(t, h, "filter=NoBreaker")),
+			"G5=closed NoBreaker=failing")
+		time.Sleep(5 * time.Minute)
+		equal(t, "once the history is empty", fmt.Sprint(poll(t, h, "").Census), "[{half-open 2} {forced-closed 1} {closed 5} {unused 1}]")
+	})
+}
+
+func TestCardTellsTheCircuitsStory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1}, Timeout: policy.Timeout{Total: 30 * time.Second}})
+		slowCall(g, "", 100*time.Millisecond, nil)
+		time.Sleep(69900 * time.Millisecond)
+		call(g, "", errDown)
+		call(g, "", nil)
+		time.Sleep(18 * time.Second)
+
+		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
+		equal(t, "countdown", c.OpenFor, 42_000)
+		equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
+		equal(t, "counters", len(c.Counts), len(engine.Counts{}))
+		equal(t, "calls", c.Counts["fires"], 3)
+		equal(t, "points", len(c.Points), 2)
+		equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
+		equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
+		equal(t, "p50 is near 100 ms", c.Points[0][5] > 87_500 && c.Points[0][5] < 112_500, true)
+		equal(t, "transition", c.Transitions[0], transition{
+			time.Now().Add(-18 * time.Second).UTC(), 18_000, "OPEN", "error of type *errors.errorString",
+		})
+	})
+}
+
+func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuard(t, policy.Policy{Name: "G", Schedule: []policy.Period{
+			{From: "22:00", To: "06:00", Limit: &policy.Limit{Concurrency: 2, Queue: 3, Pause: true}},
+		}})
+		h := Handler([]*policy.Guard{g})
+		for range 6 {
+			go slowCall(g, "", time.Second, nil)
+		}
+		synctest.Wait()
+		c := poll(t, h, "").Cards[0]
+		equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts["limited"]),
+			"22:00–06:00 UTC throttled 2 2 3 1\n")
+		time.Sleep(time.Hour)
+		call(g, "", policy.Throttled(errDown, 8*time.Second))
+		equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)
+		time.Sleep(6 * time.Hour)
+		c = poll(t, h, "").Cards[0]
+		equal(t, "by day", c.Period+c.Policy[3].Text, "off")
+	})
+}
+
+func TestPolicyInWords(t *testing.T) {
+	for want, p := range map[string]policy.Policy{
+		"off|off|off|off": {Name: "Bare"},
+		"total 30s|4 attempts; backoff 100ms to 10s; budget 100|opens when 50% of at least 5 calls in 5m fail; " +
+			"opens at 20 failures in a row; 1 probe after 1m|off": presets.Default("API").Policy,
+		"off|4 attempts; waits 5m, 15m, 1h; on all errors; reports giving up|off|off": presets.OFSISync(),
+		"attempt 1m30s; idle 1h10m|hedges after 50ms|opens at 5 failures in a row within 5m, until that time ends|" +
+			"adaptive, up to 1000 at once; 0.5 a second, burst 1; no queue": {
+			Name:    "Rest",
+			Timeout: policy.Timeout{Attempt: 90 * time.Second, Idle: 70 * time.Minute},
+			Retry:   policy.Retry{Attempts: 1, HedgeAfter: 50 * time.Millisecond},
+			Breaker: policy.Breaker{Alert: true, Consecutive: 5},
+			Limit:   policy.Limit{Adaptive: true, Rate: 0.5, Queue: -1},
+		},
+	} {
+		var got []string
+		for _, s := range poll(t, Handler([]*policy.Guard{newGuard(t, p)}), "").Cards[0].Policy {
+			got = append(got, s.Text)
+		}
+		equal(t, p.Name, strings.Join(got, "|"), want)
+	}
+}
+
+func TestPagesFilterAndKeptCards(t *testing.T) {
+	g := crowd(t, 50)
+	call(g, host(42), errDown)
+	h := Handler([]*policy.Guard{g})
+	seen := map[string]bool{}
+	for page := range 3 {
+		for _, c := range poll(t, h, fmt.Sprint("page=", page)).Cards {
+			seen[c.Key] = true
+		}
+	}
+	equal(t, "circuits on three pages", len(seen), 50)
+	last := poll(t, h, "page=9223372036854775807")
+	equal(t, "a page past the end", fmt.Sprint(last.Page, len(last.Cards)), "2 10")
+
+	found := poll(t, h, "filter=CRAWL+0007")
+	equal(t, "filtered", order(found), "Crawlerhost-0007.example=closed")
+	equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1} {closed 49}]")
+
+	kept := poll(t, h, "keep=nobody&keep="+last.Cards[0].ID).Cards
+	equal(t, "cards", len(kept), pageSize+1)
+	equal(t, "the kept card", kept[pageSize].ID, last.Cards[0].ID)
+}
+
+func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := crowd(t, engine.MaxCircuits)
+		for range engine.MaxPoints {
+			for i := range pageSize {
+				go slowCall(g, host(i), time.Second, nil)
+			}
+			time.Sleep(engine.PointSpan)
+		}
+		guards := []*policy.Guard{g}
+		for range 1000 {
+			guards = append(guards, crowd(t, 0))
+		}
+		if size := get(Handler(guards), "/?get=live").Body.Len(); size > 64<<10 {
+			t.Errorf("one poll is %d bytes", size)
+		}
+	})
+}
+
+// BenchmarkPoll measures the costly case: every circuit has had a failure, so
+// its history must be read, and that history is full.
+func BenchmarkPoll(b *testing.B) {
+	for _, circuits := range []int{10, 1000, engine.MaxCircuits} {
+		b.Run(fmt.Sprint("circuits=", circuits), func(b *testing.B) {
+			g := newGuard(b, presets.Default("Crawler").Policy)
+			g.ForceOpen() // a refusal is the one outcome that can be given a time in the past
+			for age := engine.MaxPoints - 1; age > 0; age-- {
+				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
+				for i := range circuits {
+					ticket := (*engine.Guard)(g).Enter(b.Context(), then)
+					ticket.Bind(host(i), then)
+					_ = ticket.Admit(b.Context(), then)
+				}
+			}
+			g.Release()
+			for i := range circuits {
+				call(g, host(i), errDown)
+			}
+			h := Handler([]*policy.Guard{g})
+			b.ReportAllocs()
+			var size int
+			for b.Loop() {
+				size = get(h, "/?get=live").Body.Len()
+			}
+			b.ReportMetric(float64(size), "bytes/poll")
+		})
+	}
+}
