@@ -18,12 +18,16 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// A stub answers at once. Like net/http, it derives a context from the request's.
-type stub struct{}
+// A stub answers at once.
+type stub struct {
+	derives bool // a context from the request's, as net/http does
+}
 
-func (stub) RoundTrip(req *http.Request) (*http.Response, error) {
-	_, cancel := context.WithCancel(req.Context())
-	defer cancel()
+func (s stub) RoundTrip(req *http.Request) (*http.Response, error) {
+	if s.derives {
+		_, cancel := context.WithCancel(req.Context())
+		defer cancel()
+	}
 	_, _ = io.Copy(io.Discard, req.Body)
 	_ = req.Body.Close()
 	return &http.Response{StatusCode: http.StatusOK, ProtoMajor: 1, ProtoMinor: 1, Body: io.NopCloser(bytes.NewReader(payload))}, nil
@@ -55,8 +59,8 @@ func withSDK(sampler sdktrace.Sampler) transport.Option {
 }
 
 // post returns a function that sends 1 KiB through the whole stack.
-func (s setup) post(tb testing.TB) func() {
-	tr, err := transport.New(presets.Default("api"), transport.WithBase(stub{}), s.option())
+func (s setup) post(tb testing.TB, base stub) func() {
+	tr, err := transport.New(presets.Default("api"), transport.WithBase(base), s.option())
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -78,7 +82,7 @@ func (s setup) post(tb testing.TB) func() {
 func BenchmarkPost(b *testing.B) {
 	for _, s := range setups {
 		b.Run(s.name, func(b *testing.B) {
-			post := s.post(b)
+			post := s.post(b, stub{derives: true})
 			b.ReportAllocs()
 			for b.Loop() {
 				post()

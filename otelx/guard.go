@@ -56,7 +56,7 @@ func (t *guardTracer) Refused(ctx context.Context, a engine.Attempt, err error) 
 // Attempt implements engine.Tracer.
 func (t *guardTracer) Attempt(ctx context.Context, a engine.Attempt) (context.Context, func(engine.Result)) {
 	inner, span := t.start(ctx, t.attemptName, &a)
-	return inner, func(r engine.Result) {
+	return new(spanContext).wrap(inner, ctx), func(r engine.Result) {
 		var f fault
 		if !r.Succeeded() && span.IsRecording() {
 			f = faultOf(r.Err, ctx.Err())

@@ -35,6 +35,7 @@ type trip struct {
 	endpoint *endpoint
 	span     trace.Span
 	ctx      context.Context // with span
+	wrapper  spanContext
 	original *http.Request
 	sent     http.Request
 	headers  headers
@@ -71,7 +72,7 @@ func (l *layer) begin(req *http.Request, guard string) *trip {
 }
 
 func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
-	t.sent = *t.original.WithContext(t.ctx)
+	t.sent = *t.original.WithContext(t.wrapper.wrap(t.ctx, t.original.Context()))
 	t.headers.header = t.original.Header
 	if t.layer.sendHeaders {
 		t.layer.propagator.Inject(t.ctx, &t.headers)

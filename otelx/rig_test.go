@@ -3,6 +3,8 @@ package otelx_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -246,6 +248,7 @@ func overSockets(t *testing.T, test func(r *rig, serve func(http.HandlerFunc) wi
 			test(newRig(t), func(handler http.HandlerFunc) wire {
 				server := httptest.NewUnstartedServer(handler)
 				server.EnableHTTP2 = version == "2"
+				server.Config.ErrorLog = log.New(io.Discard, "", 0)
 				server.StartTLS()
 				t.Cleanup(server.Close)
 				return wire{server.URL, version, server.Client().Transport}

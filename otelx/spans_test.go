@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -318,4 +319,29 @@ func TestOddTextIsBoundedAndValid(t *testing.T) {
 	if span.Name() != "HTTP" || got["http.request.method_original"] == "" || !utf8.ValidString(r.everything()) {
 		t.Errorf("recorded %.2000q", r.everything())
 	}
+}
+
+// net/http derives a context from each request's.
+func TestDerivingAContextStartsNoGoroutine(t *testing.T) {
+	const children = 200
+	derive := func(ctx context.Context) {
+		before := runtime.NumGoroutine()
+		for range children {
+			_, cancel := context.WithCancel(ctx)
+			t.Cleanup(cancel)
+		}
+		if started := runtime.NumGoroutine() - before; started > children/2 {
+			t.Errorf("%d contexts started %d goroutines", children, started)
+		}
+	}
+	r := newRig(t)
+	tr := r.transport(presets.Default("api"), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		derive(req.Context())
+		return testkit.Reply(204, ""), nil
+	}))
+	_, _ = policy.Do(t.Context(), r.guard(policy.Policy{Name: "job"}), func(ctx context.Context) (int, error) {
+		derive(ctx)
+		return 0, get(ctx, tr.Client(), vendorURL)
+	})
+	r.spans(2)
 }
