@@ -257,6 +257,8 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n  breaker: off\n  schedule:\n  - breaker: {min_calls: 3}", `line 5: Twilio.schedule[0].breaker.failure_rate or consecutive must be set`},
 		{"twilio:\n\ttimeout: off", `line 3: not valid YAML: found character that cannot start any token; indent with spaces, not tabs`},
 		{"twilio: {retry: off\n\nx: 1", `that begins on line 2`},
+		{"twilio:\n  retry:\u00a0off", `line 3: Twilio must be keys with values, such as "timeout: …", not "retry:\u00a0off" (retype its no-break space`},
+		{"```", "remove any ``` fence"},
 		{"twilio: *nope", `line 2: not valid YAML: unknown anchor`},
 		{"twilio: {<<: 1}", `line 2: Twilio can merge only keys`},
 		{"twilio: &a {<<: *a}", `line 2: Twilio holds too many values`},
@@ -276,7 +278,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 }
 
 func TestAllMistakesAreReportedInOrder(t *testing.T) {
-	err := apply(t, "twilio:\n  breaker: {failure_rate: 50}\n  timeout: {total: 5}\nserch:\n  retry: {attemps: 1}\n", newGuard(t, twilio()), newGuard(t, search()))
+	err := apply(t, "twilio:\n  breaker: {failure_rate: 50}\n  timeout: {total: 5}\nserch:\n  retry: {tries: 1}\n", newGuard(t, twilio()), newGuard(t, search()))
 	lines := strings.Split(fmt.Sprint(err), "\n")
 	if len(lines) != 4 {
 		t.Fatalf("got %v, want four mistakes", err)

@@ -55,7 +55,7 @@ func reportSyntax(r *report, text string, err error) {
 		line = 1 + strings.Count(text[:min(e.Mark.Index, len(text))], "\n")
 		cause += "; save the file as UTF-8 text"
 	case strings.Contains(cause, "cannot start any token"):
-		cause += "; indent with spaces, not tabs, and quote a value that begins with a symbol"
+		cause += "; indent with spaces, not tabs, remove any ``` fence, and quote a value that begins with a symbol"
 	case e.ContextMark.Line > 0 && e.ContextMark.Line != line:
 		cause += fmt.Sprintf(" (%s that begins on line %d)", e.ContextMsg, e.ContextMark.Line)
 	}

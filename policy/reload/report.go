@@ -63,6 +63,9 @@ func quote(token string) string {
 	if start != token {
 		start += "…"
 	}
+	if strings.ContainsRune(start, '\u00a0') { // pasted from a web page, and invisible in an editor
+		return strconv.Quote(start) + " (retype its no-break space as a plain one)"
+	}
 	return strconv.Quote(start)
 }
 
