@@ -1,0 +1,7 @@
+// Package fallback has ready-made answers for a call that was refused or has
+// finally failed: a [Fixed] response, a second vendor or region ([Failover]), and
+// the [LastGood] response to a GET.
+//
+// Each answer carries transport.FallbackHeader, and the failure still counts.
+// Fallbacks are tried in the order of the options given to transport.New.
+package fallback

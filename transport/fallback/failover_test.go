@@ -1,0 +1,166 @@
+package fallback_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/fallback"
+)
+
+var (
+	unreachable = fails(&net.OpError{Op: "dial", Err: errors.New("refused")})
+	echo        = testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+		return testkit.Reply(200, req.URL.String()+string(body)), nil
+	})
+)
+
+func to(second http.RoundTripper) fallback.Secondary {
+	return fallback.Secondary{Transport: second, URL: "https://second.test/"}
+}
+
+func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		dump, _ := httputil.DumpRequest(req, true)
+		w.Header().Set("Set-Cookie", "second=1")
+		_, _ = w.Write(dump)
+	}))
+	defer server.Close()
+	cfg := plain()
+	cfg.Rules.Sign = func(req *http.Request) error {
+		req.Header.Set("X-Tenant", "SECRET")
+		return nil
+	}
+	r := newRig(t, cfg, fallback.Failover(nil, fallback.Secondary{
+		Transport: server.Client().Transport, URL: server.URL + "/eu/?v=2", KeepPath: true,
+		KeepHeaders: []string{"x-tenant"}, KeepQuery: []string{"q"}, DropQuery: []string{"key"},
+	}))
+	r.vendor = replies(429, "")
+	got, header, err := r.do(call{
+		method: http.MethodPut, url: "https://SECRET:SECRET@first.test/a%2Fb?k%65y=SECRET&q=1&q=%26#SECRET", host: "SECRET.test", body: "payload",
+		header: http.Header{
+			"Cookie": {"SECRET"}, "x-api-key": {"SECRET"}, "Referer": {"SECRET"}, "Idempotency-Key": {"SECRET"}, "User-Agent": {"SECRET"},
+			"content-type": {"text/x"}, "X-Tenant": {"7"}, "If-Match": {"v1"},
+		},
+	})
+	if err != nil || strings.Contains(got, "SECRET") || strings.Contains(got, "Authorization") || header.Get("Set-Cookie") != "" {
+		t.Errorf("got %s, %v, %v", got, header, err)
+	}
+	for _, want := range []string{"PUT /eu/a%2Fb?v=2&q=1&q=%26 ", "Content-Type: text/x", "X-Tenant: 7", "If-Match: v1", "payload"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("the secondary lacks %q in:\n%s", want, got)
+		}
+	}
+}
+
+func TestWhatFailsOver(t *testing.T) {
+	paid := presets.ZenRows().Rules
+	safe, unsafe := transport.ContextWithRepeat(t.Context(), true), transport.ContextWithRepeat(t.Context(), false)
+	down, post := replies(503, ""), call{method: http.MethodPost, body: "x"}
+	for name, c := range map[string]struct {
+		call
+		rules transport.Rules
+		first testkit.Base
+		want  bool
+	}{
+		"GET after 503":          {first: down, want: true},
+		"GET after a reset":      {first: fails(io.EOF), want: true},
+		"GET after 404":          {first: replies(404, "")},
+		"GET marked unsafe":      {call: call{ctx: unsafe}, first: down},
+		"paid GET after a reset": {rules: paid, first: fails(io.EOF)},
+		"paid GET never sent":    {rules: paid, first: unreachable, want: true},
+		"paid GET marked safe":   {call: call{ctx: safe}, rules: paid, first: down, want: true},
+		"POST never sent":        {call: post, first: unreachable, want: true},
+		"POST after 429":         {call: post, first: replies(429, ""), want: true},
+		"POST after 503":         {call: post, first: down},
+		"POST after a reset":     {call: post, first: fails(io.EOF)},
+		"POST with a key":        {call: call{method: http.MethodPost, header: http.Header{"Idempotency-Key": {"k"}}}, first: down},
+		"POST marked safe":       {call: call{method: http.MethodPost, ctx: safe}, first: down},
+		"DELETE":                 {call: call{method: http.MethodDelete}, first: down},
+		"body over the cap":      {call: post, rules: transport.Rules{ReplayBytes: -1}, first: replies(429, "")},
+		"not matched":            {call: call{url: "https://other.test/"}, first: down},
+		"after a redirect": {first: func(req *http.Request, _ []byte) (*http.Response, error) {
+			if req.URL.Path == "/thing" {
+				return testkit.Reply(302, "", "Location", "/signed"), nil
+			}
+			return testkit.Reply(503, ""), nil
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cfg, second := plain(), to(echo)
+			cfg.Rules, second.Match = c.rules, func(req *http.Request) bool { return req.URL.Host == "first.test" }
+			r := newRig(t, cfg, fallback.Failover(&cfg.Rules, second))
+			r.vendor = c.first
+			got, _, err := r.do(c.call)
+			if (got == "200 https://second.test/"+c.body) != c.want || strings.Contains(fmt.Sprint(err), "fallback") {
+				t.Errorf("got %q, %v; want failover: %t", got, err, c.want)
+			}
+		})
+	}
+}
+
+func TestUnlistedQueryIsAnError(t *testing.T) {
+	r := newRig(t, plain(), fallback.Failover(nil, to(echo)))
+	r.Guard().ForceOpen()
+	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "a=1;key=SECRET": "malformed"} {
+		_, _, err := r.do(call{url: thing + "?" + query})
+		if text := fmt.Sprint(errors.Unwrap(err)); !strings.Contains(text, want) || strings.Contains(text, "SECRET") || !policy.NotSent(err) {
+			t.Errorf("%s gave %v", query, err)
+		}
+	}
+}
+
+func TestSecondaryFailsToo(t *testing.T) {
+	refusing := newRig(t, plain())
+	refusing.Guard().ForceOpen()
+	for want, c := range map[string]struct {
+		second  http.RoundTripper
+		notSent bool
+	}{
+		"refused":      {unreachable, true},
+		"circuit":      {refusing, true},
+		"EOF":          {fails(io.EOF), false},
+		"answered 502": {replies(502, ""), false},
+		"answered 401": {replies(401, ""), false},
+		"answered 307": {replies(307, "", "Location", "https://second.test/again"), false},
+	} {
+		t.Run(want, func(t *testing.T) {
+			r := newRig(t, plain(), fallback.Failover(nil, to(c.second)))
+			r.vendor = replies(429, "")
+			post := call{method: http.MethodPost, body: "x"}
+			_, _, err := r.do(post)
+			first, second, _ := strings.Cut(fmt.Sprint(err), "secondary")
+			if !strings.Contains(first, "429") || !strings.Contains(second, want) || policy.NotSent(err) != c.notSent || r.Stats().Fallbacks != 0 {
+				t.Errorf("got %v with NotSent %t", err, policy.NotSent(err))
+			}
+
+			r = newRig(t, plain(), fallback.Failover(nil, to(c.second)), fallback.Failover(nil, to(echo)))
+			r.Guard().ForceOpen()
+			if _, _, err := r.do(post); (err == nil) != c.notSent {
+				t.Errorf("with a third vendor, got %v", err)
+			}
+			r.want(call{}, "200 https://second.test/")
+		})
+	}
+}
+
+func TestSecondaryRetriesAOneShotBody(t *testing.T) {
+	second := newRig(t, presets.Default("second"))
+	second.vendor = testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+		second.vendor = echo
+		return testkit.Reply(503, ""), nil
+	})
+	r := newRig(t, plain(), fallback.Failover(nil, to(second)))
+	r.Guard().ForceOpen()
+	r.want(call{method: http.MethodPut, body: "payload"}, "200 https://second.test/payload")
+}

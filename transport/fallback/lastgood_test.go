@@ -1,0 +1,324 @@
+package fallback_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport/fallback"
+)
+
+const hit, miss = "200 good", "503 down"
+
+var hourly = fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{"x-nonce"}})
+
+// after makes calls to a vendor, which then goes down.
+func (r *rig) after(vendor http.RoundTripper, calls ...call) *rig {
+	r.vendor = vendor
+	for _, c := range calls {
+		_, _, _ = r.do(c) // what it leaves behind is the point
+	}
+	r.vendor = replies(503, "down")
+	return r
+}
+
+func with(name, value string) call { return call{header: http.Header{name: {value}}} }
+
+func streams(body func() io.Reader) testkit.Base {
+	return func(*http.Request, []byte) (*http.Response, error) {
+		return &http.Response{StatusCode: 200, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body())}, nil
+	}
+}
+
+func TestLastGoodIsServedUntilItIsTooOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, plain(), hourly)
+		r.after(replies(200, "older"), call{}).vendor = replies(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1")
+		live := r.want(call{}, hit)
+		if live.Get("Set-Cookie") == "" {
+			t.Error("the live response lost its cookie")
+		}
+		live.Set("Etag", "changed")
+		time.Sleep(time.Hour)
+		for range 2 {
+			if h := r.after(nil).want(call{}, hit); h.Get("Age") != "3605" || h.Get("Set-Cookie") != "" || h.Get("Etag") != "v1" {
+				t.Errorf("the header is %v", h)
+			}
+		}
+		newRig(t, plain(), hourly).want(call{}, miss)
+		time.Sleep(time.Second)
+		r.want(call{}, miss)
+	})
+}
+
+func TestLastGoodNeedsTheSameRequest(t *testing.T) {
+	for name, pair := range map[string][2]call{
+		"Authorization": {with("Authorization", "a"), with("Authorization", "b")},
+		"no credential": {with("x-any-key", "a"), {}},
+		"cookie":        {with("Cookie", "a"), with("Cookie", "b")},
+		"language":      {with("Accept-Language", "en"), with("Accept-Language", "fr")},
+		"run together":  {with("Ab", "c"), with("A", "bc")},
+		"userinfo":      {{url: "https://a:1@first.test/"}, {url: "https://a:2@first.test/"}},
+		"query":         {{url: thing + "?key=a"}, {url: thing + "?key=b"}},
+		"scheme":        {{}, {url: "http://first.test/thing"}},
+		"port":          {{}, {url: "https://first.test:1/thing"}},
+		"Host":          {{host: "a.test"}, {host: "b.test"}},
+		"method":        {{}, {method: http.MethodPost}},
+		"body":          {{}, {body: "query"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, plain(), hourly).after(replies(200, "good"), pair[0])
+			r.want(pair[1], miss)
+			r.want(pair[0], hit)
+		})
+	}
+	for _, name := range []string{"traceparent", "X-Request-ID", "X-Nonce"} {
+		newRig(t, plain(), hourly).after(replies(200, "good", "Vary", "Accept"), with(name, "1")).want(with(name, "2"), hit)
+	}
+}
+
+type tenantKey struct{}
+
+func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
+	as := func(tenant string) call { return call{ctx: context.WithValue(t.Context(), tenantKey{}, tenant)} }
+	sign := func(req *http.Request) error {
+		req.Header.Set("X-Key", req.Context().Value(tenantKey{}).(string))
+		return nil
+	}
+	cfg := plain()
+	cfg.Rules.Sign = sign
+	r := newRig(t, cfg, hourly).after(replies(200, "good"), as("a"))
+	r.want(as("b"), miss)
+	r.Guard().ForceOpen()
+	r.want(as("a"), hit)
+
+	signingBase := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		resp := testkit.Reply(200, "good")
+		resp.Request = req.Clone(req.Context())
+		return resp, sign(resp.Request)
+	})
+	newRig(t, plain(), hourly).after(signingBase, as("a")).want(as("b"), miss)
+}
+
+func TestWhatIsNotKept(t *testing.T) {
+	good := replies(200, "good")
+	for name, c := range map[string]struct {
+		vendor testkit.Base
+		call
+	}{
+		"no-store":           {vendor: replies(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
+		"no-store requested": {good, with("cache-control", "no-store")},
+		"Vary *":             {vendor: replies(200, "good", "Vary", "Accept, *")},
+		"Vary on an id":      {vendor: replies(200, "good", "Vary", "baggage")},
+		"range":              {good, with("Range", "bytes=0-3")},
+		"206":                {vendor: replies(206, "good")},
+		"event stream":       {vendor: replies(200, "good", "Content-Type", "text/event-stream")},
+		"GET with a body":    {good, call{body: "query"}},
+		"HEAD":               {good, call{method: http.MethodHead}},
+		"too large":          {vendor: replies(200, strings.Repeat("x", 4<<20))},
+		"cut off": {vendor: streams(func() io.Reader {
+			return io.MultiReader(strings.NewReader("go"), iotest.ErrReader(io.ErrUnexpectedEOF))
+		})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, plain(), hourly).after(c.vendor, c.call)
+			r.want(call{header: c.header}, miss)
+		})
+	}
+}
+
+func TestWhatIsForgotten(t *testing.T) {
+	mine := func(method, url string) call {
+		return call{method: method, url: url, header: http.Header{"Authorization": {"mine"}}}
+	}
+	get := mine("", "")
+	for name, c := range map[string]struct {
+		vendor testkit.Base
+		call
+		want string
+	}{
+		"401":                  {replies(401, ""), get, miss},
+		"401 elsewhere":        {replies(401, ""), mine(http.MethodPost, thing+"2"), miss},
+		"another's 401":        {replies(401, ""), with("Authorization", "theirs"), hit},
+		"403":                  {replies(403, ""), get, miss},
+		"404":                  {replies(404, ""), get, miss},
+		"410":                  {replies(410, ""), get, miss},
+		"404 for another item": {replies(404, ""), mine("", thing+"?id=2"), hit},
+		"anyone's write":       {replies(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
+		"failed write":         {replies(500, ""), mine(http.MethodPut, ""), hit},
+		"write elsewhere":      {replies(200, ""), mine(http.MethodPut, thing+"2"), hit},
+		"newer no-store":       {replies(200, "new", "Cache-Control", "no-store"), get, miss},
+		"429":                  {replies(429, ""), get, hit},
+	} {
+		t.Run(name, func(t *testing.T) {
+			newRig(t, plain(), hourly).after(replies(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
+		})
+	}
+	t.Run("a vendor preset's 401 reaches the caller", func(t *testing.T) {
+		r := newRig(t, presets.Twilio(), hourly).after(replies(200, "good"), get)
+		r.vendor = replies(401, "revoked")
+		r.want(get, "401 revoked")
+	})
+}
+
+func TestSlowReaderCannotBringBackAnOldAnswer(t *testing.T) {
+	for want, meanwhile := range map[string]call{miss: {method: http.MethodPut}, hit: {}} {
+		r := newRig(t, plain(), hourly)
+		r.vendor = replies(200, "old")
+		resp, err := r.open(call{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.after(replies(200, "good"), meanwhile)
+		if body, err := io.ReadAll(resp.Body); string(body) != "old" || err != nil {
+			t.Errorf("read %q, %v", body, err)
+		}
+		r.want(call{}, want)
+	}
+}
+
+func TestBodyClosedEarlyIsKeptOnlyIfWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stalled, unblock := io.Pipe()
+		defer unblock.Close()
+		for rest, want := range map[io.Reader]string{
+			strings.NewReader("\n"):                      "200 {}\n",
+			strings.NewReader(strings.Repeat(" ", 1000)): miss,
+			stalled: miss,
+		} {
+			r := newRig(t, plain(), hourly)
+			r.vendor = streams(func() io.Reader { return io.MultiReader(strings.NewReader("{}"), rest) })
+			resp, err := r.open(call{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if err := json.NewDecoder(resp.Body).Decode(new(any)); err != nil {
+				t.Fatal(err)
+			}
+			resp.Body.Close()
+			r.after(nil).want(call{}, want)
+		}
+	})
+}
+
+func TestLastGoodOverSockets(t *testing.T) {
+	for _, h2 := range []bool{false, true} {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path == "/unframed" && !h2 {
+				w.Header().Set("Transfer-Encoding", "identity")
+			}
+			if req.URL.Path != "/empty" {
+				fmt.Fprint(w, "good")
+			}
+			if req.URL.Path != "/sized" {
+				w.(http.Flusher).Flush()
+			}
+			if req.URL.Path == "/cut" {
+				panic(http.ErrAbortHandler)
+			}
+		}))
+		server.EnableHTTP2 = h2
+		server.StartTLS()
+		defer server.Close()
+		wants := map[string]string{"/sized": hit, "/chunked": hit, "/empty": "200 ", "/cut": miss}
+		if !h2 {
+			wants["/unframed"] = miss
+		}
+		for _, paid := range []bool{false, true} {
+			cfg := plain()
+			cfg.Rules.Repeatable = func(*http.Request) bool { return !paid }
+			for path, want := range wants {
+				c := call{url: server.URL + path}
+				newRig(t, cfg, hourly).after(server.Client().Transport, c).want(c, want)
+			}
+		}
+	}
+}
+
+func numbered(i int) call { return call{url: thing + strconv.Itoa(i)} }
+
+func TestOldestGoFirst(t *testing.T) {
+	r, body := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 1 << 20})), strings.Repeat("x", 100<<10)
+	for i := range 30 {
+		r.after(replies(200, body), numbered(i))
+	}
+	for i := range 30 {
+		r.want(numbered(i), map[bool]string{false: miss, true: "200 " + body}[i >= 20])
+	}
+}
+
+func heap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
+	const limit = 4 << 20
+	r, body := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: limit})), strings.Repeat("x", 512<<10)
+	r.after(replies(200, "good"), call{})
+	r.vendor = streams(func() io.Reader { return strings.NewReader(body) })
+	before := heap()
+	var open []io.Closer
+	for i := range 100 {
+		resp, err := r.open(numbered(i))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := io.CopyN(io.Discard, resp.Body, 400<<10); err != nil {
+			t.Fatal(err)
+		}
+		open = append(open, resp.Body)
+	}
+	if grew := heap() - before; grew > limit {
+		t.Errorf("100 bodies under way hold %d bytes", grew)
+	}
+	r.after(nil).want(call{}, hit)
+	for _, body := range open {
+		body.Close()
+	}
+	r.after(replies(200, body), call{}).want(call{}, "200 "+body) // their room is free again
+
+	r.vendor = replies(200, "", "Etag", "1", "Content-Type", "text/plain")
+	for i := range 5000 {
+		r.want(numbered(i), "200 ")
+	}
+	if grew := heap() - before; grew > limit {
+		t.Errorf("empty responses hold %d bytes", grew)
+	}
+	runtime.KeepAlive(r)
+}
+
+func TestLastGoodUnderLoad(t *testing.T) {
+	r := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 32 << 10}))
+	var calls, attempts atomic.Int64
+	r.vendor = testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		if status := []int{200, 200, 200, 503, 200, 503, 404}[attempts.Add(1)%7]; status != 200 {
+			return testkit.Reply(status, ""), nil
+		}
+		return testkit.Reply(200, req.Header.Get("Authorization")), nil
+	})
+	testkit.Spread(3000, 16, func() {
+		user := strconv.FormatInt(calls.Add(1)%3, 10)
+		if got, _, err := r.do(with("Authorization", user)); err != nil || (got[0] == '2' && got != "200 "+user) {
+			t.Errorf("user %s got %q, %v", user, got, err)
+		}
+	})
+	if r.Stats().Fallbacks == 0 {
+		t.Error("nothing was served from memory")
+	}
+}

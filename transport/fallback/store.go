@@ -1,0 +1,187 @@
+package fallback
+
+import (
+	"container/list"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// entryBytes is charged for an entry's own bookkeeping, and fieldBytes for each header's.
+const entryBytes, fieldBytes = 2048, 128
+
+// A store holds responses from the moment that they are asked for, so that
+// forgetting also reaches those still on their way.
+type store struct {
+	maxAge   time.Duration
+	maxBytes int64
+
+	mu               sync.Mutex
+	whole            map[digest]*entry
+	byAge            list.List // of the whole entries, oldest first
+	groups           map[digest]map[*entry]struct{}
+	used, unfinished int64 // bytes; the second is part of the first
+	serial           uint64
+}
+
+type response struct {
+	header  http.Header
+	body    []byte
+	arrived time.Time
+}
+
+type entry struct {
+	response
+	key     digest
+	groups  []digest
+	serial  uint64
+	size    int64
+	place   *list.Element // in byAge, once it is whole
+	dropped bool
+}
+
+func newStore(maxAge time.Duration, maxBytes int64) *store {
+	return &store{maxAge: maxAge, maxBytes: maxBytes, whole: map[digest]*entry{}, groups: map[digest]map[*entry]struct{}{}}
+}
+
+// begin returns an entry that must end in finish or abandon. Its key is one of its groups.
+func (s *store) begin(key digest, groups ...digest) *entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.serial++
+	e := &entry{key: key, groups: append(groups, key), serial: s.serial}
+	for _, group := range e.groups {
+		if s.groups[group] == nil {
+			s.groups[group] = map[*entry]struct{}{}
+		}
+		s.groups[group][e] = struct{}{}
+	}
+	return e
+}
+
+// start gives e its header, and reports whether e is still wanted. length is
+// that of the body, or negative.
+func (s *store) start(e *entry, header http.Header, length int64) bool {
+	size := int64(entryBytes)
+	for name, values := range header {
+		for _, value := range values {
+			size += int64(fieldBytes + len(name) + len(value))
+		}
+	}
+	length = min(max(length, 0), s.maxBytes/4)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.charge(e, size+length) {
+		return false
+	}
+	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now()}
+	return true
+}
+
+// write adds to e's body.
+func (s *store) write(e *entry, p []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if short := int64(len(e.body) + len(p) - cap(e.body)); short > 0 {
+		more := max(short, min(int64(cap(e.body)), s.maxBytes/4-e.size))
+		if !s.charge(e, more) {
+			return
+		}
+		e.body = append(make([]byte, 0, int64(cap(e.body))+more), e.body...)
+	}
+	if !e.dropped {
+		e.body = append(e.body, p...)
+	}
+}
+
+// charge makes room for e to grow by n bytes, or drops it. Unfinished entries
+// get half the room at most, so that a burst of them cannot empty the store.
+func (s *store) charge(e *entry, n int64) bool {
+	if e.dropped || e.size+n > s.maxBytes/4 || s.unfinished+n > s.maxBytes/2 {
+		s.drop(e)
+		return false
+	}
+	e.size, s.used, s.unfinished = e.size+n, s.used+n, s.unfinished+n
+	for oldest := s.byAge.Front(); oldest != nil; oldest = s.byAge.Front() {
+		old := oldest.Value.(*entry)
+		if s.used <= s.maxBytes && !s.expired(old) {
+			break
+		}
+		s.drop(old)
+	}
+	return true
+}
+
+// finish makes e the answer for its key, unless a later request has given one.
+func (s *store) finish(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.dropped || e.place != nil {
+		return
+	}
+	if other := s.whole[e.key]; other != nil {
+		if other.serial > e.serial {
+			s.drop(e)
+			return
+		}
+		s.drop(other)
+	}
+	s.unfinished -= e.size
+	s.whole[e.key], e.place = e, s.byAge.PushBack(e)
+}
+
+// abandon drops e unless it is whole.
+func (s *store) abandon(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.place == nil {
+		s.drop(e)
+	}
+}
+
+// pending reports whether e is still being recorded.
+func (s *store) pending(e *entry) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !e.dropped && e.place == nil
+}
+
+func (s *store) forget(group digest) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for e := range s.groups[group] {
+		s.drop(e)
+	}
+}
+
+// find returns a response that the caller must not change.
+func (s *store) find(key digest) (response, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.whole[key]
+	if e == nil || s.expired(e) {
+		return response{}, false
+	}
+	return e.response, true
+}
+
+func (s *store) expired(e *entry) bool { return time.Since(e.arrived) > s.maxAge }
+
+func (s *store) drop(e *entry) {
+	if e.dropped {
+		return
+	}
+	e.dropped, e.response = true, response{}
+	s.used -= e.size
+	if e.place == nil {
+		s.unfinished -= e.size
+	} else {
+		s.byAge.Remove(e.place)
+		delete(s.whole, e.key)
+	}
+	for _, group := range e.groups {
+		if delete(s.groups[group], e); len(s.groups[group]) == 0 {
+			delete(s.groups, group)
+		}
+	}
+}

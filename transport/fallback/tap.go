@@ -1,0 +1,113 @@
+package fallback
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/internal/httpx"
+)
+
+// A tap sees each attempt as it is sent, and keeps the store in step with the answers.
+type tap struct {
+	httpx.Next
+	*lastGood
+}
+
+func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := httpx.CheckRequest(req); err != nil {
+		return nil, err
+	}
+	if !isPlainGet(req) {
+		return t.send(req)
+	}
+	key := requestKey(req, t.ignored)
+	e := t.store.begin(key, samePath(req), sameURL(req), sameAuthorization(req))
+	recording := false
+	defer func() {
+		if !recording {
+			t.store.abandon(e)
+		}
+	}()
+	req, bodiless := watchUpload(req)
+	resp, err := t.send(req)
+	if err != nil || resp.StatusCode >= http.StatusBadRequest || !bodiless() {
+		return resp, err
+	}
+	// A base that changed the request may have added credentials that the key lacks.
+	changed := resp.Request != nil && resp.Request != req && resp.Request.URL != nil && requestKey(resp.Request, t.ignored) != key
+	if changed || !t.storable(resp) {
+		t.store.forget(key) // there is a newer answer than the one kept
+		return resp, nil
+	}
+	header := resp.Header.Clone()
+	header.Del("Set-Cookie")
+	switch {
+	case !t.store.start(e, header, resp.ContentLength):
+	case httpx.DropEmptyBody(req, resp):
+		t.store.finish(e)
+	default:
+		recording = true
+		r := &recorder{body: resp.Body, store: t.store, entry: e, left: resp.ContentLength}
+		r.unhook = context.AfterFunc(req.Context(), func() { t.store.abandon(e) })
+		resp.Body = r
+	}
+	return resp, nil
+}
+
+// send passes req down, and forgets what the answer puts in doubt.
+func (t *tap) send(req *http.Request) (*http.Response, error) {
+	resp, err := t.Send(req)
+	if err != nil {
+		return nil, err
+	}
+	switch status := resp.StatusCode; {
+	case status == http.StatusUnauthorized:
+		// Else the circuit would open, and other URLs hide that the key is revoked.
+		t.store.forget(sameAuthorization(req))
+	case status == http.StatusForbidden, status == http.StatusNotFound, status == http.StatusGone:
+		t.store.forget(sameURL(req))
+	case status < http.StatusBadRequest && !isRead(req):
+		t.store.forget(samePath(req))
+	}
+	return resp, nil
+}
+
+func (t *tap) storable(resp *http.Response) bool {
+	// The key covers every other header that Vary could name.
+	varies := slices.ContainsFunc(tokens(resp.Header, "Vary"), func(name string) bool { return name == "*" || listed(t.ignored, name) })
+	// A body that ends with its connection looks whole when it is cut off. One
+	// that was compressed has a checksum.
+	unframed := resp.ProtoMajor == 1 && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && !resp.Uncompressed
+	return resp.StatusCode == http.StatusOK && !varies && !unframed &&
+		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
+}
+
+// watchUpload returns req, and a way to learn whether it was sent with no body.
+// A GET that must not be replayed gets an empty one, which only a read can tell.
+func watchUpload(req *http.Request) (_ *http.Request, bodiless func() bool) {
+	if !httpx.HasBody(req) {
+		return req, func() bool { return true }
+	}
+	if req.ContentLength != 0 || req.GetBody != nil {
+		return req, func() bool { return false }
+	}
+	u, watched := &upload{ReadCloser: req.Body}, *req
+	watched.Body = u
+	return &watched, func() bool { return u.ended.Load() && u.bytes.Load() == 0 }
+}
+
+type upload struct {
+	io.ReadCloser
+	bytes atomic.Int64
+	ended atomic.Bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p)
+	u.bytes.Add(int64(n))
+	u.ended.Store(err == io.EOF)
+	return n, err
+}
