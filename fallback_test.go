@@ -154,7 +154,7 @@ func TestFallbackBodiesAreClosedOnce(t *testing.T) {
 						return bodies[len(bodies)-1]
 					}
 					m := backedUp(t, func(*http.Request) (*http.Response, error) {
-						return &http.Response{StatusCode: 503, Body: track("")}, nil
+						return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: track("")}, nil
 					}, fallbacks...)
 					if open {
 						m.Guard().ForceOpen()

@@ -73,8 +73,8 @@ func ExampleFailover() {
 
 func Example_ofYourOwn() {
 	enqueue := func(req *http.Request) error {
-		fmt.Println("queued", req.URL.Path)
-		return nil
+		_, err := fmt.Println("queued", req.URL.Path)
+		return err
 	}
 
 	queue := transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {

@@ -39,7 +39,7 @@ func with(name, value string) call { return call{header: http.Header{name: {valu
 
 func streams(body func() io.Reader) testkit.Base {
 	return func(*http.Request, []byte) (*http.Response, error) {
-		return &http.Response{StatusCode: 200, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body())}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body())}, nil
 	}
 }
 
@@ -94,12 +94,11 @@ type tenantKey struct{}
 
 func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 	as := func(tenant string) call { return call{ctx: context.WithValue(t.Context(), tenantKey{}, tenant)} }
-	sign := func(req *http.Request) error {
+	cfg := plain()
+	cfg.Rules.Sign = func(req *http.Request) error {
 		req.Header.Set("X-Key", req.Context().Value(tenantKey{}).(string))
 		return nil
 	}
-	cfg := plain()
-	cfg.Rules.Sign = sign
 	r := newRig(t, cfg, hourly).after(replies(200, "good"), as("a"))
 	r.want(as("b"), miss)
 	r.Guard().ForceOpen()
@@ -108,7 +107,7 @@ func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 	signingBase := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "good")
 		resp.Request = req.Clone(req.Context())
-		return resp, sign(resp.Request)
+		return resp, cfg.Rules.Sign(resp.Request)
 	})
 	newRig(t, plain(), hourly).after(signingBase, as("a")).want(as("b"), miss)
 }

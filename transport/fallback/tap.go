@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/httpx"
 )
@@ -20,7 +19,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	if !isPlainGet(req) {
+	if !isPlainGet(req) || !bodiless(req) {
 		return t.send(req)
 	}
 	key := requestKey(req, t.ignored)
@@ -31,9 +30,8 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.store.abandon(e)
 		}
 	}()
-	req, bodiless := watchUpload(req)
 	resp, err := t.send(req)
-	if err != nil || resp.StatusCode >= http.StatusBadRequest || !bodiless() {
+	if err != nil || resp.StatusCode >= http.StatusBadRequest {
 		return resp, err
 	}
 	// A base that changed the request may have added credentials that the key lacks.
@@ -85,29 +83,15 @@ func (t *tap) storable(resp *http.Response) bool {
 		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
 }
 
-// watchUpload returns req, and a way to learn whether it was sent with no body.
-// A GET that must not be replayed gets an empty one, which only a read can tell.
-func watchUpload(req *http.Request) (_ *http.Request, bodiless func() bool) {
+// bodiless also sees through the empty body that a GET is given to keep net/http
+// from replaying it. A read of no bytes takes nothing from a real one.
+func bodiless(req *http.Request) bool {
 	if !httpx.HasBody(req) {
-		return req, func() bool { return true }
+		return true
 	}
 	if req.ContentLength != 0 || req.GetBody != nil {
-		return req, func() bool { return false }
+		return false
 	}
-	u, watched := &upload{ReadCloser: req.Body}, *req
-	watched.Body = u
-	return &watched, func() bool { return u.ended.Load() && u.bytes.Load() == 0 }
-}
-
-type upload struct {
-	io.ReadCloser
-	bytes atomic.Int64
-	ended atomic.Bool
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p)
-	u.bytes.Add(int64(n))
-	u.ended.Store(err == io.EOF)
-	return n, err
+	_, err := req.Body.Read(nil)
+	return err == io.EOF
 }
