@@ -22,18 +22,19 @@ var phases = []struct {
 
 // A demo is the lanes and their traffic. It can go through any number of cycles.
 type demo struct {
-	screen *screen
-	lanes  []*lane
-	orders int
+	screen  *screen
+	lanes   []*lane
+	stretch int // how many times as long the phases and the open period last
+	orders  int
 }
 
-func newDemo(s *screen) (*demo, error) {
-	d := &demo{screen: s}
+func newDemo(s *screen, stretch int) (*demo, error) {
+	d := &demo{screen: s, stretch: stretch}
 	for _, v := range vendors {
 		plain, guarded := newLane(v), newLane(v)
 		d.lanes = append(d.lanes, plain, guarded)
 		plain.useDefaults()
-		if err := guarded.useKit(policy.WithListener(s.event)); err != nil {
+		if err := guarded.useKit(time.Duration(stretch)*demoReset, policy.WithListener(s.event)); err != nil {
 			d.close()
 			return nil, err
 		}
@@ -56,7 +57,7 @@ func (d *demo) cycle(ctx context.Context) {
 		for _, l := range d.lanes {
 			l.setDown(phase.down)
 		}
-		for range phase.time / callGap {
+		for range d.stretch * int(phase.time/callGap) {
 			d.orders++
 			order := d.orders
 			for _, l := range d.lanes {

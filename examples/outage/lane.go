@@ -53,9 +53,9 @@ func (l *lane) useDefaults() {
 	}
 }
 
-func (l *lane) useKit(opts ...transport.Option) (err error) {
+func (l *lane) useKit(reset time.Duration, opts ...transport.Option) (err error) {
 	cfg := l.vendor.preset()
-	cfg.Breaker.Reset = min(cfg.Breaker.Reset, demoReset) // a breaker that is off stays off
+	cfg.Breaker.Reset = min(cfg.Breaker.Reset, reset) // a breaker that is off stays off
 	l.kit, err = transport.New(cfg, append(opts, transport.WithBase(l.server.Base()), policy.WithLogger(l.log))...)
 	if err == nil {
 		l.call = l.vendor.guarded(l.kit, l.log)

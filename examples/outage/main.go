@@ -3,24 +3,36 @@
 // application get the same traffic at once, one with holdfast and one without.
 //
 //	go run ./examples/outage
+//
+// With -serve it repeats, more slowly, and shows the dashboard on loopback.
 package main
 
 import (
 	"context"
+	"flag"
 	"io"
 	"log"
 	"os"
 )
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	serving := flag.Bool("serve", false, "keep running, with the dashboard on loopback")
+	port := flag.Int("port", 0, "the dashboard's port; 0 is any free one")
+	flag.Parse()
+	var err error
+	if *serving {
+		err = serve(context.Background(), os.Stdout, *port)
+	} else {
+		err = run(context.Background(), os.Stdout)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(ctx context.Context, out io.Writer) error {
 	s := newScreen(out)
-	d, err := newDemo(s)
+	d, err := newDemo(s, 1)
 	if err != nil {
 		return err
 	}
