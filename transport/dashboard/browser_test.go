@@ -148,6 +148,11 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 	equal(t, "first", tab.text(".key"), host(700))
 	tab.await(".countdown", "Next probe in 5")
 
+	for _, want := range []string{"2 circuits", "1–20 of 1,000"} {
+		tab.click("#census button")
+		tab.await("#range", want)
+	}
+
 	// The card being read rises to the top, then falls to page 46.
 	tab.click("article:nth-child(2) summary")
 	tab.eval(`getSelection().selectAllChildren(document.querySelector("article:nth-child(2) .key"))`)

@@ -21,7 +21,7 @@ const (
 
 // A query is what one poll asks for.
 type query struct {
-	words []string // each must be in the guard's name or the circuit's key
+	words []string // each must be in the name or the key, or be the condition, as in is:open
 	page  int      // from zero
 	keep  []string // cards that the viewer is using, to send wherever they rank
 }
@@ -40,12 +40,14 @@ func parseQuery(values url.Values) (query, error) {
 	return query{words: strings.Fields(strings.ToLower(filter)), page: page, keep: keep}, nil
 }
 
-func (q query) matches(t target) bool {
+func (q query) matches(e entry) bool {
 	if len(q.words) == 0 {
 		return true
 	}
-	text := strings.ToLower(t.guard.label + " " + visible(t.key))
-	return !slices.ContainsFunc(q.words, func(word string) bool { return !strings.Contains(text, word) })
+	text := strings.ToLower(e.guard.label + " " + visible(e.key))
+	return !slices.ContainsFunc(q.words, func(word string) bool {
+		return !strings.Contains(text, word) && word != "is:"+e.condition.String()
+	})
 }
 
 // A view is the answer to one poll. Its size does not grow with the number of circuits.
@@ -86,7 +88,7 @@ func (r roster) view(q query) view {
 	matches := all[:0]
 	for _, e := range all {
 		counts[e.condition]++
-		if q.matches(e.target) {
+		if q.matches(e) {
 			matches = append(matches, e)
 		}
 	}

@@ -139,6 +139,8 @@ func TestPagesFilterAndKeptCards(t *testing.T) {
 	equal(t, "filtered", order(found), "Crawlerhost-0007.example=closed")
 	equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1} {closed 49}]")
 
+	equal(t, "by condition", order(poll(t, h, "filter=is:open+example")), "Crawlerhost-0042.example=open")
+
 	kept := poll(t, h, "keep=nobody&keep="+last.Cards[0].ID).Cards
 	equal(t, "cards", len(kept), pageSize+1)
 	equal(t, "the kept card", kept[pageSize].ID, last.Cards[0].ID)

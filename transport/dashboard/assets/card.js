@@ -37,8 +37,8 @@ function story(card) {
     case "half-open":
       return "Letting probes through, refusing the rest.";
     case "failing":
-      if (card.forced) return "Calls are failing, but it is forced closed.";
-      return card.breaker ? "Calls are failing; the breaker has not tripped." : "Calls are failing, and there is no breaker.";
+      if (card.forced) return "Recent calls failed, but it is forced closed.";
+      return card.breaker ? "Recent calls failed; the breaker has not tripped." : "Recent calls failed. There is no breaker.";
     case "forced-closed":
       return "Forced closed: admitting every call until released.";
     case "throttled":

@@ -60,7 +60,9 @@ const censusText = (entry) => `${count(entry.count)} ${conditions[entry.conditio
 function show({ census, cards: list, controls, matches, page, pageSize }) {
   setList(byId("census"), "badge", census, (entry) => entry.condition, (item, entry) => {
     item.dataset.condition = entry.condition;
-    setText(item, censusText(entry));
+    const word = `is:${entry.condition}`;
+    Object.assign(item.firstElementChild, { value: word, ariaPressed: byId("filter").value === word });
+    setText(item.firstElementChild, censusText(entry));
   });
   setList(cards, "card", list, (card) => card.id, (element, card) => showCard(element, card, controls));
 
@@ -138,6 +140,11 @@ async function sendControl(form, what) {
 cards.addEventListener("click", ({ target }) => target.matches(".controls button") && confirmControl(target));
 byId("cancel").addEventListener("click", () => byId("confirm").close());
 byId("filter").addEventListener("input", () => turnTo(0));
+byId("census").addEventListener("click", ({ target }) => {
+  if (!target.matches("button")) return;
+  byId("filter").value = byId("filter").value === target.value ? "" : target.value;
+  turnTo(0);
+});
 byId("previous").addEventListener("click", () => turnTo(Math.max(page - 1, 0)));
 byId("next").addEventListener("click", () => turnTo(page + 1));
 byId("freeze").addEventListener("click", () => {
