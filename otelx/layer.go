@@ -39,6 +39,7 @@ type trip struct {
 	original *http.Request
 	sent     http.Request
 	headers  headers
+	resp     *http.Response
 	start    time.Time // zero if the duration is not wanted
 	answer   answer
 	unhook   func() bool
@@ -54,6 +55,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	panicking := true
 	defer func() {
 		if panicking {
+			httpx.Discard(t.resp) // if it was MaskPath that panicked
 			t.end(faultOf(engine.Abandoned.Err, nil))
 		}
 	}()
@@ -83,7 +85,7 @@ func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
-		resp.Request, t.answer = t.original, answerOf(resp)
+		t.resp, resp.Request, t.answer = resp, t.original, answerOf(resp)
 	}
 	recording := t.span.IsRecording()
 	if recording {

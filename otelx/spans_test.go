@@ -213,6 +213,24 @@ func TestPanicEndsTheSpanAndIsNotQuoted(t *testing.T) {
 	}
 }
 
+func TestPanicInMaskPathClosesTheResponse(t *testing.T) {
+	r := newRig(t)
+	body, w := io.Pipe()
+	client := r.alone(&transport.Rules{MaskPath: func(string) string { panic("mask") }},
+		testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+		}))
+	defer func() {
+		raised := recover()
+		w.Close()
+		if _, err := body.Read(nil); raised != "mask" || !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("recovered %v, and the body reads %v", raised, err)
+		}
+		r.check(r.spans(1)[0], attrs{"error.type": "panic"})
+	}()
+	_ = get(t.Context(), client, vendorURL)
+}
+
 func TestHeaders(t *testing.T) {
 	bag, _ := baggage.Parse("user=alice")
 	state, _ := trace.ParseTraceState("new=1")
