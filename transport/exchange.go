@@ -20,6 +20,7 @@ type exchange struct {
 	first    http.Request // the first attempt's copy
 	attempts int
 	resp     *http.Response // of the latest attempt
+	uploaded *httpx.Tape    // of the latest attempt, or nil
 	body     responseBody
 	// repeatable says that the request may take effect twice.
 	repeatable bool
@@ -70,7 +71,8 @@ func (x *exchange) send() engine.Verdict {
 // Try implements engine.Work.
 func (x *exchange) Try(ctx context.Context) engine.Verdict {
 	x.attempts++
-	if ctx.Err() != nil {
+	// A fallback layer on its own passes even a cancelled call down, to be counted.
+	if ctx.Err() != nil && x.stack.stages != fallbackStage {
 		return engine.Verdict{Result: x.call.Blame(engine.ContextError(ctx), true), NoEffect: true}
 	}
 	req := &x.first
@@ -88,18 +90,24 @@ func (x *exchange) Try(ctx context.Context) engine.Verdict {
 type sending struct {
 	resp    *http.Response
 	err     error
-	journey *journey
+	journey *httpx.Journey
+	upload  *httpx.Tape // what the request body was read through, if anything
 }
 
 // sendOnce fills in req as a copy of the caller's request, and passes it down. It
 // changes nothing in x, so two can run at once.
 func (x *exchange) sendOnce(ctx context.Context, req *http.Request, body io.ReadCloser) (s sending) {
+	once := !x.repeatable && x.stack.has(retryStage)
 	if !x.harmless() {
-		ctx, s.journey = followJourney(ctx)
+		s.journey = httpx.Follow(ctx, once)
+		ctx = s.journey
 	}
 	*req = *x.original.WithContext(ctx)
 	req.Header, req.Body = x.header, body
-	if !x.repeatable && x.stack.has(retryStage) {
+	if s.upload = x.upload.tape; s.upload == nil {
+		s.upload = httpx.Interruptible(req)
+	}
+	if once {
 		forbidReplay(req)
 	}
 	s.resp, s.err = sendAs(x.stack.Next, x.original, req)

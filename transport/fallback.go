@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -123,10 +124,11 @@ func (s *stack) fallBack(failed failedCall) (*http.Response, error) {
 // and its response like any call.
 func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *upload, cause error) (_ *http.Response, declined bool, _ error) {
 	base := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		req = req.Clone(req.Context())
+		req = clone(req)
 		req.Body, req.GetBody = u.lend(req.Context())
 		resp, err := fallback(req, cause)
-		if declined = resp == nil && (err == nil || err == cause); declined { //nolint:errorlint // a wrapped cause is an answer
+		// A wrapped cause is an answer. Unlike ==, errors.Is is safe for every type.
+		if declined = resp == nil && (err == nil || (errors.Is(err, cause) && errors.Is(cause, err))); declined {
 			return nil, cause
 		}
 		if err != nil {

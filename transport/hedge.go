@@ -13,7 +13,7 @@ import (
 // hedges reports whether a second attempt may race this request's first.
 func (x *exchange) hedges() bool {
 	return x.call.Settings.Retry.HedgeAfter > 0 && x.repeatable && x.upload.tape == nil &&
-		!x.call.Probing() && x.header["Upgrade"] == nil
+		!x.call.Probing() && x.header["Upgrade"] == nil && len(x.original.Trailer) == 0
 }
 
 // A race is an attempt and its hedge. The attempt runs on the caller's
@@ -109,7 +109,7 @@ func (s *sending) conclusive() bool {
 
 func (s *sending) hadNoEffect() bool {
 	if s.err != nil {
-		return s.journey.neverLeft(s.err)
+		return s.journey.NeverLeft(s.err)
 	}
 	return s.resp.StatusCode == http.StatusTooManyRequests
 }

@@ -39,7 +39,7 @@ func (l *keyLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	keyed := *req
-	keyed.Header = keyedHeader(l.rules, req)
+	httpx.BeforeSending(req, func() { keyed.Header = keyedHeader(l.rules, req) })
 	return sendAs(l.Next, req, &keyed)
 }
 

@@ -49,6 +49,16 @@ func (b broken) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, httpx.Refuse(req, httpx.Reject(b.err))
 }
 
+// clone returns a copy of req for a user's function to change. The trailers stay
+// shared, because the body fills them in as it is read.
+func clone(req *http.Request) *http.Request {
+	shallow := *req
+	shallow.Trailer = nil
+	copied := shallow.Clone(req.Context())
+	copied.Trailer = req.Trailer
+	return copied
+}
+
 // sendAs sends a changed copy of req. The response points at req, so that
 // neither our contexts nor added credentials reach the caller.
 func sendAs(next httpx.Next, req, changed *http.Request) (*http.Response, error) {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -46,13 +47,17 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 		return nil, httpx.Refuse(req, err)
 	}
 	held := &heldSlot{slot: slot}
-	watching := false
+	var resp *http.Response
+	watching, returning := false, false
 	defer func() {
+		if !returning {
+			httpx.Discard(resp) // a rule panicked
+		}
 		if !watching {
 			slot.Release(held.signal)
 		}
 	}()
-	resp, err := sendAs(l.Next, req, req)
+	resp, err = sendAs(l.Next, req, req)
 	if err != nil {
 		held.signal = slot.SignalOf(err)
 		return nil, err
@@ -61,7 +66,12 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 	held.signal = l.learn(slot, resp)
 	if watching = !finished && ticket.Settings.Limit.CountsSlots(); watching {
 		held.Watch(resp, held)
+		if !ticket.Nested() {
+			// No layer above will close the body for a caller that cancels instead.
+			held.unhook = context.AfterFunc(ctx, func() { slot.Release(gate.Silent) })
+		}
 	}
+	returning = true
 	return resp, nil
 }
 
@@ -92,9 +102,13 @@ type heldSlot struct {
 	httpx.Watched
 	slot   engine.Slot
 	signal gate.Signal
+	unhook func() bool // may be nil
 }
 
 func (h *heldSlot) BodyEnded(err error) {
+	if h.unhook != nil && !h.unhook() {
+		return
+	}
 	if err != nil {
 		h.signal = h.slot.SignalOf(err)
 	}

@@ -1,13 +1,11 @@
 package transport
 
 import (
-	"context"
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptrace"
+	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -58,7 +56,8 @@ func forbidReplay(req *http.Request) {
 		if values, ok := req.Header[name]; ok {
 			req.Header = maps.Clone(req.Header)
 			delete(req.Header, name)
-			req.Header[strings.ToLower(name)] = values
+			lower := strings.ToLower(name)
+			req.Header[lower] = slices.Concat(values, req.Header[lower])
 		}
 	}
 }
@@ -68,29 +67,3 @@ type emptyBody struct{}
 
 func (emptyBody) Read([]byte) (int, error) { return 0, io.EOF }
 func (emptyBody) Close() error             { return nil }
-
-// A journey records how far net/http got with an attempt. Its error alone cannot
-// tell: a failed dial may follow a first send on a connection that broke.
-type journey struct {
-	trace            httptrace.ClientTrace
-	asked, connected atomic.Bool
-}
-
-func followJourney(ctx context.Context) (context.Context, *journey) {
-	j := new(journey)
-	j.trace.GetConn = func(string) { j.asked.Store(true) }
-	j.trace.GotConn = func(httptrace.GotConnInfo) { j.connected.Store(true) }
-	return httptrace.WithClientTrace(ctx, &j.trace), j
-}
-
-// neverLeft reports whether the attempt that failed with err provably reached no
-// server. j is nil if the attempt was not followed.
-func (j *journey) neverLeft(err error) bool {
-	if unsent, known := engine.Delivery(err); known {
-		return unsent
-	}
-	if j != nil && j.connected.Load() {
-		return false
-	}
-	return (j != nil && j.asked.Load()) || httpx.FailedToConnect(err)
-}

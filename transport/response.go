@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const errInBody = redact.Plain("error inside a successful response")
@@ -33,7 +35,7 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 	}
 
 	var scanner Scanner
-	if x.rules.Scan != nil && resp.StatusCode < http.StatusBadRequest {
+	if x.rules.Scan != nil && x.stack.has(breakerStage|fallbackStage) && resp.StatusCode < http.StatusBadRequest {
 		scanner = x.rules.Scan(resp)
 	}
 	if ahead, ok := resp.Body.(*httpx.Ahead); ok && x.finishAhead(ahead, scanner, v.Result) {
@@ -48,8 +50,14 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 	}
 	body := &x.body
 	body.x, body.inner, body.scanner, body.status = x, resp.Body, scanner, resp.StatusCode
-	resp.Body = body
+	body.stream, resp.Body = stream, body
 	call.Observe(body)
+	if below, ok := body.inner.(*responseBody); ok {
+		below.above.Store(body)
+		if below.dropped.Load() {
+			below.tellAbove()
+		}
+	}
 	return resp, nil
 }
 
@@ -59,7 +67,7 @@ func (x *exchange) finishAhead(ahead *httpx.Ahead, scanner Scanner, r engine.Res
 	if end == nil {
 		return false
 	}
-	if broke(end) {
+	if httpx.Broke(end) {
 		blame := x.call.Blame(end, false)
 		ahead.Explain(engine.MarkDelivery(blame.Err, false))
 		if r.Status < http.StatusBadRequest {
@@ -82,27 +90,27 @@ func scanned(scanner Scanner, r engine.Result) engine.Result {
 
 // waitedFor returns body such that its reads count as waits for the vendor.
 func (x *exchange) waitedFor(body io.ReadCloser) io.ReadCloser {
-	return &waitedBody{x: x, inner: body}
+	return &waitedBody{call: &x.call, ReadCloser: body}
 }
 
 type waitedBody struct {
-	x     *exchange
-	inner io.ReadCloser
+	io.ReadCloser
+	call *engine.Call
 }
 
-func (b *waitedBody) Read(p []byte) (int, error) {
-	b.x.call.BeginWait()
-	n, err := b.inner.Read(p)
-	b.x.call.EndWait()
+func (b *waitedBody) Read(p []byte) (n int, err error) {
+	b.call.Await(func() { n, err = b.ReadCloser.Read(p) })
 	return n, err
 }
-
-func (b *waitedBody) Close() error { return b.inner.Close() }
 
 // responseBody is the body that the caller reads. Whatever ends it first, of its
 // end, a broken read, Close and the call's context, settles the call.
 type responseBody struct {
-	waitedBody
+	x       *exchange
+	inner   io.ReadCloser
+	stream  bool
+	flowed  atomic.Bool                  // it is a stream, and has delivered something
+	above   atomic.Pointer[responseBody] // that of a separate layer, which wraps this one
 	status  int
 	closed  atomic.Bool // by the caller
 	dropped atomic.Bool // inner has been closed
@@ -110,6 +118,7 @@ type responseBody struct {
 
 	mu      sync.Mutex // a Close may come during a Read
 	scanner Scanner
+	asked   bool  // the scanner, for its verdict; only a panic could lead to a second time
 	err     error // what reads return once the body has ended
 }
 
@@ -120,11 +129,17 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	if b.ended.Load() || b.x.call.Ended() {
 		return 0, b.end(b.x.call.Err())
 	}
-	n, err := b.waitedBody.Read(p)
+	b.x.call.BeginWait()
+	n, err := b.inner.Read(p)
+	if httpx.Broke(err) {
+		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
+	}
+	b.x.call.EndWait()
+	if b.stream && n > 0 {
+		b.flowed.Store(true)
+	}
 	if b.scanner != nil {
-		b.mu.Lock()
-		_, _ = b.scanner.Write(p[:n]) // a scanner's trouble is not the caller's
-		b.mu.Unlock()
+		b.scan(p[:n])
 	}
 	if err != nil {
 		err = b.end(err)
@@ -132,19 +147,44 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *responseBody) Close() error {
-	b.closed.Store(true)
-	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
-	b.settle(nil)
-	err := b.drop()
-	b.x.call.Finish(&engine.Abandoned)
-	return err
+func (b *responseBody) scan(p []byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, _ = b.scanner.Write(p) // a scanner's trouble is not the caller's
 }
 
+func (b *responseBody) Close() (err error) {
+	b.closed.Store(true)
+	defer func() {
+		err = b.drop()
+		b.x.call.Finish(&engine.Abandoned)
+	}()
+	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
+	b.settle(nil)
+	return nil
+}
+
+// Inner implements httpx.Wrapper.
+func (b *responseBody) Inner() io.ReadCloser { return b.inner }
+
 // Interrupted implements scope.Observer, for a caller that may never come back.
-func (b *responseBody) Interrupted() {
-	_ = b.end(b.x.call.Err()) // kept for the next read
-	_ = b.drop()              // the call has its error
+func (b *responseBody) Interrupted() { b.interrupt(b.x.call.Err()) }
+
+func (b *responseBody) interrupt(cause error) {
+	defer func() {
+		_ = recover()    // a scanner's panic has no caller here, and must not end the program
+		_ = b.end(cause) // kept for the next read
+		_ = b.drop()     // the call has its error
+		b.tellAbove()
+	}()
+	b.settle(cause)
+}
+
+// tellAbove passes one of our timeouts up. Other ends reach each layer by its context.
+func (b *responseBody) tellAbove() {
+	if above := b.above.Load(); above != nil && b.ended.Load() && errors.Is(b.err, scope.ErrTimeout) {
+		above.interrupt(b.err)
+	}
 }
 
 func (b *responseBody) drop() error {
@@ -174,14 +214,16 @@ func (b *responseBody) settle(cause error) {
 	call := &b.x.call
 	r := engine.Result{Status: b.status, Confirmed: b.status/100 == 2}
 	switch {
-	case broke(cause) || (cause == nil && call.Err() != nil):
+	case httpx.Broke(cause) || (cause == nil && call.Err() != nil):
 		interrupted := call.Err() != nil
 		if interrupted {
 			cause = engine.ContextError(call)
 		}
-		failed, _ := b.x.upload.fault()
-		r = call.Blame(cause, interrupted && !call.Stalled())
-		if failed || b.x.cancelledByChannel(&r) {
+		failed, slow := b.x.uploaded.Fault()
+		// A caller's deadline on a stream that works is only the end of its listening.
+		listened := b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
+		r = call.Blame(cause, slow || listened || (interrupted && !call.Stalled()))
+		if failed || (b.x.cancelledByChannel() && !r.Timeout) {
 			r.Outcome = breaker.Neither
 		}
 		b.err = engine.MarkDelivery(r.Err, false)
@@ -190,7 +232,8 @@ func (b *responseBody) settle(cause error) {
 	default:
 		b.err = io.EOF
 	}
-	if b.scanner != nil {
+	if b.scanner != nil && !b.asked {
+		b.asked = true
 		r = scanned(b.scanner, r)
 	}
 	call.Settle(&r)

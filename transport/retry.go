@@ -6,9 +6,11 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -28,7 +30,7 @@ func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, defaultRe
 
 // Rewind implements engine.Work.
 func (x *exchange) Rewind(ctx context.Context) bool {
-	if !x.upload.rewind(ctx) {
+	if x.cancelledByChannel() || !x.upload.rewind(ctx) {
 		return false
 	}
 	httpx.Discard(x.resp)
@@ -43,7 +45,7 @@ func (x *exchange) adviseRetry(v *engine.Verdict, wanted, harmless bool) {
 		return
 	}
 	if x.rules.CheckRetry != nil {
-		wanted, _ = x.rules.CheckRetry(&x.call, x.preview(), v.Err) // the caller gets the attempt's own result
+		wanted, _ = x.rules.CheckRetry(&x.call, x.preview(), x.asClientError(v.Err)) // the caller gets the attempt's own result
 	}
 	safe := x.repeatable || v.NoEffect || (harmless && x.call.Overrides.Repeat != engine.RepeatUnsafe)
 	v.Retry = wanted && safe && x.upload.replayable()
@@ -53,17 +55,33 @@ func (x *exchange) adviseRetry(v *engine.Verdict, wanted, harmless bool) {
 	}
 }
 
-// preview returns a copy of the latest response whose body a hook can read
-// without taking it from the caller.
-func (x *exchange) preview() *http.Response {
-	if x.resp == nil {
+// asClientError returns err as http.Client would, which is how hooks written for
+// go-retryablehttp expect it.
+func (x *exchange) asClientError(err error) error {
+	if err == nil {
 		return nil
 	}
-	var head []byte
-	if x.resp.StatusCode != http.StatusSwitchingProtocols && !httpx.IsStream(x.resp) {
-		head, _ = httpx.ReadAhead(&x.call, x.resp).Head()
+	return &url.Error{Op: x.original.Method, URL: redact.URL(x.original.URL, x.rules.MaskPath), Err: err}
+}
+
+// preview returns a copy of the latest response whose body a hook can read
+// without taking it from the caller. It has no trailers, which may yet be arriving.
+func (x *exchange) preview() *http.Response {
+	r := x.resp
+	if r == nil {
+		return nil
 	}
-	resp := *x.resp
-	resp.Body = io.NopCloser(bytes.NewReader(head))
-	return &resp
+	// Only a hook that reads the body makes the caller wait for it.
+	body := httpx.NewLazyBody(context.Background(), func() (io.ReadCloser, error) {
+		var head []byte
+		if r.StatusCode != http.StatusSwitchingProtocols && (r.StatusCode >= http.StatusBadRequest || !httpx.IsStream(r)) {
+			head, _ = httpx.ReadAhead(&x.call, r).Head()
+		}
+		return io.NopCloser(bytes.NewReader(head)), nil
+	})
+	return &http.Response{
+		Status: r.Status, StatusCode: r.StatusCode, Proto: r.Proto, ProtoMajor: r.ProtoMajor, ProtoMinor: r.ProtoMinor,
+		Header: r.Header, Body: body, ContentLength: r.ContentLength, TransferEncoding: r.TransferEncoding,
+		Close: r.Close, Uncompressed: r.Uncompressed, Request: r.Request, TLS: r.TLS,
+	}
 }

@@ -32,8 +32,9 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	signed := req.Clone(req.Context())
-	if err := l.sign(signed); err != nil {
+	signed := clone(req)
+	var err error
+	if httpx.BeforeSending(req, func() { err = l.sign(signed) }); err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}
 	resp, err := sendAs(l.Next, req, signed)

@@ -55,6 +55,7 @@ func (l *attemptTimeout) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx.Init(req.Context(), time.Now())
 	ctx.Limit(limit)
 	untilHeaders := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		httpx.Interruptible(req)
 		resp, err := l.Send(req)
 		// An answer that came as the time ran out has a body that cannot be read.
 		if ctx.Relimit(nil); err == nil && ctx.Passed() != nil {

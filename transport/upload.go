@@ -58,14 +58,6 @@ func freshBody(req *http.Request) (io.ReadCloser, bool) {
 	return body, true
 }
 
-// fault reports whether the caller's body failed, and whether it is holding things up.
-func (u *upload) fault() (failed, slow bool) {
-	if u.tape == nil {
-		return false, false
-	}
-	return u.tape.Fault()
-}
-
 // release says that no attempt will follow. It may be called again.
 func (u *upload) release() {
 	u.closeNext()

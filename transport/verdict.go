@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 
@@ -17,40 +16,40 @@ const prefetchBytes = 16 << 20
 
 // judge makes s the latest attempt, and gives the verdict on it.
 func (x *exchange) judge(s *sending) engine.Verdict {
-	if x.resp = s.resp; s.err != nil {
+	if x.resp, x.uploaded = s.resp, s.upload; s.err != nil {
 		return x.judgeError(s.err, s.journey)
 	}
 	return x.judgeResponse(s.resp)
 }
 
 // judgeError gives the verdict on an attempt that got no response.
-func (x *exchange) judgeError(err error, j *journey) engine.Verdict {
+func (x *exchange) judgeError(err error, j *httpx.Journey) engine.Verdict {
 	if malformed, unsent := httpx.Malformed(err); malformed {
 		if said, known := engine.Delivery(err); known {
 			unsent = said
 		}
 		return engine.Verdict{Result: engine.Result{Err: err, Outcome: breaker.Neither}, NoEffect: unsent}
 	}
-	failed, slow := x.upload.fault()
-	v := engine.Verdict{Result: x.call.Blame(err, failed || slow), NoEffect: j.neverLeft(err)}
-	if failed || x.cancelledByChannel(&v.Result) {
+	failed, slow := x.uploaded.Fault()
+	v := engine.Verdict{Result: x.call.Blame(err, failed || slow), NoEffect: j.NeverLeft(err)}
+	if failed || (x.cancelledByChannel() && !v.Timeout) {
 		v.Outcome = breaker.Neither
 		return v
 	}
-	if !engine.Refusal(err) && x.call.Err() == nil {
+	if !engine.Refusal(err) && !httpx.Untrusted(err) && x.call.Err() == nil {
 		// The policy knows permanent errors only in the form that http.Client gives them.
 		wanted, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
-		x.adviseRetry(&v, wanted && !httpx.Untrusted(err), false)
+		x.adviseRetry(&v, wanted, false)
 	}
 	return v
 }
 
 // cancelledByChannel covers the old way to cancel, which http.Client's own
 // timeout also uses.
-func (x *exchange) cancelledByChannel(r *engine.Result) bool {
+func (x *exchange) cancelledByChannel() bool {
 	select {
 	case <-x.original.Cancel: //nolint:staticcheck // deprecated, but net/http still honours it
-		return !r.Timeout
+		return true
 	default:
 		return false
 	}
@@ -67,13 +66,13 @@ func (x *exchange) judgeResponse(resp *http.Response) engine.Verdict {
 	case status >= http.StatusBadRequest:
 		body, end := httpx.ReadAhead(&x.call, resp).Head()
 		ruling = x.rules.judge(resp, body)
-		if prefetch && broke(end) {
+		if prefetch && httpx.Broke(end) {
 			ruling.Retry = max(ruling.Retry, RetryIfRepeatable)
 		}
 		v.Throttled = status == http.StatusTooManyRequests
 		v.NoEffect, v.After = v.Throttled, ruling.After
 	case prefetch:
-		if _, end := httpx.Prefetch(resp, x.waitedFor(resp.Body), prefetchBytes).Head(); broke(end) {
+		if _, end := httpx.Prefetch(resp, x.waitedFor(resp.Body), prefetchBytes).Head(); httpx.Broke(end) {
 			ruling = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
 		}
 	}
@@ -103,6 +102,3 @@ func (r *Rules) judge(resp *http.Response, body []byte) Verdict {
 	}
 	return v
 }
-
-// broke reports whether a read's error is other than a clean end.
-func broke(err error) bool { return err != nil && err != io.EOF } //nolint:errorlint // only the bare EOF is clean

@@ -67,6 +67,9 @@ func (t *Ticket) traceRefusal(ctx context.Context, err error) {
 	}
 }
 
+// Nested reports whether the call is part of another on the same guard.
+func (t *Ticket) Nested() bool { return t.outer != nil }
+
 // Probing reports whether the call is testing a half-open circuit.
 func (t *Ticket) Probing() bool { return t.pass.probe != nil }
 
@@ -75,6 +78,7 @@ func (t *Ticket) Probing() bool { return t.pass.probe != nil }
 type Call struct {
 	scope.Context
 	Ticket
+	looping   bool // Run is making its attempts
 	settled   atomic.Bool
 	finished  atomic.Bool
 	effect    atomic.Bool // some attempt may have taken effect
@@ -109,6 +113,16 @@ func (t *Ticket) TotalLimit() *scope.Limit {
 		return &scope.Limit{Guard: t.guard.name, Kind: t.Settings.Total.Kind, After: total}
 	}
 	return &t.Settings.Total
+}
+
+// Await runs wait as a wait for the vendor by c and by each call that it is part
+// of, since any of them may hold the idle timeout.
+func (c *Call) Await(wait func()) {
+	for call := c; call != nil; call = call.outer {
+		call.BeginWait()
+		defer call.EndWait()
+	}
+	wait()
 }
 
 // Settle counts the call's result. Only the first result counts.

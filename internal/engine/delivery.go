@@ -59,6 +59,9 @@ func NotSent(err error) bool {
 	return unsent
 }
 
+// MarkSent returns err such that Delivery knows that its call may have taken effect.
+func MarkSent(err error) error { return &deliveryError{err: err} }
+
 // MarkDelivery returns err such that NotSent reports unsent for it.
 func MarkDelivery(err error, unsent bool) error {
 	if err == nil || NotSent(err) == unsent {

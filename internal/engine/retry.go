@@ -31,6 +31,7 @@ type Work interface {
 // last verdict. If the call ends during a wait, the verdict holds that error, and
 // the caller must drop w's product.
 func (c *Call) Run(w Work) Verdict {
+	c.looping = true
 	ctx := context.Context(c)
 	var scoutSince time.Time
 	for attempts := 1; ; attempts++ {
@@ -130,8 +131,13 @@ func (c *Call) payForRetry(v *Verdict) bool {
 
 // conclude reports a call that failed for good, if the policy asks for that.
 func (c *Call) conclude(v Verdict, attempts int) Verdict {
-	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() || (c.outer != nil && !c.counted) {
+	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() {
 		return v
+	}
+	for outer := c.outer; outer != nil; outer = outer.outer {
+		if outer.looping {
+			return v // it has the last word
+		}
 	}
 	if cancelled, _ := c.callerLeft(); !cancelled {
 		c.guard.owner.Publish(Event{

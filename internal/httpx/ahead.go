@@ -2,6 +2,7 @@ package httpx
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -41,7 +42,11 @@ func ReadAhead(ctx context.Context, resp *http.Response) *Ahead {
 		return a
 	}
 	filled := make(chan struct{})
-	go a.fill(aheadBytes, func() { close(filled) })
+	go func() {
+		defer close(filled)
+		defer a.survivePanic()
+		a.fill(aheadBytes)
+	}()
 	timer := time.NewTimer(aheadTime)
 	defer timer.Stop()
 	select {
@@ -55,12 +60,18 @@ func ReadAhead(ctx context.Context, resp *http.Response) *Ahead {
 // Prefetch is ReadAhead with no limit on time. It reads up to limit bytes from
 // body, which takes the place of resp's.
 func Prefetch(resp *http.Response, body io.ReadCloser, limit int) *Ahead {
+	if a := FindAhead(resp.Body); a != nil {
+		return a
+	}
 	a := newAhead(resp, body)
 	if a.filling {
-		a.fill(limit, func() {})
+		a.fill(limit)
 	}
 	return a
 }
+
+// A Wrapper is a body that passes on the bytes of another unchanged.
+type Wrapper interface{ Inner() io.ReadCloser }
 
 // FindAhead returns the Ahead that body is or wraps, or nil.
 func FindAhead(body io.ReadCloser) *Ahead {
@@ -68,8 +79,8 @@ func FindAhead(body io.ReadCloser) *Ahead {
 		switch b := body.(type) {
 		case *Ahead:
 			return b
-		case *Watched:
-			body = b.body
+		case Wrapper:
+			body = b.Inner()
 		default:
 			return nil
 		}
@@ -89,7 +100,7 @@ func newAhead(resp *http.Response, body io.ReadCloser) *Ahead {
 	return a
 }
 
-func (a *Ahead) fill(limit int, filled func()) {
+func (a *Ahead) fill(limit int) {
 	head := a.head
 	var err error
 	for more := true; more; {
@@ -109,7 +120,17 @@ func (a *Ahead) fill(limit int, filled func()) {
 	if err != nil {
 		_ = a.release() // the read has told the story
 	}
-	filled()
+}
+
+// survivePanic turns a panic in the original into a broken body: on this
+// goroutine, no caller could recover it.
+func (a *Ahead) survivePanic() {
+	if v := recover(); v != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.err, a.filling = fmt.Errorf("holdfast: the response body panicked with a %T", v), false
+		a.progress.Broadcast()
+	}
 }
 
 // Head returns what has been read so far, which the caller must not change, and

@@ -3,6 +3,7 @@ package httpx
 import (
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -58,6 +59,30 @@ func Malformed(err error) (malformed, unsent bool) {
 	}
 	return false, false
 }
+
+// notResent returns why net/http's HTTP/2 client would have resent a request, if
+// err says that only the lack of GetBody stopped it.
+func notResent(err error) (cause string, ok bool) {
+	rest, ok := strings.CutPrefix(err.Error(), "http2: Transport: cannot retry err [")
+	cause, _, _ = strings.Cut(rest, "]")
+	return strings.TrimPrefix(cause, "http2: "), ok
+}
+
+// turnedAway reports whether err says that an HTTP/2 connection declined a
+// request that has no GetBody, without acting on it.
+func turnedAway(err error) bool {
+	if cause, ok := notResent(err); ok {
+		return strings.HasSuffix(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "; REFUSED_STREAM")
+	}
+	return err.Error() == "net/http: cannot rewind body after connection loss"
+}
+
+// closedWhileIdle reports whether err says that net/http had closed an HTTP/1
+// connection before it could write the request to it.
+func closedWhileIdle(err error) bool { return err.Error() == "http: server closed idle connection" }
+
+// Broke reports whether a read's error is other than a clean end.
+func Broke(err error) bool { return err != nil && err != io.EOF } //nolint:errorlint // only the bare EOF is clean
 
 // FailedToConnect reports whether err came from setting up a connection.
 func FailedToConnect(err error) bool {

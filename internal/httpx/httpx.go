@@ -36,13 +36,20 @@ func NewNext(rt http.RoundTripper) Next {
 	if rt == nil {
 		rt = DefaultBase()
 	}
+	if base, ok := rt.(*http.Transport); ok {
+		rt = &onceBase{Transport: base}
+	}
 	return Next{rt}
 }
 
 // Send passes req down. It returns either an error or a response with a body,
 // even if the RoundTripper below is careless about that.
 func (n Next) Send(req *http.Request) (*http.Response, error) {
-	return Normalize(n.rt.RoundTrip(req))
+	resp, err := n.rt.RoundTrip(req)
+	if err == nil && resp != nil && resp.Body == nil && resp.ContentLength > 0 && req.Method != http.MethodHead {
+		return nil, redact.Plain("holdfast: a RoundTripper returned a response with a length but no body")
+	}
+	return Normalize(resp, err)
 }
 
 // Normalize makes a foreign RoundTripper's result keep the contract.
@@ -89,6 +96,18 @@ func Refuse(req *http.Request, err error) error {
 	return MarkDelivery(req, err, true)
 }
 
+// BeforeSending runs a user's hook, and closes req's body if the hook panics.
+func BeforeSending(req *http.Request, hook func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			_ = Refuse(req, nil) // there is no error to return
+		}
+	}()
+	hook()
+	returned = true
+}
+
 // Discard closes a response that no caller will see. resp may be nil.
 func Discard(resp *http.Response) {
 	if resp != nil && resp.Body != nil {
@@ -105,16 +124,21 @@ func MarkDelivery(req *http.Request, err error, unsent bool) error {
 		return err
 	}
 	// A POST that was answered with a redirect has been processed.
-	return engine.MarkDelivery(err, unsent && !Redirected(req))
+	unsent = unsent && !Redirected(req)
+	if !unsent && FailedToConnect(err) {
+		return engine.MarkSent(err) // or a transport above would go by the last attempt alone
+	}
+	return engine.MarkDelivery(err, unsent)
 }
 
 // HasBody reports whether req has a body to send.
 func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
-// HeaderValue is Header.Get for a map whose keys may not be canonical.
+// HeaderValue is Header.Get for a map whose keys may not be canonical. A blank
+// value is none, as it is on the wire.
 func HeaderValue(h http.Header, name string) string {
 	for key, values := range h {
-		if len(values) > 0 && values[0] != "" && strings.EqualFold(key, name) {
+		if len(values) > 0 && strings.Trim(values[0], " \t") != "" && strings.EqualFold(key, name) {
 			return values[0]
 		}
 	}

@@ -1,32 +1,46 @@
 package httpx
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
+	"reflect"
+	"strings"
 	"sync"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
-const chunkBytes = 32 << 10
+const (
+	firstChunkBytes = 4 << 10
+	chunkBytes      = 32 << 10
+)
 
-var errAbandoned = errors.New("holdfast: the attempt that was reading the request body has ended")
+const errAbandoned = redact.Plain("holdfast: the attempt that was reading the request body has ended")
 
 // A Tape lets several attempts send a request body that can be read only once.
 // It keeps what streams through it, up to a limit, and never reads ahead.
 //
 // net/http may go on reading after RoundTrip has returned, so each attempt has a
-// reader of its own, and opening one cuts off the last.
+// reader of its own, and opening one cuts off the last. net/http also does not
+// return while a read is blocked, so the source is read on another goroutine,
+// which a reader can walk away from.
 type Tape struct {
-	source io.ReadCloser
+	source   io.ReadCloser
+	length   int64 // as the request declares it
+	instant  bool  // the source cannot block
+	trailers bool
 
 	mu       sync.Mutex
 	pulled   sync.Cond
-	room     int64 // how much more may be kept
+	limit    int64
+	total    int64 // read from the source
 	chunks   [][]byte
-	lost     bool  // some bytes were read and not kept
-	err      error // how the source ended
-	pulling  bool  // a reader is inside source.Read
+	lost     bool  // the start has been dropped
+	err      error // how the source ended, before it was closed
+	pulling  bool  // source.Read is running
 	current  *tapeReader
 	released bool // no further reader will be opened
 	closed   bool
@@ -35,12 +49,50 @@ type Tape struct {
 // NewTape returns a Tape of req's body that keeps up to limit bytes. Its owner
 // must call Release.
 func NewTape(req *http.Request, limit int64) *Tape {
-	t := &Tape{source: req.Body, room: limit}
+	t := &Tape{
+		source: req.Body, length: req.ContentLength, instant: inMemory(req.Body),
+		trailers: len(req.Trailer) > 0, limit: limit,
+	}
 	if req.ContentLength > limit {
-		t.room = 0 // it could not all be kept
+		t.limit = 0 // it could not all be kept
 	}
 	t.pulled.L = &t.mu
 	return t
+}
+
+// Interruptible makes sure that req's body cannot hold up an attempt once req's
+// context has ended. It may replace req.Body. It returns the Tape that the body
+// is read through, or nil if it needs none.
+func Interruptible(req *http.Request) *Tape {
+	if !HasBody(req) || inMemory(req.Body) {
+		return nil
+	}
+	if r, ok := req.Body.(*tapeReader); ok {
+		r.tape.mu.Lock()
+		defer r.tape.mu.Unlock()
+		r.endWith(req.Context())
+		return r.tape
+	}
+	t := NewTape(req, 0)
+	req.Body = t.Open(req.Context())
+	t.Release()
+	return t
+}
+
+var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+
+// inMemory reports whether body is of the kinds that http.NewRequest makes from
+// bytes, which can neither block nor fail.
+func inMemory(body io.ReadCloser) bool {
+	if reflect.TypeOf(body) != nopCloserType {
+		return false
+	}
+	switch reflect.ValueOf(body).Field(0).Interface().(type) {
+	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		return true
+	default:
+		return false
+	}
 }
 
 // Open returns a reader from the start, for an attempt that runs under ctx. It
@@ -48,152 +100,191 @@ func NewTape(req *http.Request, limit int64) *Tape {
 func (t *Tape) Open(ctx context.Context) io.ReadCloser {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.lost || t.broken() || (t.closed && t.err == nil) {
+	if !t.replayable() {
 		return nil
 	}
 	if t.current != nil {
-		t.current.retire()
+		t.current.retire(errAbandoned)
 	}
-	r := &tapeReader{tape: t}
-	r.unhook = context.AfterFunc(ctx, r.abort)
-	t.current = r
-	return r
+	t.current = &tapeReader{tape: t}
+	t.current.endWith(ctx)
+	return t.current
 }
 
 // Replayable reports whether Open would succeed now.
 func (t *Tape) Replayable() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !t.lost && !t.broken()
+	return t.replayable()
 }
 
-// Fault reports whether the source has failed, and whether it is being waited for.
+func (t *Tape) replayable() bool {
+	if t.lost || t.total > t.limit {
+		return false
+	}
+	if t.err != nil {
+		return !Broke(t.err)
+	}
+	// A body under way may fill in its trailers just as net/http reads their names.
+	return !t.closed && (!t.trailers || (t.total == 0 && !t.pulling))
+}
+
+// Fault reports whether the source has failed, and whether the latest attempt
+// was waiting for it. A nil Tape has no fault.
 func (t *Tape) Fault() (failed, slow bool) {
+	if t == nil {
+		return false, false
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.broken(), t.pulling
+	return Broke(t.err), t.pulling || (t.current != nil && t.current.starved)
 }
-
-func (t *Tape) broken() bool { return t.err != nil && t.err != io.EOF } //nolint:errorlint // only the bare EOF is a clean end
 
 // Release says that no reader will follow. The source is closed once the last is done.
 func (t *Tape) Release() {
 	t.mu.Lock()
 	t.released = true
-	_ = t.unlockAndClose(false) // the call already has its result
+	_ = t.unlockAndClose() // the call already has its result
 }
 
-// unlockAndClose closes the source if nothing can need it any more, or if forced.
-func (t *Tape) unlockAndClose(force bool) error {
-	idle := t.current == nil || t.current.done
-	due := !t.closed && (force || (idle && (t.released || t.err != nil)))
+// unlockAndClose closes the source if nothing can need it any more.
+func (t *Tape) unlockAndClose() error {
+	idle := t.current == nil || t.current.err != nil
+	due := !t.closed && idle && (t.released || t.err != nil)
 	t.closed = t.closed || due
+	pulling := t.pulling
 	t.mu.Unlock()
-	if !due {
+	switch {
+	case !due:
 		return nil
+	case pulling:
+		go t.source.Close() // it may wait for the read, as a server's request body does
+		return nil
+	default:
+		return t.source.Close()
 	}
-	return t.source.Close()
 }
 
-// keep records bytes that were just read. Those of a reader that has been cut
-// off are kept whatever the limit: its successor has yet to send them.
-func (t *Tape) keep(p []byte, by *tapeReader) {
-	if t.lost || len(p) == 0 {
-		return
+// room returns where the next read of the source goes: the end of the last chunk.
+// The current reader has had all that went before.
+func (t *Tape) room() []byte {
+	if len(t.chunks) > 0 && (t.total > t.limit || t.released) {
+		t.lost, t.chunks = true, [][]byte{t.chunks[len(t.chunks)-1][:0]}
+		t.current.chunk, t.current.offset = 0, 0
+		if int64(cap(t.chunks[0])) < t.nextChunkBytes() {
+			t.chunks = nil
+		}
 	}
-	if t.room -= int64(len(p)); by == t.current && (t.room < 0 || t.released) {
-		t.lost, t.chunks = true, nil
-		return
+	if n := len(t.chunks); n == 0 || len(t.chunks[n-1]) == cap(t.chunks[n-1]) {
+		t.chunks = append(t.chunks, make([]byte, 0, t.nextChunkBytes()))
 	}
-	if len(t.chunks) == 0 || len(t.chunks[len(t.chunks)-1])+len(p) > chunkBytes {
-		t.chunks = append(t.chunks, nil)
+	last := t.chunks[len(t.chunks)-1]
+	return last[len(last):cap(last)]
+}
+
+func (t *Tape) nextChunkBytes() int64 {
+	if left := t.length - t.total; t.length > 0 && left >= 0 {
+		return min(left, chunkBytes-1) + 1 // the spare byte is for the read that finds the end
 	}
-	last := len(t.chunks) - 1
-	t.chunks[last] = append(t.chunks[last], p...)
-	if by == t.current {
-		by.chunk, by.offset = last, len(t.chunks[last])
+	return min(max(t.total, firstChunkBytes), chunkBytes)
+}
+
+// pull reads the source once, into what room returned.
+func (t *Tape) pull(p []byte) {
+	n, err := t.source.Read(p)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := &t.chunks[len(t.chunks)-1]
+	*last = (*last)[:len(*last)+n]
+	t.total += int64(n)
+	if t.pulling = false; !t.closed {
+		t.err = err
 	}
+	t.pulled.Broadcast()
 }
 
 type tapeReader struct {
 	tape          *Tape
 	chunk, offset int
-	done          bool
-	unhook        func() bool
+	err           error // why it is done
+	starved       bool  // it was waiting for the source then
+	unhooks       []func() bool
 }
 
 func (r *tapeReader) Read(p []byte) (int, error) {
 	t := r.tape
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for {
-		if r.done {
-			return 0, errAbandoned
+	for asked := false; ; {
+		if r.err != nil {
+			return 0, r.err
 		}
-		if n := r.replay(p); n > 0 || len(p) == 0 {
+		n, more := r.replay(p)
+		switch {
+		case !more && t.err != nil:
+			return n, t.err
+		case n > 0 || len(p) == 0 || (asked && !t.pulling):
 			return n, nil
+		case t.pulling:
+			t.pulled.Wait()
+		default:
+			asked = true
+			r.ask(len(p))
 		}
-		if t.err != nil {
-			return 0, t.err
-		}
-		if !t.pulling {
-			return r.pull(p)
-		}
-		t.pulled.Wait()
 	}
 }
 
-func (r *tapeReader) replay(p []byte) int {
-	chunks := r.tape.chunks
-	for r.chunk < len(chunks)-1 && r.offset == len(chunks[r.chunk]) {
-		r.chunk, r.offset = r.chunk+1, 0
-	}
-	if r.chunk >= len(chunks) {
-		return 0
-	}
-	n := copy(p, chunks[r.chunk][r.offset:])
-	r.offset += n
-	return n
-}
-
-// pull reads the source, without the lock that its caller holds.
-func (r *tapeReader) pull(p []byte) (n int, err error) {
+// ask starts a read of up to n bytes from the source.
+func (r *tapeReader) ask(n int) {
 	t := r.tape
-	t.pulling = true
+	room := t.room()
+	room, t.pulling = room[:min(len(room), n)], true
+	if !t.instant {
+		go t.pull(room)
+		return
+	}
 	t.mu.Unlock()
-	defer func() {
-		t.mu.Lock()
-		t.pulling = false
-		t.keep(p[:n], r)
-		if t.err == nil {
-			t.err = err
+	defer t.mu.Lock()
+	t.pull(room)
+}
+
+// replay copies kept bytes that r has not had, and reports whether others remain.
+func (r *tapeReader) replay(p []byte) (n int, more bool) {
+	for chunks := r.tape.chunks; r.chunk < len(chunks); r.chunk, r.offset = r.chunk+1, 0 {
+		copied := copy(p[n:], chunks[r.chunk][r.offset:])
+		n, r.offset = n+copied, r.offset+copied
+		if more = r.offset < len(chunks[r.chunk]); more || r.chunk == len(chunks)-1 {
+			break
 		}
-		t.pulled.Broadcast()
-	}()
-	return t.source.Read(p)
-}
-
-func (r *tapeReader) Close() error {
-	r.tape.mu.Lock()
-	r.retire()
-	return r.tape.unlockAndClose(false)
-}
-
-// abort runs when the attempt's context ends. A source that is blocking gets
-// closed, because net/http does not return until its read does.
-func (r *tapeReader) abort() {
-	t := r.tape
-	t.mu.Lock()
-	blocked := t.pulling && t.current == r
-	if blocked && t.err == nil {
-		t.err = errAbandoned
 	}
-	r.retire()
-	_ = t.unlockAndClose(blocked) // the attempt has its error already
+	return n, more
 }
 
-func (r *tapeReader) retire() {
-	r.done = true
-	r.unhook()
+func (r *tapeReader) Close() error { return r.end(errAbandoned) }
+
+// endWith has r end when ctx does. Its error is ctx's, since net/http reports
+// whichever of the two it notices first.
+func (r *tapeReader) endWith(ctx context.Context) {
+	if r.err == nil {
+		r.unhooks = append(r.unhooks, context.AfterFunc(ctx, func() {
+			_ = r.end(engine.ContextError(ctx)) // the attempt has its error already
+		}))
+	}
+}
+
+func (r *tapeReader) end(why error) error {
+	r.tape.mu.Lock()
+	r.retire(why)
+	return r.tape.unlockAndClose()
+}
+
+func (r *tapeReader) retire(why error) {
+	if r.err != nil {
+		return
+	}
+	r.err, r.starved = why, r.tape.pulling
+	for _, unhook := range r.unhooks {
+		unhook()
+	}
 	r.tape.pulled.Broadcast()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"reflect"
 	"sync"
 )
 
@@ -27,16 +28,23 @@ func DropEmptyBody(req *http.Request, resp *http.Response) bool {
 	if resp.Body == http.NoBody {
 		return true
 	}
-	// Only a real HTTP/2 response can be trusted to mean a length of zero.
-	empty := req.Method == http.MethodHead ||
-		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified ||
-		(resp.ProtoMajor == 2 && resp.ContentLength == 0)
-	if !empty || len(resp.Trailer) > 0 {
+	empty := resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
+	if resp.ProtoMajor == 2 {
+		empty = (empty || resp.ContentLength == 0) && streamEnded(resp)
+	}
+	if (!empty && req.Method != http.MethodHead) || len(resp.Trailer) > 0 {
 		return false
 	}
 	Discard(resp)
 	resp.Body = http.NoBody
 	return true
+}
+
+// streamEnded reports whether an HTTP/2 response ended with its headers. One that
+// is merely empty may have trailers to come, or a server still reading the upload.
+// net/http shows the end by a body without state, and by a length that no header gave.
+func streamEnded(resp *http.Response) bool {
+	return reflect.TypeOf(resp.Body).Size() == 0 || (resp.ContentLength == 0 && resp.Header["Content-Length"] == nil)
 }
 
 // A Watcher learns how a response body ended: nil if it was read to its end or
@@ -75,6 +83,9 @@ func (w *Watched) Close() error {
 	w.End(nil)
 	return w.body.Close()
 }
+
+// Inner implements Wrapper.
+func (w *Watched) Inner() io.ReadCloser { return w.body }
 
 // End tells the watcher now, unless it has been told.
 func (w *Watched) End(err error) { w.once.Do(func() { w.watcher.BodyEnded(err) }) }
