@@ -1,0 +1,169 @@
+package transport_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"testing"
+	"testing/synctest"
+
+	"github.com/holdfast/holdfast/internal/conformance"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// A layout is a way to stack all the layers. They must behave alike.
+type layout string
+
+const (
+	merged    layout = "merged"    // by transport.New
+	separated layout = "separated" // with a user's layer between each two
+)
+
+// A kit is a whole stack, and its guard.
+type kit struct {
+	*http.Client
+	*policy.Guard
+}
+
+// tb is what testing.T and rapid.T share.
+type tb interface {
+	Helper()
+	Fatal(...any)
+}
+
+func newGuard(t tb, cfg transport.Config) *policy.Guard {
+	t.Helper()
+	g, err := policy.NewGuard(cfg.Policy, policy.WithLogger(testkit.Quiet))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+func layers(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.FallbackFunc) []transport.Layer {
+	return []transport.Layer{
+		transport.Fallback(g, rules, fallbacks...), transport.Breaker(g, rules), transport.Timeout(g),
+		transport.IdempotencyKey(rules), transport.Retry(g, rules), transport.Limit(g, rules),
+		transport.AttemptTimeout(g), transport.Sign(rules.Sign),
+	}
+}
+
+func (l layout) build(t tb, cfg transport.Config, base http.RoundTripper, fallbacks ...transport.FallbackFunc) kit {
+	t.Helper()
+	if l == separated {
+		g := newGuard(t, cfg)
+		return kit{&http.Client{Transport: separate(g, &cfg.Rules, base, fallbacks...)}, g}
+	}
+	opts := []transport.Option{transport.WithBase(base), policy.WithLogger(testkit.Quiet)}
+	for _, f := range fallbacks {
+		opts = append(opts, transport.WithFallback(f))
+	}
+	tr, err := transport.New(cfg, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return kit{tr.Client(), tr.Guard()}
+}
+
+func separate(g *policy.Guard, rules *transport.Rules, base http.RoundTripper, fallbacks ...transport.FallbackFunc) http.RoundTripper {
+	var all []transport.Layer
+	for _, layer := range layers(g, rules, fallbacks...) {
+		all = append(all, func(next http.RoundTripper) http.RoundTripper { return usersLayer{httpx.NewNext(next)} }, layer)
+	}
+	return transport.Chain(base, all...)
+}
+
+// usersLayer passes on a copy of each request, under a context of its own.
+type usersLayer struct{ httpx.Next }
+
+func (l usersLayer) RoundTrip(req *http.Request) (*http.Response, error) {
+	type key struct{}
+	return l.Send(req.WithContext(context.WithValue(req.Context(), key{}, true)))
+}
+
+func newRequest(ctx context.Context, t tb, method, url string, body io.Reader) *http.Request {
+	t.Helper()
+	req, err := http.NewRequestWithContext(ctx, method, url, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return req
+}
+
+// A scene is one run of a test on fake time, with net/http at both ends.
+type scene struct {
+	*testing.T
+	kit
+	layout   layout
+	protocol conformance.Protocol
+	server   *conformance.Server
+}
+
+// everyWay runs f for each layout and protocol.
+func everyWay(t *testing.T, f func(*scene)) {
+	t.Helper()
+	for _, l := range []layout{merged, separated} {
+		t.Run(string(l), func(t *testing.T) {
+			conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
+				synctest.Test(t, func(t *testing.T) { f(&scene{T: t, layout: l, protocol: p}) })
+			})
+		})
+	}
+}
+
+func (s *scene) start(cfg transport.Config, h conformance.Handler, fallbacks ...transport.FallbackFunc) {
+	s.server = conformance.ServeInMemory(s.T, s.protocol, h)
+	s.kit = s.layout.build(s.T, cfg, s.server.Base, fallbacks...)
+}
+
+// fetch sends a request, with a body if it is a POST, and reads the answer.
+func (s *scene) fetch(ctx context.Context, method, path string) (int, string, error) {
+	body := ""
+	if method == http.MethodPost {
+		body = "payload"
+	}
+	return testkit.Fetch(ctx, s.Client, method, s.server.URL+path, body)
+}
+
+func (s *scene) get(path string) (int, string, error) {
+	return s.fetch(s.Context(), http.MethodGet, path)
+}
+
+// open returns a response with its body unread.
+func (s *scene) open(ctx context.Context, path string) *http.Response {
+	s.Helper()
+	resp, err := s.Do(newRequest(ctx, s.T, http.MethodGet, s.server.URL+path, nil))
+	if err != nil {
+		s.Fatal(err)
+	}
+	return resp
+}
+
+func (s *scene) wantState(want policy.State) {
+	s.Helper()
+	if got := s.Stats().State; got != want {
+		s.Fatalf("the circuit is %s, want %s", got, want)
+	}
+}
+
+func (s *scene) wantRequests(want int64) {
+	s.Helper()
+	if got := s.server.Requests.Load(); got != want {
+		s.Errorf("the server saw %d requests, want %d", got, want)
+	}
+}
+
+// outcomes are the counters that say how calls ended.
+type outcomes struct{ successes, failures, timeouts, ignored int64 }
+
+func (s *scene) wantOutcomes(want outcomes) {
+	s.Helper()
+	synctest.Wait()
+	stats := s.Stats()
+	if got := (outcomes{stats.Successes, stats.Failures, stats.Timeouts, stats.Ignored}); got != want {
+		s.Errorf("counted %+v, want %+v", got, want)
+	}
+}
