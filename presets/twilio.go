@@ -1,6 +1,8 @@
 package presets
 
 import (
+	"encoding/json"
+	"net/http"
 	"time"
 
 	"github.com/holdfast/holdfast/policy"
@@ -12,7 +14,28 @@ import (
 func Twilio() transport.Config {
 	cfg := vendor("Twilio", nil)
 	cfg.Rules.Repeatable = isReadOrDelete
+	cfg.Rules.Mend = mendTwilioError
 	return cfg
+}
+
+// mendTwilioError keeps twilio-go from sending a request twice. For its newer APIs
+// it does that whenever an error body is not of this shape: a gateway's HTML 502, say.
+func mendTwilioError(resp *http.Response, body []byte) []byte {
+	if resp.Request.Header.Get("X-Twilio-ApiVersion") != "v1.0" {
+		return nil
+	}
+	type problem struct {
+		Code      int            `json:"code"`
+		Message   string         `json:"message"`
+		Status    int            `json:"httpStatusCode"`
+		Params    map[string]any `json:"params"`
+		UserError bool           `json:"userError"`
+	}
+	if json.Unmarshal(body, new(problem)) == nil {
+		return nil
+	}
+	mended, _ := json.Marshal(problem{Message: string(body), Status: resp.StatusCode}) // these types always marshal
+	return mended
 }
 
 // TwilioAlerts is [Twilio] for alerts by SMS. Five failures in a row within five

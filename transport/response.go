@@ -29,6 +29,9 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 		call.HandOver(&v.Result)
 		return resp, nil
 	}
+	if x.rules.Mend != nil && resp.StatusCode >= http.StatusBadRequest {
+		x.rules.mend(call, resp)
+	}
 	if resp.Body == http.NoBody {
 		call.Finish(&v.Result)
 		return resp, nil

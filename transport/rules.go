@@ -29,6 +29,9 @@ type Rules struct {
 	// more. body is as much of it as came within 256 KiB and one second; Judge
 	// must not read resp.Body.
 	Judge func(resp *http.Response, body []byte, standard Verdict) Verdict
+	// Mend returns JSON to give the caller in place of such a body, or nil to leave
+	// it. It is for SDKs that resend a request when they cannot parse its error.
+	Mend func(resp *http.Response, body []byte) []byte
 	// Scan returns a Scanner for a response with a lower status, or nil.
 	Scan func(*http.Response) Scanner
 	// Prefetch picks the responses whose bodies, up to 16 MiB, are read as part

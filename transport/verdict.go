@@ -1,9 +1,12 @@
 package transport
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/hashicorp/go-retryablehttp"
 
@@ -101,4 +104,21 @@ func (r *Rules) judge(resp *http.Response, body []byte) Verdict {
 		return r.Judge(resp, body, v)
 	}
 	return v
+}
+
+// mend replaces the body of an error response if the Mend rule has a better one.
+func (r *Rules) mend(ctx context.Context, resp *http.Response) {
+	body, _ := httpx.ReadAhead(ctx, resp).Head()
+	if body = r.Mend(resp, body); body == nil {
+		return
+	}
+	httpx.Discard(resp)
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	if resp.Header = resp.Header.Clone(); resp.Header == nil {
+		resp.Header = http.Header{}
+	}
+	resp.Header.Del("Content-Encoding")
+	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	resp.Header.Set("Content-Type", "application/json")
+	httpx.Prefetch(resp, resp.Body, len(body)) // so that the call can finish now
 }

@@ -102,14 +102,22 @@ func TestAlertsAreSuppressedWithOneWarning(t *testing.T) {
 	}
 }
 
-// This pins a limit that the manual describes: the second request is the SDK's
-// own, and reaches the kit as a new call.
-func TestSDKResendsToV1StandardAPIs(t *testing.T) {
-	r := sms.Start(t)
-	r.Script(fake.Processed(fake.BadGateway))
-	_, err := newClient(t.Context(), r.Transport).Post("https://voice.twilio.com/v3/Transcriptions", nil, map[string]any{}, "v1.0")
-	if stats := r.Transport.Stats(); err == nil || stats.Fires != 2 || stats.Retries != 0 {
-		t.Errorf("got %v after %d calls and %d retries, want an error after 2 and 0", err, stats.Fires, stats.Retries)
+// For these APIs the SDK resends a request whose error it cannot parse.
+func TestUnreadableErrorIsNotResent(t *testing.T) {
+	for name, answer := range map[string]fake.Step{
+		"HTML":        fake.BadGateway,
+		"empty":       fake.Reply(http.StatusBadGateway, ""),
+		"other shape": fake.Reply(http.StatusBadGateway, `{"code":"upstream"}`),
+		"cut short":   fake.Reply(http.StatusBadGateway, `{"code":1`, "Content-Length", "100"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := sms.Start(t)
+			r.Script(fake.Processed(answer))
+			_, err := newClient(t.Context(), r.Transport).Post("https://voice.twilio.com/v3/Transcriptions", nil, map[string]any{}, "v1.0")
+			if problem, ok := errors.AsType[*client.RestErrorV1](err); !ok || problem.HttpStatusCode != http.StatusBadGateway {
+				t.Errorf("got %v, want the SDK's error for a 502", err)
+			}
+			r.Want(1, 1)
+		})
 	}
-	r.Want(2, 2)
 }
