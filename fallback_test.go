@@ -228,3 +228,28 @@ func TestFallbackThatUsesItsOwnTransportRunsOnce(t *testing.T) {
 		t.Errorf("got %d, %v after %d runs and %d calls", code, err, runs, m.Stats().Fires)
 	}
 }
+
+func TestFailedFallbackTellsTheTruth(t *testing.T) {
+	for name, c := range map[string]struct {
+		fallback transport.FallbackFunc
+		timeout  bool
+	}{
+		"wraps the cause": {func(_ *http.Request, cause error) (*http.Response, error) {
+			return nil, fmt.Errorf("the backup broke off, after %w", cause)
+		}, false},
+		"hangs":     {func(req *http.Request, _ error) (*http.Response, error) { return hang(req) }, true},
+		"no status": {func(*http.Request, error) (*http.Response, error) { return new(http.Response), nil }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m := backedUp(t, hang, c.fallback)
+				m.Guard().ForceOpen()
+				_, _, err := m.post(t.Context())
+				urlErr, _ := errors.AsType[*url.Error](err)
+				if !errors.Is(err, policy.ErrOpen) || policy.NotSent(err) || urlErr.Timeout() != c.timeout {
+					t.Errorf("got %v, not sent %t", err, policy.NotSent(err))
+				}
+			})
+		})
+	}
+}

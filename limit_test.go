@@ -304,3 +304,18 @@ func TestHedgingCutsTheTail(t *testing.T) {
 		})
 	}
 }
+
+func TestAdaptiveLimitIsNotFooledBySlowerWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Timeout = policy.Timeout{Total: time.Hour, Attempt: 10 * time.Second}
+		cfg.Limit = policy.Limit{Adaptive: true, Concurrency: 50}
+		latency := time.Second
+		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, latency })
+		r.get(t, 1000, 50)
+		latency = 6 * time.Second // however few run at once
+		if ok, limit := r.get(t, 1000, 50), r.Stats().Circuits[0].Limit.Concurrency; ok != 1000 || limit != 50 {
+			t.Errorf("%d succeeded, and the limit ended at %d", ok, limit)
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A guardTracer is the telemetry of one guard. It must hold no pointer to the
@@ -56,7 +57,7 @@ func (t *guardTracer) Refused(ctx context.Context, a engine.Attempt, err error) 
 // Attempt implements engine.Tracer.
 func (t *guardTracer) Attempt(ctx context.Context, a engine.Attempt) (context.Context, func(engine.Result)) {
 	inner, span := t.start(ctx, t.attemptName, &a)
-	return new(spanContext).wrap(inner, ctx), func(r engine.Result) {
+	return new(scope.NewRelay(inner, ctx)), func(r engine.Result) {
 		var f fault
 		if !r.Succeeded() && span.IsRecording() {
 			f = faultOf(r.Err, ctx.Err())

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // maxRedirects bounds the walk along a chain of responses, which could be a loop.
@@ -34,8 +35,7 @@ type trip struct {
 	layer    *layer
 	endpoint *endpoint
 	span     trace.Span
-	ctx      context.Context // with span
-	wrapper  spanContext
+	ctx      scope.Relay // with span
 	original *http.Request
 	sent     http.Request
 	headers  headers
@@ -66,18 +66,19 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (l *layer) begin(req *http.Request, guard string) *trip {
 	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(guard, req)}
-	t.ctx, t.span = l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
-	if l.meters.duration.Enabled(t.ctx) {
+	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
+	t.ctx, t.span = scope.NewRelay(ctx, req.Context()), span
+	if l.meters.duration.Enabled(&t.ctx) {
 		t.start = time.Now()
 	}
 	return t
 }
 
 func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
-	t.sent = *t.original.WithContext(t.wrapper.wrap(t.ctx, t.original.Context()))
+	t.sent = *t.original.WithContext(&t.ctx)
 	t.headers.header = t.original.Header
 	if t.layer.sendHeaders {
-		t.layer.propagator.Inject(t.ctx, &t.headers)
+		t.layer.propagator.Inject(&t.ctx, &t.headers)
 	} else {
 		t.headers.withhold()
 	}
@@ -94,7 +95,7 @@ func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
 	switch {
 	case err != nil:
 		t.end(faultOf(err, interruption(t.original)))
-	case httpx.Finished(t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
+	case httpx.Finished(&t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
 		t.end(statusFault(resp.StatusCode))
 	case recording || !t.start.IsZero():
 		t.watch(resp)
@@ -151,7 +152,7 @@ func (t *trip) end(f fault) {
 		return
 	}
 	if !t.start.IsZero() {
-		t.layer.meters.duration.Record(t.ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
+		t.layer.meters.duration.Record(&t.ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
 	}
 	f.end(t.span)
 }

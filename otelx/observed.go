@@ -45,6 +45,7 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 			engine.Timeouts:      counter("holdfast.timeouts", "{call}", "Failed calls that ran out of time."),
 			engine.Retries:       counter("holdfast.retries", "{attempt}", "Attempts after a call's first."),
 			engine.RetriesDenied: counter("holdfast.retries_denied", "{attempt}", "Retries not made because the budget was empty."),
+			engine.RetriesHeld:   counter("holdfast.retries_held", "{attempt}", "Retries not made because another had just failed in their place."),
 			engine.Hedges:        counter("holdfast.hedges", "{attempt}", "Attempts that raced a slow one."),
 			engine.Limited:       counter("holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."),
 			engine.Fallbacks:     counter("holdfast.fallbacks", "{call}", "Calls that a fallback answered."),

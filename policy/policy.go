@@ -101,7 +101,8 @@ type Limit struct {
 	// Adaptive a ceiling of 1,000.
 	Concurrency int
 	// Adaptive finds the limit, up to Concurrency. It starts at 5, rises while
-	// calls succeed, falls on a 429 or a timeout, and obeys one that the vendor states.
+	// calls succeed, falls on a 429, a timeout or latency that nears one, and
+	// obeys a limit that the vendor states.
 	Adaptive bool
 	// Queue is the most attempts that may wait. Zero means 10,000; negative, none.
 	Queue int

@@ -71,6 +71,9 @@ type Counters struct {
 	Retries int64 `json:"retries"`
 	// RetriesDenied were not made because the budget was empty.
 	RetriesDenied int64 `json:"retriesDenied"`
+	// RetriesHeld were not made because, in a run of failures, another call's
+	// retry had just failed in their place.
+	RetriesHeld int64 `json:"retriesHeld"`
 	// Hedges are attempts that raced a slow one.
 	Hedges int64 `json:"hedges"`
 	// Limited are attempts that the Limit refused.
@@ -119,6 +122,7 @@ func publicCounters(n engine.Counts) Counters {
 		Timeouts:      n[engine.Timeouts],
 		Retries:       n[engine.Retries],
 		RetriesDenied: n[engine.RetriesDenied],
+		RetriesHeld:   n[engine.RetriesHeld],
 		Hedges:        n[engine.Hedges],
 		Limited:       n[engine.Limited],
 		Fallbacks:     n[engine.Fallbacks],

@@ -127,12 +127,14 @@ func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *uploa
 		req = clone(req)
 		req.Body, req.GetBody = u.lend(req.Context())
 		resp, err := fallback(req, cause)
-		// A wrapped cause is an answer. Unlike ==, errors.Is is safe for every type.
-		if declined = resp == nil && (err == nil || (errors.Is(err, cause) && errors.Is(cause, err))); declined {
+		if declined = resp == nil && (err == nil || engine.Declined(cause, err)); declined {
 			return nil, cause
 		}
 		if err != nil {
 			return resp, err
+		}
+		if resp.StatusCode < http.StatusContinue {
+			return resp, errors.New("holdfast: a fallback returned a response with no StatusCode")
 		}
 		return markAsFallback(resp), nil
 	})

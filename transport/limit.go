@@ -54,21 +54,21 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 			httpx.Discard(resp) // a rule panicked
 		}
 		if !watching {
-			slot.Release(held.signal)
+			held.slot.Release(held.signal)
 		}
 	}()
 	resp, err = sendAs(l.Next, req, req)
 	if err != nil {
-		held.signal = slot.SignalOf(err)
+		held.signal = held.slot.SignalOf(err)
 		return nil, err
 	}
 	finished := httpx.Finished(ctx, req, resp)
-	held.signal = l.learn(slot, resp)
+	held.signal = l.learn(&held.slot, resp)
 	if watching = !finished && ticket.Settings.Limit.CountsSlots(); watching {
 		held.Watch(resp, held)
 		if !ticket.Nested() {
 			// No layer above will close the body for a caller that cancels instead.
-			held.unhook = context.AfterFunc(ctx, func() { slot.Release(gate.Silent) })
+			held.unhook = context.AfterFunc(ctx, func() { held.slot.Release(gate.Silent) })
 		}
 	}
 	returning = true
@@ -76,12 +76,12 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 }
 
 // learn passes on what resp says of the vendor's limits, and returns its signal.
-func (l *limitLayer) learn(slot engine.Slot, resp *http.Response) gate.Signal {
+func (l *limitLayer) learn(slot *engine.Slot, resp *http.Response) gate.Signal {
 	var quota Quota
 	if l.rules.Quota != nil {
 		quota = l.rules.Quota(resp.Header)
 	}
-	signal := gate.Served
+	signal := slot.Served()
 	switch {
 	case resp.StatusCode == http.StatusTooManyRequests:
 		signal = gate.Throttled

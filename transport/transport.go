@@ -35,7 +35,7 @@ type Transport struct {
 
 // New returns a Transport for a copy of cfg. Its error names every wrong field.
 func New(cfg Config, opts ...Option) (*Transport, error) {
-	set := option.TransportSet{Sign: cfg.Rules.Sign}
+	set := option.TransportSet{Sign: cfg.Rules.Sign, Repeatable: cfg.Rules.Repeatable}
 	var guardOpts []policy.Option
 	for _, opt := range opts {
 		if opt != nil {

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // An Attempt describes one try at a call, for tracing.
@@ -40,5 +42,5 @@ func (t *Ticket) firstAttempt() Attempt {
 func (c *Call) nextAttempt(resend int, wait time.Duration) context.Context {
 	a := c.firstAttempt()
 	a.Resend, a.Wait = resend, wait
-	return context.WithValue(c, attemptKey{}, a)
+	return new(scope.NewRelay(context.WithValue(c, attemptKey{}, a), c))
 }

@@ -26,9 +26,9 @@ type Ticket struct {
 func (g *Guard) Enter(ctx context.Context, now time.Time) Ticket {
 	outer := g.running(ctx)
 	if outer == nil {
-		return Ticket{Settings: g.settings(now), Overrides: overridesIn(ctx), guard: g}
+		return Ticket{Settings: g.settings(now), Overrides: OverridesIn(ctx), guard: g}
 	}
-	t := Ticket{Settings: outer.Settings, Overrides: overridesIn(ctx), guard: g, outer: outer}
+	t := Ticket{Settings: outer.Settings, Overrides: OverridesIn(ctx), guard: g, outer: outer}
 	if outer.admitted {
 		t.circuit, t.pass, t.admitted = outer.circuit, outer.pass, true
 	}

@@ -15,6 +15,7 @@ const (
 	Timeouts
 	Retries
 	RetriesDenied
+	RetriesHeld
 	Hedges
 	Limited
 	Fallbacks

@@ -22,11 +22,28 @@ func (t *Ticket) FallbackContext(ctx context.Context) context.Context {
 // CountFallback counts an answer that a fallback gave.
 func (t *Ticket) CountFallback() { t.circuit.count(Fallbacks) }
 
-// FallbackError joins the error of a fallback to the one that it ran for, unless
-// it holds that already.
+// FallbackError returns the error of a call whose fallback, run for cause, failed
+// with err. An err that merely wraps cause cannot borrow its word that nothing
+// was sent: the fallback may have sent something since.
 func FallbackError(cause, err error) error {
-	if errors.Is(err, cause) {
-		return err
+	if Declined(cause, err) {
+		return cause
 	}
-	return MarkDelivery(fmt.Errorf("%w; the fallback failed too: %w", cause, err), NotSent(cause) && NotSent(err))
+	failure := &fallbackError{deliveryError{err: err}}
+	if !errors.Is(err, cause) {
+		failure.err = fmt.Errorf("%w; the fallback failed too: %w", cause, err)
+		failure.unsent = NotSent(cause) && NotSent(err)
+	}
+	return failure
 }
+
+// Declined reports whether a fallback's err is its cause itself. Unlike ==,
+// errors.Is is safe for every type.
+func Declined(cause, err error) bool { return errors.Is(err, cause) && errors.Is(cause, err) }
+
+type fallbackError struct{ deliveryError }
+
+func (e *fallbackError) Unwrap() error { return &e.deliveryError }
+
+// Timeout looks through the joined errors, which url.Error does not.
+func (e *fallbackError) Timeout() bool { return errors.Is(e.err, context.DeadlineExceeded) }

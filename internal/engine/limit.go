@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,16 +13,20 @@ import (
 
 // A Slot is one attempt's place within its circuit's limits.
 type Slot struct {
-	gate   *gate.Gate
-	permit gate.Permit
-	since  time.Time
-	held   bool // false inside a Do that holds the place
+	gate    *gate.Gate
+	permit  gate.Permit
+	since   time.Time
+	timeout time.Duration // what the attempt may take; zero if that is of no interest
+	held    bool          // false inside a Do that holds the place
 }
 
 // Acquire waits until the circuit's limits let an attempt start. ctx is the
 // attempt's. Any error means that nothing was sent.
 func (t *Ticket) Acquire(ctx context.Context, now time.Time) (Slot, error) {
 	slot := Slot{gate: &t.circuit.gate, since: now}
+	if t.Settings.Limit.Adaptive {
+		slot.timeout = cmp.Or(t.Settings.Attempt.After, t.TotalLimit().After)
+	}
 	call := t.guard.running(ctx)
 	for outer := call; outer != nil; outer = outer.outer {
 		if outer.holdsSlot.Load() {
@@ -75,19 +80,27 @@ func (t *Ticket) lastStart(ctx context.Context, call *Call, start time.Time) tim
 }
 
 // Advise passes on what the vendor said of its limits. Zero says nothing.
-func (s Slot) Advise(concurrency int, pause time.Duration) {
+func (s *Slot) Advise(concurrency int, pause time.Duration) {
 	s.gate.Advise(concurrency, min(pause, MaxRetryAfter))
 }
 
+// Served notes that the vendor has now answered, and returns the signal for that.
+func (s *Slot) Served() gate.Signal {
+	if s.timeout > 0 {
+		s.permit.Load = float64(time.Since(s.since)) / float64(s.timeout)
+	}
+	return gate.Served
+}
+
 // Release gives the place back.
-func (s Slot) Release(signal gate.Signal) {
+func (s *Slot) Release(signal gate.Signal) {
 	if s.held {
 		s.gate.Release(s.permit, signal)
 	}
 }
 
 // SignalOf returns what an attempt's error shows of the vendor's capacity.
-func (s Slot) SignalOf(err error) gate.Signal {
+func (s *Slot) SignalOf(err error) gate.Signal {
 	if errors.Is(err, scope.ErrTimeout) || (redact.IsTimeout(err) && time.Since(s.since) >= fairTime) {
 		return gate.TimedOut
 	}
@@ -115,7 +128,7 @@ func (c *Call) Limited(ctx context.Context, attempt func() Verdict) Verdict {
 		signal = gate.Throttled
 		slot.Advise(0, v.After)
 	case v.Succeeded():
-		signal = gate.Served
+		signal = slot.Served()
 	case v.Timeout:
 		signal = gate.TimedOut
 	}

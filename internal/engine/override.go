@@ -32,12 +32,13 @@ func Override(ctx context.Context, edit func(*Overrides)) context.Context {
 	if ctx == nil {
 		return nil // the call that is given it reports the mistake
 	}
-	o := *overridesIn(ctx)
+	o := *OverridesIn(ctx)
 	edit(&o)
 	return context.WithValue(ctx, overridesKey{}, &o)
 }
 
-func overridesIn(ctx context.Context) *Overrides {
+// OverridesIn returns those of ctx, which the caller must not change.
+func OverridesIn(ctx context.Context) *Overrides {
 	if o, ok := ctx.Value(overridesKey{}).(*Overrides); ok {
 		return o
 	}

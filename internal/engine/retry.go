@@ -103,6 +103,7 @@ func (c *Call) awaitRetry(attempts int, v *Verdict) turn {
 		if turn != sitOut {
 			return turn
 		}
+		c.circuit.count(RetriesHeld)
 		v.After = 0 // it has been served
 	}
 	return stop

@@ -19,16 +19,24 @@ const (
 	// restRounds is how long a limit that was just found is kept before a higher
 	// one is tried. Each failed try costs a 429, so this sets how rare they are.
 	restRounds = 4
+	// A vendor is strained when attempts take over strainedLoad of their timeout,
+	// and strainedRatio times as long as they used to.
+	strainedLoad, strainedRatio = 1.0 / 3, 1.5
+	strainsPerStep              = 4
+	// smoothing is the weight of one attempt in the load.
+	smoothing = 0.2
 )
 
 // adaptive searches for the vendor's capacity. A round is as many successes as
 // the limit. Each round raises the limit by twice as much as the last, until the
 // vendor objects; then it rests at what the vendor did accept.
 type adaptive struct {
-	current int // zero until the first signal
-	stated  int // by the vendor; zero if it has not said
-	step    int // the next raise; zero doubles the limit
-	credit  int // successes towards the next raise
+	current        int     // zero until the first signal
+	load, lightest float64 // the smoothed share of its timeout that an attempt takes, and the least seen
+	stated         int     // by the vendor; zero if it has not said
+	step           int     // the next raise; zero doubles the limit
+	credit         int     // successes towards the next raise
+	strains        int     // answers from a strained vendor
 }
 
 func (a *adaptive) limit(ceiling int) int {
@@ -52,6 +60,14 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 	case TimedOut:
 		a.lower(a.current - 1)
 	case Served:
+		if a.strained() {
+			// Answers lag the limit by a round, so a faster fall would overshoot.
+			if a.strains++; a.strains%strainsPerStep == 0 {
+				a.current--
+			}
+			a.step, a.credit = 1, 0
+			return
+		}
 		// Success proves nothing about a limit that is not being used.
 		if 2*(inFlight+queued) < a.current {
 			return
@@ -69,4 +85,22 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 func (a *adaptive) lower(limit int) {
 	a.current = max(limit, 1)
 	a.step, a.credit = 1, -restRounds*a.current
+}
+
+// observe takes the share of its timeout that a served attempt took.
+func (a *adaptive) observe(load float64) {
+	if a.load == 0 {
+		a.load, a.lightest = load, load
+	}
+	a.load += smoothing * (load - a.load)
+	// If so few at once are this slow, the work has changed, and it is not our doing.
+	if a.load < a.lightest || a.current <= startLimit {
+		a.lightest = a.load
+	}
+}
+
+// strained reports whether the vendor is queueing what it cannot do. Waiting for
+// the timeouts would be too late: it goes on working for callers that have left.
+func (a *adaptive) strained() bool {
+	return a.current > startLimit && a.load > strainedLoad && a.load > strainedRatio*a.lightest
 }

@@ -60,7 +60,12 @@ type Request struct {
 }
 
 // A Permit is an attempt's place in a Gate, to be given to Release once.
-type Permit struct{ ramp int }
+type Permit struct {
+	// Load is the share of its timeout that the attempt took to be answered. Its
+	// holder sets it; zero is unknown.
+	Load float64
+	ramp int
+}
 
 // Configure applies c to the attempts that are waiting, and to later ones.
 func (g *Gate) Configure(now time.Time, c *Config) {
@@ -228,6 +233,9 @@ func (g *Gate) Release(p Permit, s Signal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.config.Adaptive {
+		if s == Served && p.Load > 0 {
+			g.adaptive.observe(p.Load)
+		}
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
 	g.inFlight--

@@ -6,13 +6,14 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A Journey is the context of an attempt, and records how far net/http got with
 // it. The attempt's error alone cannot tell: a failed dial may follow a first
 // send on a connection that broke.
 type Journey struct {
-	context.Context
+	scope.Relay
 	trace       httptrace.ClientTrace
 	once        bool
 	asked       atomic.Bool
@@ -27,7 +28,7 @@ func Follow(ctx context.Context, once bool) *Journey {
 	j := &Journey{once: once}
 	j.trace.GetConn = func(string) { j.asked.Store(true) }
 	j.trace.GotConn = func(httptrace.GotConnInfo) { j.connections.Add(1) }
-	j.Context = httptrace.WithClientTrace(ctx, &j.trace)
+	j.Relay = scope.NewRelay(httptrace.WithClientTrace(ctx, &j.trace), ctx)
 	return j
 }
 

@@ -22,8 +22,9 @@ type GuardSet struct {
 type TransportSet struct {
 	Base      http.RoundTripper
 	Fallbacks []func(*http.Request, error) (*http.Response, error)
-	// Sign is the config's Rules.Sign, there for options to read.
-	Sign func(*http.Request) error
+	// Sign and Repeatable are from the config's Rules, there for options to read.
+	Sign       func(*http.Request) error
+	Repeatable func(*http.Request) bool
 	// Taps are layers just above the base, which see requests as they are sent.
 	Taps []func(http.RoundTripper) http.RoundTripper
 	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.

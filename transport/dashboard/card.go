@@ -52,7 +52,8 @@ type transition struct {
 var counterNames = map[engine.Counter]string{
 	engine.Fires: "fires", engine.Successes: "successes", engine.Failures: "failures", engine.Ignored: "ignored",
 	engine.Rejects: "rejects", engine.Timeouts: "timeouts", engine.Retries: "retries",
-	engine.RetriesDenied: "retriesDenied", engine.Hedges: "hedges", engine.Limited: "limited", engine.Fallbacks: "fallbacks",
+	engine.RetriesDenied: "retriesDenied", engine.RetriesHeld: "retriesHeld",
+	engine.Hedges: "hedges", engine.Limited: "limited", engine.Fallbacks: "fallbacks",
 }
 
 func newCard(e entry, now time.Time) card {

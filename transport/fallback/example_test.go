@@ -55,8 +55,7 @@ func ExampleFailover() {
 		log.Fatal(err)
 	}
 
-	cfg := presets.Default("geocoder")
-	t, err := transport.New(cfg, fallback.Failover(&cfg.Rules, fallback.Secondary{
+	t, err := transport.New(presets.Default("geocoder"), fallback.Failover(fallback.Secondary{
 		Transport: eu,
 		URL:       "https://eu.geocoder.example",
 		KeepPath:  true,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
@@ -49,13 +50,12 @@ type Secondary struct {
 
 // Failover adds a fallback that sends the request to a secondary, if that cannot
 // duplicate its effect: it was not sent, or it is a read that may be repeated.
-// rules are those of the transport that takes the option, and say which reads
-// may not; nil means the standard. An idempotency key makes no write safe here.
+// An idempotency key makes no write safe here.
 //
 // If the secondary fails too, with an error, a redirect, 401, 408, 429 or 5xx,
 // the next fallback runs. After the last, the caller gets an error that holds
 // both causes, and policy.NotSent answers for both vendors.
-func Failover(rules *transport.Rules, to Secondary) transport.Option {
+func Failover(to Secondary) transport.Option {
 	base, err := url.Parse(to.URL)
 	switch {
 	case to.Transport == nil:
@@ -67,11 +67,10 @@ func Failover(rules *transport.Rules, to Secondary) transport.Option {
 	}
 	to.KeepHeaders = slices.Concat(contentHeaders, to.KeepHeaders)
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
-	f := &failover{Secondary: to, base: base}
-	if rules != nil {
-		f.repeatable = rules.Repeatable
-	}
-	return transport.WithFallback(f.answer)
+	return option.TransportFunc(func(s *option.TransportSet) {
+		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
+		s.Fallbacks = append(s.Fallbacks, f.answer)
+	})
 }
 
 type failover struct {
@@ -115,9 +114,7 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 
 // harmless reports whether req may reach both vendors.
 func (f *failover) harmless(req *http.Request) bool {
-	var said engine.Repeat
-	engine.Override(req.Context(), func(o *engine.Overrides) { said = o.Repeat })
-	if said != engine.RepeatByRules {
+	if said := engine.OverridesIn(req.Context()).Repeat; said != engine.RepeatByRules {
 		return isRead(req) && said == engine.RepeatSafe
 	}
 	return isRead(req) && (f.repeatable == nil || f.repeatable(req))

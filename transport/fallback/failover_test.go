@@ -41,7 +41,7 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 		req.Header.Set("X-Tenant", "SECRET")
 		return nil
 	}
-	r := newRig(t, cfg, fallback.Failover(nil, fallback.Secondary{
+	r := newRig(t, cfg, fallback.Failover(fallback.Secondary{
 		Transport: server.Client().Transport, URL: server.URL + "/eu/?v=2", KeepPath: true,
 		KeepHeaders: []string{"x-tenant"}, KeepQuery: []string{"q"}, DropQuery: []string{"key"},
 	}))
@@ -99,7 +99,7 @@ func TestWhatFailsOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cfg, second := plain(), to(echo)
 			cfg.Rules, second.Match = c.rules, func(req *http.Request) bool { return req.URL.Host == "first.test" }
-			r := newRig(t, cfg, fallback.Failover(&cfg.Rules, second))
+			r := newRig(t, cfg, fallback.Failover(second))
 			r.vendor = c.first
 			got, _, err := r.do(c.call)
 			if (got == "200 https://second.test/"+c.body) != c.want || strings.Contains(fmt.Sprint(err), "fallback") {
@@ -110,7 +110,7 @@ func TestWhatFailsOver(t *testing.T) {
 }
 
 func TestUnlistedQueryIsAnError(t *testing.T) {
-	r := newRig(t, plain(), fallback.Failover(nil, to(echo)))
+	r := newRig(t, plain(), fallback.Failover(to(echo)))
 	r.Guard().ForceOpen()
 	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "a=1;key=SECRET": "malformed"} {
 		_, _, err := r.do(call{url: thing + "?" + query})
@@ -135,7 +135,7 @@ func TestSecondaryFailsToo(t *testing.T) {
 		"answered 307": {replies(307, "", "Location", "https://second.test/again"), false},
 	} {
 		t.Run(want, func(t *testing.T) {
-			r := newRig(t, plain(), fallback.Failover(nil, to(c.second)))
+			r := newRig(t, plain(), fallback.Failover(to(c.second)))
 			r.vendor = replies(429, "")
 			post := call{method: http.MethodPost, body: "x"}
 			_, _, err := r.do(post)
@@ -144,7 +144,7 @@ func TestSecondaryFailsToo(t *testing.T) {
 				t.Errorf("got %v with NotSent %t", err, policy.NotSent(err))
 			}
 
-			r = newRig(t, plain(), fallback.Failover(nil, to(c.second)), fallback.Failover(nil, to(echo)))
+			r = newRig(t, plain(), fallback.Failover(to(c.second)), fallback.Failover(to(echo)))
 			r.Guard().ForceOpen()
 			if _, _, err := r.do(post); (err == nil) != c.notSent {
 				t.Errorf("with a third vendor, got %v", err)
@@ -160,7 +160,7 @@ func TestSecondaryRetriesAOneShotBody(t *testing.T) {
 		second.vendor = echo
 		return testkit.Reply(503, ""), nil
 	})
-	r := newRig(t, plain(), fallback.Failover(nil, to(second)))
+	r := newRig(t, plain(), fallback.Failover(to(second)))
 	r.Guard().ForceOpen()
 	r.want(call{method: http.MethodPut, body: "payload"}, "200 https://second.test/payload")
 }

@@ -126,10 +126,10 @@ func TestMistakesFailNew(t *testing.T) {
 	second := replies(200, "")
 	for want, opt := range map[string]transport.Option{
 		"status from 200": fallback.Fixed(0, nil, ""),
-		"Transport":       fallback.Failover(nil, fallback.Secondary{URL: thing}),
-		"must be like":    fallback.Failover(nil, fallback.Secondary{Transport: second, URL: "second.test/SECRET"}),
-		"URL must be":     fallback.Failover(nil, fallback.Secondary{Transport: second, URL: "https://a b/SECRET"}),
-		"userinfo":        fallback.Failover(nil, fallback.Secondary{Transport: second, URL: "https://SECRET@second.test"}),
+		"Transport":       fallback.Failover(fallback.Secondary{URL: thing}),
+		"must be like":    fallback.Failover(fallback.Secondary{Transport: second, URL: "second.test/SECRET"}),
+		"URL must be":     fallback.Failover(fallback.Secondary{Transport: second, URL: "https://a b/SECRET"}),
+		"userinfo":        fallback.Failover(fallback.Secondary{Transport: second, URL: "https://SECRET@second.test"}),
 		"MaxAge":          fallback.LastGood(fallback.Cache{MaxAge: 60}),
 		"MaxBytes":        fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: -1}),
 		"IgnoreHeaders":   fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{"cookie"}}),

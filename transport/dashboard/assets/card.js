@@ -23,6 +23,7 @@ const counterLabels = {
   fallbacks: "Fallbacks",
   retries: "Retries",
   retriesDenied: "Retries denied",
+  retriesHeld: "Retries held",
   hedges: "Hedges",
   limited: "Refused by limits",
 };
