@@ -18,11 +18,15 @@ const (
 	Refused    = EventKind(engine.Refused)    // WARN: the first refusal of an open period
 	GaveUp     = EventKind(engine.GaveUp)     // ERROR: a call failed for good under Retry.ReportGiveUp
 	Updated    = EventKind(engine.Updated)    // INFO: the policy changed; Cause lists how
+
+	// A store's outage is raised by each guard that meets it, and logged by the first.
+	StoreDown       = EventKind(engine.StoreDown)       // WARN: the [Store] failed or was too slow; circuits are [Degraded]
+	StoreUp         = EventKind(engine.StoreUp)         // INFO: they are [Shared] again
+	StoreUnreadable = EventKind(engine.StoreUnreadable) // WARN: a stored value made no sense, and was discarded
 )
 
 // An Event is something that a guard logs and tells its listeners. No timer
-// raises one: the end of an open period is noticed by the next call or
-// [Guard.Stats].
+// marks the end of an open period: the next call or [Guard.Stats] notices it.
 type Event struct {
 	Kind    EventKind
 	Name    string // the policy's

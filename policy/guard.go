@@ -11,7 +11,8 @@ import (
 
 // A Guard applies a [Policy] and holds its live state. Make one for each
 // dependency with [NewGuard], and share it: it is safe for concurrent use, runs
-// no goroutine at rest and needs no closing.
+// no goroutine at rest and needs no closing. With a [Store] it comes to rest five
+// minutes after its last use.
 //
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
 // longest unused, and the open ones last.
@@ -49,6 +50,13 @@ func NewGuard(p Policy, opts ...Option) (*Guard, error) {
 		}
 	}
 	g := engine.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Tracer)
+	if set.Fleet != nil {
+		fleet, err := set.Fleet()
+		if err != nil {
+			return nil, err
+		}
+		g.Join(fleet)
+	}
 	for _, built := range set.Built {
 		if err := built(g); err != nil {
 			return nil, err
@@ -70,7 +78,7 @@ func (g *Guard) Policy() Policy {
 
 // ForceOpen makes the named circuits refuse every call until [Guard.Release],
 // even if the breaker is off. With no name it applies to all of the guard's
-// circuits, future ones included.
+// circuits, future ones included. With a [Store] it applies to the whole fleet.
 func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.

@@ -122,6 +122,9 @@ func (r *reporter) drain(m *mailbox) {
 func (r *reporter) slog() *slog.Logger { return cmp.Or(r.logger, slog.Default()) }
 
 func (r *reporter) log(name string, e engine.Event) {
+	if e.Logged {
+		return
+	}
 	attrs := []slog.Attr{slog.String("name", name)}
 	if e.Circuit != "" {
 		attrs = append(attrs, slog.String("circuit", e.Circuit))
@@ -145,6 +148,12 @@ func (r *reporter) log(name string, e engine.Event) {
 	case engine.Updated:
 		message = "policy updated"
 		attrs[len(attrs)-1].Key = "changes"
+	case engine.StoreDown:
+		level, message = slog.LevelWarn, "store unavailable, circuits are local"
+	case engine.StoreUp:
+		message = "store recovered, circuits are shared"
+	case engine.StoreUnreadable:
+		level, message = slog.LevelWarn, "unreadable value in store, discarded"
 	case engine.GaveUp:
 		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
 	}

@@ -22,7 +22,7 @@ type Sharing string
 
 // The kinds of [Sharing].
 const (
-	Local    = Sharing(engine.Local)    // this process's: the guard has no store
+	Local    = Sharing(engine.Local)    // this process's: the guard has no store, or a closed one
 	Shared   = Sharing(engine.Shared)   // those of every process that uses the store
 	Degraded = Sharing(engine.Degraded) // this process's, until the store can be reached again
 )
@@ -85,7 +85,8 @@ type Counters struct {
 }
 
 // Stats returns the guard's state now. Its counters include circuits that the
-// guard has since forgotten.
+// guard has since forgotten. A guard with a [Store] that has been at rest reads
+// it first, and waits no longer than a call would.
 func (g *Guard) Stats() Stats {
 	if !g.engine().Valid() {
 		return Stats{}

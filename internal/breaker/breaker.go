@@ -63,16 +63,29 @@ func (b *Breaker) Record(now time.Time, r *Rule, o Outcome) {
 	if o == Success {
 		return // only a failure can move a closed machine
 	}
+	tally := b.window.tally(now, r)
+	b.fail(r, r.Trips(tally), now.Add(r.OpenFor(tally)))
+}
+
+// Follow takes over an open period that was decided elsewhere, and may be over.
+func (b *Breaker) Follow(r *Rule, until time.Time) {
+	if r.On() && !b.until.Equal(until) {
+		b.Reset()
+		b.fail(r, true, until)
+	}
+}
+
+// fail tells a closed machine of a failure.
+func (b *Breaker) fail(r *Rule, trips bool, until time.Time) {
 	if b.machine == nil || b.width != r.Probes {
 		b.build(r)
 	}
-	tally := b.window.tally(now, r)
-	b.trips = r.Trips(tally)
+	b.trips = trips
 	if done, err := b.machine.Allow(); err == nil {
 		done(errFailure)
 	}
 	if b.machine.State() != gobreaker.StateClosed {
-		b.until = now.Add(r.OpenFor(tally))
+		b.until = until
 	}
 }
 
@@ -99,6 +112,10 @@ func (b *Breaker) Probe(now time.Time, r *Rule) *Probe {
 	return p
 }
 
+// Leased returns a probe that was permitted elsewhere. It holds no place here,
+// and Report takes it as it does a late one.
+func (b *Breaker) Leased() *Probe { return &Probe{period: b.until} }
+
 // withdraw frees the places of the probes that match.
 func (b *Breaker) withdraw(match func(*Probe) bool) {
 	b.probes = slices.DeleteFunc(b.probes, func(p *Probe) bool {
@@ -110,19 +127,19 @@ func (b *Breaker) withdraw(match func(*Probe) bool) {
 	})
 }
 
-// Report counts a probe's outcome.
-func (b *Breaker) Report(now time.Time, r *Rule, p *Probe, o Outcome) {
+// Report counts a probe's outcome, or returns false if it came too late to matter.
+func (b *Breaker) Report(now time.Time, r *Rule, p *Probe, o Outcome) bool {
 	if !p.period.Equal(b.until) {
-		return
+		return false
 	}
 	if !slices.Contains(b.probes, p) {
 		if o == Neither {
-			return
+			return false
 		}
 		// A late answer still counts, or a vendor slower than the lease could never recover.
 		b.withdraw(func(*Probe) bool { return true })
 		if p = b.Probe(now, r); p == nil {
-			return
+			return false
 		}
 	}
 	b.probes = slices.DeleteFunc(b.probes, func(other *Probe) bool { return other == p })
@@ -133,4 +150,5 @@ func (b *Breaker) Report(now time.Time, r *Rule, p *Probe, o Outcome) {
 	case o == Failure:
 		b.until, b.probes = now.Add(r.Reset), nil
 	}
+	return true
 }

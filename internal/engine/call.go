@@ -52,7 +52,7 @@ func (t *Ticket) Admit(ctx context.Context, now time.Time) error {
 	if t.admitted {
 		return nil
 	}
-	p, err := t.circuit.admit(now, t.Settings)
+	p, err := t.circuit.admit(ctx, now, t.Settings)
 	if err != nil {
 		t.traceRefusal(ctx, err)
 		return err

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -8,6 +10,8 @@ import (
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/gate"
 )
+
+const causeSuccess = "a call succeeded"
 
 // A circuit is everything that a guard knows about one key.
 type circuit struct {
@@ -21,6 +25,8 @@ type circuit struct {
 	// calm is the epoch while the circuit is closed and zero otherwise, so that a
 	// healthy call is admitted without the lock.
 	calm atomic.Uint64
+	// shared is nil without a store.
+	shared *shared
 
 	mu      sync.Mutex
 	local   breaker.Breaker
@@ -40,12 +46,16 @@ type circuit struct {
 type pass struct {
 	epoch uint64
 	probe *breaker.Probe
+	lease *lease // set if it probes for the fleet
 }
 
 func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 	c := &circuit{guard: g, key: key, forced: forced, epoch: 1, used: now}
 	if forced != ForcedOpen {
 		c.calm.Store(c.epoch)
+	}
+	if g.link != nil {
+		c.shared = newShared()
 	}
 	return c
 }
@@ -60,23 +70,45 @@ func (c *circuit) unlock() {
 	}
 }
 
+// unlockNow is unlock for those who must not wait. The next unlock waits in their place.
+func (c *circuit) unlockNow() {
+	// Events are delivered in order, so the last stands for all.
+	c.awaits = slices.Delete(c.awaits, 0, max(len(c.awaits)-1, 0))
+	c.mu.Unlock()
+}
+
 func (c *circuit) publish(e Event) {
 	e.Circuit = c.key
 	c.awaits = append(c.awaits, c.guard.owner.Publish(e))
 }
 
-func (c *circuit) admit(now time.Time, s *Settings) (pass, error) {
+func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (pass, error) {
 	c.count(Fires)
+	if c.shared != nil {
+		now = c.catchUp(ctx, now)
+	}
 	if epoch := c.calm.Load(); epoch != 0 {
 		return pass{epoch: epoch}, nil
 	}
 	c.mu.Lock()
 	defer c.unlock()
 	c.advance(now, &s.Breaker)
+	fleetProbes := c.state == breaker.HalfOpen && c.following()
+	if fleetProbes && c.mayClaim(now, &s.Breaker) {
+		l := c.claim()
+		if l.probe != nil {
+			return pass{probe: l.probe, lease: l}, nil
+		}
+		now, fleetProbes = time.Now(), l.answered && c.following()
+		c.advance(now, &s.Breaker)
+	}
 	switch c.state {
 	case breaker.Closed:
 		return pass{epoch: c.epoch}, nil
 	case breaker.HalfOpen:
+		if fleetProbes {
+			break
+		}
 		if probe := c.local.Probe(now, &s.Breaker); probe != nil {
 			return pass{probe: probe}, nil
 		}
@@ -110,20 +142,34 @@ func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
 	if c.state != breaker.Closed {
 		c.advance(now, rule)
 	}
+	if c.shared != nil {
+		c.settleShared(now, rule, p, r)
+	} else {
+		c.settleLocal(now, rule, p, r)
+	}
+}
+
+// settleLocal gives a result to the local breaker. It reports whether the
+// result has a bearing on the circuit as it is now.
+func (c *circuit) settleLocal(now time.Time, rule *breaker.Rule, p pass, r *Result) (counts bool) {
+	counts = true
 	switch {
 	case p.probe != nil:
-		c.local.Report(now, rule, p.probe, r.Outcome)
+		counts = c.local.Report(now, rule, p.probe, r.Outcome)
 	case rule.Alert && r.Confirmed && c.state != breaker.Closed:
 		c.local.Reset()
 	case p.epoch == c.epoch || rule.Alert:
 		c.local.Record(now, rule, r.Outcome)
+	default:
+		counts = false
 	}
 	switch {
 	case r.Outcome == breaker.Failure:
 		c.sync(now, rule, r.Cause())
 	case c.state != breaker.Closed:
-		c.sync(now, rule, "a call succeeded")
+		c.sync(now, rule, causeSuccess)
 	}
+	return counts
 }
 
 // refusing returns the error that an ordinary call would get now, or nil.

@@ -13,6 +13,10 @@ const (
 	Refused    EventKind = "refused"
 	GaveUp     EventKind = "gave-up"
 	Updated    EventKind = "updated"
+
+	StoreDown       EventKind = "store-down"
+	StoreUp         EventKind = "store-up"
+	StoreUnreadable EventKind = "store-unreadable"
 )
 
 // An Event is the engine's side of a policy.Event.
@@ -26,4 +30,5 @@ type Event struct {
 	Refused  int64
 	Attempts int
 	Message  string // replaces the usual log message
+	Logged   bool   // by another guard already
 }

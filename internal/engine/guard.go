@@ -43,6 +43,7 @@ type Guard struct {
 	plan     atomic.Pointer[Plan]
 	totals   counters // apart from the circuits', which eviction forgets
 	circuits table
+	link     *link // nil without a store
 	// transitions counts changes of state by the state entered.
 	transitions [breaker.Open + 1]atomic.Int64
 }

@@ -40,6 +40,9 @@ type CircuitSnapshot struct {
 
 // Snapshot returns the guard's state now.
 func (g *Guard) Snapshot() Snapshot {
+	if g.link != nil {
+		g.link.refresh()
+	}
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
@@ -65,16 +68,14 @@ func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
 	c.advance(now, &s.Breaker)
 	return CircuitSnapshot{
 		Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(),
-		Counts: c.counters.load(), Sharing: Local, Limits: c.gate.Status(now, &s.Limit),
+		Counts: c.counters.load(), Sharing: c.guard.link.sharing(), Limits: c.gate.Status(now, &s.Limit),
 	}
 }
 
 // History returns the recent traffic and transitions of the circuit with the
 // given key, oldest first.
 func (g *Guard) History(key string) ([]Point, []Transition) {
-	g.circuits.mu.RLock()
-	c := g.circuits.byKey[key]
-	g.circuits.mu.RUnlock()
+	c := g.circuits.find(key)
 	if c == nil {
 		return nil, nil
 	}

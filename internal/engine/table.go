@@ -39,10 +39,7 @@ func (g *Guard) circuit(key string, now time.Time) *circuit {
 		}
 	}
 	key = boundKey(key)
-	t.mu.RLock()
-	c := t.byKey[key]
-	t.mu.RUnlock()
-	if c != nil {
+	if c := t.find(key); c != nil {
 		return c
 	}
 
@@ -58,12 +55,19 @@ func (g *Guard) circuit(key string, now time.Time) *circuit {
 		t.evict(now)
 	}
 	// The key may be a slice of a URL that is large or secret.
-	c = newCircuit(g, strings.Clone(key), t.forced, now)
+	c := newCircuit(g, strings.Clone(key), t.forced, now)
 	t.byKey[c.key] = c
 	if key == "" {
 		t.sole.Store(c)
 	}
 	return c
+}
+
+// find returns the circuit for key, or nil.
+func (t *table) find(key string) *circuit {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byKey[key]
 }
 
 // boundKey shortens an overlong key, keeping distinct keys distinct.
@@ -93,6 +97,9 @@ func (t *table) evict(now time.Time) {
 		return cmp.Or(cmp.Compare(a.worth, b.worth), a.used.Compare(b.used))
 	})
 	for _, c := range candidates[:evictBatch] {
+		if evicted := t.byKey[c.key]; evicted.shared != nil {
+			evicted.guard.link.forget(evicted)
+		}
 		delete(t.byKey, c.key)
 	}
 }

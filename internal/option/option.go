@@ -14,6 +14,8 @@ type GuardSet struct {
 	Logger    *slog.Logger
 	Listeners []func(name string, e engine.Event)
 	Tracer    engine.Tracer
+	// Fleet gives the guard's store. It is nil if there is none.
+	Fleet func() (*engine.Fleet, error)
 	// Built are told of the guard once it exists. An error fails its constructor.
 	Built []func(*engine.Guard) error
 }

@@ -1,0 +1,214 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+)
+
+const storeTimeout = 100 * time.Millisecond
+
+// stubStore has every circuit closed. These tests are about when it is asked.
+type stubStore struct {
+	fleet                       *engine.Fleet
+	delay                       atomic.Int64
+	requests, entries, failures atomic.Int64
+	successes, listening        atomic.Int64
+}
+
+func (s *stubStore) Fleet() (*engine.Fleet, error) { return s.fleet, nil }
+
+func (s *stubStore) Exchange(ctx context.Context, req *engine.Request) (*engine.Reply, error) {
+	s.requests.Add(1)
+	if err := testkit.Sleep(ctx, time.Duration(s.delay.Load())); err != nil {
+		return nil, err
+	}
+	s.entries.Add(int64(len(req.Entries)))
+	for _, e := range req.Entries {
+		s.successes.Add(int64(e.Outcomes.Successes))
+		s.failures.Add(int64(e.Outcomes.Failures))
+	}
+	return &engine.Reply{Forces: engine.Forces{Whole: true}, Views: make([]engine.View, len(req.Entries))}, nil
+}
+
+func (s *stubStore) Listen(ctx context.Context, _ func(engine.Notice)) {
+	s.listening.Add(1)
+	defer s.listening.Add(-1)
+	<-ctx.Done()
+}
+
+type linked struct {
+	*stubStore
+	guard *policy.Guard
+	log   testkit.Log
+}
+
+func withStub(t *testing.T, test func(*testing.T, *linked)) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &linked{stubStore: &stubStore{}}
+		l.fleet = engine.NewFleet(l.stubStore, storeTimeout, time.Second)
+		defer l.fleet.Close()
+		var err error
+		l.guard, err = policy.NewGuard(policy.Policy{Name: "vendor", Breaker: policy.Breaker{Consecutive: 100}},
+			policy.WithStore(l.stubStore), policy.WithLogger(l.log.Logger()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		test(t, l)
+	})
+}
+
+var errDown = errors.New("down")
+
+// call returns how long a call with the given result took.
+func (l *linked) call(key string, result error) time.Duration {
+	began := time.Now()
+	_, _ = policy.Do(policy.ContextWithCircuit(context.Background(), key), l.guard, func(context.Context) (int, error) { return 0, result })
+	return time.Since(began)
+}
+
+func wantEqual[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestWhichCallsWaitForTheStore(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		const trip = 10 * time.Millisecond
+		l.delay.Store(int64(trip))
+		wantEqual(t, "the first call, which reads and writes", l.call("", nil), 2*trip)
+		wantEqual(t, "a healthy call", l.call("", nil), 0)
+		wantEqual(t, "a failure", l.call("", errDown), trip)
+		wantEqual(t, "failures stored", l.failures.Load(), 1)
+		time.Sleep(4*time.Minute + trip)
+		wantEqual(t, "a healthy call after a pause", l.call("", nil), 0)
+		time.Sleep(time.Hour)
+		wantEqual(t, "the first call after a rest", l.call("", nil), 2*trip)
+		wantEqual(t, "successes stored", l.successes.Load(), 4)
+	})
+}
+
+func TestConcurrentFirstCallsShareOneRead(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.delay.Store(int64(time.Millisecond))
+		testkit.Spread(50, 50, func() { l.call("", policy.Throttled(errDown, 0)) })
+		wantEqual(t, "reads", l.entries.Load(), 1)
+	})
+}
+
+func TestASlowStoreCostsOneWaitAndOneWarning(t *testing.T) {
+	for _, delay := range []time.Duration{storeTimeout + time.Millisecond, time.Hour} {
+		withStub(t, func(t *testing.T, l *linked) {
+			l.call("", nil)
+			l.delay.Store(int64(delay))
+			wantEqual(t, "the first failure", l.call("", errDown), storeTimeout)
+			synctest.Wait()
+			for i := range 30 {
+				wantEqual(t, "a later one", l.call(strconv.Itoa(i), errDown), 0)
+				time.Sleep(time.Second)
+			}
+			wantEqual(t, "sharing", l.guard.Stats().Circuits[0].Sharing, policy.Degraded)
+			l.delay.Store(0)
+			time.Sleep(5 * time.Second)
+			wantEqual(t, "sharing afterwards", l.guard.Stats().Circuits[0].Sharing, policy.Shared)
+			wantEqual(t, "warnings", l.log.Count("store unavailable"), 1)
+			wantEqual(t, "recoveries", l.log.Count("store recovered"), 1)
+		})
+	}
+}
+
+func TestAStoreThatComesAndGoesCannotFloodTheLog(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		for range 10 {
+			l.delay.Store(int64(2 * storeTimeout))
+			l.call("", errDown)
+			l.delay.Store(0)
+			time.Sleep(2 * time.Second)
+		}
+		wantEqual(t, "warnings", l.log.Count("store unavailable"), 3)
+		wantEqual(t, "recoveries", l.log.Count("store recovered"), 3)
+		l.delay.Store(int64(time.Hour))
+		time.Sleep(time.Minute)
+		wantEqual(t, "warnings once an outage lasts", l.log.Count("store unavailable"), 4)
+	})
+}
+
+func TestCloseIsBounded(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.call("", nil)
+		l.call("", nil)
+		l.delay.Store(int64(time.Hour))
+		began := time.Now()
+		l.fleet.Close()
+		wantEqual(t, "wait", time.Since(began), storeTimeout)
+	})
+}
+
+func TestLoadDoesNotGrowWithCircuits(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		const circuits = 2000
+		each := func() {
+			for i := range circuits {
+				l.call(strconv.Itoa(i), nil)
+			}
+		}
+		during := func(d time.Duration) (requests, entries int64) {
+			requests, entries = l.requests.Load(), l.entries.Load()
+			time.Sleep(d)
+			synctest.Wait()
+			return l.requests.Load() - requests, l.entries.Load() - entries
+		}
+		each()
+		each()
+		requests, entries := during(10 * time.Second)
+		wantEqual(t, "requests while busy", requests, 10)
+		wantEqual(t, "circuits in them", entries, 640)
+		during(time.Minute)
+		wantEqual(t, "successes stored", l.successes.Load(), 2*circuits)
+		requests, entries = during(10 * time.Second)
+		wantEqual(t, "requests while idle", requests, 10)
+		wantEqual(t, "circuits in those", entries, 0)
+	})
+}
+
+func TestEvictedCircuitsAreDropped(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		for i := range engine.MaxCircuits + 1 {
+			l.call(strconv.Itoa(i), nil)
+			l.call(strconv.Itoa(i), nil)
+		}
+		before := l.entries.Load()
+		time.Sleep(2 * time.Minute)
+		wantEqual(t, "circuits stored later", int(l.entries.Load()-before), len(l.guard.Stats().Circuits))
+	})
+}
+
+func TestAForgottenGuardComesToRest(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Hour} {
+		withStub(t, func(t *testing.T, l *linked) {
+			l.delay.Store(int64(delay))
+			l.call("", nil)
+			guard := weak.Make(l.guard)
+			l.guard = nil
+			time.Sleep(6 * time.Minute)
+			before := l.requests.Load()
+			time.Sleep(time.Hour)
+			wantEqual(t, "requests at rest", l.requests.Load()-before, 0)
+			wantEqual(t, "subscriptions", l.listening.Load(), 0)
+			runtime.GC()
+			wantEqual(t, "the guard", guard.Value(), nil)
+		})
+	}
+}

@@ -1,0 +1,58 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"regexp"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+var (
+	//go:embed exchange.lua
+	source string
+	script = redis.NewScript(source)
+	// errorCode finds the word that begins an error of Redis's, such as OOM. The
+	// rest can quote anything.
+	errorCode = regexp.MustCompile(`^[A-Z]{2,20}\b`)
+)
+
+const errBadReply = redact.Plain("a reply that cannot be read")
+
+type backend struct {
+	client redis.UniversalClient
+	names  names
+}
+
+// Exchange implements engine.Backend.
+func (b *backend) Exchange(ctx context.Context, req *engine.Request) (*engine.Reply, error) {
+	keys, request := encode(b.names, req)
+	argument, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	text, err := script.Run(ctx, b.client, keys, argument).Text()
+	if err != nil {
+		return nil, describe(err)
+	}
+	var r reply
+	if json.Unmarshal([]byte(text), &r) != nil || len(r.Views) != len(req.Entries) {
+		return nil, errBadReply
+	}
+	return r.decode(), nil
+}
+
+func describe(err error) error {
+	if errors.Is(err, redis.ErrClosed) {
+		return engine.ErrBackendClosed
+	}
+	if refusal, ok := errors.AsType[redis.Error](err); ok {
+		return redact.Plain("Redis error " + errorCode.FindString(refusal.Error()))
+	}
+	return err
+}

@@ -1,0 +1,291 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/policy/redisstore"
+)
+
+// trip opens a rate rule's circuit for the fleet.
+func trip(a, b *instance) {
+	a.t.Helper()
+	equal(a.t, "calls admitted before the opening", a.play("fff")+b.play("ff"), 5)
+}
+
+func TestOpeningAndClosingArePushed(t *testing.T) {
+	f, s := newFleet(t, rateRule)
+	all := f.warm(s, 4, noPolls)
+	trip(all[0], all[1])
+	awaitState(policy.Open, all...)
+	f.elapse(61 * time.Second)
+	equal(t, "probes", f.oneCallEach("s"), 1)
+	awaitState(policy.Closed, all...)
+	for _, in := range all {
+		in.logged("circuit opened", 1)
+		in.logged("circuit recovered", 1)
+		equal(t, "sharing", in.circuit("").Sharing, policy.Shared)
+	}
+}
+
+func TestPollsStandInForPushes(t *testing.T) {
+	needRedis(t)
+	f, s := newFleet(t, rateRule)
+	s.do("acl", "setuser", "default", "resetchannels")
+	idle := f.join(brisk)
+	idle.play("n")
+	equal(t, "admitted", f.oneCallEach("fffffs"), 5)
+	awaitState(policy.Open, idle)
+	f.join().ForceClosed()
+	awaitState(policy.Closed, idle)
+	idle.logged("store unavailable", 0)
+}
+
+func TestOneOpeningIsReportedOnce(t *testing.T) {
+	f, _ := newFleet(t, alertRule)
+	in := f.join()
+	equal(t, "admitted", in.play("fffffsss"), 5)
+	equal(t, "admitted elsewhere", f.oneCallEach("s"), 0)
+	in.logged("circuit opened", 1)
+	in.logged("refusing calls", 1)
+}
+
+func TestOneBrokenInstanceOpensOnlyItsOwnCircuit(t *testing.T) {
+	rule := rateRule
+	rule.Consecutive = 5
+	f, s := newFleet(t, rule)
+	all := f.warm(s, 2)
+	equal(t, "admitted by the broken one", all[0].play("fffffff"), 5)
+	equal(t, "admitted by a new one", f.oneCallEach("n"), 1)
+	equal(t, "state of the other", all[1].Stats().State, policy.Closed)
+	all[1].play("f")
+	equal(t, "admitted once two have failed", f.oneCallEach("n"), 0)
+}
+
+func TestARecoveredInstanceWithdrawsItsFailures(t *testing.T) {
+	rule := rateRule
+	rule.Reset = time.Millisecond
+	f, s := newFleet(t, rule)
+	in := f.join()
+	in.play("fffff")
+	eventually(t, "a probe", func() bool { return in.play("s") == 1 })
+	f.oneCallEach("f")
+	equal(t, "end of the fleet's open period", s.field(circuitKey, "ends"), "0")
+}
+
+func TestANewInstanceLeavesThePeriodAsItIs(t *testing.T) {
+	// Redis's clock stands to the instances' as theirs may to each other.
+	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
+		f, s := newFleet(t, rateRule)
+		f.elapse(skew)
+		before := time.Now()
+		f.oneCallEach("fffff")
+		ends := s.field(circuitKey, "ends")
+		f.elapse(20 * time.Second)
+		in := f.join()
+		equal(t, "admitted", in.play("s"), 0)
+		if until := in.circuit("").Until.Add(-40 * time.Second); until.Before(before) || until.After(time.Now()) {
+			t.Errorf("skew %v: the period ends %v off", skew, time.Until(until))
+		}
+		equal(t, "end of the period", s.field(circuitKey, "ends"), ends)
+	}
+}
+
+func TestTheFleetSendsOnlyItsProbes(t *testing.T) {
+	for _, probes := range []int{1, 3} {
+		rule := rateRule
+		rule.Probes = probes
+		f, s := newFleet(t, rule)
+		f.oneCallEach("fffff")
+		f.elapse(61 * time.Second)
+		all := make([]*instance, 4)
+		for i := range all {
+			all[i] = f.join(noPolls)
+		}
+		var mu sync.Mutex
+		var ends []func(rune)
+		var next atomic.Int64
+		testkit.Spread(200, 200, func() {
+			if end := hold(t, all[next.Add(1)%4].Guard); end != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				ends = append(ends, end)
+			}
+		})
+		equal(t, "probes", len(ends), probes)
+		equal(t, "leases", len(strings.Fields(s.field(circuitKey, "leases"))), probes)
+		for _, in := range all {
+			before := in.tap.scripts.Load()
+			equal(t, "admitted during the probe", in.play(strings.Repeat("s", 100)), 0)
+			// One to learn that the lease is taken, and one if the subscription is only now made.
+			if asked := in.tap.scripts.Load() - before; asked > 2 {
+				t.Errorf("100 refusals made %d round trips", asked)
+			}
+		}
+		for _, end := range ends {
+			end('s')
+		}
+		awaitState(policy.Closed, all...)
+	}
+}
+
+func TestAFailedProberLetsOthersGoFirst(t *testing.T) {
+	rule := rateRule
+	rule.Reset = 10 * time.Second
+	f, s := newFleet(t, rule)
+	f.oneCallEach("fffff")
+	f.elapse(11 * time.Second)
+	broken := f.join(noPolls)
+	equal(t, "probes", broken.play("f"), 1)
+	// Redis's clock now stands still, just after that period's end.
+	ends := s.field(circuitKey, "ends")
+	s.do("hincrby", circuitKey, "ends", -1)
+	f.stopped.Store(&ends)
+	eventually(t, "the period ends", func() bool {
+		s.do("publish", "holdfast:v1:changes", "test vendor ")
+		return broken.Stats().State == policy.HalfOpen
+	})
+	equal(t, "admitted by the same instance", broken.play("s"), 0)
+	equal(t, "admitted by another", f.oneCallEach("s"), 1)
+}
+
+func TestRoundTrips(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	in := f.join(noPolls)
+	// The subscription adds one at some point.
+	atMost := func(what string, limit int64, work func()) {
+		t.Helper()
+		before := in.tap.scripts.Load()
+		work()
+		if n := in.tap.scripts.Load() - before; n > limit+1 {
+			t.Errorf("%s: %d round trips, want %d", what, n, limit)
+		}
+	}
+	atMost("first calls", 1, func() { testkit.Spread(50, 50, func() { in.play("n") }) })
+	atMost("healthy calls", 1, func() { testkit.Spread(5000, 8, func() { in.play("s") }) })
+	in.playOn("dead", "fff")
+	f.join().playOn("dead", "ff")
+	awaitState(policy.Open, in)
+	atMost("refusals", 0, func() { equal(t, "admitted", in.playOn("dead", strings.Repeat("s", 1000)), 0) })
+}
+
+func storedCalls(s *server) (total int) {
+	for bucket := range strings.FieldsSeq(s.field(circuitKey, "buckets")) {
+		var start, calls, failures int
+		_, err := fmt.Sscanf(bucket, "%d:%d:%d", &start, &calls, &failures)
+		must(s.t, err)
+		total += calls
+	}
+	return total
+}
+
+func TestEveryOutcomeIsStoredOnce(t *testing.T) {
+	f, s := newFleet(t, policy.Breaker{FailureRate: 1, MinCalls: 1000})
+	polling, closing := f.join(brisk), f.join(noPolls)
+	polling.tap.twice.Store(true)
+	testkit.Spread(40, 8, func() { polling.play("ssfss") })
+	eventually(t, "a poll stores the successes", func() bool { return storedCalls(s) >= 200 })
+	closing.play("ssssssssss")
+	closing.store.Close()
+	equal(t, "calls stored", storedCalls(s), 210)
+	equal(t, "admitted after Close", closing.play("sf"), 2)
+	equal(t, "sharing after Close", closing.circuit("").Sharing, policy.Local)
+}
+
+func TestARepeatedClaimGetsTheSameLease(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	f.oneCallEach("fffff")
+	f.elapse(61 * time.Second)
+	in := f.join()
+	in.tap.twice.Store(true)
+	equal(t, "admitted", in.play("ss"), 2)
+}
+
+func TestALongRunCollectsTheSuccessesThatOthersHold(t *testing.T) {
+	f, s := newFleet(t, alertRule)
+	healthy := f.warm(s, 1, noPolls)[0]
+	healthy.play("ss")
+	f.oneCallEach("ff")
+	eventually(t, "the held success is stored", func() bool { return storedCalls(s) == 4 })
+}
+
+func TestASuccessThatEndsARunIsStoredAtOnce(t *testing.T) {
+	f, s := newFleet(t, alertRule)
+	f.join(noPolls).play("sffs")
+	equal(t, "run", s.field(circuitKey, "run"), "0")
+}
+
+func TestAHeldSuccessEndsOnlyTheFailuresBeforeIt(t *testing.T) {
+	for _, c := range []struct {
+		minutes int // from the first of three failures, a minute apart, to the success
+		run     string
+	}{{-1, "3"}, {0, "2"}, {1, "1"}, {2, "0"}} {
+		f, s := newFleet(t, alertRule)
+		for range 3 {
+			f.oneCallEach("f")
+			f.elapse(time.Minute)
+		}
+		in := f.join()
+		age := time.Duration(3-c.minutes)*time.Minute - time.Minute/2
+		in.tap.successAge = age
+		in.play("s")
+		equal(t, fmt.Sprint("run with a success in minute ", c.minutes), s.field(circuitKey, "run"), c.run)
+	}
+}
+
+func TestManualControlReachesTheFleet(t *testing.T) {
+	f, s := newFleet(t, policy.Breaker{})
+	all := f.warm(s, 2, noPolls)
+	operator, other := all[0], all[1]
+
+	operator.ForceOpen("eu")
+	eventually(t, "one circuit is forced", func() bool { return other.circuit("eu").Forced })
+	equal(t, "admitted on it", other.playOn("eu", "s")+f.join().playOn("eu", "s"), 0)
+	equal(t, "admitted on another", other.playOn("us", "s"), 1)
+
+	operator.ForceOpen()
+	eventually(t, "all are forced", func() bool { return other.circuit("us").Forced })
+	equal(t, "admitted on a later circuit", other.playOn("new", "s")+f.join().playOn("newer", "s"), 0)
+	equal(t, "state of an unused instance", f.join().Stats().State, policy.Open)
+
+	f.join().Release()
+	awaitState(policy.Closed, all...)
+	equal(t, "admitted after release", operator.playOn("eu", "s"), 1)
+}
+
+func TestAListenerMayUseManualControl(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	in := f.join()
+	var g atomic.Pointer[policy.Guard]
+	g.Store(in.guard(f.policy, policy.WithListener(func(e policy.Event) {
+		if e.Kind == policy.Opened && g.Load().Stats().State == policy.Open {
+			g.Load().ForceClosed()
+		}
+	})))
+	f.oneCallEach("fffff")
+	play(context.Background(), g.Load(), "n")
+	eventually(t, "the fleet is forced closed", func() bool { return f.oneCallEach("f") == 1 })
+}
+
+func TestNamesCannotCollide(t *testing.T) {
+	f, _ := newFleet(t, policy.Breaker{Alert: true, Consecutive: 1})
+	type place struct{ prefix, name, key string }
+	places := []place{
+		{"p", "a", ""}, {"q", "a", ""}, {"p:v1:", "a", ""}, {"p", "a", "b"}, {"p", "a}:circuit:b", ""}, {"p", "{}", "{}"},
+		{"p", "a", "b c"}, {"p", "a", "b+c"}, {"p", "a", "b%20c"}, {"p", "a b", "c"}, {"p", "a", "\xff\x00\n"}, {"p", "a", "\xfe\x00\n"},
+		{"p", "a", strings.Repeat("k", 5000)}, {"p", "a", strings.Repeat("k", 5001)},
+	}
+	for _, want := range []int{1, 0} {
+		for _, p := range places {
+			f.policy.Name = p.name
+			equal(t, fmt.Sprintf("admitted at %.20q", p), f.join(redisstore.WithPrefix(p.prefix)).playOn(p.key, "f"), want)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package redisstore
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+const (
+	// silence on the subscription earns a ping; twice that, a new connection.
+	silence          = 10 * time.Second
+	resubscribeDelay = time.Second
+)
+
+// Listen implements engine.Backend. PubSub.Channel would do, but that it redials
+// ten times a second through an outage.
+func (b *backend) Listen(ctx context.Context, notify func(engine.Notice)) {
+	for {
+		b.subscribe(ctx, notify)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(resubscribeDelay):
+		}
+	}
+}
+
+// subscribe passes on notices for as long as one connection lasts.
+func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sub := b.client.Subscribe(ctx, b.names.channel())
+	context.AfterFunc(ctx, func() { _ = sub.Close() }) // which also ends a read
+	for pinged := false; ; {
+		received, err := sub.ReceiveTimeout(ctx, silence)
+		if err != nil && (pinged || !redact.IsTimeout(err) || sub.Ping(ctx) != nil) {
+			return
+		}
+		pinged = err != nil
+		switch received := received.(type) {
+		case *redis.Subscription:
+			notify(engine.Notice{}) // for what happened before it
+		case *redis.Message:
+			if words := strings.SplitN(received.Payload, " ", 3); len(words) > 1 {
+				n := engine.Notice{Sender: words[0], Name: unescape(words[1]), HasCircuit: len(words) > 2}
+				if n.HasCircuit {
+					n.Circuit = unescape(words[2])
+				}
+				notify(n)
+			}
+		}
+	}
+}

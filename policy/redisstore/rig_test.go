@@ -1,0 +1,244 @@
+package redisstore_test
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/policy/redisstore"
+)
+
+//go:embed exchange.lua
+var scriptSource string
+
+const circuitKey = "holdfast:v1:{vendor}:circuit:"
+
+var (
+	rateRule  = policy.Breaker{FailureRate: 0.5, MinCalls: 5, Consecutive: 20, Window: 5 * time.Minute, Reset: time.Minute}
+	alertRule = policy.Breaker{Alert: true, Consecutive: 5, Window: 5 * time.Minute}
+
+	ageField = regexp.MustCompile(`"success_age":\d+`)
+
+	errVendor = errors.New("vendor is down")
+	// Scripts are strings of these: success, failure, neither, and an answer that is no 2xx.
+	results = map[rune]error{'s': nil, 'f': errVendor, 'n': policy.Throttled(errVendor, 0), 'x': policy.Expected(errVendor)}
+
+	// A busy machine must not look like an outage.
+	patient = redisstore.WithTimeout(20 * time.Second)
+	brisk   = redisstore.WithInterval(10 * time.Millisecond)
+	noPolls = redisstore.WithInterval(time.Minute)
+)
+
+func vendor(rule policy.Breaker) policy.Policy {
+	return policy.Policy{Name: "vendor", Timeout: policy.Timeout{Total: 30 * time.Second}, Breaker: rule}
+}
+
+// clock changes the time that the script sees.
+type clock struct {
+	ahead   atomic.Int64 // microseconds
+	stopped atomic.Pointer[string]
+}
+
+// elapse moves Redis's clock, and no instance's.
+func (c *clock) elapse(d time.Duration) { c.ahead.Add(d.Microseconds()) }
+
+// tap sits between a store and its client.
+type tap struct {
+	*clock
+	scripts    atomic.Int64  // that have been answered
+	successAge time.Duration // if set, how long each success seems to have been held
+	twice      atomic.Bool   // send each script twice, as after a lost reply
+}
+
+func (*tap) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (*tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if !strings.HasPrefix(cmd.Name(), "eval") {
+			return next(ctx, cmd)
+		}
+		const now = "local now = "
+		args := cmd.Args()
+		if at := p.stopped.Load(); at != nil {
+			args[0], args[1] = "eval", strings.Replace(scriptSource, now, now+*at+" -- ", 1)
+		} else if ahead := p.ahead.Load(); ahead != 0 {
+			args[0], args[1] = "eval", strings.Replace(scriptSource, now, fmt.Sprint(now, ahead, " + "), 1)
+		}
+		if p.successAge != 0 {
+			request := &args[len(args)-1]
+			*request = ageField.ReplaceAll((*request).([]byte), fmt.Append(nil, `"success_age":`, p.successAge.Microseconds()))
+		}
+		err := next(ctx, cmd)
+		if err == nil && p.twice.Load() {
+			err = next(ctx, cmd)
+		}
+		if err == nil {
+			p.scripts.Add(1)
+		}
+		return err
+	}
+}
+
+// A fleet makes instances that share a Redis.
+type fleet struct {
+	t       testing.TB
+	policy  policy.Policy
+	connect func() redis.UniversalClient
+	clock
+}
+
+func (s *server) connect() redis.UniversalClient {
+	return redis.NewClient(&redis.Options{Addr: s.addr, DialerRetries: 1})
+}
+
+func newFleet(t testing.TB, rule policy.Breaker) (*fleet, *server) {
+	s := startServer(t)
+	return &fleet{t: t, policy: vendor(rule), connect: s.connect}, s
+}
+
+type instance struct {
+	*policy.Guard
+	t      testing.TB
+	store  *redisstore.Store
+	client redis.UniversalClient
+	tap    tap
+	log    testkit.Log
+}
+
+func (f *fleet) join(opts ...redisstore.Option) *instance {
+	in := &instance{t: f.t, client: f.connect()}
+	in.tap.clock = &f.clock
+	in.client.AddHook(&in.tap)
+	in.store = redisstore.New(in.client, append([]redisstore.Option{patient}, opts...)...)
+	in.Guard = in.guard(f.policy)
+	f.t.Cleanup(in.exit)
+	return in
+}
+
+func (in *instance) guard(p policy.Policy, opts ...policy.Option) *policy.Guard {
+	g, err := policy.NewGuard(p, append(opts, policy.WithStore(in.store), policy.WithLogger(in.log.Logger()))...)
+	must(in.t, err)
+	return g
+}
+
+// exit leaves no chance to store anything more.
+func (in *instance) exit() {
+	in.client.Close()
+	in.store.Close()
+}
+
+// oneCallEach plays a script with a new instance for each call.
+func (f *fleet) oneCallEach(script string) (admitted int) {
+	for _, step := range script {
+		in := f.join()
+		admitted += in.play(string(step))
+		in.exit()
+	}
+	return admitted
+}
+
+// warm returns instances that have each made a call, and are subscribed.
+func (f *fleet) warm(s *server, n int, opts ...redisstore.Option) []*instance {
+	list := make([]*instance, n)
+	for i := range list {
+		list[i] = f.join(opts...)
+		list[i].play("n")
+	}
+	const channel = "holdfast:v1:changes"
+	eventually(f.t, "all subscribe", func() bool {
+		return s.client.PubSubNumSub(context.Background(), channel).Val()[channel] >= int64(n)
+	})
+	return list
+}
+
+func (in *instance) play(script string) int { return play(context.Background(), in.Guard, script) }
+
+func (in *instance) playOn(key, script string) int {
+	return play(policy.ContextWithCircuit(context.Background(), key), in.Guard, script)
+}
+
+// play makes a call for each letter, and returns how many were admitted.
+func play(ctx context.Context, g *policy.Guard, script string) (admitted int) {
+	for _, step := range script {
+		_, _ = policy.Do(ctx, g, func(context.Context) (int, error) {
+			admitted++
+			return 0, results[step]
+		})
+	}
+	return admitted
+}
+
+// hold starts a call, and returns what ends it, or nil if it was refused.
+func hold(t testing.TB, g *policy.Guard) (end func(step rune)) {
+	admitted, outcome, done := make(chan struct{}), make(chan rune, 1), make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = policy.Do(context.Background(), g, func(context.Context) (int, error) {
+			close(admitted)
+			return 0, results[<-outcome]
+		})
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-admitted:
+	}
+	var once sync.Once
+	end = func(step rune) { once.Do(func() { outcome <- step; <-done }) }
+	t.Cleanup(func() { end('n') })
+	return end
+}
+
+func (in *instance) circuit(key string) policy.CircuitStats {
+	for _, c := range in.Stats().Circuits {
+		if c.Key == key {
+			return c
+		}
+	}
+	return policy.CircuitStats{}
+}
+
+func awaitState(state policy.State, instances ...*instance) {
+	for _, in := range instances {
+		in.t.Helper()
+		eventually(in.t, "an instance is "+string(state), func() bool { return in.Stats().State == state })
+	}
+}
+
+func awaitSharing(sharing policy.Sharing, instances ...*instance) {
+	for _, in := range instances {
+		in.t.Helper()
+		eventually(in.t, "an instance is "+string(sharing), func() bool { return in.circuit("").Sharing == sharing })
+	}
+}
+
+// logged waits for text to be logged n times, and fails if it was more.
+func (in *instance) logged(text string, n int) {
+	in.t.Helper()
+	eventually(in.t, "log of "+text, func() bool { return in.log.Count(text) >= n })
+	if in.log.Count(text) != n {
+		in.t.Errorf("want %q %d times in:\n%s", text, n, &in.log)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}

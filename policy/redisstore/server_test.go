@@ -1,0 +1,127 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+)
+
+// A server is a redis-server of the test's own, or miniredis if there is none on PATH.
+type server struct {
+	t      testing.TB
+	addr   string
+	args   []string
+	cmd    *exec.Cmd
+	mini   *miniredis.Miniredis
+	client *redis.Client // for the test to look and meddle with
+}
+
+func haveRedis(t testing.TB) bool {
+	_, err := exec.LookPath("redis-server")
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatal("CI needs redis-server on PATH")
+	}
+	return err == nil
+}
+
+func needRedis(t testing.TB) {
+	if !haveRedis(t) {
+		t.Skip("needs redis-server on PATH")
+	}
+}
+
+func freePort(t testing.TB) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer l.Close()
+	return portOf(l.Addr().String())
+}
+
+func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
+
+func startServer(t testing.TB, args ...string) *server { return startConfigured(t, "", args...) }
+
+func startConfigured(t testing.TB, config string, args ...string) *server {
+	s := &server{t: t}
+	if haveRedis(t) {
+		dir, port := t.TempDir(), freePort(t)
+		file := filepath.Join(dir, "redis.conf")
+		must(t, os.WriteFile(file, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %q\n%s\n", port, dir, config), 0o600))
+		s.addr, s.args = "127.0.0.1:"+port, append([]string{file}, args...)
+		s.start()
+	} else {
+		s.mini = miniredis.RunT(t)
+		s.addr = s.mini.Addr()
+	}
+	s.client = redis.NewClient(&redis.Options{Addr: s.addr})
+	t.Cleanup(func() {
+		s.client.Close()
+		s.stop()
+	})
+	return s
+}
+
+// start starts the server with no data.
+func (s *server) start() {
+	if s.mini != nil {
+		s.mini.FlushAll()
+		must(s.t, s.mini.Restart())
+		return
+	}
+	s.cmd = exec.Command("redis-server", s.args...)
+	must(s.t, s.cmd.Start())
+	eventually(s.t, "Redis listens", func() bool {
+		conn, err := net.Dial("tcp", s.addr)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+func (s *server) stop() {
+	if s.mini != nil {
+		s.mini.Close()
+	} else if s.cmd != nil {
+		kill(s.cmd)
+		s.cmd = nil
+	}
+}
+
+func kill(cmd *exec.Cmd) {
+	_ = cmd.Process.Kill() // it may be gone already
+	_ = cmd.Wait()
+}
+
+func (s *server) do(args ...any) any {
+	s.t.Helper()
+	v, err := s.client.Do(context.Background(), args...).Result()
+	must(s.t, err)
+	return v
+}
+
+func (s *server) field(key, name string) string {
+	return s.client.HGet(context.Background(), key, name).Val()
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never happened: %s", what)
+		}
+	}
+}

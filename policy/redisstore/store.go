@@ -1,0 +1,101 @@
+// Package redisstore shares circuit state through Redis or Valkey, so that many
+// processes act as one breaker. Pass a [Store] to policy.WithStore.
+//
+// A healthy call on a guard that is in use makes no round trip. A call waits for
+// Redis when its circuit has not been read yet, when it fails, and when it would
+// probe; each wait is bounded by [WithTimeout]. While Redis is slow or down no
+// call waits, and each process goes by its own breaker.
+//
+// docs/redis.md has the rules, the format of the keys and the load on Redis.
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// A Store is one process's place in a fleet. Make one, and share it among the
+// process's guards: the rate rule takes each Store for one instance.
+//
+// It connects when a guard is first used. Its goroutines end when it or its
+// client is closed, or when no guard has been used for five minutes.
+type Store struct {
+	fleet *engine.Fleet
+	err   error
+}
+
+// An Option configures [New].
+type Option func(*config)
+
+type config struct {
+	prefix            string
+	timeout, interval time.Duration
+}
+
+// WithPrefix sets the start of every key and of the channel's name. The default
+// is "holdfast". Fleets with different prefixes share nothing.
+func WithPrefix(prefix string) Option { return func(c *config) { c.prefix = prefix } }
+
+// WithTimeout bounds each wait for Redis, whatever timeouts and retries the client
+// has. A slower answer counts as an outage. The default is 100 ms.
+func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = d } }
+
+// WithInterval sets how often a guard in use stores its successes, looks for
+// changes that it was not told of, and tries again in an outage. The default is 1 s.
+func WithInterval(d time.Duration) Option { return func(c *config) { c.interval = d } }
+
+// New returns a Store that uses client, which may be for a single server, Sentinel
+// or Cluster. If an argument is wrong, the constructor of the guard says so.
+func New(client redis.UniversalClient, opts ...Option) *Store {
+	c := config{prefix: "holdfast", timeout: 100 * time.Millisecond, interval: time.Second}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&c)
+		}
+	}
+	if problems := c.problems(client); len(problems) > 0 {
+		return &Store{err: errors.New("holdfast: invalid Redis store: " + strings.Join(problems, "; "))}
+	}
+	return &Store{fleet: engine.NewFleet(&backend{client: client, names: names(c.prefix)}, c.timeout, c.interval)}
+}
+
+func (c *config) problems(client redis.UniversalClient) (list []string) {
+	if v := reflect.ValueOf(client); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
+		list = append(list, "the client is nil")
+	}
+	if c.prefix == "" || strings.ContainsAny(c.prefix, "{}") {
+		list = append(list, fmt.Sprintf("the prefix must not be empty or hold a brace, but is %.64q", c.prefix))
+	}
+	period := func(what string, d time.Duration) {
+		if d < time.Millisecond || d > time.Minute {
+			list = append(list, fmt.Sprintf("the %s must be from 1ms to 1m, not %v", what, d))
+		}
+	}
+	period("timeout", c.timeout)
+	period("interval", c.interval)
+	return list
+}
+
+// Close stores the successes that are still held, waiting no longer than the
+// timeout, and ends the Store's goroutines. Its guards carry on, each by itself.
+// The client stays open.
+func (s *Store) Close() {
+	if s != nil && s.fleet != nil {
+		s.fleet.Close()
+	}
+}
+
+// Fleet implements policy.Store. It is of no use to other callers.
+func (s *Store) Fleet() (*engine.Fleet, error) {
+	if s == nil || (s.fleet == nil && s.err == nil) {
+		return nil, errors.New("holdfast: the store is nil or did not come from redisstore.New")
+	}
+	return s.fleet, s.err
+}

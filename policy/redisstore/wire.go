@@ -1,0 +1,196 @@
+package redisstore
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// These are the script's argument and result, in JSON. They are not part of the
+// stored format: each process brings its own script. Times are in microseconds,
+// and come back as strings because Lua's JSON keeps only 14 digits.
+
+type request struct {
+	Name        string  `json:"name"`
+	Channel     string  `json:"channel"`
+	Instance    string  `json:"instance"`
+	Sender      string  `json:"sender"`
+	Serial      int64   `json:"serial,omitzero"` // set if the request writes
+	Rule        rule    `json:"rule"`
+	Cursor      int64   `json:"cursor"`
+	ForcesStamp int64   `json:"forces_stamp"`
+	Restore     *change `json:"restore,omitzero"`
+	Change      *change `json:"change,omitzero"`
+	Entries     []entry `json:"entries,omitzero"`
+}
+
+type rule struct {
+	Window  int64 `json:"window"`
+	Bucket  int64 `json:"bucket"`
+	Reset   int64 `json:"reset"`
+	Lease   int64 `json:"lease"`
+	Probes  int   `json:"probes"`
+	Alert   bool  `json:"alert"`
+	LongRun int   `json:"long_run"` // a run that others are told of, so that their successes can end it
+}
+
+type change struct {
+	All      string   `json:"all,omitzero"`
+	Circuits []forced `json:"circuits,omitzero"`
+}
+
+type circuit struct {
+	Key  string `json:"key"`
+	Slot int    `json:"slot"` // in KEYS
+}
+
+type forced struct {
+	circuit
+	Force string `json:"force"`
+}
+
+type entry struct {
+	circuit
+	Epoch      int64     `json:"epoch"`
+	Successes  int       `json:"successes"`
+	Failures   int       `json:"failures"`
+	Run        int       `json:"run"`
+	SuccessAge int64     `json:"success_age"`
+	Confirmed  bool      `json:"confirmed,omitzero"`
+	Recovered  bool      `json:"recovered,omitzero"`
+	OpenFor    int64     `json:"open_for,omitzero"`
+	Cause      string    `json:"cause,omitzero"`
+	Verdicts   []verdict `json:"verdicts,omitzero"`
+	Claims     []string  `json:"claims,omitzero"`
+}
+
+type verdict struct {
+	Lease   string `json:"lease"`
+	Period  int64  `json:"period"`
+	Outcome string `json:"outcome"`
+	Cause   string `json:"cause"`
+}
+
+type reply struct {
+	Cursor      int64             `json:"cursor,string"`
+	Changed     []string          `json:"changed"`
+	AllChanged  bool              `json:"all_changed"`
+	ForcesStamp int64             `json:"forces_stamp,string"`
+	All         string            `json:"all"`
+	Exceptions  map[string]string `json:"exceptions"`
+	Unreadable  []struct {
+		Key  string `json:"key"`
+		What string `json:"what"`
+	} `json:"unreadable"`
+	Views []view `json:"views"`
+}
+
+type view struct {
+	Epoch         int64  `json:"epoch,string"`
+	Period        int64  `json:"period,string"`
+	Remaining     int64  `json:"remaining,string"`
+	Cause         string `json:"cause"`
+	Busy          int64  `json:"busy,string"`
+	Granted       int    `json:"granted,string"`
+	Calls         int    `json:"calls,string"`
+	Failures      int    `json:"failures,string"`
+	Run           int    `json:"run,string"`
+	RunAge        int64  `json:"run_age,string"`
+	SeveralFailed bool   `json:"several_failed"`
+	SeveralInRun  bool   `json:"several_in_run"`
+}
+
+var (
+	forceNames   = []string{engine.Released: "released", engine.ForcedOpen: "open", engine.ForcedClosed: "closed"}
+	outcomeNames = []string{breaker.Success: "success", breaker.Failure: "failure", breaker.Neither: "neither"}
+)
+
+func encode(n names, req *engine.Request) ([]string, *request) {
+	stem := n.guard(req.Name)
+	keys := []string{stem + "forces", stem + "changes", stem + "receipt:" + req.Sender}
+	place := func(key string) circuit {
+		key = escape(key)
+		keys = append(keys, stem+"circuit:"+key)
+		return circuit{Key: key, Slot: len(keys)}
+	}
+	r := &request{
+		Name: escape(req.Name), Channel: n.channel(), Instance: req.Instance, Sender: req.Sender,
+		Cursor: req.Cursor, ForcesStamp: req.ForcesStamp,
+		Restore: encodeChange(req.Restore, place), Change: encodeChange(req.Forces, place),
+		Rule: rule{
+			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
+			Reset: req.Rule.Reset.Microseconds(), Lease: req.Rule.Lease.Microseconds(),
+			Probes: req.Rule.Probes, Alert: req.Rule.Alert,
+			LongRun: min(req.Rule.Consecutive, max(req.Rule.Consecutive/2, 1)),
+		},
+	}
+	for _, e := range req.Entries {
+		r.Entries = append(r.Entries, encodeEntry(&e, place(e.Key)))
+	}
+	if req.Writes() {
+		r.Serial = req.Serial
+	}
+	return keys, r
+}
+
+func encodeChange(f engine.Forces, place func(string) circuit) *change {
+	if f.Empty() {
+		return nil
+	}
+	var c change
+	if f.Whole {
+		c.All = forceNames[f.All]
+	}
+	for key, force := range f.Circuits {
+		c.Circuits = append(c.Circuits, forced{place(key), forceNames[force]})
+	}
+	return &c
+}
+
+func encodeEntry(e *engine.Entry, c circuit) entry {
+	out := entry{
+		circuit: c, Epoch: e.Epoch,
+		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
+		SuccessAge: e.SuccessAge.Microseconds(), Confirmed: e.Outcomes.Confirmed, Recovered: e.Recovered,
+		OpenFor: e.OpenFor.Microseconds(), Cause: e.Cause, Claims: e.Claims,
+	}
+	for _, v := range e.Verdicts {
+		out.Verdicts = append(out.Verdicts, verdict{v.Lease, v.Period, outcomeNames[v.Outcome], v.Cause})
+	}
+	return out
+}
+
+func (r *reply) decode() *engine.Reply {
+	out := &engine.Reply{
+		Cursor: r.Cursor, AllChanged: r.AllChanged, ForcesStamp: r.ForcesStamp,
+		Forces: engine.Forces{Whole: true, All: decodeForce(r.All), Circuits: map[string]engine.Force{}},
+	}
+	for _, key := range r.Changed {
+		out.Changed = append(out.Changed, unescape(key))
+	}
+	for key, force := range r.Exceptions {
+		out.Forces.Circuits[unescape(key)] = decodeForce(force)
+	}
+	for _, u := range r.Unreadable {
+		out.Unreadable = append(out.Unreadable, engine.Unreadable{Circuit: unescape(u.Key), What: u.What})
+	}
+	for _, v := range r.Views {
+		out.Views = append(out.Views, engine.View{
+			Epoch: v.Epoch, Period: v.Period, Remaining: micros(v.Remaining), Cause: v.Cause,
+			Busy: micros(v.Busy), Granted: v.Granted,
+			Tally: breaker.FleetTally{
+				Tally:         breaker.Tally{Calls: v.Calls, Failures: v.Failures, Run: v.Run, RunAge: micros(v.RunAge)},
+				SeveralFailed: v.SeveralFailed, SeveralInRun: v.SeveralInRun,
+			},
+		})
+	}
+	return out
+}
+
+func decodeForce(name string) engine.Force {
+	return engine.Force(max(slices.Index(forceNames, name), 0)) //nolint:gosec // one of three
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
