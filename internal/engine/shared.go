@@ -170,7 +170,7 @@ func (c *circuit) settleShared(now time.Time, rule *breaker.Rule, p pass, r *Res
 }
 
 // note adds a result to the next request, and reports whether that must leave now.
-func (c *circuit) note(now time.Time, r *Result) (urgent bool) {
+func (c *circuit) note(now time.Time, r *Result) bool {
 	s, sum := c.shared, &c.shared.next.outcomes
 	if r.Outcome == breaker.Failure {
 		sum.Failures++
@@ -180,10 +180,14 @@ func (c *circuit) note(now time.Time, r *Result) (urgent bool) {
 	}
 	sum.Successes++
 	sum.Run, sum.Confirmed, s.next.lastSuccess = 0, sum.Confirmed || r.Confirmed, now
-	if urgent, s.eager = s.eager, false; !urgent && sum.Successes == 1 {
+	if s.eager {
+		s.eager = false
+		return true
+	}
+	if sum.Successes == 1 {
 		c.guard.link.sometime(c)
 	}
-	return urgent
+	return false
 }
 
 // depart hands the circuit's cargo to a request.

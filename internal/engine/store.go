@@ -51,7 +51,7 @@ type Request struct {
 	Rule *breaker.Rule
 	// Cursor and ForcesStamp are those of the last Reply, or Unknown.
 	Cursor, ForcesStamp int64
-	Restore             Forces // applied first, and only if the backend has none
+	Restore             Forces // those of ForcesStamp; applied first, if the backend's are older
 	Forces              Forces
 	Entries             []Entry
 }

@@ -170,7 +170,7 @@ func (w *worker) gather(now time.Time, poll bool) *round {
 	w.forcing.Lock()
 	r.Forces, w.unsent = w.unsent, Forces{}
 	w.forcing.Unlock()
-	if w.restore {
+	if w.restore || !r.Forces.Empty() {
 		r.Restore = w.forces
 	}
 	for _, c := range r.circuits {
@@ -271,9 +271,9 @@ func (w *worker) applyForces(r *round, reply *Reply) {
 	if reply.ForcesStamp == w.forcesStamp {
 		return
 	}
-	// A release leaves a stamp, so none means that the store lost its data. That
-	// must not lift what someone set by hand.
-	if reply.ForcesStamp == 0 && r.Restore.Empty() && (w.forces.All != Released || len(w.forces.Circuits) > 0) {
+	// Stamps only rise, so the store has lost data. That must not undo what someone
+	// did by hand.
+	if reply.ForcesStamp < w.forcesStamp && r.Restore.Empty() {
 		w.restore = true
 		w.nudge()
 		return

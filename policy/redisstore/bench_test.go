@@ -2,8 +2,10 @@ package redisstore_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -17,32 +19,38 @@ import (
 
 const fleetSize = 20
 
-// BenchmarkHealthy is the whole stack over a base that answers at once, so that
-// nothing hides what sharing costs.
-func BenchmarkHealthy(b *testing.B) {
+// BenchmarkThroughput compares the whole stack with and without a store, over a
+// base that answers at once. The two take turns, so that noise falls on both.
+func BenchmarkThroughput(b *testing.B) {
 	needRedis(b)
+	const callsEach = 2000
+	f, _ := newFleet(b, rateRule)
 	base := testkit.Base(func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(http.StatusOK, "ok"), nil })
-	for _, mode := range []string{"local", "shared"} {
-		b.Run(mode, func(b *testing.B) {
-			f, _ := newFleet(b, rateRule)
-			opts := []transport.Option{transport.WithBase(base)}
-			if mode == "shared" {
-				opts = append(opts, policy.WithStore(f.join().store))
-			}
-			t, err := transport.New(presets.Twilio(), opts...)
-			must(b, err)
-			client := t.Client()
-			b.ReportAllocs()
-			b.ResetTimer()
-			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() {
-					if _, _, err := testkit.Fetch(context.Background(), client, http.MethodGet, "http://127.0.0.1/", ""); err != nil {
+	var clients [2]*http.Client
+	for i, sharing := range []policy.Option{nil, policy.WithStore(f.join().store)} {
+		t, err := transport.New(presets.Twilio(), transport.WithBase(base), sharing)
+		must(b, err)
+		clients[i] = t.Client()
+	}
+	var took [2]time.Duration
+	calls := 0
+	for b.Loop() {
+		for _, i := range rand.Perm(len(clients)) {
+			began := time.Now()
+			testkit.Spread(runtime.GOMAXPROCS(0), runtime.GOMAXPROCS(0), func() {
+				for range callsEach {
+					if _, _, err := testkit.Fetch(context.Background(), clients[i], http.MethodGet, "http://127.0.0.1/", ""); err != nil {
 						b.Error(err)
 					}
 				}
 			})
-		})
+			took[i] += time.Since(began)
+		}
+		calls += callsEach * runtime.GOMAXPROCS(0)
 	}
+	b.ReportMetric(float64(calls)/took[0].Seconds(), "local-calls/s")
+	b.ReportMetric(float64(calls)/took[1].Seconds(), "shared-calls/s")
+	b.ReportMetric(100*took[0].Seconds()/took[1].Seconds(), "%-of-local")
 }
 
 // BenchmarkLoad has each instance make about 1,000 healthy calls a second, and

@@ -210,8 +210,8 @@ end
 
 local forces = load_forces()
 
-local function force(change)
-  forces.stamp = math.max(now, forces.stamp + 1)
+local function force(change, stamp)
+  forces.stamp = stamp
   if change.all then
     if change.all ~= 'released' or forces.all ~= 'released' then forces.wiped = forces.stamp end
     forces.all, forces.exceptions = change.all, {}
@@ -235,8 +235,8 @@ local function force(change)
   publish('')
 end
 
-if writing and req.restore and forces.stamp == 0 then force(req.restore) end
-if writing and req.change then force(req.change) end
+if writing and req.restore and forces.stamp < req.forces_stamp then force(req.restore, req.forces_stamp) end
+if writing and req.change then force(req.change, math.max(now, forces.stamp + 1)) end
 if forces.stamp > 0 then expire(forces_key, FORCES_LIFE) end
 reply.forces_stamp = int(forces.stamp)
 if forces.stamp ~= req.forces_stamp then

@@ -48,6 +48,16 @@ func TestPollsStandInForPushes(t *testing.T) {
 	idle.logged("store unavailable", 0)
 }
 
+// The commands are those that docs/redis.md lists.
+func TestANarrowACLIsEnough(t *testing.T) {
+	needRedis(t)
+	f, s := newFleet(t, rateRule)
+	s.command("acl|setuser|default|resetkeys|~holdfast:*|resetchannels|&holdfast:v1:changes|-@all|" + strings.ReplaceAll(
+		"+evalsha +eval +time +get +set +del +pexpire +hgetall +hmget +hset +hdel "+
+			"+zadd +zrevrange +zrangebyscore +zremrangebyrank +publish +subscribe +ping", " ", "|"))
+	lifeCycle(t, f, noPolls)
+}
+
 func TestOneOpeningIsReportedOnce(t *testing.T) {
 	f, _ := newFleet(t, alertRule)
 	in := f.join()

@@ -17,7 +17,7 @@ const (
 	resubscribeDelay = time.Second
 )
 
-// Listen implements engine.Backend. PubSub.Channel would do, but that it redials
+// Listen implements engine.Backend. PubSub.Channel is not used because it redials
 // ten times a second through an outage.
 func (b *backend) Listen(ctx context.Context, notify func(engine.Notice)) {
 	for {

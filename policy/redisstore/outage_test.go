@@ -97,12 +97,35 @@ func TestAnOpenPeriodRunsItsCourseWithoutRedis(t *testing.T) {
 	}
 }
 
+func TestTheLatestManualSettingOutlivesAnOlderCopy(t *testing.T) {
+	const key = "holdfast:v1:{vendor}:forces"
+	f, s := newFleet(t, rateRule)
+	in := f.join(brisk)
+	in.ForceOpen()
+	older := s.client.HGetAll(context.Background(), key).Val()
+	in.Release()
+	must(t, s.client.HSet(context.Background(), key, older).Err())
+	eventually(t, "the release is put back", func() bool { return s.field(key, "all") == "released" })
+	in.logged("circuit opened", 0)
+}
+
+func TestAManualChangeAfterAFlushKeepsTheOthers(t *testing.T) {
+	f, s := newFleet(t, rateRule)
+	in := f.join(noPolls)
+	in.ForceOpen("a")
+	s.do("flushall")
+	in.ForceOpen("b")
+	other := f.join()
+	equal(t, "admitted", other.playOn("a", "s")+other.playOn("b", "s"), 0)
+}
+
 func TestRedisIsFlushed(t *testing.T) {
 	f, s := newFleet(t, rateRule)
 	all := f.warm(s, 2, brisk)
-	all[0].ForceOpen("manual")
 	all[0].ForceClosed("")
 	all[0].Release("")
+	all[0].ForceOpen("manual")
+	eventually(t, "the other instance hears", func() bool { return all[1].circuit("manual").Forced })
 	// The instances now know of stamps later than any that Redis will give.
 	f.elapse(-time.Hour)
 	s.do("flushall")

@@ -48,7 +48,7 @@ func freePort(t testing.TB) string {
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
-func startServer(t testing.TB, args ...string) *server { return startConfigured(t, "", args...) }
+func startServer(t testing.TB) *server { return startConfigured(t, "") }
 
 func startConfigured(t testing.TB, config string, args ...string) *server {
 	s := &server{t: t}
