@@ -46,7 +46,7 @@ func ZenRowsKey(key string) func(*http.Request) error {
 	pair := "apikey=" + url.QueryEscape(key)
 	return func(req *http.Request) error {
 		u := req.URL
-		if !strings.EqualFold(strings.TrimSuffix(u.Host, ":443"), zenRowsHost) || u.Query().Has("apikey") {
+		if !strings.EqualFold(strings.TrimSuffix(u.Host, ":443"), zenRowsHost) || hasAPIKey(u.RawQuery) {
 			return nil
 		}
 		switch {
@@ -58,6 +58,17 @@ func ZenRowsKey(key string) func(*http.Request) error {
 		u.RawQuery = strings.TrimSuffix(pair+"&"+u.RawQuery, "&")
 		return nil
 	}
+}
+
+// hasAPIKey is url.Values.Has without the cost of decoding the target's address.
+func hasAPIKey(query string) bool {
+	for pair := range strings.SplitSeq(query, "&") {
+		name, _, _ := strings.Cut(pair, "=")
+		if name, _ = url.QueryUnescape(name); name == "apikey" { // a malformed name is another name
+			return true
+		}
+	}
+	return false
 }
 
 func judgeZenRows(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {

@@ -80,7 +80,7 @@ func (r *race) runHedge(ctx context.Context) {
 	if ctx = r.x.call.Hedge(ctx); ctx == nil {
 		return
 	}
-	if body, ok := freshBody(r.x.original); ok {
+	if body, ok := r.x.upload.fresh(); ok {
 		r.finish(&r.hedge, &r.first, r.x.sendOnce(ctx, new(http.Request), body))
 	}
 }

@@ -33,7 +33,7 @@ func (x *exchange) mayRepeat() bool {
 	}
 	method := x.original.Method
 	return isRead(method) || method == http.MethodPut || method == http.MethodDelete ||
-		httpx.HeaderValue(x.header, keyHeader) != "" || httpx.HeaderValue(x.header, altKeyHeader) != ""
+		httpx.HeaderValue(x.header, keyHeader, altKeyHeader) != ""
 }
 
 // harmless reports whether it is of no consequence that the request was sent.

@@ -138,7 +138,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
 	}
 	b.x.call.EndWait()
-	if b.stream && n > 0 {
+	if b.stream && n > 0 && !b.flowed.Load() {
 		b.flowed.Store(true)
 	}
 	if b.scanner != nil {

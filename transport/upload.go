@@ -11,16 +11,20 @@ import (
 
 // upload gives each attempt the request's body from its start.
 type upload struct {
-	req  *http.Request
-	tape *httpx.Tape   // for a body without GetBody
-	next io.ReadCloser // ready for the next attempt, and ours to close until then
+	req     *http.Request
+	getBody func() (io.ReadCloser, error) // the request's, or one made for a body in memory
+	tape    *httpx.Tape                   // for any other body
+	next    io.ReadCloser                 // ready for the next attempt, and ours to close until then
 }
 
-func (u *upload) init(req *http.Request) { u.req, u.next = req, req.Body }
+func (u *upload) init(req *http.Request) { u.req, u.getBody, u.next = req, req.GetBody, req.Body }
 
 // begin readies the first attempt. Up to keep bytes are held for later ones.
 func (u *upload) begin(ctx context.Context, keep int64) {
-	if httpx.HasBody(u.req) && u.req.GetBody == nil {
+	if !httpx.HasBody(u.req) || u.getBody != nil {
+		return
+	}
+	if u.getBody = httpx.Snapshot(u.req.Body, keep); u.getBody == nil {
 		u.tape = httpx.NewTape(u.req, keep)
 		u.next = u.tape.Open(ctx)
 	}
@@ -42,16 +46,16 @@ func (u *upload) rewind(ctx context.Context) (ok bool) {
 		u.next = u.tape.Open(ctx)
 		return u.next != nil
 	}
-	u.next, ok = freshBody(u.req)
+	u.next, ok = u.fresh()
 	return ok
 }
 
-// freshBody returns another copy of a body that is absent or has GetBody.
-func freshBody(req *http.Request) (io.ReadCloser, bool) {
-	if !httpx.HasBody(req) {
-		return req.Body, true
+// fresh returns another copy of a body that needs no tape.
+func (u *upload) fresh() (io.ReadCloser, bool) {
+	if !httpx.HasBody(u.req) {
+		return u.req.Body, true
 	}
-	body, err := req.GetBody()
+	body, err := u.getBody()
 	if err != nil || body == nil {
 		return nil, false
 	}
@@ -78,7 +82,7 @@ func (u *upload) lend(ctx context.Context) (io.ReadCloser, func() (io.ReadCloser
 	if !httpx.HasBody(u.req) {
 		return u.req.Body, u.req.GetBody
 	}
-	getBody := u.req.GetBody
+	getBody := u.getBody
 	if tape := u.tape; tape != nil {
 		getBody = func() (io.ReadCloser, error) {
 			if body := tape.Open(ctx); body != nil {

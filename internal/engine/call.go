@@ -127,7 +127,7 @@ func (c *Call) Await(wait func()) {
 
 // Settle counts the call's result. Only the first result counts.
 func (c *Call) Settle(r *Result) {
-	if c.counted && c.settled.CompareAndSwap(false, true) {
+	if c.counted && raise(&c.settled) {
 		took := time.Since(c.Start())
 		c.circuit.settle(c.Start().Add(took), took, c.pass, r)
 	}
@@ -135,14 +135,14 @@ func (c *Call) Settle(r *Result) {
 
 // Finish settles the call with r if nothing has yet, and cancels its context.
 func (c *Call) Finish(r *Result) {
-	c.finished.Store(true)
+	raise(&c.finished)
 	c.Release()
 	c.Settle(r)
 }
 
 // HandOver is Finish for work that lives on, outside the guard and its timeouts.
 func (c *Call) HandOver(r *Result) {
-	c.finished.Store(true)
+	raise(&c.finished)
 	c.Detach()
 	c.Settle(r)
 }
@@ -162,3 +162,7 @@ func (g *Guard) running(ctx context.Context) *Call {
 	}
 	return nil
 }
+
+// raise sets flag, and reports whether it was the first to. Most flags are raised
+// more than once, and a load is far cheaper than a store.
+func raise(flag *atomic.Bool) bool { return !flag.Load() && !flag.Swap(true) }

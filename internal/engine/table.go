@@ -23,7 +23,7 @@ const (
 
 // table holds a guard's circuits by key.
 type table struct {
-	sole atomic.Pointer[circuit] // the one with the empty key, found without a lock
+	first atomic.Pointer[circuit] // often the only one, and found without a lock
 
 	mu     sync.RWMutex
 	byKey  map[string]*circuit
@@ -33,10 +33,8 @@ type table struct {
 // circuit returns the circuit for key, making it if need be.
 func (g *Guard) circuit(key string, now time.Time) *circuit {
 	t := &g.circuits
-	if key == "" {
-		if c := t.sole.Load(); c != nil {
-			return c
-		}
+	if c := t.first.Load(); c != nil && c.key == key {
+		return c
 	}
 	key = boundKey(key)
 	if c := t.find(key); c != nil {
@@ -57,9 +55,7 @@ func (g *Guard) circuit(key string, now time.Time) *circuit {
 	// The key may be a slice of a URL that is large or secret.
 	c := newCircuit(g, strings.Clone(key), t.forced, now)
 	t.byKey[c.key] = c
-	if key == "" {
-		t.sole.Store(c)
-	}
+	t.first.CompareAndSwap(nil, c)
 	return c
 }
 
@@ -97,9 +93,11 @@ func (t *table) evict(now time.Time) {
 		return cmp.Or(cmp.Compare(a.worth, b.worth), a.used.Compare(b.used))
 	})
 	for _, c := range candidates[:evictBatch] {
-		if evicted := t.byKey[c.key]; evicted.shared != nil {
+		evicted := t.byKey[c.key]
+		if evicted.shared != nil {
 			evicted.guard.link.forget(evicted)
 		}
+		t.first.CompareAndSwap(evicted, nil)
 		delete(t.byKey, c.key)
 	}
 }

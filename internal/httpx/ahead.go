@@ -94,8 +94,11 @@ func newAhead(resp *http.Response, body io.ReadCloser) *Ahead {
 		return a
 	}
 	a.progress.L = &a.mu
-	// One spare byte lets a body of known length report its end without growing.
-	a.head = make([]byte, 0, min(max(resp.ContentLength+1, 512), aheadBytes))
+	size := int64(512)
+	if resp.ContentLength > 0 {
+		size = min(resp.ContentLength, aheadBytes-1) + 1 // the spare byte is for the read that finds the end
+	}
+	a.head = make([]byte, 0, size)
 	resp.Body = a
 	return a
 }

@@ -5,7 +5,6 @@ package httpx
 import (
 	"errors"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -133,27 +132,3 @@ func MarkDelivery(req *http.Request, err error, unsent bool) error {
 
 // HasBody reports whether req has a body to send.
 func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
-
-// HeaderValue is Header.Get for a map whose keys may not be canonical. A blank
-// value is none, as it is on the wire.
-func HeaderValue(h http.Header, name string) string {
-	for key, values := range h {
-		if len(values) > 0 && strings.Trim(values[0], " \t") != "" && strings.EqualFold(key, name) {
-			return values[0]
-		}
-	}
-	return ""
-}
-
-// HasMediaType reports whether h's Content-Type is mediaType, whatever its parameters.
-func HasMediaType(h http.Header, mediaType string) bool {
-	values := h["Content-Type"]
-	if len(values) == 0 {
-		return false
-	}
-	name, _, _ := strings.Cut(values[0], ";")
-	return strings.EqualFold(strings.TrimSpace(name), mediaType)
-}
-
-// IsStream reports whether resp is a stream of server-sent events.
-func IsStream(resp *http.Response) bool { return HasMediaType(resp.Header, "text/event-stream") }

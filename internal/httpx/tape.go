@@ -1,20 +1,16 @@
 package httpx
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
-	"reflect"
-	"strings"
 	"sync"
 
-	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
 const (
-	firstChunkBytes = 4 << 10
+	firstChunkBytes = 512
 	chunkBytes      = 32 << 10
 )
 
@@ -30,7 +26,6 @@ const errAbandoned = redact.Plain("holdfast: the attempt that was reading the re
 type Tape struct {
 	source   io.ReadCloser
 	length   int64 // as the request declares it
-	instant  bool  // the source cannot block
 	trailers bool
 
 	mu       sync.Mutex
@@ -49,10 +44,7 @@ type Tape struct {
 // NewTape returns a Tape of req's body that keeps up to limit bytes. Its owner
 // must call Release.
 func NewTape(req *http.Request, limit int64) *Tape {
-	t := &Tape{
-		source: req.Body, length: req.ContentLength, instant: inMemory(req.Body),
-		trailers: len(req.Trailer) > 0, limit: limit,
-	}
+	t := &Tape{source: req.Body, length: req.ContentLength, trailers: len(req.Trailer) > 0, limit: limit}
 	if req.ContentLength > limit {
 		t.limit = 0 // it could not all be kept
 	}
@@ -77,22 +69,6 @@ func Interruptible(req *http.Request) *Tape {
 	req.Body = t.Open(req.Context())
 	t.Release()
 	return t
-}
-
-var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
-
-// inMemory reports whether body is of the kinds that http.NewRequest makes from
-// bytes, which can neither block nor fail.
-func inMemory(body io.ReadCloser) bool {
-	if reflect.TypeOf(body) != nopCloserType {
-		return false
-	}
-	switch reflect.ValueOf(body).Field(0).Interface().(type) {
-	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		return true
-	default:
-		return false
-	}
 }
 
 // Open returns a reader from the start, for an attempt that runs under ctx. It
@@ -186,7 +162,7 @@ func (t *Tape) nextChunkBytes() int64 {
 	if left := t.length - t.total; t.length > 0 && left >= 0 {
 		return min(left, chunkBytes-1) + 1 // the spare byte is for the read that finds the end
 	}
-	return min(max(t.total, firstChunkBytes), chunkBytes)
+	return min(max(8*t.total, firstChunkBytes), chunkBytes)
 }
 
 // pull reads the source once, into what room returned.
@@ -201,90 +177,4 @@ func (t *Tape) pull(p []byte) {
 		t.err = err
 	}
 	t.pulled.Broadcast()
-}
-
-type tapeReader struct {
-	tape          *Tape
-	chunk, offset int
-	err           error // why it is done
-	starved       bool  // it was waiting for the source then
-	unhooks       []func() bool
-}
-
-func (r *tapeReader) Read(p []byte) (int, error) {
-	t := r.tape
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for asked := false; ; {
-		if r.err != nil {
-			return 0, r.err
-		}
-		n, more := r.replay(p)
-		switch {
-		case !more && t.err != nil:
-			return n, t.err
-		case n > 0 || len(p) == 0 || (asked && !t.pulling):
-			return n, nil
-		case t.pulling:
-			t.pulled.Wait()
-		default:
-			asked = true
-			r.ask(len(p))
-		}
-	}
-}
-
-// ask starts a read of up to n bytes from the source.
-func (r *tapeReader) ask(n int) {
-	t := r.tape
-	room := t.room()
-	room, t.pulling = room[:min(len(room), n)], true
-	if !t.instant {
-		go t.pull(room)
-		return
-	}
-	t.mu.Unlock()
-	defer t.mu.Lock()
-	t.pull(room)
-}
-
-// replay copies kept bytes that r has not had, and reports whether others remain.
-func (r *tapeReader) replay(p []byte) (n int, more bool) {
-	for chunks := r.tape.chunks; r.chunk < len(chunks); r.chunk, r.offset = r.chunk+1, 0 {
-		copied := copy(p[n:], chunks[r.chunk][r.offset:])
-		n, r.offset = n+copied, r.offset+copied
-		if more = r.offset < len(chunks[r.chunk]); more || r.chunk == len(chunks)-1 {
-			break
-		}
-	}
-	return n, more
-}
-
-func (r *tapeReader) Close() error { return r.end(errAbandoned) }
-
-// endWith has r end when ctx does. Its error is ctx's, since net/http reports
-// whichever of the two it notices first.
-func (r *tapeReader) endWith(ctx context.Context) {
-	if r.err == nil {
-		r.unhooks = append(r.unhooks, context.AfterFunc(ctx, func() {
-			_ = r.end(engine.ContextError(ctx)) // the attempt has its error already
-		}))
-	}
-}
-
-func (r *tapeReader) end(why error) error {
-	r.tape.mu.Lock()
-	r.retire(why)
-	return r.tape.unlockAndClose()
-}
-
-func (r *tapeReader) retire(why error) {
-	if r.err != nil {
-		return
-	}
-	r.err, r.starved = why, r.tape.pulling
-	for _, unhook := range r.unhooks {
-		unhook()
-	}
-	r.tape.pulled.Broadcast()
 }

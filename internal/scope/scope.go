@@ -30,12 +30,11 @@ type Context struct {
 	parent   context.Context
 	start    time.Time
 	deadline time.Duration // since start, as Deadline reports it; zero is none
+	done     chan struct{}
 	ending   atomic.Uint32
-	waiting  atomic.Bool
+	orphaned atomic.Bool // child has been stopped
 
 	mu       sync.Mutex
-	stalled  bool // waiting, at the moment that the context ended
-	done     chan struct{}
 	unhook   func() bool
 	observer Observer
 	child    func() // the usual case: the base transport's one derived context
@@ -45,7 +44,7 @@ type Context struct {
 
 // Init makes c a child of parent that began at start.
 func (c *Context) Init(parent context.Context, start time.Time) {
-	c.parent, c.start = parent, start
+	c.parent, c.start, c.done = parent, start, make(chan struct{})
 	if parent.Done() != nil {
 		c.mu.Lock()
 		c.unhook = context.AfterFunc(parent, func() { c.end(parentDone, nil) })
@@ -73,17 +72,7 @@ func (c *Context) Deadline() (time.Time, bool) {
 }
 
 // Done implements context.Context.
-func (c *Context) Done() <-chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.done == nil {
-		c.done = make(chan struct{})
-		if c.Ended() {
-			close(c.done)
-		}
-	}
-	return c.done
-}
+func (c *Context) Done() <-chan struct{} { return c.done }
 
 // Err implements context.Context.
 func (c *Context) Err() error {
@@ -93,7 +82,7 @@ func (c *Context) Err() error {
 		}
 		c.end(parentDone, nil) // the hook on the parent runs later, on another goroutine
 	}
-	<-c.Done()
+	<-c.done
 	switch ending(c.ending.Load()) {
 	case parentDone:
 		return c.parent.Err()
@@ -116,7 +105,7 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 		go f()
 		return func() bool { return false }
 	}
-	if c.child == nil && c.children == nil {
+	if c.child == nil {
 		c.child = f
 		return c.stopChild
 	}
@@ -134,14 +123,8 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 	}
 }
 
-// stopChild leaves a placeholder, so that the slot is never given out twice and
-// a repeated stop cannot drop another child.
-func (c *Context) stopChild() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.child = func() {}
-	return !c.Ended()
-}
+// stopChild leaves the slot taken, so that a repeated stop cannot drop another child.
+func (c *Context) stopChild() bool { return !c.orphaned.Swap(true) && !c.Ended() }
 
 // Ended reports whether c has ended, for any reason.
 func (c *Context) Ended() bool { return ending(c.ending.Load()) != running }
@@ -158,20 +141,24 @@ func (c *Context) Observe(o Observer) {
 }
 
 // Release cancels c and frees what it holds.
-func (c *Context) Release() { c.end(released, nil) }
+func (c *Context) Release() {
+	if !c.Ended() {
+		c.end(released, nil)
+	}
+}
 
 // Detach frees what c holds without cancelling it.
 func (c *Context) Detach() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.letGo()
+	if !c.Ended() {
+		c.idle.Store(nil)
+		c.letGo()
+	}
 }
 
 func (c *Context) letGo() {
-	c.limit, c.idle = nil, nil
-	if c.timer != nil {
-		c.timer.Stop()
-	}
+	c.stopClock()
 	if c.unhook != nil {
 		c.unhook()
 	}
@@ -183,17 +170,15 @@ func (c *Context) end(how ending, passed *Limit) {
 		c.mu.Unlock()
 		return
 	}
-	c.passed, c.stalled = passed, c.waiting.Load()
-	c.ending.Store(uint32(how))
-	if c.done != nil {
-		close(c.done)
-	}
 	c.letGo()
+	c.limit, c.stalled = passed, c.waitDue.Load() != 0
+	c.ending.Store(uint32(how))
+	close(c.done)
 	child, children, observer := c.child, c.children, c.observer
 	c.children = nil
 	c.mu.Unlock()
 
-	if child != nil {
+	if child != nil && !c.orphaned.Load() {
 		child()
 	}
 	for f := range children {
