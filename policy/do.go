@@ -45,7 +45,7 @@ func DoWithFallback[T any](
 	ticket.Bind("", now)
 	if err = ticket.Admit(ctx, now); err == nil {
 		j := &job[T]{f: f, tracer: g.engine().Tracer()}
-		j.call.Begin(ctx, now, ticket)
+		j.call.Begin(ctx, now, &ticket)
 		value, err = j.run()
 	}
 	if err == nil || fallback == nil {

@@ -15,15 +15,14 @@ type exchange struct {
 	stack    *stack
 	rules    *Rules
 	original *http.Request
-	header   http.Header
+	keyed    *http.Request // original, or a copy that has gained an idempotency key
 	upload   upload
-	first    http.Request // the first attempt's copy
-	attempts int
 	resp     *http.Response // of the latest attempt
 	uploaded *httpx.Tape    // of the latest attempt, or nil
 	body     responseBody
 	// repeatable says that the request may take effect twice.
 	repeatable bool
+	attempts   int32
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -54,7 +53,7 @@ func (x *exchange) send() engine.Verdict {
 		x.startTimeouts()
 	}
 	if s.has(keyStage) {
-		x.header = keyedHeader(x.rules, x.original)
+		x.keyed = withKey(x.rules, x.original)
 	}
 	var keep int64
 	if s.has(fallbackStage) || (s.has(retryStage) && x.call.Settings.Retry.Attempts > 1) {
@@ -75,14 +74,10 @@ func (x *exchange) Try(ctx context.Context) engine.Verdict {
 	if ctx.Err() != nil && x.stack.stages != fallbackStage {
 		return engine.Verdict{Result: x.call.Blame(engine.ContextError(ctx), true), NoEffect: true}
 	}
-	req := &x.first
-	if x.attempts > 1 {
-		req = new(http.Request) // the base may still be reading the last one
-	}
 	if x.hedges() {
-		return x.race(ctx, req)
+		return x.race(ctx)
 	}
-	sent := x.sendOnce(ctx, req, x.upload.take())
+	sent := x.sendOnce(ctx, x.upload.take())
 	return x.judge(&sent)
 }
 
@@ -94,16 +89,16 @@ type sending struct {
 	upload  *httpx.Tape // what the request body was read through, if anything
 }
 
-// sendOnce fills in req as a copy of the caller's request, and passes it down. It
-// changes nothing in x, so two can run at once.
-func (x *exchange) sendOnce(ctx context.Context, req *http.Request, body io.ReadCloser) (s sending) {
+// sendOnce passes down a copy of the caller's request. It changes nothing in x, so
+// two can run at once.
+func (x *exchange) sendOnce(ctx context.Context, body io.ReadCloser) (s sending) {
 	once := !x.repeatable && x.stack.has(retryStage)
 	if !x.harmless() {
 		s.journey = httpx.Follow(ctx, once)
 		ctx = s.journey
 	}
-	*req = *x.original.WithContext(ctx)
-	req.Header, req.Body = x.header, body
+	req := x.keyed.WithContext(ctx)
+	req.Body = body
 	if s.upload = x.upload.tape; s.upload == nil {
 		s.upload = httpx.Interruptible(req)
 	}

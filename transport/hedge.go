@@ -13,7 +13,7 @@ import (
 // hedges reports whether a second attempt may race this request's first.
 func (x *exchange) hedges() bool {
 	return x.call.Settings.Retry.HedgeAfter > 0 && x.repeatable && x.upload.tape == nil &&
-		!x.call.Probing() && x.header["Upgrade"] == nil && len(x.original.Trailer) == 0
+		!x.call.Probing() && x.keyed.Header["Upgrade"] == nil && len(x.original.Trailer) == 0
 }
 
 // A race is an attempt and its hedge. The attempt runs on the caller's
@@ -32,12 +32,12 @@ type racer struct {
 	ran    bool
 }
 
-func (x *exchange) race(ctx context.Context, req *http.Request) engine.Verdict {
+func (x *exchange) race(ctx context.Context) engine.Verdict {
 	if x.attempts == 1 {
 		x.call.EarnHedge()
 	}
 	r := &race{x: x, hedgeDone: make(chan struct{})}
-	r.run(ctx, req)
+	r.run(ctx)
 	if r.hedgePanic != nil {
 		httpx.Discard(r.first.resp)
 		panic(r.hedgePanic)
@@ -54,7 +54,7 @@ func (x *exchange) race(ctx context.Context, req *http.Request) engine.Verdict {
 }
 
 // run returns when both racers have. The winner's context ends with the call.
-func (r *race) run(ctx context.Context, req *http.Request) {
+func (r *race) run(ctx context.Context) {
 	firstCtx, cancelFirst := context.WithCancel(ctx)
 	hedgeCtx, cancelHedge := context.WithCancel(ctx)
 	r.first.cancel, r.hedge.cancel = cancelFirst, cancelHedge
@@ -71,7 +71,7 @@ func (r *race) run(ctx context.Context, req *http.Request) {
 			httpx.Discard(r.hedge.resp)
 		}
 	}()
-	r.finish(&r.first, &r.hedge, r.x.sendOnce(firstCtx, req, r.x.upload.take()))
+	r.finish(&r.first, &r.hedge, r.x.sendOnce(firstCtx, r.x.upload.take()))
 }
 
 func (r *race) runHedge(ctx context.Context) {
@@ -81,7 +81,7 @@ func (r *race) runHedge(ctx context.Context) {
 		return
 	}
 	if body, ok := r.x.upload.fresh(); ok {
-		r.finish(&r.hedge, &r.first, r.x.sendOnce(ctx, new(http.Request), body))
+		r.finish(&r.hedge, &r.first, r.x.sendOnce(ctx, body))
 	}
 }
 

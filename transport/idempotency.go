@@ -38,18 +38,19 @@ func (l *keyLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	keyed := *req
-	httpx.BeforeSending(req, func() { keyed.Header = keyedHeader(l.rules, req) })
-	return sendAs(l.Next, req, &keyed)
+	var keyed *http.Request
+	httpx.BeforeSending(req, func() { keyed = withKey(l.rules, req) })
+	return sendAs(l.Next, req, keyed)
 }
 
-// keyedHeader returns req's header, or a copy with a key if it needs one.
-func keyedHeader(rules *Rules, req *http.Request) http.Header {
+// withKey returns req, or a copy with a key if it needs one.
+func withKey(rules *Rules, req *http.Request) *http.Request {
 	if rules.NeedsKey == nil || !rules.NeedsKey(req) || httpx.HeaderValue(req.Header, keyHeader) != "" {
-		return req.Header
+		return req
 	}
-	header := maps.Clone(req.Header)
-	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
-	header[keyHeader] = []string{rand.Text()}
-	return header
+	keyed := *req
+	keyed.Header = maps.Clone(req.Header)
+	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
+	keyed.Header[keyHeader] = []string{rand.Text()}
+	return &keyed
 }

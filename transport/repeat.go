@@ -27,13 +27,11 @@ func (x *exchange) mayRepeat() bool {
 		return said == engine.RepeatSafe
 	}
 	if x.rules.Repeatable != nil {
-		x.first = *x.original
-		x.first.Header = x.header
-		return x.rules.Repeatable(&x.first)
+		return x.rules.Repeatable(x.keyed)
 	}
 	method := x.original.Method
 	return isRead(method) || method == http.MethodPut || method == http.MethodDelete ||
-		httpx.HeaderValue(x.header, keyHeader, altKeyHeader) != ""
+		httpx.HeaderValue(x.keyed.Header, keyHeader, altKeyHeader) != ""
 }
 
 // harmless reports whether it is of no consequence that the request was sent.

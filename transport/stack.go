@@ -76,7 +76,7 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, httpx.Refuse(req, err)
 		}
 	}
-	x := &exchange{stack: s, rules: s.rules.orStandard(), original: req, header: req.Header}
-	x.call.Begin(ctx, now, ticket)
+	x := &exchange{stack: s, rules: s.rules.orStandard(), original: req, keyed: req}
+	x.call.Begin(ctx, now, &ticket)
 	return x.run()
 }

@@ -48,6 +48,7 @@ func sdk(sampler sdktrace.Sampler) *sdktrace.TracerProvider {
 // BenchmarkCall is one healthy call at a time, on a stub.
 func BenchmarkCall(b *testing.B) {
 	kib, mib := make([]byte, 1<<10), make([]byte, 1<<20)
+	oneShot := func(c *caller, _ *stub) { c.req.GetBody, c.opaque = nil, true }
 	event := []byte(`data: {"choices":[{"delta":{"content":"word"}}]}` + "\n\n")
 	for _, row := range []struct {
 		name    string
@@ -69,6 +70,8 @@ func BenchmarkCall(b *testing.B) {
 		{name: "GET-cancellable", adjust: func(c *caller, _ *stub) { c.req = c.req.WithContext(b.Context()) }},
 		{name: "GET-404", adjust: func(_ *caller, s *stub) { s.status = http.StatusNotFound }},
 		{name: "POST-no-GetBody", payload: kib, adjust: func(c *caller, _ *stub) { c.req.GetBody = nil }},
+		{name: "POST-one-shot", payload: kib, adjust: oneShot},
+		{name: "POST-1MiB-one-shot", payload: mib, adjust: oneShot},
 		{name: "POST-1MiB", payload: mib},
 		{name: "POST-1MiB-no-GetBody", payload: mib, adjust: func(c *caller, _ *stub) { c.req.GetBody = nil }},
 		{name: "GET-1MiB", adjust: func(_ *caller, s *stub) { s.answer = mib }},
@@ -131,9 +134,13 @@ func BenchmarkHosts(b *testing.B) {
 	})
 }
 
-// BenchmarkDo guards a plain function that does nothing.
+// BenchmarkDo guards a plain function. Like the stub, it only derives a context.
 func BenchmarkDo(b *testing.B) {
-	work := func(ctx context.Context) (int, error) { return 1, ctx.Err() }
+	work := func(ctx context.Context) (int, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		return 1, ctx.Err()
+	}
 	guard, err := policy.NewGuard(presets.Default("api").Policy)
 	if err != nil {
 		b.Fatal(err)

@@ -69,6 +69,7 @@ type onlyReader struct{ io.Reader }
 type caller struct {
 	req     *http.Request
 	payload []byte
+	opaque  bool // the body is a stream, like a file or a pipe
 	buffer  [4096]byte
 }
 
@@ -87,7 +88,12 @@ func newCaller(ctx context.Context, tb testing.TB, method, url string, payload [
 	return c
 }
 
-func (c *caller) body() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.payload)), nil }
+func (c *caller) body() (io.ReadCloser, error) {
+	if c.opaque {
+		return io.NopCloser(onlyReader{bytes.NewReader(c.payload)}), nil
+	}
+	return io.NopCloser(bytes.NewReader(c.payload)), nil
+}
 
 // call sends the request, and reads and closes the answer.
 func (c *caller) call(rt http.RoundTripper) error {

@@ -87,8 +87,8 @@ type Call struct {
 }
 
 // Begin starts the call that t stands for.
-func (c *Call) Begin(ctx context.Context, now time.Time, t Ticket) {
-	c.Ticket = t
+func (c *Call) Begin(ctx context.Context, now time.Time, t *Ticket) {
+	c.Ticket = *t
 	c.Init(ctx, now)
 }
 

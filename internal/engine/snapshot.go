@@ -22,6 +22,7 @@ const (
 // A Snapshot is a guard's state at one moment.
 type Snapshot struct {
 	State       breaker.State // the worst
+	Forced      Force         // what a new circuit would start with
 	Counts      Counts
 	Transitions [breaker.Open + 1]int64 // by the state entered
 	Circuits    []CircuitSnapshot       // by key
@@ -46,7 +47,7 @@ func (g *Guard) Snapshot() Snapshot {
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Circuits: make([]CircuitSnapshot, len(circuits))}
 	if forced == ForcedOpen {
 		s.State = breaker.Open
 	}

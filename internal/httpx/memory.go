@@ -15,25 +15,37 @@ type memory interface {
 	Len() int
 }
 
-// memoryOf returns the reader behind body if it is of the kinds that
-// http.NewRequest makes from bytes, and otherwise nil.
-func memoryOf(body io.ReadCloser) memory {
-	if t := reflect.TypeOf(body); t != nopCloserType && !isStripeNopCloser(t) {
-		return nil
-	}
-	switch r := reflect.ValueOf(body).Field(0).Interface().(type) {
-	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		return r.(memory)
-	default:
-		return nil
-	}
+// An sdkWrapper is a type that an SDK puts around a body for the sake of Close.
+// They go by name, because another of the same shape could have a Read of its own.
+type sdkWrapper struct{ module, name string }
+
+var sdkWrappers = [...]sdkWrapper{
+	{"github.com/stripe/stripe-go/", "nopReadCloser"},
+	{"github.com/openai/openai-go/", "closeOnceReadCloser"},
 }
 
-// isStripeNopCloser finds stripe-go's copy of io.NopCloser. It goes by name,
-// because another type of that shape could have a Read of its own.
-func isStripeNopCloser(t reflect.Type) bool {
-	return t != nil && t.Name() == "nopReadCloser" && strings.HasPrefix(t.PkgPath(), "github.com/stripe/stripe-go/") &&
-		t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).IsExported()
+func isSDKWrapper(t reflect.Type) bool {
+	for _, w := range sdkWrappers {
+		if t.Name() == w.name && strings.HasPrefix(t.PkgPath(), w.module) {
+			return t.Kind() == reflect.Struct && t.NumField() > 0
+		}
+	}
+	return false
+}
+
+// memoryOf returns the reader behind body if it is of the kinds that
+// http.NewRequest makes from bytes, and otherwise nil.
+func memoryOf(body any) memory {
+	v := reflect.Indirect(reflect.ValueOf(body))
+	if !v.IsValid() || (v.Type() != nopCloserType && !isSDKWrapper(v.Type())) || !v.Field(0).CanInterface() {
+		return nil
+	}
+	switch inner := v.Field(0).Interface().(type) {
+	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		return inner.(memory)
+	default:
+		return memoryOf(inner)
+	}
 }
 
 func inMemory(body io.ReadCloser) bool { return memoryOf(body) != nil }

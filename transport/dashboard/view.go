@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 )
 
@@ -130,9 +129,13 @@ func (r roster) rank(now time.Time) []entry {
 
 // standIn takes the place of the circuits that g does not have yet.
 func standIn(g *guard, s engine.Snapshot) entry {
-	e := entry{target: target{guard: g}, circuit: &engine.CircuitSnapshot{State: s.State}, condition: unused, peers: 1}
-	if s.State == breaker.Open {
-		e.condition, e.circuit.Forced = open, engine.ForcedOpen
+	e := entry{target: target{guard: g}, circuit: &engine.CircuitSnapshot{State: s.State, Forced: s.Forced}, condition: unused, peers: 1}
+	switch s.Forced {
+	case engine.ForcedOpen:
+		e.condition = open
+	case engine.ForcedClosed:
+		e.condition = forcedClosed
+	case engine.Released:
 	}
 	return e
 }
