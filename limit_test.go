@@ -82,8 +82,9 @@ func TestQueueRespectsDeadlinesAndCancellation(t *testing.T) {
 		}
 		late, tooLate := r.start(t.Context()), r.start(t.Context())
 		wantLimitError(t, <-tooLate)
-		if err := <-late; !errors.Is(err, policy.ErrTimeout) || <-first != nil {
-			t.Errorf("got %v, want a timeout", err)
+		wantLimitError(t, <-late) // its 10 s could not be enough
+		if err := <-first; err != nil {
+			t.Error(err)
 		}
 		if s := r.Stats(); s.Failures != 0 {
 			t.Errorf("time spent in our own queue was held against the vendor: %+v", s.Counters)

@@ -18,7 +18,7 @@ func (p Policy) plan() *engine.Plan {
 	for i, period := range p.Schedule {
 		shifts[i] = p.shift(period)
 	}
-	return &engine.Plan{Source: p, At: func(now time.Time) *engine.Settings {
+	return &engine.Plan{Source: p, Varies: len(shifts) > 0, At: func(now time.Time) *engine.Settings {
 		for i := range shifts {
 			if shifts[i].covers(now) {
 				return shifts[i].settings

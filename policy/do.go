@@ -48,7 +48,11 @@ func DoWithFallback[T any](
 		j.call.Begin(ctx, now, &ticket)
 		value, err = j.run()
 	}
-	if err == nil || fallback == nil {
+	if err == nil {
+		return value, false, nil
+	}
+	defer func() { err = spendMark(err, ticket.Nested()) }()
+	if fallback == nil {
 		return value, false, err
 	}
 	ctx = ticket.FallbackContext(ctx)
@@ -123,10 +127,10 @@ func judge(call *engine.Call, err error) engine.Verdict {
 	switch mark, after := markOf(err); mark {
 	case expected:
 		return engine.Verdict{Result: engine.Result{Outcome: breaker.Success, Err: err}}
-	case throttled:
-		return engine.Verdict{Result: engine.Result{Outcome: breaker.Neither, Err: err}, Retry: true, Throttled: true, After: after}
+	case throttled, stillThrottled:
+		return engine.Verdict{Result: engine.Result{Outcome: breaker.Neither, Err: err}, Retry: mark.repeats(), Throttled: true, After: after}
 	default:
 		retry := mark == retryable || (mark == unmarked && call.Settings.Retry.AllErrors)
-		return engine.Verdict{Result: call.Blame(err, false), Retry: retry}
+		return engine.Verdict{Result: call.Blame(err, false), Retry: retry, After: after}
 	}
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -79,6 +80,9 @@ func (g *Guard) Policy() Policy {
 // ForceOpen makes the named circuits refuse every call until [Guard.Release],
 // even if the breaker is off. With no name it applies to all of the guard's
 // circuits, future ones included. With a [Store] it applies to the whole fleet.
+//
+// A name is a key as [Stats] lists it. The one circuit of a vendor preset has the
+// empty key, not its host.
 func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
@@ -104,5 +108,5 @@ func ContextWithCircuit(ctx context.Context, key string) context.Context {
 // ContextWithTimeout replaces Timeout.Total, with a longer or a shorter one, for
 // each call made under the returned context. Zero or less restores the policy's.
 func ContextWithTimeout(ctx context.Context, total time.Duration) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Total = min(total, maxDuration) })
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Total = min(cmp.Or(total, -1), maxDuration) })
 }

@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 type mark uint8
 
@@ -13,6 +10,7 @@ const (
 	permanent
 	expected
 	throttled
+	stillThrottled // after a nested Do has made its retries
 )
 
 type markedError struct {
@@ -25,7 +23,10 @@ func (e *markedError) Unwrap() error { return e.error }
 
 // Retryable marks err as a failure after which [Do] may run the function again.
 // Like the other marks it keeps err's text, unwraps to err, and leaves nil as
-// nil. The outermost mark decides.
+// nil. The outermost mark decides, and joined marks that disagree are [Permanent].
+//
+// A mark speaks of one function. The error that Do returns does not let another
+// Do repeat the function around it.
 func Retryable(err error) error { return withMark(err, retryable, 0) }
 
 // Permanent marks err as a failure that [Do] never repeats.
@@ -46,9 +47,45 @@ func withMark(err error, m mark, after time.Duration) error {
 	return &markedError{error: err, mark: m, after: after}
 }
 
-func markOf(err error) (mark, time.Duration) {
-	if marked, ok := errors.AsType[*markedError](err); ok {
-		return marked.mark, marked.after
+func markOf(err error) (m mark, after time.Duration) {
+	switch e := err.(type) { //nolint:errorlint // the order of the walk matters
+	case *markedError:
+		return e.mark, e.after
+	case interface{ Unwrap() error }:
+		return markOf(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, part := range e.Unwrap() {
+			other, otherAfter := markOf(part)
+			m, after = m.join(other), max(after, otherAfter)
+		}
 	}
-	return unmarked, 0
+	return m, after
+}
+
+func (m mark) repeats() bool { return m == retryable || m == throttled }
+
+func (m mark) join(other mark) mark {
+	switch {
+	case m == other || other == unmarked:
+		return m
+	case m == unmarked:
+		return other
+	case m.repeats() && other.repeats():
+		return retryable
+	default:
+		return permanent
+	}
+}
+
+// spendMark returns err as it leaves a Do. If that was nested in a call on the
+// same guard, which does the counting for both, the mark still says how err counts.
+func spendMark(err error, nested bool) error {
+	switch m, _ := markOf(err); {
+	case m == unmarked || m == permanent || (nested && !m.repeats()):
+		return err
+	case nested && m == throttled:
+		return withMark(err, stillThrottled, 0)
+	default:
+		return withMark(err, unmarked, 0)
+	}
 }

@@ -39,9 +39,9 @@ type Retry struct {
 	// one more than there are Waits, so with no Waits nothing is repeated.
 	Attempts int
 	// Base is the first wait. Each later one is twice as long, and jitter takes
-	// up to half off each. After a 429 it is at least 1 s. Zero means 100 ms.
+	// up to half off each. After a 429 they start from 1 s. Zero means 100 ms.
 	Base time.Duration
-	// Max caps the waits that grow from Base. Zero means 10 s.
+	// Max caps those waits, but not one that the vendor asks for. Zero means 10 s.
 	Max time.Duration
 	// Waits are exact waits that replace the backoff. The last repeats if
 	// Attempts needs more. These retries cost no Budget.
@@ -95,7 +95,7 @@ type Breaker struct {
 // Limit keeps the attempts of each circuit within what the dependency accepts.
 // Those that cannot start wait in order, a call's retry before new calls. One is
 // refused with [ErrLimit] if the queue is full, or if it could not start with
-// Retry.MinTime, and a tenth of its time, still left.
+// enough time left: Retry.MinTime, a tenth of its own, and twice the usual latency.
 type Limit struct {
 	// Concurrency is the most attempts at once. Zero is no limit, or with
 	// Adaptive a ceiling of 1,000.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -28,7 +29,7 @@ func (b *bound) RoundTrip(req *http.Request) (*http.Response, error) {
 // merge returns a context that ends with either of two, and has the values of
 // both: own's first.
 func merge(own, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(mergedValues{own, other})
+	ctx, cancel := context.WithCancelCause(mergedValues{engine.Inherit(own, other), other})
 	stopTimer := func() {}
 	if deadline, ok := other.Deadline(); ok {
 		ctx, stopTimer = context.WithDeadline(ctx, deadline)

@@ -73,10 +73,10 @@ func TestProbeThatSaysNothingMakesWayForAnother(t *testing.T) {
 		"cancelled": {func(s *scene) {
 			_, _, _ = s.fetch(cancelledAfter(s.Context(), time.Second, nil), http.MethodGet, "/hang")
 		}, time.Second},
-		"429":          {func(s *scene) { _, _, _ = s.get("/429") }, 0},
-		"panics":       {func(s *scene) { conformance.PanicOf(func() { _, _, _ = s.get("/panic") }) }, 0},
-		"hangs":        {func(s *scene) { _, _, _ = s.get("/hang") }, 90 * time.Second},
-		"never closed": {func(s *scene) { s.open(s.Context(), "/stall") }, 30 * time.Second},
+		"429":                           {func(s *scene) { _, _, _ = s.get("/429") }, 0},
+		"panics":                        {func(s *scene) { conformance.PanicOf(func() { _, _, _ = s.get("/panic") }) }, 0},
+		"hangs":                         {func(s *scene) { _, _, _ = s.get("/hang") }, 90 * time.Second},
+		"read in part and never closed": {func(s *scene) { _, _ = s.open(s.Context(), "/stall").Body.Read(make([]byte, 1)) }, 30 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			everyWay(t, func(s *scene) {

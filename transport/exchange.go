@@ -22,6 +22,7 @@ type exchange struct {
 	body     responseBody
 	// repeatable says that the request may take effect twice.
 	repeatable bool
+	dropped    bool // resp was closed to make way for a retry
 	attempts   int32
 }
 
@@ -87,6 +88,13 @@ type sending struct {
 	err     error
 	journey *httpx.Journey
 	upload  *httpx.Tape // what the request body was read through, if anything
+}
+
+// neverLeft reports whether an attempt that ended in an error provably had no effect.
+func (s *sending) neverLeft() bool {
+	// The error of a body that failed is about its source, whatever it says.
+	failed, _ := s.upload.Fault()
+	return !failed && s.journey.NeverLeft(s.err)
 }
 
 // sendOnce passes down a copy of the caller's request. It changes nothing in x, so

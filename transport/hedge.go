@@ -99,6 +99,9 @@ func (r *race) finish(own, rival *racer, s sending) {
 	if wins && r.winner.CompareAndSwap(nil, own) {
 		rival.cancel()
 	}
+	if status >= http.StatusBadRequest {
+		httpx.ReadAhead(&r.x.call, s.resp) // the rival may use up the call's time
+	}
 }
 
 // conclusive reports whether s speaks for the request, rather than saying that
@@ -109,7 +112,7 @@ func (s *sending) conclusive() bool {
 
 func (s *sending) hadNoEffect() bool {
 	if s.err != nil {
-		return s.journey.NeverLeft(s.err)
+		return s.neverLeft()
 	}
 	return s.resp.StatusCode == http.StatusTooManyRequests
 }

@@ -57,7 +57,7 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 			held.slot.Release(held.signal)
 		}
 	}()
-	resp, err = sendAs(l.Next, req, req)
+	ticket.Sending(func() { resp, err = sendAs(l.Next, req, req) })
 	if err != nil {
 		held.signal = held.slot.SignalOf(err)
 		return nil, err
@@ -81,7 +81,7 @@ func (l *limitLayer) learn(slot *engine.Slot, resp *http.Response) gate.Signal {
 	if l.rules.Quota != nil {
 		quota = l.rules.Quota(resp.Header)
 	}
-	signal := slot.Served()
+	var signal gate.Signal
 	switch {
 	case resp.StatusCode == http.StatusTooManyRequests:
 		signal = gate.Throttled
@@ -92,6 +92,8 @@ func (l *limitLayer) learn(slot *engine.Slot, resp *http.Response) gate.Signal {
 		}
 	case resp.StatusCode >= http.StatusInternalServerError:
 		signal = gate.Silent
+	default:
+		signal = slot.Served()
 	}
 	slot.Advise(quota.Concurrency, quota.Pause)
 	return signal

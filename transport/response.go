@@ -112,7 +112,7 @@ type responseBody struct {
 	x       *exchange
 	inner   io.ReadCloser
 	stream  bool
-	flowed  atomic.Bool                  // it is a stream, and has delivered something
+	flowed  atomic.Bool                  // it has delivered something
 	above   atomic.Pointer[responseBody] // that of a separate layer, which wraps this one
 	status  int
 	closed  atomic.Bool // by the caller
@@ -138,7 +138,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
 	}
 	b.x.call.EndWait()
-	if b.stream && n > 0 && !b.flowed.Load() {
+	if n > 0 && !b.flowed.Load() {
 		b.flowed.Store(true)
 	}
 	if b.scanner != nil {
@@ -215,7 +215,8 @@ func (b *responseBody) settle(cause error) {
 		return
 	}
 	call := &b.x.call
-	r := engine.Result{Status: b.status, Confirmed: b.status/100 == 2}
+	answered := engine.Result{Status: b.status, Confirmed: b.status/100 == 2}
+	r := answered
 	switch {
 	case httpx.Broke(cause) || (cause == nil && call.Err() != nil):
 		interrupted := call.Err() != nil
@@ -224,12 +225,16 @@ func (b *responseBody) settle(cause error) {
 		}
 		failed, slow := b.x.uploaded.Fault()
 		// A caller's deadline on a stream that works is only the end of its listening.
-		listened := b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
+		listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
 		r = call.Blame(cause, slow || listened || (interrupted && !call.Stalled()))
 		if failed || (b.x.cancelledByChannel() && !r.Timeout) {
 			r.Outcome = breaker.Neither
 		}
 		b.err = engine.MarkDelivery(r.Err, false)
+		if call.Passed() != nil && !call.Stalled() && !b.flowed.Load() && !slow && !failed {
+			// A caller that wants only the status must not keep a circuit from ever closing.
+			r, r.Unread = answered, true
+		}
 	case cause == nil:
 		b.err = http.ErrBodyReadAfterClose
 	default:

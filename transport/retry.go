@@ -33,8 +33,11 @@ func (x *exchange) Rewind(ctx context.Context) bool {
 	if x.cancelledByChannel() || !x.upload.rewind(ctx) {
 		return false
 	}
-	httpx.Discard(x.resp)
-	x.resp = nil
+	// A response that holds nothing is kept, in case the limits refuse the retry.
+	if x.dropped = x.resp != nil && !httpx.Whole(x.resp); x.dropped {
+		httpx.Discard(x.resp)
+		x.resp = nil
+	}
 	return true
 }
 

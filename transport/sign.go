@@ -1,7 +1,11 @@
 package transport
 
 import (
+	"math"
 	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -10,8 +14,9 @@ import (
 
 // Sign returns the layer that calls sign just before each attempt is sent, to
 // add credentials or a fresh signature. sign gets a copy of the request and may
-// change its URL and headers; to see the body it must use GetBody. Neither the
-// caller nor a trace sees the changes. An error from sign ends the call, unsent.
+// change its URL and headers; to see the body it must use GetBody, which is nil
+// if there is no body or it is a stream. Neither the caller nor a trace sees the
+// changes. An error from sign ends the call, unsent.
 //
 // A client that follows redirects calls sign for each, so check the host.
 func Sign(sign func(*http.Request) error) Layer {
@@ -33,21 +38,45 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	signed := clone(req)
+	if signed.GetBody == nil {
+		signed.GetBody = httpx.Snapshot(req.Body, math.MaxInt64)
+	}
 	var err error
 	if httpx.BeforeSending(req, func() { err = l.sign(signed) }); err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}
+	if req.GetBody == nil {
+		signed.GetBody = nil // with it, net/http might resend
+	}
 	resp, err := sendAs(l.Next, req, signed)
-	if err != nil && signed.URL != nil && signed.URL.RawQuery != req.URL.RawQuery {
-		err = hideQuery(err, signed.URL.RawQuery)
+	if err != nil && signed.URL != nil {
+		err = hideChanges(err, req.URL, signed.URL)
 	}
 	return resp, err
 }
 
-// hideQuery takes a signed query out of the error of a base that quotes its URL.
-func hideQuery(err error, query string) error {
-	if query == "" || !strings.Contains(err.Error(), query) {
+// hideChanges takes what signing put in a URL out of the error of a base that quotes it.
+func hideChanges(err error, before, after *url.URL) error {
+	var secrets []string
+	if after.Path != before.Path {
+		secrets = append(secrets, after.EscapedPath(), after.Path)
+	}
+	if after.RawQuery != before.RawQuery {
+		secrets = append(secrets, after.RawQuery)
+		// The base may have encoded the rest of the query anew.
+		for pair := range strings.SplitSeq(after.RawQuery, "&") {
+			if !strings.Contains(before.RawQuery, pair) {
+				secrets = append(secrets, pair)
+			}
+		}
+	}
+	text := err.Error()
+	for _, secret := range slices.DeleteFunc(secrets, func(s string) bool { return len(s) < 2 }) {
+		quoted := strconv.Quote(secret)
+		text = strings.NewReplacer(secret, redact.Mask, quoted[1:len(quoted)-1], redact.Mask).Replace(text)
+	}
+	if text == err.Error() {
 		return err
 	}
-	return redact.Error(strings.ReplaceAll(err.Error(), query, redact.Mask), err)
+	return redact.Error(text, err)
 }

@@ -20,7 +20,8 @@ type Config struct {
 type Option interface{ option.Transport }
 
 // WithBase sets the RoundTripper that sends the requests. The default is like
-// http.DefaultTransport, with a larger pool and HTTP/2 health checks.
+// http.DefaultTransport, with a larger pool and HTTP/2 health checks. It is
+// never a wrapper or a mock that was put in that variable: give those here.
 func WithBase(base http.RoundTripper) Option {
 	return option.TransportFunc(func(s *option.TransportSet) { s.Base = base })
 }

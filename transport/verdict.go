@@ -19,22 +19,27 @@ const prefetchBytes = 16 << 20
 
 // judge makes s the latest attempt, and gives the verdict on it.
 func (x *exchange) judge(s *sending) engine.Verdict {
+	if s.err != nil && x.attempts > 1 && !x.dropped && engine.Refusal(s.err) && s.neverLeft() {
+		return engine.Verdict{Result: engine.Result{Outcome: breaker.Neither}, NoEffect: true, Unstarted: true}
+	}
+	httpx.Discard(x.resp)
 	if x.resp, x.uploaded = s.resp, s.upload; s.err != nil {
-		return x.judgeError(s.err, s.journey)
+		return x.judgeError(s)
 	}
 	return x.judgeResponse(s.resp)
 }
 
 // judgeError gives the verdict on an attempt that got no response.
-func (x *exchange) judgeError(err error, j *httpx.Journey) engine.Verdict {
-	if malformed, unsent := httpx.Malformed(err); malformed {
+func (x *exchange) judgeError(s *sending) engine.Verdict {
+	err := s.err
+	failed, slow := s.upload.Fault()
+	if malformed, unsent := httpx.Malformed(err); malformed && !failed {
 		if said, known := engine.Delivery(err); known {
 			unsent = said
 		}
 		return engine.Verdict{Result: engine.Result{Err: err, Outcome: breaker.Neither}, NoEffect: unsent}
 	}
-	failed, slow := x.uploaded.Fault()
-	v := engine.Verdict{Result: x.call.Blame(err, failed || slow), NoEffect: j.NeverLeft(err)}
+	v := engine.Verdict{Result: x.call.Blame(err, failed || slow), NoEffect: s.neverLeft()}
 	if failed || (x.cancelledByChannel() && !v.Timeout) {
 		v.Outcome = breaker.Neither
 		return v

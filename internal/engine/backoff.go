@@ -29,11 +29,21 @@ func (r *Retry) backoff(attempt int, v *Verdict) time.Duration {
 	case v.HasWait:
 		wait = max(v.Wait, 0)
 	case len(r.Waits) > 0:
-		wait = r.Waits[min(attempt, len(r.Waits))-1]
+		wait = r.scheduled(attempt)
 	}
 	if v.After > wait {
 		// Callers told the same time must not all come back at it.
 		return v.After + rand.N(max(step/2, v.After/10)+1)
 	}
 	return wait
+}
+
+func (r *Retry) scheduled(attempt int) time.Duration { return r.Waits[min(attempt, len(r.Waits))-1] }
+
+// patience returns the longest wait that a vendor may ask for after the given attempt.
+func (r *Retry) patience(attempt int) time.Duration {
+	if len(r.Waits) == 0 {
+		return MaxRetryAfter
+	}
+	return max(MaxRetryAfter, r.scheduled(attempt))
 }

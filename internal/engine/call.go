@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -78,12 +80,14 @@ func (t *Ticket) Probing() bool { return t.pass.probe != nil }
 type Call struct {
 	scope.Context
 	Ticket
-	looping   bool // Run is making its attempts
-	settled   atomic.Bool
-	finished  atomic.Bool
-	effect    atomic.Bool // some attempt may have taken effect
-	holdsSlot atomic.Bool
-	queued    atomic.Int64 // nanoseconds spent waiting in the limits
+	looping  bool // Run is making its attempts
+	settled  atomic.Bool
+	finished atomic.Bool
+	effect   atomic.Bool          // some attempt may have taken effect
+	shutOut  atomic.Bool          // the circuit opened while an attempt was in the queue
+	sending  atomic.Int32         // HTTP attempts that hold a slot and have no answer yet
+	spare    atomic.Pointer[Slot] // a plain function's, until a call that it makes takes it over
+	heldBack atomic.Int64         // nanoseconds spent waiting in the limits, or after a 429
 }
 
 // Begin starts the call that t stands for.
@@ -127,10 +131,16 @@ func (c *Call) Await(wait func()) {
 
 // Settle counts the call's result. Only the first result counts.
 func (c *Call) Settle(r *Result) {
-	if c.counted && raise(&c.settled) {
-		took := time.Since(c.Start())
-		c.circuit.settle(c.Start().Add(took), took, c.pass, r)
+	if !c.counted || !raise(&c.settled) {
+		return
 	}
+	took := time.Since(c.Start())
+	now := c.Start().Add(took)
+	if c.shutOut.Load() && r.Outcome == breaker.Neither && errors.Is(r.Err, ErrOpen) {
+		c.circuit.rejectLate(now, c.Settings)
+		return
+	}
+	c.circuit.settle(now, took, c.pass, r)
 }
 
 // Finish settles the call with r if nothing has yet, and cancels its context.

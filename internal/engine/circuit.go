@@ -22,6 +22,7 @@ type circuit struct {
 	scouting    scouting
 	gate        gate.Gate
 	hedgeCredit atomic.Int64
+	latency     latency
 	// calm is the epoch while the circuit is closed and zero otherwise, so that a
 	// healthy call is admitted without the lock.
 	calm atomic.Uint64
@@ -114,6 +115,18 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (pass, 
 		}
 	case breaker.Open:
 	}
+	c.reject(now, s)
+	return pass{}, c.refusal
+}
+
+// rejectLate counts a call that was admitted, and then turned away in the queue.
+func (c *circuit) rejectLate(now time.Time, s *Settings) {
+	c.mu.Lock()
+	defer c.unlock()
+	c.reject(now, s)
+}
+
+func (c *circuit) reject(now time.Time, s *Settings) {
 	c.count(Rejects)
 	c.refused++
 	c.used = now
@@ -122,11 +135,14 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (pass, 
 		c.warned = true
 		c.publish(Event{Kind: Refused, Time: now, Until: c.reopens(), Message: s.Warning})
 	}
-	return pass{}, c.refusal
 }
 
 func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
-	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[r.Outcome])
+	counted := r.Outcome
+	if r.Unread {
+		counted = breaker.Neither
+	}
+	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[counted])
 	if r.Outcome == breaker.Failure && r.Timeout {
 		c.count(Timeouts)
 	}
@@ -135,7 +151,7 @@ func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
 	c.mu.Lock()
 	defer c.unlock()
 	c.used = now
-	c.history.record(now, took, r.Outcome)
+	c.history.record(now, took, counted)
 	if c.forced != Released {
 		return
 	}
@@ -220,6 +236,7 @@ func (c *circuit) sync(now time.Time, rule *breaker.Rule, cause string) {
 	switch state {
 	case breaker.Open:
 		event.Kind, c.warned = Opened, false
+		c.gate.Flush()
 	case breaker.HalfOpen:
 		event.Kind = HalfOpened
 	case breaker.Closed:

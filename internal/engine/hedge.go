@@ -20,7 +20,7 @@ func (c *Call) EarnHedge() {
 // if the vendor should not be sent one.
 func (c *Call) Hedge(ctx context.Context) context.Context {
 	circuit := c.circuit
-	if !c.hasTimeAfter(0) || circuit.scouting.inOutage() || circuit.refusing() != nil {
+	if !c.hasTimeAfter(0) || circuit.scouting.inOutage() || circuit.gate.Backlog() || circuit.refusing() != nil {
 		return nil
 	}
 	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 {

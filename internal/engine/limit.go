@@ -13,81 +13,104 @@ import (
 
 // A Slot is one attempt's place within its circuit's limits.
 type Slot struct {
-	gate    *gate.Gate
+	circuit *circuit
 	permit  gate.Permit
 	since   time.Time
 	timeout time.Duration // what the attempt may take; zero if that is of no interest
-	held    bool          // false inside a Do that holds the place
+	held    bool          // false inside an attempt that holds the place
 }
 
 // Acquire waits until the circuit's limits let an attempt start. ctx is the
 // attempt's. Any error means that nothing was sent.
+//
+// An attempt inside another never waits while that one holds a place, which
+// could deadlock. It takes over a plain function's, and shares a request's.
 func (t *Ticket) Acquire(ctx context.Context, now time.Time) (Slot, error) {
-	slot := Slot{gate: &t.circuit.gate, since: now}
+	slot := Slot{circuit: t.circuit, since: now}
 	if t.Settings.Limit.Adaptive {
 		slot.timeout = cmp.Or(t.Settings.Attempt.After, t.TotalLimit().After)
 	}
 	call := t.guard.running(ctx)
 	for outer := call; outer != nil; outer = outer.outer {
-		if outer.holdsSlot.Load() {
-			return slot, nil // waiting for a second place could deadlock
+		if spare := outer.spare.Load(); spare != nil && outer.spare.CompareAndSwap(spare, nil) {
+			slot.circuit, slot.permit, slot.held = spare.circuit, spare.permit, spare.held
+			return slot, nil
+		}
+		if outer != call && outer.sending.Load() > 0 {
+			return slot, nil
 		}
 	}
-	request := gate.Request{Now: now, GiveUp: t.lastStart(ctx, call, now)}
-	if attempt, _ := AttemptIn(ctx); call != nil {
-		request.Ahead = attempt.Resend > 0 && !attempt.Hedge
+	err := t.queue(ctx, call, &slot)
+	if err == nil {
+		return slot, nil
 	}
-	permit, waited, err := slot.gate.Acquire(ctx, &t.guard.settings(now).Limit, request)
-	slot.permit, slot.held = permit, err == nil
-	if waited {
-		slot.since = time.Now()
-		for outer := call; outer != nil; outer = outer.outer {
-			outer.queued.Add(int64(slot.since.Sub(now)))
-		}
-	}
+	slot.Release(gate.Silent)
 	if reason, ok := errors.AsType[gate.Refusal](err); ok {
 		t.circuit.count(Limited)
 		err = t.guard.owner.Overload(t.circuit.key, string(reason))
-	} else if err != nil {
-		return Slot{}, MarkDelivery(ContextError(ctx), true)
-	} else if waited && t.admitted && !t.Probing() {
-		// A queue must not drain into a vendor that has died meanwhile.
-		if err = t.circuit.refusing(); err != nil {
-			slot.Release(gate.Silent)
-		}
 	}
-	if err != nil {
+	if Refusal(err) {
 		t.traceRefusal(ctx, err)
-		return Slot{}, err
 	}
-	return slot, nil
+	return Slot{}, err
 }
 
-// lastStart returns the latest time at which an attempt is still worth starting.
-func (t *Ticket) lastStart(ctx context.Context, call *Call, start time.Time) time.Time {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return time.Time{}
-	}
+// queue waits at the gate. slot may hold a place even if the error is not nil.
+func (t *Ticket) queue(ctx context.Context, call *Call, slot *Slot) error {
+	arrived, start := slot.since, slot.since
+	request := gate.Request{Now: arrived, Flushable: t.admitted && !t.Probing()}
 	if call != nil {
-		start = call.Start()
+		attempt, _ := AttemptIn(ctx)
+		start, request.Ahead = call.Start(), attempt.Resend > 0 && !attempt.Hedge
 	}
-	allowed, needed := deadline.Sub(start), t.Settings.Retry.MinTime
-	if needed >= allowed {
-		needed = allowed / 2 // the caller chose to allow less than the policy advises
+	if g := t.guard; g.Plan().Varies {
+		request.ConfigAt = func(now time.Time) *gate.Config { return &g.settings(now).Limit }
 	}
-	return deadline.Add(-max(needed, allowed/10))
+	request.GiveUp = t.lastStart(ctx, start)
+	permit, waited, err := t.circuit.gate.Acquire(ctx, &t.guard.settings(arrived).Limit, request)
+	if slot.permit, slot.held = permit, err == nil; !waited {
+		return err
+	}
+	slot.since = time.Now()
+	var shut error
+	if request.Flushable {
+		shut = t.circuit.refusing() // a queue must not drain into a vendor that has died meanwhile
+	}
+	for outer := call; outer != nil; outer = outer.outer {
+		outer.heldBack.Add(int64(slot.since.Sub(arrived)))
+		outer.shutOut.Store(shut != nil)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return MarkDelivery(ContextError(ctx), true)
+	case shut != nil:
+		return shut
+	case err == nil && !request.GiveUp.IsZero() && slot.since.After(t.lastStart(ctx, start)):
+		return gate.NoTime // the vendor has proved slower than was known
+	default:
+		return err
+	}
+}
+
+// Sending runs send, which passes down the request of an attempt that holds a slot.
+func (t *Ticket) Sending(send func()) {
+	if call := t.outer; call != nil {
+		call.sending.Add(1)
+		defer call.sending.Add(-1)
+	}
+	send()
 }
 
 // Advise passes on what the vendor said of its limits. Zero says nothing.
 func (s *Slot) Advise(concurrency int, pause time.Duration) {
-	s.gate.Advise(concurrency, min(pause, MaxRetryAfter))
+	s.circuit.gate.Advise(concurrency, min(pause, MaxRetryAfter))
 }
 
 // Served notes that the vendor has now answered, and returns the signal for that.
 func (s *Slot) Served() gate.Signal {
-	if s.timeout > 0 {
-		s.permit.Load = float64(time.Since(s.since)) / float64(s.timeout)
+	took := time.Since(s.since)
+	if s.circuit.latency.observe(took); s.timeout > 0 {
+		s.permit.Load = float64(took) / float64(s.timeout)
 	}
 	return gate.Served
 }
@@ -95,7 +118,7 @@ func (s *Slot) Served() gate.Signal {
 // Release gives the place back.
 func (s *Slot) Release(signal gate.Signal) {
 	if s.held {
-		s.gate.Release(s.permit, signal)
+		s.circuit.gate.Release(s.permit, signal)
 	}
 }
 
@@ -114,20 +137,21 @@ func (c *Call) Limited(ctx context.Context, attempt func() Verdict) Verdict {
 	}
 	slot, err := c.Acquire(ctx, time.Now())
 	if err != nil {
-		return Verdict{Result: c.Blame(err, true), NoEffect: true}
+		return Verdict{Result: c.Blame(err, true), NoEffect: true, Unstarted: Refusal(err)}
 	}
 	signal := gate.Silent
-	c.holdsSlot.Store(true)
+	c.spare.Store(new(slot))
 	defer func() {
-		c.holdsSlot.Store(false)
-		slot.Release(signal)
+		if c.spare.Swap(nil) != nil {
+			slot.Release(signal)
+		}
 	}()
 	v := attempt()
 	switch {
 	case v.Throttled:
 		signal = gate.Throttled
 		slot.Advise(0, v.After)
-	case v.Succeeded():
+	case v.Succeeded() && c.spare.Load() != nil:
 		signal = slot.Served()
 	case v.Timeout:
 		signal = gate.TimedOut

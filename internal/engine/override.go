@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -20,7 +21,7 @@ type Overrides struct {
 	Circuit    string
 	HasCircuit bool
 	Repeat     Repeat
-	Total      time.Duration // zero leaves the policy's
+	Total      time.Duration // zero says nothing; negative restores the policy's
 }
 
 type overridesKey struct{}
@@ -43,4 +44,18 @@ func OverridesIn(ctx context.Context) *Overrides {
 		return o
 	}
 	return &noOverrides
+}
+
+// Inherit returns ctx with the Overrides of other, wherever its own say nothing.
+func Inherit(ctx, other context.Context) context.Context {
+	base := OverridesIn(other)
+	if base == &noOverrides {
+		return ctx
+	}
+	return Override(ctx, func(o *Overrides) {
+		if !o.HasCircuit {
+			o.Circuit, o.HasCircuit = base.Circuit, base.HasCircuit
+		}
+		o.Repeat, o.Total = cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Total, base.Total)
+	})
 }

@@ -22,7 +22,9 @@ type Result struct {
 	Status    int // the HTTP status, if there was one
 	Outcome   breaker.Outcome
 	Timeout   bool
-	Confirmed bool // the vendor did the work, which is more than being up
+	Confirmed bool   // the vendor did the work, which is more than being up
+	Unread    bool   // a success for the breaker, though the counters ignore it
+	cause     string // set if it is not Err or Status that counts against the vendor
 }
 
 // Abandoned is the result of a call whose work panicked.
@@ -33,10 +35,22 @@ func (r *Result) Succeeded() bool { return r.Outcome == breaker.Success }
 
 // Cause describes r in words that hold no secret.
 func (r *Result) Cause() string {
-	if r.Err != nil {
+	switch {
+	case r.cause != "":
+		return r.cause
+	case r.Err != nil:
 		return redact.Cause(r.Err)
+	default:
+		return "status " + strconv.Itoa(r.Status)
 	}
-	return "status " + strconv.Itoa(r.Status)
+}
+
+// inherit lets an earlier attempt's failure stand if the retry r was refused or
+// given too little time. The call has failed, and the vendor is why.
+func (r *Result) inherit(earlier *Result) {
+	if r.Outcome == breaker.Neither && earlier.Outcome == breaker.Failure && (Refusal(r.Err) || redact.IsTimeout(r.Err)) {
+		r.Outcome, r.Timeout, r.cause = breaker.Failure, earlier.Timeout, earlier.Cause()
+	}
 }
 
 // Blame judges an error from the call's work. callersTurn says that the work was
@@ -48,7 +62,7 @@ func (c *Call) Blame(err error, callersTurn bool) Result {
 		return r
 	}
 	if limit := c.Passed(); limit != nil {
-		hurried := c.mostlyQueued() || (c.Overrides.Total > 0 && !c.wasFair())
+		hurried := c.Overrides.Total > 0 && !c.wasFair()
 		r.Err = &scope.TimeoutError{Limit: *limit, Blameless: callersTurn || hurried, Err: err}
 	} else if cancelled, late := c.callerLeft(); cancelled || (late && (callersTurn || !c.wasFair())) {
 		return r
@@ -74,11 +88,8 @@ func (c *Call) callerLeft() (cancelled, late bool) {
 // wasFair reports whether the vendor has had fairTime. The margin lets a
 // deadline of exactly that long, set just before the call, count.
 func (c *Call) wasFair() bool {
-	return time.Since(c.Start())-time.Duration(c.queued.Load()) >= fairTime-fairTime/100 && !c.mostlyQueued()
+	return time.Since(c.Start())-time.Duration(c.heldBack.Load()) >= fairTime-fairTime/100
 }
-
-// mostlyQueued reports whether our own limits took most of the call's time.
-func (c *Call) mostlyQueued() bool { return time.Duration(c.queued.Load()) > time.Since(c.Start())/2 }
 
 // ContextError returns why ctx ended. It matches ctx.Err and a custom cause alike.
 func ContextError(ctx context.Context) error {

@@ -16,14 +16,15 @@ type Verdict struct {
 	Retry     bool // another attempt is both useful and safe
 	Throttled bool // the vendor said "too many"
 	NoEffect  bool // the attempt cannot have changed anything
+	Unstarted bool // it was refused, and the Work still has the product of the one before
 }
 
 // Work is what a call attempts. It keeps the product of its latest attempt.
 type Work interface {
 	// Try makes one attempt.
 	Try(ctx context.Context) Verdict
-	// Rewind drops the latest product and prepares another attempt, which will
-	// run under ctx. If it cannot, it returns false and keeps the product.
+	// Rewind prepares another attempt, which will run under ctx, and may drop the
+	// latest product. If it cannot, it returns false and keeps the product.
 	Rewind(ctx context.Context) bool
 }
 
@@ -34,16 +35,26 @@ func (c *Call) Run(w Work) Verdict {
 	c.looping = true
 	ctx := context.Context(c)
 	var scoutSince time.Time
+	var earlier Verdict
 	for attempts := 1; ; attempts++ {
 		v := c.TryOnce(ctx, w)
 		c.learn(&v, scoutSince)
-		if !v.Retry || c.Probing() || v.After > MaxRetryAfter {
+		if v.Unstarted && attempts > 1 {
+			return c.conclude(earlier, attempts-1)
+		}
+		if !v.Retry || c.Probing() || v.After > c.Settings.Retry.patience(attempts) {
+			v.inherit(&earlier.Result)
 			return c.conclude(v, attempts)
 		}
+		earlier = v
 		paused := time.Now()
 		turn := c.awaitRetry(attempts, &v)
 		if turn == stop {
+			v.inherit(&earlier.Result)
 			return c.conclude(v, attempts)
+		}
+		if v.Throttled {
+			c.heldBack.Add(int64(time.Since(paused)))
 		}
 		if scoutSince = (time.Time{}); turn == goAsScout {
 			scoutSince = time.Now()
@@ -93,7 +104,8 @@ func (c *Call) awaitRetry(attempts int, v *Verdict) turn {
 			return stop
 		}
 		turn := goAhead
-		if sleep(c, wait) && !c.retriesFree(v) {
+		// A job's long waits are exact. Short ones are no defence against a flood.
+		if sleep(c, wait) && !v.Throttled && (len(retry.Waits) == 0 || wait < time.Minute) {
 			turn = c.circuit.scouting.await(c, c.lastRetry())
 		}
 		if c.Err() != nil {
@@ -112,18 +124,23 @@ func (c *Call) awaitRetry(attempts int, v *Verdict) turn {
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
 func (c *Call) hasTimeAfter(wait time.Duration) bool {
 	deadline, ok := c.Deadline()
-	return c.Err() == nil && (!ok || time.Until(deadline)-c.Settings.Retry.MinTime > wait)
+	if !ok || c.Err() != nil {
+		return c.Err() == nil
+	}
+	// To cut an attempt off would turn a certain "not sent" into a doubt.
+	if !c.HadEffect() && time.Until(c.lastRetry()) <= wait {
+		return false
+	}
+	return time.Until(deadline)-c.Settings.Retry.MinTime > wait
 }
 
 // lastRetry returns when to stop waiting for a scout: early enough that the
 // caller gets the vendor's last answer, not a timeout.
-func (c *Call) lastRetry() time.Time { return c.lastStart(c, c, c.Start()) }
+func (c *Call) lastRetry() time.Time { return c.lastStart(c, c.Start()) }
 
-// retriesFree reports whether the vendor or the policy, not the kit, paces the retry.
-func (c *Call) retriesFree(v *Verdict) bool { return v.Throttled || len(c.Settings.Retry.Waits) > 0 }
-
+// payForRetry charges the budget, unless the vendor or the policy paces the retry.
 func (c *Call) payForRetry(v *Verdict) bool {
-	if c.retriesFree(v) || c.circuit.budget.take(c.Settings.Retry.Budget) {
+	if v.Throttled || len(c.Settings.Retry.Waits) > 0 || c.circuit.budget.take(c.Settings.Retry.Budget) {
 		return true
 	}
 	c.circuit.count(RetriesDenied)

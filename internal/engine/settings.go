@@ -34,6 +34,8 @@ type Retry struct {
 // A Plan gives the Settings for any moment.
 type Plan struct {
 	At func(time.Time) *Settings
+	// Varies says that At may change its answer at the start of any minute.
+	Varies bool
 	// Source is the policy.Policy behind the plan, a type that this package cannot name.
 	Source any
 }

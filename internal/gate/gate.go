@@ -38,6 +38,7 @@ func (r Refusal) Error() string { return string(r) }
 const (
 	QueueFull Refusal = "the queue is full"
 	NoTime    Refusal = "its turn would come too late for its deadline"
+	Flushed   Refusal = "the circuit opened while it was waiting"
 )
 
 // A Gate is the limits of one circuit. The zero Gate limits nothing. It has no
@@ -46,6 +47,7 @@ type Gate struct {
 	mu       sync.Mutex
 	config   Config
 	inFlight int
+	flushes  int
 	queue    list.List // of chan struct{}
 	rate     *rate.Limiter
 	adaptive adaptive
@@ -54,9 +56,12 @@ type Gate struct {
 
 // A Request is one attempt's wish to go.
 type Request struct {
-	Now    time.Time
-	GiveUp time.Time // the latest useful start; zero is any
-	Ahead  bool      // it has queued before, for the same call
+	Now       time.Time
+	GiveUp    time.Time // the latest useful start; zero is any
+	Ahead     bool      // it has queued before, for the same call
+	Flushable bool      // Flush turns it away
+	// ConfigAt is set if the Config follows a schedule, which changes on the minute.
+	ConfigAt func(time.Time) *Config
 }
 
 // A Permit is an attempt's place in a Gate, to be given to Release once.
@@ -120,8 +125,8 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 
 // wait queues r. It releases the lock only while it sleeps.
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
-	wake := make(chan struct{}, 1)
-	place := g.queue.PushBack(wake)
+	woken := make(chan struct{}, 1)
+	place := g.queue.PushBack(woken)
 	if r.Ahead {
 		g.queue.MoveToFront(place)
 	}
@@ -131,19 +136,24 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	}()
 	timer := time.NewTimer(math.MaxInt64)
 	defer timer.Stop()
-	for {
+	for flushes := g.flushes; ; {
 		now, alarm := time.Now(), r.GiveUp
 		if err := ctx.Err(); err != nil {
 			return Permit{}, err
 		}
+		if r.Flushable && g.flushes != flushes {
+			return Permit{}, Flushed
+		}
 		if g.queue.Front() == place {
+			if r.ConfigAt != nil {
+				g.configure(now, r.ConfigAt(now))
+				alarm = sooner(alarm, now.Truncate(time.Minute).Add(time.Minute))
+			}
 			permit, retryAt, ok := g.admit(now)
 			if ok {
 				return permit, nil
 			}
-			if alarm.IsZero() || (!retryAt.IsZero() && retryAt.Before(alarm)) {
-				alarm = retryAt
-			}
+			alarm = sooner(alarm, retryAt)
 		}
 		if !r.GiveUp.IsZero() && (!now.Before(r.GiveUp) || g.pause.until.After(r.GiveUp)) {
 			return Permit{}, NoTime
@@ -153,12 +163,20 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 		}
 		g.mu.Unlock()
 		select {
-		case <-wake:
+		case <-woken:
 		case <-timer.C:
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
 	}
+}
+
+// sooner returns the earlier of two times, of which zero is never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
 }
 
 // admit takes a place if every limit allows. If not, retryAt is when time alone
@@ -203,12 +221,33 @@ func (g *Gate) limit() int {
 
 func (g *Gate) wakeHead() {
 	if head := g.queue.Front(); head != nil {
-		wake, _ := head.Value.(chan struct{})
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
+		wake(head)
 	}
+}
+
+func wake(place *list.Element) {
+	waiter, _ := place.Value.(chan struct{})
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
+// Flush turns away the Flushable attempts that are waiting.
+func (g *Gate) Flush() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.flushes++
+	for place := g.queue.Front(); place != nil; place = place.Next() {
+		wake(place)
+	}
+}
+
+// Backlog reports whether any attempt is waiting.
+func (g *Gate) Backlog() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.queue.Len() > 0
 }
 
 // Advise passes on what a response said of the vendor's limits: how many attempts

@@ -70,6 +70,15 @@ func Prefetch(resp *http.Response, body io.ReadCloser, limit int) *Ahead {
 	return a
 }
 
+// Whole reports whether all that resp's body will ever yield is in memory.
+func Whole(resp *http.Response) bool {
+	if a, ok := resp.Body.(*Ahead); ok {
+		_, end := a.Head()
+		return end != nil
+	}
+	return resp.Body == http.NoBody
+}
+
 // A Wrapper is a body that passes on the bytes of another unchanged.
 type Wrapper interface{ Inner() io.ReadCloser }
 

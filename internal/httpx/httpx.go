@@ -32,7 +32,7 @@ type Next struct{ rt http.RoundTripper }
 
 // NewNext returns a Next for rt, or for the default base if rt is nil.
 func NewNext(rt http.RoundTripper) Next {
-	if rt == nil {
+	if rt == nil || rt == (*http.Transport)(nil) {
 		rt = DefaultBase()
 	}
 	if base, ok := rt.(*http.Transport); ok {
