@@ -20,7 +20,7 @@ const (
 // ZenRows allows 180 s for a call, and the circuit stays open for 2 min. Every
 // request costs credits, so a GET is repeated only after an explicit 429 or 5xx,
 // and only with 150 s left. Concurrency adapts to your plan, so calls beyond it
-// wait their turn and do not draw 429s.
+// wait their turn, for up to 30 s, and do not draw 429s.
 //
 // Leave apikey out of your URLs. The transport adds it, from ZENROWS_API_KEY as
 // it is when ZenRows is called, so that no error or trace shows it. See

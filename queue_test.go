@@ -1,0 +1,113 @@
+package holdfast_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+)
+
+func TestOpeningEmptiesTheQueueAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := limited(t, policy.Limit{Rate: 1}, 0)
+		r.get(t, 1, 1)
+		var queued []<-chan error
+		for range 20 {
+			queued = append(queued, r.start(t.Context()))
+		}
+		opened := time.Now()
+		r.Guard().ForceOpen()
+		for _, done := range queued {
+			if err := <-done; !errors.Is(err, policy.ErrOpen) || !policy.NotSent(err) || time.Since(opened) != 0 {
+				t.Fatalf("got %v after %v", err, time.Since(opened))
+			}
+		}
+		if s := r.Stats(); s.Rejects != 20 || s.Ignored != 0 {
+			t.Errorf("stats are %+v", s.Counters)
+		}
+	})
+}
+
+func TestCallsInsideDoObeyTheLimits(t *testing.T) {
+	for want, limit := range map[time.Duration]policy.Limit{4 * time.Second: {Concurrency: 2}, 8 * time.Second: {Rate: 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := limited(t, limit, time.Second), time.Now()
+			_, _ = policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) {
+				testkit.Spread(8, 8, func() {
+					if err := r.fetch(ctx); err != nil {
+						t.Error(err)
+					}
+				})
+				return 0, nil
+			})
+			if took, held := time.Since(start), r.Stats().Circuits[0].Limit.InFlight; took != want || held != 0 {
+				t.Errorf("%+v: took %v, want %v; %d places still held", limit, took, want, held)
+			}
+		})
+	}
+}
+
+func TestHookSharesThePlaceOfItsRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit.Concurrency = 1
+		var r *rig
+		cfg.Rules.Sign = func(req *http.Request) (err error) {
+			if req.URL.Path != "/token" {
+				_, _, err = testkit.Fetch(req.Context(), r.Client(), http.MethodGet, "https://vendor.test/token", "")
+			}
+			return err
+		}
+		r = newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, time.Second })
+		if served := r.get(t, 3, 3); served != 3 {
+			t.Errorf("%d of 3 calls succeeded", served)
+		}
+	})
+}
+
+func TestQueueFollowsTheSchedule(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // it begins at midnight
+		cfg := presets.Default("api")
+		cfg.Timeout.Total = 0
+		cfg.Schedule = []policy.Period{{From: "00:00", To: "00:01", Limit: &policy.Limit{Rate: 0.001}}}
+		r, start := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, 0 }), time.Now()
+		if served := r.get(t, 3, 3); served != 3 || time.Since(start) != time.Minute {
+			t.Errorf("%d calls succeeded in %v, want 3 as the period ends", served, time.Since(start))
+		}
+	})
+}
+
+func TestLongerDeadlineNeverShortensTheWait(t *testing.T) {
+	var waited time.Duration
+	for _, allowed := range []time.Duration{10, 149, 150, 151, 179, 180} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := presets.ZenRows()
+			cfg.Limit = policy.Limit{Concurrency: 1}
+			r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, time.Minute })
+			first, start := r.start(t.Context()), time.Now()
+			wantLimitError(t, r.fetch(policy.ContextWithTimeout(t.Context(), allowed*time.Second)))
+			if time.Since(start) <= waited {
+				t.Errorf("with %d s it waited %v, and with less it waited %v", allowed, time.Since(start), waited)
+			}
+			waited = time.Since(start)
+			<-first
+		})
+	}
+}
+
+func TestTimeInTheQueueBringsNoHedge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit.Concurrency, cfg.Retry.HedgeAfter = 2, 105*time.Millisecond
+		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, 20 * time.Millisecond })
+		if r.get(t, 200, 200); r.Stats().Hedges != 0 {
+			t.Errorf("%d hedges, though each attempt took 20 ms", r.Stats().Hedges)
+		}
+	})
+}
