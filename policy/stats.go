@@ -31,6 +31,9 @@ const (
 type Stats struct {
 	Name  string `json:"name"`
 	State State  `json:"state"` // the worst of its circuits
+	// Sharing is [Shared] only while the store answers and has every manual setting
+	// made on this guard. Check it after [Guard.ForceOpen] and the like.
+	Sharing Sharing `json:"sharing"`
 	Counters
 	Circuits []CircuitStats `json:"circuits"` // sorted by key
 }
@@ -95,6 +98,7 @@ func (g *Guard) Stats() Stats {
 	s := Stats{
 		Name:     g.engine().Name(),
 		State:    State(snapshot.State.String()),
+		Sharing:  Sharing(snapshot.Sharing),
 		Counters: publicCounters(snapshot.Counts),
 		Circuits: make([]CircuitStats, len(snapshot.Circuits)),
 	}

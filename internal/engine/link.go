@@ -33,6 +33,8 @@ type link struct {
 
 	forcing sync.Mutex
 	unsent  Forces
+	// unstored says that the store lacks a manual setting: it is unsent, or on its way.
+	unstored atomic.Bool
 
 	worker worker
 }
@@ -55,6 +57,15 @@ func (l *link) sharing() Sharing {
 	default:
 		return Shared
 	}
+}
+
+// guardSharing is sharing for the guard as a whole, which takes in its manual settings.
+func (l *link) guardSharing() Sharing {
+	sharing := l.sharing()
+	if sharing == Shared && l.unstored.Load() {
+		return Degraded
+	}
+	return sharing
 }
 
 func (l *link) usable() bool { return l.sharing() == Shared }
@@ -167,6 +178,7 @@ func (l *link) force(change Forces) []*circuit {
 	circuits := l.guard.impose(change)
 	if !l.fleet.closed.Load() {
 		l.unsent.add(change)
+		l.unstored.Store(true)
 	}
 	l.forcing.Unlock()
 	l.roundTrip()

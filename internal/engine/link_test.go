@@ -212,3 +212,20 @@ func TestAForgottenGuardComesToRest(t *testing.T) {
 		})
 	}
 }
+
+func TestSharingTellsWhetherAManualSettingIsStored(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.guard.ForceOpen()
+		wantEqual(t, "once stored", l.guard.Stats().Sharing, policy.Shared)
+		l.delay.Store(int64(storeTimeout / 2))
+		go l.guard.ForceClosed()
+		synctest.Wait()
+		wantEqual(t, "on its way", l.guard.Stats().Sharing, policy.Degraded)
+		l.delay.Store(int64(time.Hour))
+		l.guard.Release()
+		wantEqual(t, "in an outage", l.guard.Stats().Sharing, policy.Degraded)
+		l.delay.Store(0)
+		time.Sleep(5 * time.Second)
+		wantEqual(t, "after it", l.guard.Stats().Sharing, policy.Shared)
+	})
+}

@@ -23,6 +23,7 @@ const (
 type Snapshot struct {
 	State       breaker.State // the worst
 	Forced      Force         // what a new circuit would start with
+	Sharing     Sharing       // Shared only if the store also has every manual setting
 	Counts      Counts
 	Transitions [breaker.Open + 1]int64 // by the state entered
 	Circuits    []CircuitSnapshot       // by key
@@ -47,7 +48,7 @@ func (g *Guard) Snapshot() Snapshot {
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Forced: forced, Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Sharing: g.link.guardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	if forced == ForcedOpen {
 		s.State = breaker.Open
 	}

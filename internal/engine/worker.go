@@ -235,6 +235,9 @@ func (w *worker) apply(r *round, reply *Reply, inTime bool) {
 		w.guard.owner.Publish(Event{Kind: StoreUnreadable, Time: now, Circuit: u.Circuit, Cause: u.What})
 	}
 	w.applyForces(r, reply)
+	w.forcing.Lock()
+	w.unstored.Store(!w.unsent.Empty())
+	w.forcing.Unlock()
 	recovered := r.Test && inTime
 	if reply.AllChanged || recovered {
 		w.distrustAll()
