@@ -76,7 +76,7 @@ func TestRefusedRetryLeavesTheVendorsAnswer(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit = policy.Limit{Rate: 1, Queue: -1}
 		m := newMocked(t, cfg, status(503))
-		if code, body, err := m.get(); code != 503 || body != http.StatusText(503) || err != nil || m.Stats().Failures != 1 {
+		if code, body, err := m.get(); code != 503 || body != "Service Unavailable" || err != nil || m.Stats().Failures != 1 {
 			t.Errorf("got %d %q %v; %+v", code, body, err, m.Stats().Counters)
 		}
 		m.wantRequests(1)

@@ -96,7 +96,9 @@ func TestLongerDeadlineNeverShortensTheWait(t *testing.T) {
 				t.Errorf("with %d s it waited %v, and with less it waited %v", allowed, time.Since(start), waited)
 			}
 			waited = time.Since(start)
-			<-first
+			if err := <-first; err != nil {
+				t.Error(err)
+			}
 		})
 	}
 }

@@ -1,17 +1,13 @@
 package transport
 
 import (
-	"errors"
 	"io"
 	"net/http"
-	"sync"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const errInBody = redact.Plain("error inside a successful response")
@@ -104,146 +100,4 @@ type waitedBody struct {
 func (b *waitedBody) Read(p []byte) (n int, err error) {
 	b.call.Await(func() { n, err = b.ReadCloser.Read(p) })
 	return n, err
-}
-
-// responseBody is the body that the caller reads. Whatever ends it first, of its
-// end, a broken read, Close and the call's context, settles the call.
-type responseBody struct {
-	x       *exchange
-	inner   io.ReadCloser
-	stream  bool
-	flowed  atomic.Bool                  // it has delivered something
-	above   atomic.Pointer[responseBody] // that of a separate layer, which wraps this one
-	status  int
-	closed  atomic.Bool // by the caller
-	dropped atomic.Bool // inner has been closed
-	ended   atomic.Bool
-
-	mu      sync.Mutex // a Close may come during a Read
-	scanner Scanner
-	asked   bool  // the scanner, for its verdict; only a panic could lead to a second time
-	err     error // what reads return once the body has ended
-}
-
-func (b *responseBody) Read(p []byte) (int, error) {
-	if b.closed.Load() {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	if b.ended.Load() || b.x.call.Ended() {
-		return 0, b.end(b.x.call.Err())
-	}
-	b.x.call.BeginWait()
-	n, err := b.inner.Read(p)
-	if httpx.Broke(err) {
-		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
-	}
-	b.x.call.EndWait()
-	if n > 0 && !b.flowed.Load() {
-		b.flowed.Store(true)
-	}
-	if b.scanner != nil {
-		b.scan(p[:n])
-	}
-	if err != nil {
-		err = b.end(err)
-	}
-	return n, err
-}
-
-func (b *responseBody) scan(p []byte) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	_, _ = b.scanner.Write(p) // a scanner's trouble is not the caller's
-}
-
-func (b *responseBody) Close() (err error) {
-	b.closed.Store(true)
-	defer func() {
-		err = b.drop()
-		b.x.call.Finish(&engine.Abandoned)
-	}()
-	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
-	b.settle(nil)
-	return nil
-}
-
-// Inner implements httpx.Wrapper.
-func (b *responseBody) Inner() io.ReadCloser { return b.inner }
-
-// Interrupted implements scope.Observer, for a caller that may never come back.
-func (b *responseBody) Interrupted() { b.interrupt(b.x.call.Err()) }
-
-func (b *responseBody) interrupt(cause error) {
-	defer func() {
-		_ = recover()    // a scanner's panic has no caller here, and must not end the program
-		_ = b.end(cause) // kept for the next read
-		_ = b.drop()     // the call has its error
-		b.tellAbove()
-	}()
-	b.settle(cause)
-}
-
-// tellAbove passes one of our timeouts up. Other ends reach each layer by its context.
-func (b *responseBody) tellAbove() {
-	if above := b.above.Load(); above != nil && b.ended.Load() && errors.Is(b.err, scope.ErrTimeout) {
-		above.interrupt(b.err)
-	}
-}
-
-func (b *responseBody) drop() error {
-	if !b.dropped.CompareAndSwap(false, true) {
-		return nil
-	}
-	return b.inner.Close()
-}
-
-// end finishes the call, and returns the error that the caller should see.
-func (b *responseBody) end(cause error) error {
-	b.settle(cause)
-	b.x.call.Finish(&engine.Abandoned)
-	return b.err
-}
-
-// settle counts the call, once. cause is a read's error, or nil for a Close.
-func (b *responseBody) settle(cause error) {
-	if b.ended.Load() {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.ended.Load() {
-		return
-	}
-	call := &b.x.call
-	answered := engine.Result{Status: b.status, Confirmed: b.status/100 == 2}
-	r := answered
-	switch {
-	case httpx.Broke(cause) || (cause == nil && call.Err() != nil):
-		interrupted := call.Err() != nil
-		if interrupted {
-			cause = engine.ContextError(call)
-		}
-		failed, slow := b.x.uploaded.Fault()
-		// A caller's deadline on a stream that works is only the end of its listening.
-		listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
-		r = call.Blame(cause, slow || listened || (interrupted && !call.Stalled()))
-		if failed || (b.x.cancelledByChannel() && !r.Timeout) {
-			r.Outcome = breaker.Neither
-		}
-		b.err = engine.MarkDelivery(r.Err, false)
-		if call.Passed() != nil && !call.Stalled() && !b.flowed.Load() && !slow && !failed {
-			// A caller that wants only the status must not keep a circuit from ever closing.
-			r, r.Unread = answered, true
-		}
-	case cause == nil:
-		b.err = http.ErrBodyReadAfterClose
-	default:
-		b.err = io.EOF
-	}
-	if b.scanner != nil && !b.asked {
-		b.asked = true
-		r = scanned(b.scanner, r)
-	}
-	call.Settle(&r)
-	b.ended.Store(true)
 }
