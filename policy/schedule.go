@@ -13,6 +13,7 @@ import (
 const (
 	maxPeriods  = 100
 	clockLayout = "15:04"
+	endOfDay    = "24:00"
 )
 
 // A Period replaces sections of a [Policy] for part of the day or week. It goes
@@ -20,7 +21,7 @@ const (
 type Period struct {
 	// From and To are times of day, such as "22:00". From is in the period and To
 	// is not. If To is not later than From, the period ends on the next day.
-	// Empty means midnight.
+	// Empty means midnight, and To may be "24:00".
 	From, To string
 	// Days are the days on which the period begins. Empty means every day.
 	Days []time.Weekday
@@ -67,6 +68,9 @@ func (p Period) validate(c checker) {
 			c.add([]string{"From", "To"}[i], `must be a time of day from "00:00" to "24:00", not %.20q`, clock)
 		}
 	}
+	if p.From == endOfDay {
+		c.add("From", `must be before "24:00": write "00:00", and name the day after`)
+	}
 	for _, day := range p.Days {
 		if day < time.Sunday || day > time.Saturday {
 			c.add("Days", "must hold days of the week, not %d", day)
@@ -79,7 +83,7 @@ func (p Period) validate(c checker) {
 }
 
 func minuteOfDay(clock string) (int, bool) {
-	if clock == "" || clock == "24:00" {
+	if clock == "" || clock == endOfDay {
 		return 0, true
 	}
 	t, err := time.Parse(clockLayout, clock)
@@ -100,7 +104,7 @@ func (p Policy) shift(period Period) shift {
 	s.to, _ = minuteOfDay(period.To)
 	zone, _ := time.LoadLocation(period.Zone)
 	s.zone = cmp.Or(zone, time.UTC)
-	s.settings.Period = strings.TrimSpace(fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, "24:00"), s.zone))
+	s.settings.Period = strings.TrimSpace(fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, endOfDay), s.zone))
 	return s
 }
 
