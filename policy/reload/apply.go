@@ -79,8 +79,10 @@ func resolve(r *report, text string, guards []*policy.Guard) []policy.Policy {
 			d.validate(*p)
 		}
 		if named == nil {
-			r.add(entry.key.Line, "no guard is named %s%s", quote(name), hint(foldName(name), names))
-			newDecoder(r, quote(name), maxValues).entry(entry, new(policy.Policy)) // for its other mistakes
+			r.add(entry.key.Line, "no guard is named %s%s", quoteKey(name), hint(foldName(name), names))
+			d := newDecoder(r, quoteKey(name), maxValues)
+			d.foreign = true
+			d.entry(entry, new(policy.Policy)) // for its other mistakes
 		}
 	}
 	return policies

@@ -237,7 +237,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n  timeout:\n    total: -1s", `line 4: Twilio.timeout.total must not be negative`},
 		{"twilio:\n  timeout:\n    total: 1s\n    Total: 2s", `line 5: Twilio repeats "Total" from line 4`},
 		{"twilio:\n  timeout:\n    attempt: 1m", `line 4: Twilio.timeout.attempt must not exceed total (30s)`},
-		{"twilio:\n  timeout:\n    total: !env T", `line 4: Twilio has the tag "!env"`},
+		{"twilio:\n  timeout:\n    total: !env T", `line 4: Twilio has a tag`},
 		{"twilio:\n  breaker:\n    failure_rate: 50\n  schedule: [{breaker: {probes: 2}}]", `line 4: Twilio.breaker.failure_rate must be from 0 to 1`},
 		{"twilio:\n  breaker:\n    failure_rate: 30%", `line 4: Twilio.breaker.failure_rate must be a plain number`},
 		{"twilio:\n  breaker:\n    failure_rate: 0,3", `line 4: Twilio.breaker.failure_rate must be a plain number`},
@@ -250,6 +250,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n  schedule: {from: '1:00'}", `line 3: Twilio.schedule must be off, or a list, not keys`},
 		{"twilio:\n  schedule:\n  -", `line 4: Twilio.schedule[0] has no value`},
 		{"twilio:\n  schedule:\n  - {}\n  - from: 25:00", `line 5: Twilio.schedule[1].from must be a time of day`},
+		{"twilio:\n  schedule:\n  - from: 24:00", `line 4: Twilio.schedule[0].from must be before "24:00"`},
 		{"twilio:\n  schedule:\n  - zone: Europe/Lodnon", `line 4: Twilio.schedule[0].zone must be a time zone such as "Europe/London", not "Europe/Lodnon"`},
 		{"twilio:\n  schedule:\n  - days: [1]", `line 4: Twilio.schedule[0].days must be days by name`},
 		{"twilio:\n  schedule:\n  - days: []", `line 4: Twilio.schedule[0].days must be days by name`},
@@ -257,7 +258,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n  breaker: off\n  schedule:\n  - breaker: {min_calls: 3}", `line 5: Twilio.schedule[0].breaker.failure_rate or consecutive must be set`},
 		{"twilio:\n\ttimeout: off", `line 3: not valid YAML: found character that cannot start any token; indent with spaces, not tabs`},
 		{"twilio: {retry: off\n\nx: 1", `that begins on line 2`},
-		{"twilio:\n  retry:\u00a0off", `line 3: Twilio must be keys with values, such as "timeout: …", not "retry:\u00a0off" (retype its no-break space`},
+		{"twilio:\n  retry:\u00a0off", `line 3: Twilio must be keys with values, such as "timeout: …", not this value (retype its no-break space`},
 		{"```", "remove any ``` fence"},
 		{"twilio: *nope", `line 2: not valid YAML: unknown anchor`},
 		{"twilio: {<<: 1}", `line 2: Twilio can merge only keys`},
@@ -307,11 +308,11 @@ func TestErrorsStayShortAndQuoteOnlyTheToken(t *testing.T) {
 		"SECRET":                         "must hold names of guards",
 		"twilio: {timout: SECRET}":       "timout",
 		"twilio: [a # SECRET\n}\nSECRET": "not valid YAML",
-		"twilio: " + strings.Repeat("x", 1e5) + "SECRET": "xxx…",
-		inUTF16("twilio: {}", 0, 8):                      "save the file as UTF-8",
-		"":                                               "empty",
-		"# only\n---\n":                                  "write {}",
-		"{}" + strings.Repeat("\n", 1<<20-1):             "larger than 1 MiB",
+		"twilio:\n  retry: " + strings.Repeat("x", 1e5) + "SECRET": "xxx…",
+		inUTF16("twilio: {}", 0, 8):                                "save the file as UTF-8",
+		"":                                                         "empty",
+		"# only\n---\n":                                            "write {}",
+		"{}" + strings.Repeat("\n", 1<<20-1):                       "larger than 1 MiB",
 	} {
 		got := fmt.Sprint(apply(t, text, newGuard(t, twilio())))
 		if !strings.Contains(got, want) || strings.Contains(got, "SECRET") || len(got) > 8000 {
@@ -319,6 +320,18 @@ func TestErrorsStayShortAndQuoteOnlyTheToken(t *testing.T) {
 		}
 	}
 	must(t, apply(t, "{}"+strings.Repeat("\n", 1<<20-2), newGuard(t, twilio())))
+}
+
+func TestWrongFileGivesAwayNoSecret(t *testing.T) {
+	for _, text := range []string{
+		"stripe_key: SECRET", "twilio: SECRET", "twilio: {token: SECRET}", "db: {timeout: SECRET, retry: {waits: [SECRET]}}",
+		"password: !SECRET", "twilio: !SECRET x", "password: *SECRET", "TOKEN=SECRET: x", "sk_live_SECRETSECRETSECRET: ana",
+		"SECRET1a2b3: ana\nSECRET1a2b3: bo", "twilio: {SECRET1a2b3: ana}", "twilio: [SECRET]",
+	} {
+		if err := apply(t, text, newGuard(t, twilio())); err == nil || strings.Contains(err.Error(), "SECRET") {
+			t.Errorf("%q gave %v", text, err)
+		}
+	}
 }
 
 func TestBadArguments(t *testing.T) {

@@ -22,7 +22,9 @@ type decoder struct {
 	left   int            // how many more nodes it may visit
 	lines  map[string]int // of what the entry sets, by path as in Go
 	failed bool
-	policy reflect.Value
+	// foreign says that the entry names no guard, so the file may be another program's.
+	foreign bool
+	policy  reflect.Value
 }
 
 func newDecoder(r *report, name string, nodes int) *decoder {
@@ -79,12 +81,17 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 }
 
 func (d *decoder) wrong(n *yaml.Node, path, want string) {
-	got := quote(n.Value)
-	switch n.Kind {
-	case yaml.MappingNode:
+	var got string
+	switch {
+	case n.Kind == yaml.MappingNode:
 		got = "keys"
-	case yaml.SequenceNode:
+	case n.Kind == yaml.SequenceNode:
 		got = "a list"
+	case d.foreign || path == "":
+		// Only one of our own keys shows that a value is no secret: "stripe: sk_live_…".
+		got = "this value" + spaceHint(n.Value)
+	default:
+		got = quote(n.Value)
 	}
 	d.fail(n.Line, path, "must be %s, not %s", want, got)
 }
@@ -105,7 +112,7 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 		}
 		field, ok := fieldFor(t, p.key.Value)
 		if !ok {
-			d.fail(p.key.Line, path, "has no key %s%s", quote(p.key.Value), keyHint(t, p.key.Value))
+			d.fail(p.key.Line, path, "has no key %s%s", quoteKey(p.key.Value), keyHint(t, p.key.Value))
 			continue
 		}
 		set := func() { d.value(p, strings.TrimPrefix(path+"."+field.Name, "."), v.FieldByIndex(field.Index)) }

@@ -22,7 +22,7 @@ func (d *decoder) visit(n *yaml.Node) *yaml.Node {
 	case d.left < 0:
 		d.fail(line, "", "holds too many values, counting those that aliases repeat")
 	case n.Style&yaml.TaggedStyle != 0:
-		d.fail(line, "", "has the tag %s; tags are not supported", quote(n.Tag))
+		d.fail(line, "", "has a tag, which is not supported; quote a value that begins with !")
 	default:
 		return n
 	}
@@ -49,7 +49,7 @@ func (d *decoder) pairs(mapping *yaml.Node, fold func(string) string) []pair {
 				d.fail(key.Line, "", "has a key that is not a word")
 				continue
 			case twice:
-				d.fail(key.Line, "", "repeats %s from line %d", quote(key.Value), first)
+				d.fail(key.Line, "", "repeats %s from line %d", quoteKey(key.Value), first)
 				continue
 			case key.Value == "<<" && value.Kind == yaml.SequenceNode:
 				merged = value.Content

@@ -54,6 +54,8 @@ func reportSyntax(r *report, text string, err error) {
 	case e.Stage == yaml.ReaderStage:
 		line = 1 + strings.Count(text[:min(e.Mark.Index, len(text))], "\n")
 		cause += "; save the file as UTF-8 text"
+	case strings.HasPrefix(cause, "unknown anchor"):
+		cause = "unknown anchor; quote a value that begins with *" // its name may be a password
 	case strings.Contains(cause, "cannot start any token"):
 		cause += "; indent with spaces, not tabs, remove any ``` fence, and quote a value that begins with a symbol"
 	case e.ContextMark.Line > 0 && e.ContextMark.Line != line:

@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 const (
@@ -63,10 +67,26 @@ func quote(token string) string {
 	if start != token {
 		start += "…"
 	}
-	if strings.ContainsRune(start, '\u00a0') { // pasted from a web page, and invisible in an editor
-		return strconv.Quote(start) + " (retype its no-break space as a plain one)"
+	return strconv.Quote(start) + spaceHint(start)
+}
+
+// plainKey is short, with two digits at most. Tokens and hashes are not.
+var plainKey = regexp.MustCompile(`^(?:[\pL\pZ_.<-]*\d){0,2}[\pL\pZ_.<-]*$`)
+
+// quoteKey is quote for a name or a key, which in the wrong file could be a secret.
+func quoteKey(key string) string {
+	const maxLetters = 24
+	if utf8.RuneCountInString(key) > maxLetters || !plainKey.MatchString(key) {
+		return strconv.Quote(redact.Mask) + spaceHint(key)
 	}
-	return strconv.Quote(start)
+	return quote(key)
+}
+
+func spaceHint(token string) string {
+	if strings.ContainsRune(token, '\u00a0') { // pasted from a web page, and invisible in an editor
+		return " (retype its no-break space as a plain one)"
+	}
+	return ""
 }
 
 // hint names the choice that is nearest to a wrong word, or else lists some.
