@@ -86,7 +86,8 @@ func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
-		t.resp, resp.Request, t.answer = resp, t.original, answerOf(resp)
+		httpx.Repoint(resp, &t.sent, t.original)
+		t.resp, t.answer = resp, answerOf(resp)
 	}
 	recording := t.span.IsRecording()
 	if recording {

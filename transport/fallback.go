@@ -23,7 +23,8 @@ const FallbackHeader = "Holdfast-Fallback"
 // write is safe to send elsewhere.
 //
 // req is a copy with a fresh total timeout and the body from its start, which
-// need not be closed. To leave the call's own result in place, return cause.
+// need not be closed. Its context does not say that it is safe to repeat, even if
+// the caller's did. To leave the call's own result in place, return cause.
 // Package fallback has ready-made ones.
 type FallbackFunc = func(req *http.Request, cause error) (*http.Response, error)
 
@@ -37,7 +38,7 @@ func (e *StatusError) Error() string {
 
 // WithFallback adds a fallback. Several are tried in order, until one answers.
 func WithFallback(f FallbackFunc) Option {
-	return option.TransportFunc(func(s *option.TransportSet) { s.Fallbacks = append(s.Fallbacks, f) })
+	return option.TransportFunc(func(s *option.TransportSet) { s.AddFallback(f) })
 }
 
 // Fallback returns the layer that runs fallbacks, in order, for a call that was

@@ -59,12 +59,11 @@ func clone(req *http.Request) *http.Request {
 	return copied
 }
 
-// sendAs sends a changed copy of req. The response points at req, so that
-// neither our contexts nor added credentials reach the caller.
+// sendAs sends a changed copy of req. The response points at req.
 func sendAs(next httpx.Next, req, changed *http.Request) (*http.Response, error) {
 	resp, err := next.Send(changed)
 	if err == nil {
-		resp.Request = req
+		httpx.Repoint(resp, changed, req)
 	}
 	return resp, err
 }

@@ -8,15 +8,47 @@ import (
 
 type fallbackKey struct{ guard *Guard }
 
+type callersRepeatKey struct{}
+
+type fallbackContext struct {
+	context.Context
+	guard     *Guard
+	said      Repeat
+	overrides Overrides
+}
+
+func (c *fallbackContext) Value(key any) any {
+	switch key {
+	case fallbackKey{c.guard}:
+		return true
+	case callersRepeatKey{}:
+		return c.said
+	case overridesKey{}:
+		return &c.overrides
+	default:
+		return c.Context.Value(key)
+	}
+}
+
 // FallbackContext returns the context for a fallback of a call made under ctx.
 // It returns nil if none should run: the caller has gone, or the call was itself
 // made by one of this guard's fallbacks.
 func (t *Ticket) FallbackContext(ctx context.Context) context.Context {
-	key := fallbackKey{t.guard}
-	if ctx.Err() != nil || ctx.Value(key) != nil {
+	if ctx.Err() != nil || ctx.Value(fallbackKey{t.guard}) != nil {
 		return nil
 	}
-	return context.WithValue(ctx, key, true)
+	c := &fallbackContext{Context: ctx, guard: t.guard, overrides: *OverridesIn(ctx)}
+	// The caller vouched for its own request, not for what a fallback sends elsewhere.
+	if c.said = c.overrides.Repeat; c.said == RepeatSafe {
+		c.overrides.Repeat = RepeatByRules
+	}
+	return c
+}
+
+// CallersRepeat returns, under a FallbackContext, what was said of the call that failed.
+func CallersRepeat(ctx context.Context) Repeat {
+	said, _ := ctx.Value(callersRepeatKey{}).(Repeat)
+	return said
 }
 
 // CountFallback counts an answer that a fallback gave.

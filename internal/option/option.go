@@ -20,10 +20,15 @@ type GuardSet struct {
 	Built []func(*engine.Guard) error
 }
 
+// Fallback is transport.FallbackFunc.
+type Fallback = func(req *http.Request, cause error) (*http.Response, error)
+
 // TransportSet is what options can say about a transport.
 type TransportSet struct {
 	Base      http.RoundTripper
-	Fallbacks []func(*http.Request, error) (*http.Response, error)
+	Fallbacks []Fallback
+	// FallbackTaps wrap each fallback from AddFallback, whichever option came first.
+	FallbackTaps []func(Fallback, *http.Request, error) (*http.Response, error)
 	// Sign and Repeatable are from the config's Rules, there for options to read.
 	Sign       func(*http.Request) error
 	Repeatable func(*http.Request) bool
@@ -31,6 +36,21 @@ type TransportSet struct {
 	Taps []func(http.RoundTripper) http.RoundTripper
 	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.
 	Tracing func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper
+}
+
+// AddFallback adds f, unless it is nil, under the FallbackTaps.
+func (s *TransportSet) AddFallback(f Fallback) {
+	if f == nil {
+		return
+	}
+	s.Fallbacks = append(s.Fallbacks, func(req *http.Request, cause error) (*http.Response, error) {
+		tapped := f
+		for _, tap := range s.FallbackTaps {
+			next := tapped
+			tapped = func(req *http.Request, cause error) (*http.Response, error) { return tap(next, req, cause) }
+		}
+		return tapped(req, cause)
+	})
 }
 
 // Transport is an option of transport.New.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -48,7 +49,7 @@ func requestKey(req *http.Request, ignored []string) digest {
 
 // The groups of responses that an answer to req can put in doubt.
 
-func samePath(req *http.Request) digest { return digestOf("path", host(req), req.URL.Path) }
+func samePath(req *http.Request) digest { return digestOf("path", host(req), pathOf(req.URL).Path) }
 
 func sameURL(req *http.Request) digest { return digestOf("url", host(req), req.URL.RequestURI()) }
 
@@ -58,3 +59,16 @@ func sameAuthorization(req *http.Request) digest {
 }
 
 func host(req *http.Request) string { return strings.ToLower(req.URL.Hostname()) }
+
+// pathOf returns u, or its Opaque parsed, since net/http sends that in place of
+// the path. One that is no path gives an empty URL.
+func pathOf(u *url.URL) *url.URL {
+	if u.Opaque == "" {
+		return u
+	}
+	parsed, err := url.Parse(u.Opaque)
+	if err != nil || !strings.HasPrefix(u.Opaque, "/") || strings.ContainsAny(u.Opaque, "?#") {
+		return new(url.URL)
+	}
+	return parsed
+}

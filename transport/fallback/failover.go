@@ -39,7 +39,9 @@ type Secondary struct {
 	KeepPath bool
 	// KeepHeaders are carried over, besides Accept, Accept-Encoding,
 	// Accept-Language, Content-Encoding, Content-Language, Content-Type, and a
-	// write's If-Match, If-None-Match and If-Unmodified-Since.
+	// write's If-Match, If-None-Match and If-Unmodified-Since. A write's
+	// idempotency key goes as a hash. Name it here if the secondary honours it:
+	// then it goes as it is, and Transport may retry on the strength of it.
 	KeepHeaders []string
 	// KeepQuery and DropQuery name the query parameters that are carried over and
 	// left out. Any other is an error: it could be a key, or change the answer.
@@ -69,7 +71,7 @@ func Failover(to Secondary) transport.Option {
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
-		s.Fallbacks = append(s.Fallbacks, f.answer)
+		s.AddFallback(f.answer)
 	})
 }
 
@@ -88,7 +90,7 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	if err != nil {
 		return nil, httpx.Reject(err)
 	}
-	second := &http.Request{Method: req.Method, URL: target, Header: f.header(req)}
+	second := (&http.Request{Method: req.Method, URL: target, Header: f.header(req)}).WithContext(req.Context())
 	if httpx.HasBody(req) {
 		// Opening it now finds a body that is gone before the secondary sees half a request.
 		if second.Body, err = req.GetBody(); err != nil {
@@ -96,7 +98,7 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 		}
 		second.GetBody, second.ContentLength = req.GetBody, req.ContentLength
 	}
-	resp, err := httpx.NewNext(f.Transport).Send(second.WithContext(req.Context()))
+	resp, err := httpx.NewNext(f.Transport).Send(f.withKeys(second, req))
 	if err != nil {
 		return nil, fmt.Errorf("secondary: %w", err) // never equal to cause, which would mean no attempt
 	}
@@ -114,17 +116,20 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 
 // harmless reports whether req may reach both vendors.
 func (f *failover) harmless(req *http.Request) bool {
-	if said := engine.OverridesIn(req.Context()).Repeat; said != engine.RepeatByRules {
+	if said := engine.CallersRepeat(req.Context()); said != engine.RepeatByRules {
 		return isRead(req) && said == engine.RepeatSafe
 	}
 	return isRead(req) && (f.repeatable == nil || f.repeatable(req))
 }
 
 func (f *failover) address(first *url.URL) (*url.URL, error) {
-	target := *f.base
+	target, path := *f.base, pathOf(first)
+	if first.Opaque != "" && path.Path == "" {
+		return nil, errors.New("holdfast: the request's URL.Opaque is not a plain path, so it cannot go to the secondary")
+	}
 	if f.KeepPath {
-		target.RawPath = strings.TrimSuffix(target.EscapedPath(), "/") + first.EscapedPath()
-		target.Path = strings.TrimSuffix(target.Path, "/") + first.Path
+		target.RawPath = strings.TrimSuffix(target.EscapedPath(), "/") + path.EscapedPath()
+		target.Path = strings.TrimSuffix(target.Path, "/") + path.Path
 	}
 	// Some servers split at a semicolon, so a kept value could hide a key.
 	query, err := url.ParseQuery(first.RawQuery)
@@ -136,8 +141,8 @@ func (f *failover) address(first *url.URL) (*url.URL, error) {
 		case slices.Contains(f.DropQuery, name):
 			delete(query, name)
 		case !slices.Contains(f.KeepQuery, name):
-			if query.Get(name) == "" {
-				name = redact.Mask // a bare parameter may be a token
+			if strings.Trim(query.Get(name), "=") == "" {
+				name = redact.Mask // a bare parameter may be a token, padded or not
 			}
 			return nil, fmt.Errorf("holdfast: the query parameter %.40q is in neither Secondary.KeepQuery nor DropQuery", name)
 		}

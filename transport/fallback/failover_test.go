@@ -8,8 +8,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
@@ -112,7 +115,7 @@ func TestWhatFailsOver(t *testing.T) {
 func TestUnlistedQueryIsAnError(t *testing.T) {
 	r := newRig(t, plain(), fallback.Failover(to(echo)))
 	r.Guard().ForceOpen()
-	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "a=1;key=SECRET": "malformed"} {
+	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "SECRET==": "in neither", "a=1;key=SECRET": "malformed"} {
 		_, _, err := r.do(call{url: thing + "?" + query})
 		if text := fmt.Sprint(errors.Unwrap(err)); !strings.Contains(text, want) || strings.Contains(text, "SECRET") || !policy.NotSent(err) {
 			t.Errorf("%s gave %v", query, err)
@@ -163,4 +166,97 @@ func TestSecondaryRetriesAOneShotBody(t *testing.T) {
 	r := newRig(t, plain(), fallback.Failover(to(second)))
 	r.Guard().ForceOpen()
 	r.want(call{method: http.MethodPut, body: "payload"}, "200 https://second.test/payload")
+}
+
+func TestOpaquePath(t *testing.T) {
+	second := to(echo)
+	second.KeepPath = true
+	r := newRig(t, plain(), fallback.Failover(second))
+	r.Guard().ForceOpen()
+	for opaque, want := range map[string]string{
+		"/items/a%2Fb":             "https://second.test/items/a%2Fb",
+		"//first.test/items/a%2Fb": "https://second.test/items/a%2Fb",
+		"/items?key=SECRET":        "not a plain path",
+		"items":                    "not a plain path",
+	} {
+		req := httptest.NewRequest(http.MethodDelete, "https://first.test", nil)
+		req.URL.Opaque = opaque
+		resp, err := r.RoundTrip(req)
+		got := fmt.Sprint(err)
+		if err == nil {
+			body, _ := io.ReadAll(resp.Body)
+			got = string(body)
+		}
+		if !strings.Contains(got, want) || strings.Contains(got, "SECRET") {
+			t.Errorf("%s gave %s, want %s", opaque, got, want)
+		}
+	}
+}
+
+func keyedPost(key, body string) call {
+	return call{method: http.MethodPost, body: body, header: http.Header{"Idempotency-Key": {key}}}
+}
+
+func TestSecondaryCanTellARetryByItsKey(t *testing.T) {
+	r := newRig(t, plain(), fallback.Failover(to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		return testkit.Reply(200, req.Header.Get("Idempotency-Key")), nil
+	}))))
+	r.Guard().ForceOpen()
+	elsewhere := keyedPost("order-1", "x")
+	elsewhere.url = thing + "2"
+	var keys []string
+	for _, c := range []call{keyedPost("order-1", "x"), keyedPost("order-1", "x"), keyedPost("order-2", "x"), elsewhere} {
+		got, _, _ := r.do(c)
+		keys = append(keys, strings.TrimPrefix(got, "200 "))
+	}
+	if len(keys[0]) != 32 || keys[1] != keys[0] || slices.Contains(keys[2:], keys[0]) {
+		t.Errorf("the keys are %q", keys)
+	}
+}
+
+func TestWhatTheSecondaryMayRepeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for name, c := range map[string]struct {
+			call
+			keep []string
+			want int
+		}{
+			"POST marked safe":         {call: call{method: http.MethodPost, ctx: transport.ContextWithRepeat(t.Context(), true)}, want: 1},
+			"PUT marked unsafe":        {call: call{method: http.MethodPut, ctx: transport.ContextWithRepeat(t.Context(), false)}, want: 1},
+			"POST with a hashed key":   {call: keyedPost("k", "x"), want: 1},
+			"POST with a key it knows": {call: keyedPost("k", "x"), keep: []string{"idempotency-key"}, want: 4},
+		} {
+			got, second := 0, newRig(t, presets.Default("second"))
+			second.vendor = testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+				got++
+				return testkit.Reply(502, ""), nil
+			})
+			secondary := to(second.Transport)
+			secondary.KeepHeaders = c.keep
+			r := newRig(t, plain(), fallback.Failover(secondary))
+			r.Guard().ForceOpen()
+			if _, _, err := r.do(c.call); err == nil || got != c.want {
+				t.Errorf("%s arrived %d times and gave %v, want %d", name, got, err, c.want)
+			}
+		}
+	})
+}
+
+func TestNetHTTPDoesNotResendForAHashedKey(t *testing.T) {
+	for _, body := range []string{"", "x"} {
+		var writes atomic.Int32
+		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+			if req.Header.Get("Idempotency-Key") != "" {
+				writes.Add(1)
+				panic(http.ErrAbortHandler)
+			}
+		}))
+		defer server.Close()
+		r := newRig(t, plain(), fallback.Failover(fallback.Secondary{Transport: server.Client().Transport, URL: server.URL}))
+		r.Guard().ForceOpen()
+		r.want(call{}, "200 ") // leaves a connection to reuse
+		if _, _, err := r.do(keyedPost("k", body)); err == nil || writes.Load() != 1 {
+			t.Errorf("with the body %q it arrived %d times and gave %v", body, writes.Load(), err)
+		}
+	}
 }

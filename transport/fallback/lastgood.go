@@ -29,8 +29,10 @@ type Cache struct {
 // to the same request: the same URL and headers, after Rules.Sign. It sets Age.
 // A healthy call is never answered from memory.
 //
-// Nothing is kept of no-store, ranges, event streams or Set-Cookie. What a 401,
-// 403, 404, 410 or a successful write puts in doubt is forgotten.
+// Nothing is kept of no-store, ranges or event streams, nor if the base changes
+// the request or takes a value from its context: it may have added credentials.
+// The Set-Cookie header is left out. What a 401, 403, 404, 410 or a successful
+// write puts in doubt is forgotten.
 func LastGood(c Cache) transport.Option {
 	const leastBytes = 4 << 10
 	switch {
@@ -46,6 +48,7 @@ func LastGood(c Cache) transport.Option {
 		// Each transport has its own, since their bases may differ.
 		l := &lastGood{store: newStore(c.MaxAge, cmp.Or(c.MaxBytes, 16<<20)), ignored: ignored, sign: s.Sign}
 		s.Fallbacks = append(s.Fallbacks, l.answer)
+		s.FallbackTaps = append(s.FallbackTaps, l.tapFallback)
 		s.Taps = append(s.Taps, func(next http.RoundTripper) http.RoundTripper {
 			return &tap{Next: httpx.NewNext(next), lastGood: l}
 		})
@@ -62,18 +65,39 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	if !isPlainGet(req) || httpx.HasBody(req) {
 		return nil, cause
 	}
-	signed := req.Clone(req.Context())
-	if l.sign != nil && (l.sign(signed) != nil || signed.URL == nil) {
+	signed := l.signed(req)
+	if signed == nil {
 		return nil, cause
 	}
 	kept, ok := l.store.find(requestKey(signed, l.ignored))
-	if !ok {
+	if !ok || slices.ContainsFunc(kept.absent, func(key any) bool { return req.Context().Value(key) != nil }) {
 		return nil, cause
 	}
 	resp := respond(req, http.StatusOK, kept.header, kept.body)
 	earlier, _ := strconv.ParseUint(kept.header.Get("Age"), 10, 31) // zero if there is none
 	resp.Header.Set("Age", strconv.Itoa(int(earlier)+int(time.Since(kept.arrived)/time.Second)))
 	return resp, nil
+}
+
+// signed returns a copy of req as the tap would see it, or nil if there is none.
+func (l *lastGood) signed(req *http.Request) *http.Request {
+	req = req.Clone(req.Context())
+	if l.sign != nil && (l.sign(req) != nil || req.URL == nil) {
+		return nil
+	}
+	return req
+}
+
+// tapFallback runs a fallback, and forgets what a write that it answers puts in doubt.
+func (l *lastGood) tapFallback(fallback option.Fallback, req *http.Request, cause error) (*http.Response, error) {
+	if isRead(req) {
+		return fallback(req, cause)
+	}
+	resp, err := fallback(req.Clone(req.Context()), cause) // it may readdress its request
+	if err == nil && resp != nil && resp.StatusCode < http.StatusBadRequest {
+		l.store.forget(samePath(cmp.Or(l.signed(req), req)))
+	}
+	return resp, err
 }
 
 func isPlainGet(req *http.Request) bool {

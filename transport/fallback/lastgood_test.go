@@ -16,8 +16,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/jarcoal/httpmock"
+
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/transport/fallback"
 )
 
@@ -103,13 +107,87 @@ func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 	r.want(as("b"), miss)
 	r.Guard().ForceOpen()
 	r.want(as("a"), hit)
+}
 
-	signingBase := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
+	sign := func(req *http.Request) error {
+		req.Header.Set("Authorization", "whoever is signed in")
+		return nil
+	}
+	good := replies(200, "good")
+	inPlace := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		return testkit.Reply(200, "good"), sign(req)
+	})
+	onACopy := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "good")
 		resp.Request = req.Clone(req.Context())
-		return resp, cfg.Rules.Sign(resp.Request)
+		return resp, sign(resp.Request)
 	})
-	newRig(t, plain(), hourly).after(signingBase, as("a")).want(as("b"), miss)
+	inner := func(base http.RoundTripper, opts ...transport.Option) *rig {
+		r := newRig(t, plain(), opts...)
+		r.vendor = base
+		return r
+	}
+	signing, traced := transport.Chain(good, transport.Sign(sign)), otelx.Layer(nil)
+	for name, c := range map[string]struct {
+		base http.RoundTripper
+		want string
+	}{
+		"in place":               {inPlace, miss},
+		"on a copy":              {onACopy, miss},
+		"Sign":                   {signing, miss},
+		"in place, traced":       {traced(inPlace), miss},
+		"on a copy, traced":      {traced(onACopy), miss},
+		"under a transport":      {inner(onACopy), miss},
+		"under another LastGood": {inner(signing, hourly), miss},
+		"a fallback's answer":    {inner(unreachable, fallback.Fixed(200, nil, "good")), miss},
+		"none, traced":           {traced(good), hit},
+		"none, in a transport":   {inner(good), hit},
+		"none, in a mock": {func() http.RoundTripper {
+			mock := httpmock.NewMockTransport()
+			mock.RegisterResponder(http.MethodGet, thing, httpmock.NewStringResponder(200, "good").Then(httpmock.ConnectionFailure))
+			return mock
+		}(), hit},
+	} {
+		t.Run(name, func(t *testing.T) { newRig(t, plain(), hourly).after(c.base, call{}).want(call{}, c.want) })
+	}
+}
+
+// Such a base might choose a client certificate, which no request shows.
+func TestBaseThatGoesByTheContext(t *testing.T) {
+	as := func(tenant string) call { return call{ctx: context.WithValue(t.Context(), tenantKey{}, tenant)} }
+	base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		_ = req.Context().Value(tenantKey{})
+		return testkit.Reply(200, "good"), nil
+	})
+	r := newRig(t, plain(), hourly).after(base, as("a"))
+	r.want(as("b"), miss)
+	r.want(call{}, miss)
+	r.after(base, call{}).want(as("b"), miss)
+	r.want(call{}, hit)
+	newRig(t, plain(), hourly).after(replies(200, "good"), as("a")).want(as("b"), hit)
+}
+
+func TestWriteThatAFallbackAnswersIsForgotten(t *testing.T) {
+	second := to(replies(204, ""))
+	second.Match = func(req *http.Request) bool { return req.Method == http.MethodDelete }
+	readdress := transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
+		if req.Method != http.MethodDelete {
+			return nil, cause
+		}
+		req.URL.Host = "queue.test"
+		return testkit.Reply(202, ""), nil
+	})
+	cfg := plain()
+	cfg.Rules.Sign = func(req *http.Request) error {
+		req.URL.Path = "/token" + req.URL.Path
+		return nil
+	}
+	for _, opts := range [][]transport.Option{{hourly, fallback.Failover(second)}, {fallback.Failover(second), hourly}, {readdress, hourly}} {
+		r := newRig(t, cfg, opts...).after(replies(200, "good"), call{})
+		r.after(unreachable, call{method: http.MethodPut}).want(call{}, hit)
+		r.after(unreachable, call{method: http.MethodDelete}).want(call{}, miss)
+	}
 }
 
 func TestWhatIsNotKept(t *testing.T) {

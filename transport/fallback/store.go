@@ -28,6 +28,7 @@ type response struct {
 	header  http.Header
 	body    []byte
 	arrived time.Time
+	absent  []any // context keys under which a caller must have no value to be given it
 }
 
 type entry struct {
@@ -61,8 +62,8 @@ func (s *store) begin(key digest, groups ...digest) *entry {
 
 // start gives e its header, and reports whether e is still wanted. length is
 // that of the body, or negative.
-func (s *store) start(e *entry, header http.Header, length int64) bool {
-	size := int64(entryBytes)
+func (s *store) start(e *entry, header http.Header, absent []any, length int64) bool {
+	size := int64(entryBytes + fieldBytes*len(absent))
 	for name, values := range header {
 		for _, value := range values {
 			size += int64(fieldBytes + len(name) + len(value))
@@ -74,7 +75,7 @@ func (s *store) start(e *entry, header http.Header, length int64) bool {
 	if !s.charge(e, size+length) {
 		return false
 	}
-	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now()}
+	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now(), absent: absent}
 	return true
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/transport"
 )
 
 // A tap sees each attempt as it is sent, and keeps the store in step with the answers.
@@ -30,20 +31,29 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.store.abandon(e)
 		}
 	}()
-	resp, err := t.send(req)
-	if err != nil || resp.StatusCode >= http.StatusBadRequest {
-		return resp, err
+	audit := newAudit(req.Context(), key, t.ignored)
+	sent := req.WithContext(audit)
+	resp, err := t.send(sent)
+	if err != nil {
+		return nil, err
 	}
-	// A base that changed the request may have added credentials that the key lacks.
-	changed := resp.Request != nil && resp.Request != req && resp.Request.URL != nil && requestKey(resp.Request, t.ignored) != key
-	if changed || !t.storable(resp) {
+	audit.see(sent) // a careless base changes it in place
+	if resp.Request != sent {
+		audit.see(resp.Request)
+	}
+	httpx.Repoint(resp, sent, req)
+	if resp.StatusCode >= http.StatusBadRequest {
+		return resp, nil
+	}
+	absent, shareable := audit.verdict()
+	if !shareable || !t.storable(resp) {
 		t.store.forget(key) // there is a newer answer than the one kept
 		return resp, nil
 	}
 	header := resp.Header.Clone()
 	header.Del("Set-Cookie")
 	switch {
-	case !t.store.start(e, header, resp.ContentLength):
+	case !t.store.start(e, header, absent, resp.ContentLength):
 	case httpx.DropEmptyBody(req, resp):
 		t.store.finish(e)
 	default:
@@ -79,7 +89,9 @@ func (t *tap) storable(resp *http.Response) bool {
 	// A body that ends with its connection looks whole when it is cut off. One
 	// that was compressed has a checksum.
 	unframed := resp.ProtoMajor == 1 && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && !resp.Uncompressed
-	return resp.StatusCode == http.StatusOK && !varies && !unframed &&
+	// The base may be a transport with fallbacks of its own.
+	secondHand := resp.Header.Get(transport.FallbackHeader) != ""
+	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand &&
 		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
 }
 
