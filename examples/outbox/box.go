@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -24,15 +25,16 @@ const (
 
 type alert struct{ From, To, Text string }
 
-// A box is a durable queue of alerts. One process uses it at a time.
+// A box is a durable queue of alerts. Any process may add to it, but only the one
+// that has claimed it may send.
 type box struct {
 	root *os.Root
+	lock *os.File // nil until it is claimed
 
 	mu   sync.Mutex
 	last int64 // in the name of the latest alert
 }
 
-// openBox also sets aside what an earlier process was sending when it died.
 func openBox(dir string) (*box, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil { //nolint:gosec // the user chooses the folder
 		return nil, err
@@ -47,11 +49,38 @@ func openBox(dir string) (*box, error) {
 			return nil, err
 		}
 	}
+	return b, b.sync(".")
+}
+
+// claim reports whether this process may send. On taking the box over, it sets
+// aside what an earlier process was sending when it died.
+func (b *box) claim() (ours bool, err error) {
+	if b.lock != nil {
+		return true, nil
+	}
+	if b.lock, err = tryLock(b.root, "lock"); b.lock == nil {
+		return false, err
+	}
 	interrupted, err := b.list(sending)
 	for _, name := range interrupted {
 		err = errors.Join(err, b.move(name, sending, unsure))
 	}
-	return b, errors.Join(err, b.sync("."))
+	return true, err
+}
+
+func (b *box) close() {
+	_, _ = b.lock.Close(), b.root.Close() // nothing was written through either
+}
+
+// leftIn returns an error that counts the alerts in the folders, or nil if there are none.
+func (b *box) leftIn(folders ...string) (err error) {
+	for _, folder := range folders {
+		names, listErr := b.list(folder)
+		if err = errors.Join(err, listErr); len(names) > 0 {
+			err = errors.Join(err, fmt.Errorf("alerts left in %s: %d", b.path(folder, ""), len(names)))
+		}
+	}
+	return err
 }
 
 // add returns once a is on the disk.
@@ -114,6 +143,9 @@ func (b *box) remove(folder, name string) error {
 
 // sync makes a folder's list of files outlast a power cut.
 func (b *box) sync(folder string) error {
+	if runtime.GOOS == "windows" {
+		return nil // it cannot sync a folder
+	}
 	f, err := b.root.Open(folder)
 	if err != nil {
 		return err

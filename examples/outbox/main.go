@@ -4,10 +4,11 @@
 //
 //	echo "disk full" | TWILIO_ACCOUNT_SID=... TWILIO_AUTH_TOKEN=... go run ./examples/outbox DIR FROM TO
 //
-// It ends when its input has ended and no alert is pending, or on an interrupt.
+// It ends on an interrupt, or once its input has ended and either no alert is
+// pending or the trouble needs a person. It fails if it leaves any alert behind.
 // An alert that may have gone out is left in DIR/unsure, and one that Twilio
 // turned down in DIR/refused. To send one after all, move it to DIR/pending.
-// It needs a Unix file system.
+// Several runs may share DIR.
 package main
 
 import (
@@ -17,6 +18,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"math"
 	"os"
 	"os/signal"
 	"strings"
@@ -46,7 +48,7 @@ func run(ctx context.Context, args []string, in io.Reader, log *slog.Logger, opt
 	if err != nil {
 		return err
 	}
-	defer o.box.root.Close()
+	defer o.box.close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	last, failed := make(chan struct{}), make(chan error, 1)
@@ -57,7 +59,10 @@ func run(ctx context.Context, args []string, in io.Reader, log *slog.Logger, opt
 			stop()
 		}
 	}()
-	err = o.serve(ctx, last)
+	err = errors.Join(o.serve(ctx, last), o.box.leftIn(unsure, refused))
+	if err != nil || ctx.Err() != nil { // otherwise they are another run's
+		err = errors.Join(err, o.box.leftIn(pending))
+	}
 	select {
 	case inputErr := <-failed:
 		return errors.Join(err, inputErr)
@@ -68,6 +73,7 @@ func run(ctx context.Context, args []string, in io.Reader, log *slog.Logger, opt
 
 func addLines(o *outbox, in io.Reader, from, to string) error {
 	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, math.MaxInt) // it would stop at a long line, and lose those after it
 	for lines.Scan() {
 		if text := strings.TrimSpace(lines.Text()); text != "" {
 			if err := o.add(alert{From: from, To: to, Text: text}); err != nil {

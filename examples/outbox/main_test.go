@@ -1,14 +1,15 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +34,7 @@ func open(t *testing.T, dir string, base http.RoundTripper, texts ...string) *ou
 	t.Helper()
 	o, err := newOutbox(dir, testkit.Quiet, transport.WithBase(base))
 	must(t, err)
+	t.Cleanup(o.box.close)
 	for _, text := range texts {
 		must(t, o.add(alert{From: "+1", To: "+2", Text: text}))
 	}
@@ -60,7 +62,9 @@ func wantDelivered(t *testing.T, server *fake.Server, want ...string) {
 	t.Helper()
 	var got []string
 	for _, r := range server.Effects() {
-		got = append(got, textOf(r.Body))
+		if r.Method == http.MethodPost {
+			got = append(got, textOf(r.Body))
+		}
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("Twilio sent %q, want %q", got, want)
@@ -95,10 +99,10 @@ func TestProgram(t *testing.T) {
 	args, base := []string{t.TempDir(), "+1", "+2"}, transport.WithBase(server.Base())
 	must(t, run(t.Context(), args, strings.NewReader("one\r\n\nsame\nsame"), testkit.Quiet, base))
 	must(t, run(t.Context(), args, strings.NewReader(""), testkit.Quiet, base))
-	wantDelivered(t, server, "one", "same", "same")
-	if err := run(t.Context(), args, strings.NewReader(strings.Repeat("x", 1<<20)), testkit.Quiet, base); !errors.Is(err, bufio.ErrTooLong) {
-		t.Errorf("an endless line gave %v", err)
+	if err := run(t.Context(), args, strings.NewReader(strings.Repeat("x", 1<<20)+"\nnext"), testkit.Quiet, base); !strings.HasSuffix(fmt.Sprint(err), "refused: 1") {
+		t.Errorf("a long line gave %v", err)
 	}
+	wantDelivered(t, server, "one", "same", "same", "next")
 }
 
 func TestEachOutcome(t *testing.T) {
@@ -112,12 +116,15 @@ func TestEachOutcome(t *testing.T) {
 		"502":              {fake.BadGateway, []string{"b"}, []string{"unsure:a"}},
 		"bad number":       {fake.Fail(400), []string{"b"}, []string{"refused:a"}},
 		"401":              {fake.Fail(401), []string{"a", "b"}, nil},
+		"403":              {fake.Fail(403), []string{"a", "b"}, nil},
 		"429 from a proxy": {fake.Reply(429, "<html>", "Retry-After", "3600"), []string{"a", "b"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, dir := startTwilio(t), t.TempDir()
 			server.Script(c.step)
-			flush(t, open(t, dir, server.Base(), "a", "b"))
+			first := open(t, dir, server.Base(), "a", "b")
+			flush(t, first)
+			first.box.close()
 			restarted := open(t, dir, server.Base())
 			flush(t, restarted)
 			wantDelivered(t, server, c.delivered...)
@@ -148,8 +155,10 @@ func TestCrashInMidSend(t *testing.T) {
 	server, dir, crashed := startTwilio(t), t.TempDir(), t.TempDir()
 	ctx, stop := context.WithCancel(t.Context())
 	server.Script(fake.OK, func(x *fake.Exchange) {
-		if err := os.CopyFS(crashed, os.DirFS(dir)); err != nil {
-			t.Error(err)
+		for _, folder := range []string{pending, sending} {
+			if err := os.CopyFS(filepath.Join(crashed, folder), os.DirFS(filepath.Join(dir, folder))); err != nil {
+				t.Error(err)
+			}
 		}
 		stop()
 		fake.OK(x)
@@ -199,5 +208,78 @@ func TestAlertsGoOutWhenTheCircuitCloses(t *testing.T) {
 			t.Errorf("after %v Twilio had sent %q", took, delivered)
 		}
 		wantHeld(t, o)
+	})
+}
+
+// TestTwentyAlertsInTrouble runs the program for an hour at most. Twilio is in
+// trouble for the first 20 minutes.
+func TestTwentyAlertsInTrouble(t *testing.T) {
+	setCredentials(t)
+	const number = "+447700900123"
+	for name, c := range map[string]struct {
+		status      int // zero breaks the connection
+		retryAfter  string
+		onlyWrites  bool
+		tried, sent int
+		left        string
+	}{
+		"outage":             {status: 503, tried: 1, sent: 19, left: "unsure: 1"},
+		"broken connections": {tried: 1, sent: 19, left: "unsure: 1"},
+		"only sending fails": {status: 503, onlyWrites: true, tried: maxStreak, left: "pending: 17"},
+		"all are refused":    {status: 400, tried: maxStreak, left: "pending: 17"},
+		"account suspended":  {status: 403, tried: 1, left: "pending: 20"},
+		"told to wait":       {status: 429, retryAfter: "1800", tried: 1, sent: 20, left: "<nil>"},
+		"past the interrupt": {status: 429, retryAfter: "Sun, 02 Jan 2000 00:00:00 GMT", tried: 1, left: "pending: 20"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var log testkit.Log
+				tried, sent, mended := 0, 0, time.Now().Add(20*time.Minute)
+				base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+					write := req.Method == http.MethodPost
+					if time.Now().After(mended) || (c.onlyWrites && !write) {
+						if write {
+							sent++
+						}
+						return testkit.Reply(200, "{}"), nil
+					}
+					if write {
+						tried++
+					}
+					if c.status == 0 {
+						return nil, io.ErrUnexpectedEOF
+					}
+					return testkit.Reply(c.status, `{"code":21211,"message":"`+number+`"}`, "Retry-After", c.retryAfter), nil
+				})
+				ctx, stop := context.WithTimeout(t.Context(), time.Hour)
+				defer stop()
+				err := run(ctx, []string{t.TempDir(), "+1", number}, strings.NewReader(strings.Repeat("alert\n", 20)), log.Logger(), transport.WithBase(base))
+				if tried != c.tried || sent != c.sent || !strings.HasSuffix(fmt.Sprint(err), c.left) {
+					t.Errorf("%d were tried in the trouble and %d sent after it, ending in %v", tried, sent, err)
+				}
+				if said := fmt.Sprint(log.String(), err); strings.Contains(said, number) || strings.Contains(said, "AC123") {
+					t.Errorf("it said %s", said)
+				}
+			})
+		})
+	}
+}
+
+func TestTwoRunsShareAFolder(t *testing.T) {
+	setCredentials(t)
+	synctest.Test(t, func(t *testing.T) {
+		args, delivered := []string{t.TempDir(), "+1", "+2"}, make(chan string, 10)
+		slow := transport.WithBase(testkit.Base(func(_ *http.Request, body []byte) (*http.Response, error) {
+			delivered <- textOf(string(body))
+			time.Sleep(time.Second)
+			return testkit.Reply(201, "{}"), nil
+		}))
+		first := make(chan error)
+		go func() { first <- run(t.Context(), args, strings.NewReader("a"), testkit.Quiet, slow) }()
+		got := <-delivered
+		must(t, errors.Join(run(t.Context(), args, strings.NewReader("b"), testkit.Quiet, slow), <-first))
+		if got += <-delivered; got != "ab" || len(delivered) > 0 {
+			t.Errorf("Twilio sent %q and %d more", got, len(delivered))
+		}
 	})
 }
