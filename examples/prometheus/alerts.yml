@@ -21,3 +21,12 @@ groups:
         for: 5m
         annotations:
           summary: "Over a fifth of calls to {{ $labels.holdfast_name }} fail"
+
+      # A 429 is no failure, so no rule above sees a vendor that gives nothing else.
+      - alert: HoldfastThrottled
+        expr: |
+          sum by (holdfast_name) (rate(http_client_request_duration_seconds_count{http_response_status_code="429"}[5m]))
+            / sum by (holdfast_name) (rate(http_client_request_duration_seconds_count[5m])) > 0.5
+        for: 5m
+        annotations:
+          summary: "{{ $labels.holdfast_name }} answers most attempts with 429"

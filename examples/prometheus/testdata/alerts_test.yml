@@ -43,3 +43,17 @@ tests:
         exp_alerts:
           - exp_labels: {holdfast_name: Stripe}
             exp_annotations: {summary: Over a fifth of calls to Stripe fail}
+
+  - interval: 1m
+    input_series:
+      - series: http_client_request_duration_seconds_count{holdfast_name="Resend",http_response_status_code="200"}
+        values: 0+10x10 100+0x20
+      - series: http_client_request_duration_seconds_count{holdfast_name="Resend",http_response_status_code="429"}
+        values: 0+1x10 20+10x20
+    alert_rule_test:
+      - {eval_time: 10m, alertname: HoldfastThrottled}
+      - eval_time: 25m
+        alertname: HoldfastThrottled
+        exp_alerts:
+          - exp_labels: {holdfast_name: Resend}
+            exp_annotations: {summary: Resend answers most attempts with 429}
