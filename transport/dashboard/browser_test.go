@@ -39,7 +39,7 @@ func TestInABrowser(t *testing.T) {
 func followsTheCircuit(browser context.Context, t *testing.T) {
 	g := newGuard(t, policy.Policy{Name: "Twilio", Breaker: policy.Breaker{Consecutive: 1, Reset: 1500 * time.Millisecond}})
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
-	equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Closed: No calls yet.")
+	equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Unused: No calls yet.")
 	equal(t, "buttons on a read-only page", tab.eval(`document.querySelectorAll("article button").length`), "0")
 	tab.click("summary")
 
@@ -195,7 +195,7 @@ func sharing(browser context.Context, t *testing.T) {
 	v.Cards = nil
 	for _, kind := range []engine.Sharing{engine.Degraded, engine.Shared} {
 		c := &engine.CircuitSnapshot{Key: string(kind), Sharing: kind}
-		v.Cards = append(v.Cards, newCard(entry{target{guard: guards[0], key: c.Key}, c, assess(guards[0].engine(), c, time.Now()), 2}, time.Now()))
+		v.Cards = append(v.Cards, newCard(entry{target{guard: guards[0], key: c.Key}, c, assess(guards[0].engine(), c, nil, time.Now()), 2}, time.Now()))
 	}
 	tab := openTab(browser, t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("get") == "live" {

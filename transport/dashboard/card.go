@@ -21,6 +21,7 @@ type card struct {
 	Sharing   engine.Sharing `json:"sharing"`
 	OpenFor   int64          `json:"openFor"`
 
+	UnderWay    int64 `json:"underWay"` // and not queued
 	Concurrency int   `json:"concurrency"`
 	InFlight    int   `json:"inFlight"`
 	Queued      int   `json:"queued"`
@@ -64,7 +65,7 @@ func newCard(e entry, now time.Time) card {
 		ID: e.id(), GuardID: e.guard.id, Name: e.guard.label, Key: visible(e.key), Peers: e.peers,
 		Condition: e.condition.String(), Forced: c.Forced != engine.Released, Sharing: c.Sharing, OpenFor: left(c.Until),
 
-		Concurrency: c.Limits.Concurrency, InFlight: c.Limits.InFlight, Queued: c.Limits.Queued,
+		UnderWay: underWay(c), Concurrency: c.Limits.Concurrency, InFlight: c.Limits.InFlight, Queued: c.Limits.Queued,
 		PausedFor: left(c.Limits.PausedUntil),
 
 		Breaker: settings.Breaker.On(), Alert: settings.Breaker.Alert, Threshold: settings.Breaker.FailureRate,

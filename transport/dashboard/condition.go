@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -18,6 +19,7 @@ const (
 	open condition = iota
 	halfOpen
 	failing
+	stalled
 	forcedClosed
 	throttled
 	degraded
@@ -27,7 +29,7 @@ const (
 )
 
 func (c condition) String() string {
-	return [...]string{"open", "half-open", "failing", "forced-closed", "throttled", "degraded", "closed", "unused"}[c]
+	return [...]string{"open", "half-open", "failing", "stalled", "forced-closed", "throttled", "degraded", "closed", "unused"}[c]
 }
 
 // A tally sums the calls of several points.
@@ -51,8 +53,8 @@ func tallySince(start time.Time, points []engine.Point) (t tally) {
 }
 
 // assess looks past the breaker's state, since a dependency can be in trouble
-// below the breaker's threshold, or have no breaker.
-func assess(g *engine.Guard, c *engine.CircuitSnapshot, now time.Time) condition {
+// below the breaker's threshold, or have no breaker. piled is from piles.look.
+func assess(g *engine.Guard, c *engine.CircuitSnapshot, piled map[string]time.Time, now time.Time) condition {
 	switch c.State {
 	case breaker.Open:
 		return open
@@ -74,10 +76,17 @@ func assess(g *engine.Guard, c *engine.CircuitSnapshot, now time.Time) condition
 		}
 		recent = tallySince(start, points)
 	}
+	hung := false
+	if since, ok := piled[c.Key]; ok && c.Limits.PausedUntil.IsZero() {
+		points, _ := g.History(c.Key)
+		hung = isStalled(g.SettingsFor(context.Background()), points, since, now)
+	}
 	judged := recent.Successes + recent.Failures
 	switch {
 	case recent.Failures > 0 && 10*recent.Failures >= judged:
 		return failing
+	case hung:
+		return stalled
 	case c.Forced == engine.ForcedClosed:
 		return forcedClosed
 	case c.Limits.Queued > 0 || !c.Limits.PausedUntil.IsZero() || recent.Ignored > max(judged, strayIgnored):

@@ -36,7 +36,7 @@ func (h *handler) control(w http.ResponseWriter, r *http.Request) {
 
 	var who string
 	record := func(message string, more ...slog.Attr) {
-		attrs := []slog.Attr{slog.String("who", who), slog.String("remote", r.RemoteAddr), slog.String("action", visible(action))}
+		attrs := []slog.Attr{slog.String("who", visible(who)), slog.String("remote", r.RemoteAddr), slog.String("action", visible(action))}
 		if found {
 			attrs = append(attrs, slog.String("name", t.guard.label), slog.Bool("all_circuits", t.whole))
 		}

@@ -115,3 +115,13 @@ func TestDenialsCannotFloodTheLog(t *testing.T) {
 		equal(t, "the rest are counted", log.Count("unlogged=990"), 1)
 	})
 }
+
+func TestLongNameIsCutInTheLog(t *testing.T) {
+	var log testkit.Log
+	press(Handler(nil, WithLogger(log.Logger()), WithControls(func(*http.Request) (string, bool) {
+		return strings.Repeat("a", 500_000), false
+	})), "release", "")
+	if size := len(log.String()); size == 0 || size > 1000 {
+		t.Errorf("one denial logged %d bytes", size)
+	}
+}

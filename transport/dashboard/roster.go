@@ -22,6 +22,7 @@ type guard struct {
 	// the program restarts with other guards cannot act on the wrong one.
 	id    string
 	label string // the name, numbered if an earlier guard has it too
+	piles piles
 }
 
 func newRoster(guards []*policy.Guard) (roster, error) {

@@ -115,10 +115,11 @@ func (r roster) rank(now time.Time) []entry {
 		if len(s.Circuits) == 0 {
 			all = append(all, standIn(g, s))
 		}
+		piled := g.piles.look(s.Circuits, now)
 		all = slices.Grow(all, len(s.Circuits))
 		for i := range s.Circuits {
 			c := &s.Circuits[i]
-			all = append(all, entry{target{guard: g, key: c.Key}, c, assess(g.engine(), c, now), len(s.Circuits)})
+			all = append(all, entry{target{guard: g, key: c.Key}, c, assess(g.engine(), c, piled, now), len(s.Circuits)})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b entry) int {

@@ -52,6 +52,68 @@ func TestTroubleComesFirst(t *testing.T) {
 	})
 }
 
+func TestStalled(t *testing.T) {
+	const quick, never = 100 * time.Millisecond, time.Hour
+	for name, c := range map[string]struct {
+		policy.Policy
+		before time.Duration // how long the one earlier call took; zero if there was none
+		calls  int
+		after  time.Duration
+		want   string
+	}{
+		"a hang":                   {presets.Stripe().Policy, quick, 75, 75 * time.Second, "stalled"},
+		"a hang with no timeout":   {policy.Policy{Name: "G"}, quick, 5, 3 * time.Minute, "stalled"},
+		"a short wait":             {presets.Stripe().Policy, quick, 75, 20 * time.Second, "closed"},
+		"a few slow calls":         {presets.Stripe().Policy, quick, 4, 75 * time.Second, "closed"},
+		"always slow":              {presets.Stripe().Policy, 40 * time.Second, 75, 75 * time.Second, "closed"},
+		"slow by its policy":       {presets.ZenRows().Policy, quick, 5, 170 * time.Second, "closed"},
+		"streams by its policy":    {presets.OpenRouter().Policy, quick, 75, time.Minute, "closed"},
+		"streams past the timeout": {presets.Default("G").Policy, quick, 75, 75 * time.Second, "closed"},
+		"streams and nothing else": {presets.Stripe().Policy, 0, 75, 75 * time.Second, "closed"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := newGuard(t, c.Policy)
+			if c.before > 0 {
+				slowCall(g, "", c.before, nil)
+			}
+			pileUp(g, c.calls, never)
+			time.Sleep(c.after)
+			equal(t, name, poll(t, Handler([]*policy.Guard{g}), "").Cards[0].Condition, c.want)
+			time.Sleep(never)
+		})
+	}
+}
+
+// pileUp starts calls that outlive their timeouts, as streams do.
+func pileUp(g *policy.Guard, calls int, takes time.Duration) {
+	for range calls {
+		go slowCall(g, "", takes, nil)
+	}
+	synctest.Wait()
+}
+
+func TestBurstAfterALullIsNoStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuard(t, presets.Stripe().Policy)
+		h := Handler([]*policy.Guard{g})
+		call(g, "", nil)
+		time.Sleep(time.Minute)
+		poll(t, h, "")
+		pileUp(g, 10, 40*time.Second)
+		for _, want := range []string{"closed", "stalled", "closed"} {
+			equal(t, "condition", poll(t, h, "").Cards[0].Condition, want)
+			time.Sleep(30 * time.Second)
+		}
+	})
+}
+
+func TestGuardForcedClosedBeforeItsFirstCall(t *testing.T) {
+	g := crowd(t, 0)
+	g.ForceClosed()
+	c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
+	equal(t, "card", fmt.Sprintln(c.Condition, c.Forced), "forced-closed true\n")
+}
+
 func TestCardTellsTheCircuitsStory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGuard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1}, Timeout: policy.Timeout{Total: 30 * time.Second}})

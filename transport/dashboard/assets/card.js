@@ -4,11 +4,12 @@ const conditions = {
   "open": { badge: "Open", census: "open" },
   "half-open": { badge: "Half-open", census: "half-open" },
   "failing": { badge: "Closed, failing", census: "failing" },
+  "stalled": { badge: "Closed, stalled", census: "stalled" },
   "forced-closed": { badge: "Closed by hand", census: "forced closed" },
   "throttled": { badge: "Closed, throttled", census: "throttled" },
   "degraded": { badge: "Closed, degraded", census: "degraded" },
   "closed": { badge: "Closed", census: "closed" },
-  "unused": { badge: "Closed", census: "unused" },
+  "unused": { badge: "Unused", census: "unused" },
 };
 
 const states = { OPEN: "Open", HALF_OPEN: "Half-open", CLOSED: "Closed" };
@@ -40,6 +41,8 @@ function story(card) {
     case "failing":
       if (card.forced) return "Recent calls failed, but it is forced closed.";
       return card.breaker ? "Recent calls failed; the breaker has not tripped." : "Recent calls failed. There is no breaker.";
+    case "stalled":
+      return `${count(card.underWay)} calls are under way, and none has ended for far longer than usual.`;
     case "forced-closed":
       return "Forced closed: admitting every call until released.";
     case "throttled":
@@ -63,15 +66,13 @@ function showCountdown(element, card, elapsed) {
 }
 
 function tags(card) {
-  const { fires, successes, failures, ignored, rejects } = card.counts;
-  const underWay = fires - successes - failures - ignored - rejects;
   return [
     { id: "shared", text: card.sharing === "shared" && "Shared" },
     { id: "degraded", text: card.sharing === "degraded" && "Not shared: using local state", warn: true },
     { id: "period", text: card.period && `Schedule ${card.period}` },
     { id: "breaker", text: !card.breaker && "No breaker" },
     { id: "slots", text: card.concurrency > 0 && `${count(card.inFlight)} of ${count(card.concurrency)} in flight` },
-    { id: "underWay", text: card.concurrency === 0 && underWay > card.queued && `${count(underWay - card.queued)} in flight` },
+    { id: "underWay", text: card.concurrency === 0 && card.underWay > 0 && `${count(card.underWay)} in flight` },
     { id: "queued", text: card.queued > 0 && `${count(card.queued)} queued`, warn: true },
     { id: "paused", text: card.pausedFor > 0 && "Paused", warn: true },
   ].filter((tag) => tag.text);

@@ -81,9 +81,9 @@ function showFeed() {
   document.body.dataset.feed = lost ? "lost" : frozen ? "frozen" : "live";
   setText(byId("freeze"), frozen ? "Resume" : "Freeze");
   setText(byId("lost"), lost && `Connection lost: ${lost}. Nothing below is current.${frozen ? "" : " Retrying."}`);
-  const trouble = view?.census.filter((entry) => ["open", "half-open", "failing"].includes(entry.condition)) ?? [];
+  const trouble = view?.census.filter((entry) => ["open", "half-open", "failing", "stalled"].includes(entry.condition)) ?? [];
   const headline = trouble.map(censusText).join(", ");
-  setText(byId("headline"), view ? headline || "No circuit is open or failing" : "");
+  setText(byId("headline"), view ? headline || "No circuit is open, failing or stalled" : "");
   document.title = [lost ? "Connection lost" : frozen ? "Frozen" : headline, "holdfast"].filter(Boolean).join(" · ");
   tick();
 }
