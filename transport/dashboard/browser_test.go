@@ -9,13 +9,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/policy/redisstore"
 )
 
 func TestInABrowser(t *testing.T) {
@@ -185,25 +187,33 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
 }
 
-// Stand-in circuits let this test do without a store.
 func sharing(browser context.Context, t *testing.T) {
-	guards, err := newRoster([]*policy.Guard{crowd(t, 0)})
+	server := miniredis.RunT(t)
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer client.Close()
+	store := redisstore.New(client, redisstore.WithTimeout(3*time.Second))
+	defer store.Close()
+	g, err := policy.NewGuard(policy.Policy{Name: "G", Breaker: hairTrigger}, policy.WithStore(store), policy.WithLogger(testkit.Quiet))
 	if err != nil {
 		t.Fatal(err)
 	}
-	v := guards.view(query{})
-	v.Cards = nil
-	for _, kind := range []engine.Sharing{engine.Degraded, engine.Shared} {
-		c := &engine.CircuitSnapshot{Key: string(kind), Sharing: kind}
-		v.Cards = append(v.Cards, newCard(entry{target{guard: guards[0], key: c.Key}, c, assess(guards[0].engine(), c, nil, time.Now()), 2}, time.Now()))
+	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}, allowAna, WithLogger(testkit.Quiet)))
+	tab.click("summary")
+	tab.await(".reach", "Acts on the whole fleet")
+	press := func(action, reach, outcome string) {
+		tab.click("[value=" + action + "]")
+		tab.await("#reach", reach)
+		tab.click("#proceed")
+		tab.await("#outcome", outcome)
 	}
-	tab := openTab(browser, t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.FormValue("get") == "live" {
-			writeJSON(w, v)
-			return
-		}
-		Handler(nil).ServeHTTP(w, r)
-	}))
-	equal(t, "degraded", tab.text("article .badge")+": "+tab.text(".tags"), "Closed, degraded: Not shared: using local state")
-	equal(t, "shared", tab.text("article + article .badge")+": "+tab.text("article + article .tags"), "Closed: Shared")
+
+	call(g, "", nil)
+	tab.await("article .badge", "Closed")
+	equal(t, "tags", tab.text(".tags"), "Shared")
+	press("release", "Acts on the whole fleet", "Done for the whole fleet. Release")
+
+	server.SetError("ERR down")
+	tab.await("article .badge", "Closed, degraded")
+	equal(t, "tags", tab.text(".tags"), "Not shared: using local state")
+	press("force-open", "Acts on this instance now", "Only this instance has it")
 }

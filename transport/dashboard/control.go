@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -17,6 +18,12 @@ var actions = map[string]func(g *policy.Guard, circuits ...string){
 	"force-open":   (*policy.Guard).ForceOpen,
 	"force-closed": (*policy.Guard).ForceClosed,
 	"release":      (*policy.Guard).Release,
+}
+
+// A receipt answers a press that was carried out.
+type receipt struct {
+	// Sharing says how far it reached: the fleet has it only if this is Shared.
+	Sharing engine.Sharing `json:"sharing"`
 }
 
 // denials keeps whoever can reach the page from filling the log.
@@ -77,6 +84,6 @@ func (h *handler) control(w http.ResponseWriter, r *http.Request) {
 		} else {
 			actions[action](t.guard.Guard, t.key)
 		}
-		w.WriteHeader(http.StatusNoContent)
+		writeJSON(w, receipt{t.guard.engine().Snapshot().Sharing})
 	}
 }

@@ -42,7 +42,7 @@ func TestControlsActOnOneCircuitAndAreLogged(t *testing.T) {
 		h := Handler([]*policy.Guard{g}, allowAna, WithLogger(log.Logger()))
 		id := poll(t, h, "").Cards[0].ID
 		for _, step := range [][2]string{{"force-closed", "forced-closed"}, {"force-open", "open"}, {"release", "closed"}} {
-			equal(t, "status", press(h, step[0], id), http.StatusNoContent)
+			equal(t, "status", press(h, step[0], id), http.StatusOK)
 			cards := poll(t, h, "").Cards
 			equal(t, "circuits", len(cards), 2)
 			for _, c := range cards {

@@ -130,7 +130,7 @@ func (r roster) rank(now time.Time) []entry {
 
 // standIn takes the place of the circuits that g does not have yet.
 func standIn(g *guard, s engine.Snapshot) entry {
-	e := entry{target: target{guard: g}, circuit: &engine.CircuitSnapshot{State: s.State, Forced: s.Forced}, condition: unused, peers: 1}
+	e := entry{target: target{guard: g}, circuit: &engine.CircuitSnapshot{State: s.State, Forced: s.Forced, Sharing: s.Sharing}, condition: unused, peers: 1}
 	switch s.Forced {
 	case engine.ForcedOpen:
 		e.condition = open

@@ -112,6 +112,12 @@ function targets(card) {
   return [{ id: card.id, label: "This circuit", subject: fullName(card) }, guard];
 }
 
+const reaches = {
+  local: "Acts on this instance only.",
+  shared: "Acts on the whole fleet: every instance that shares the store.",
+  degraded: "The store is out of reach. Acts on this instance now, and on the whole fleet once the store is back.",
+};
+
 function showControls(element, list) {
   setList(element, "controls", list, (target) => target.id, (group, target) => {
     setText(group.firstElementChild, target.label);
@@ -138,5 +144,6 @@ function showCard(element, card, controls) {
   setPairs(part(".policy"), card.period ? [["Schedule", card.period], ...policy] : policy);
   showTransitions(part(".transitions"), card.transitions);
   showControls(part(".controls"), controls ? targets(card) : []);
+  setText(part(".reach"), controls ? reaches[card.sharing] : "");
 }
 

@@ -104,7 +104,12 @@ function turnTo(number) {
 const effects = {
   "force-open": "Every call will be refused until it is released.",
   "force-closed": "Every call will go through, however many fail, until it is released.",
-  "release": "What was forced goes back to the breaker, closed and with no failures on record.",
+  "release": "It closes now, whether it was forced or has tripped, and goes back to the breaker with no failures on record.",
+};
+const receipts = {
+  local: "Done",
+  shared: "Done for the whole fleet",
+  degraded: "Only this instance has it: the store is out of reach. The rest follow once it is back, unless this instance stops first",
 };
 let outcomeTimer = 0;
 
@@ -115,6 +120,7 @@ function confirmControl(button) {
   setText(byId("question"), `${verb}?`);
   setText(byId("subject"), subject);
   setText(byId("effect"), effects[button.value]);
+  setText(byId("reach"), button.closest("article").querySelector(".reach").textContent);
   setText(byId("proceed"), verb);
   byId("proceed").onclick = () => {
     byId("confirm").close();
@@ -124,16 +130,17 @@ function confirmControl(button) {
 }
 
 async function sendControl(form, what) {
-  let outcome = "Done";
+  let outcome;
   try {
-    await request("", { method: "POST", body: new URLSearchParams(form) });
+    const { sharing } = await (await request("", { method: "POST", body: new URLSearchParams(form) })).json();
+    outcome = receipts[sharing];
   } catch (error) {
     // A request that got no answer may still have arrived.
     outcome = `${error.name === "Error" ? "Not done" : "Not confirmed"} (${explain(error)})`;
   }
   setText(byId("outcome"), `${outcome}. ${what}`);
   clearTimeout(outcomeTimer);
-  outcomeTimer = setTimeout(() => setText(byId("outcome"), ""), 10000);
+  outcomeTimer = setTimeout(() => setText(byId("outcome"), ""), outcome.startsWith("Done") ? 10000 : 60000);
   poll();
 }
 
