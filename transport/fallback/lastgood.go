@@ -31,8 +31,9 @@ type Cache struct {
 //
 // Nothing is kept of no-store, ranges or event streams, nor if the base changes
 // the request or takes a value from its context: it may have added credentials.
-// The Set-Cookie header is left out. What a 401, 403, 404, 410 or a successful
-// write puts in doubt is forgotten.
+// A response that sets a cookie is kept only if the request had Authorization,
+// and without the cookie. What a 401, 403, 404, 410 or a successful write puts in
+// doubt is forgotten.
 func LastGood(c Cache) transport.Option {
 	const leastBytes = 4 << 10
 	switch {

@@ -49,22 +49,22 @@ func streams(body func() io.Reader) testkit.Base {
 
 func TestLastGoodIsServedUntilItIsTooOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, plain(), hourly)
-		r.after(replies(200, "older"), call{}).vendor = replies(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1")
-		live := r.want(call{}, hit)
+		r, get := newRig(t, plain(), hourly), with("Authorization", "mine")
+		r.after(replies(200, "older"), get).vendor = replies(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1")
+		live := r.want(get, hit)
 		if live.Get("Set-Cookie") == "" {
 			t.Error("the live response lost its cookie")
 		}
 		live.Set("Etag", "changed")
 		time.Sleep(time.Hour)
 		for range 2 {
-			if h := r.after(nil).want(call{}, hit); h.Get("Age") != "3605" || h.Get("Set-Cookie") != "" || h.Get("Etag") != "v1" {
+			if h := r.after(nil).want(get, hit); h.Get("Age") != "3605" || h.Get("Set-Cookie") != "" || h.Get("Etag") != "v1" {
 				t.Errorf("the header is %v", h)
 			}
 		}
-		newRig(t, plain(), hourly).want(call{}, miss)
+		newRig(t, plain(), hourly).want(get, miss)
 		time.Sleep(time.Second)
-		r.want(call{}, miss)
+		r.want(get, miss)
 	})
 }
 
@@ -198,6 +198,7 @@ func TestWhatIsNotKept(t *testing.T) {
 	}{
 		"no-store":           {vendor: replies(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
 		"no-store requested": {good, with("cache-control", "no-store")},
+		"a new session":      {vendor: replies(200, "good", "Set-Cookie", "session=1")},
 		"Vary *":             {vendor: replies(200, "good", "Vary", "Accept, *")},
 		"Vary on an id":      {vendor: replies(200, "good", "Vary", "baggage")},
 		"range":              {good, with("Range", "bytes=0-3")},

@@ -46,7 +46,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, nil
 	}
 	absent, shareable := audit.verdict()
-	if !shareable || !t.storable(resp) {
+	if !shareable || !t.storable(req, resp) {
 		t.store.forget(key) // there is a newer answer than the one kept
 		return resp, nil
 	}
@@ -83,7 +83,7 @@ func (t *tap) send(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (t *tap) storable(resp *http.Response) bool {
+func (t *tap) storable(req *http.Request, resp *http.Response) bool {
 	// The key covers every other header that Vary could name.
 	varies := slices.ContainsFunc(tokens(resp.Header, "Vary"), func(name string) bool { return name == "*" || listed(t.ignored, name) })
 	// A body that ends with its connection looks whole when it is cut off. One
@@ -91,7 +91,9 @@ func (t *tap) storable(resp *http.Response) bool {
 	unframed := resp.ProtoMajor == 1 && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && !resp.Uncompressed
 	// The base may be a transport with fallbacks of its own.
 	secondHand := resp.Header.Get(transport.FallbackHeader) != ""
-	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand &&
+	// Strangers' requests look alike, and the body may belong to the session that this begins.
+	session := len(resp.Header["Set-Cookie"]) > 0 && httpx.HeaderValue(req.Header, "Authorization") == ""
+	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand && !session &&
 		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
 }
 
