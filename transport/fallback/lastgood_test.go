@@ -110,7 +110,7 @@ func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 }
 
 func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
-	sign := func(req *http.Request) error {
+	sign := func(req *http.Request) error { //nolint:unparam // the type that transport.Sign takes
 		req.Header.Set("Authorization", "whoever is signed in")
 		return nil
 	}
