@@ -84,3 +84,23 @@ func TestGuardCrossesSynctestBubbles(t *testing.T) {
 		})
 	}
 }
+
+func TestASlowListenerHoldsUpAVisitToAllCircuitsOnce(t *testing.T) {
+	for name, visit := range map[string]func(*policy.Guard){
+		"Stats":       func(g *policy.Guard) { g.Stats() },
+		"ForceClosed": func(g *policy.Guard) { g.ForceClosed() },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := newGuard(t, standard(), policy.WithListener(func(policy.Event) { time.Sleep(50 * time.Millisecond) }))
+			for i := range 100 {
+				repeatCall(policy.ContextWithCircuit(t.Context(), strconv.Itoa(i)), g, 5, errDown)
+			}
+			time.Sleep(time.Hour)
+			began := time.Now()
+			if visit(g); time.Since(began) != 50*time.Millisecond {
+				t.Errorf("%s took %v", name, time.Since(began))
+			}
+			time.Sleep(time.Hour) // for the listener to finish
+		})
+	}
+}

@@ -63,11 +63,31 @@ func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 
 // unlock releases the lock, then gives listeners time to see what happened under it.
 func (c *circuit) unlock() {
+	for _, await := range c.unlockAndTake() {
+		await()
+	}
+}
+
+func (c *circuit) unlockAndTake() []func() {
 	awaits := c.awaits
 	c.awaits = nil
 	c.mu.Unlock()
-	for _, await := range awaits {
-		await()
+	return awaits
+}
+
+// A sweep is one visit to any number of circuits. Once listeners have kept it
+// waiting for sweepPatience it starts no further wait, so a slow one holds it up once.
+type sweep struct{ waited time.Duration }
+
+const sweepPatience = 25 * time.Millisecond
+
+func (s *sweep) unlock(c *circuit) {
+	for _, await := range c.unlockAndTake() {
+		if s.waited < sweepPatience {
+			began := time.Now()
+			await()
+			s.waited += time.Since(began)
+		}
 	}
 }
 

@@ -49,9 +49,10 @@ func (g *Guard) Force(f Force, keys []string) {
 	if g.link != nil {
 		impose = g.link.force
 	}
+	var visit sweep
 	for _, c := range impose(change) {
 		c.mu.Lock()
-		c.unlock()
+		visit.unlock(c)
 	}
 }
 

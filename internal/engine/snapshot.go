@@ -52,8 +52,11 @@ func (g *Guard) Snapshot() Snapshot {
 	if forced == ForcedOpen {
 		s.State = breaker.Open
 	}
+	var visit sweep
 	for i, c := range circuits {
+		c.mu.Lock()
 		s.Circuits[i] = c.snapshot(now, settings)
+		visit.unlock(c)
 		s.State = max(s.State, s.Circuits[i].State)
 	}
 	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })
@@ -65,8 +68,6 @@ func (g *Guard) Snapshot() Snapshot {
 }
 
 func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
-	c.mu.Lock()
-	defer c.unlock()
 	c.advance(now, &s.Breaker)
 	return CircuitSnapshot{
 		Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(),
