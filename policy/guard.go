@@ -12,8 +12,8 @@ import (
 
 // A Guard applies a [Policy] and holds its live state. Make one for each
 // dependency with [NewGuard], and share it: it is safe for concurrent use, runs
-// no goroutine at rest and needs no closing. With a [Store] it comes to rest five
-// minutes after its last use.
+// no goroutine at rest and needs no closing. With a [Store] it comes to rest at most
+// five minutes after its last use.
 //
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
 // longest unused, and the open ones last.
@@ -79,7 +79,8 @@ func (g *Guard) Policy() Policy {
 
 // ForceOpen makes the named circuits refuse every call until [Guard.Release],
 // even if the breaker is off. With no name it applies to all of the guard's
-// circuits, future ones included. With a [Store] it applies to the whole fleet.
+// circuits, future ones included. With a [Store] it applies to the whole fleet,
+// and Stats.Sharing tells whether the store has it.
 //
 // A name is a key as [Stats] lists it. The one circuit of a vendor preset has the
 // empty key, not its host.
@@ -88,8 +89,9 @@ func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circu
 // ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
 func (g *Guard) ForceClosed(circuits ...string) { g.force(engine.ForcedClosed, circuits) }
 
-// Release hands forced circuits back to the breaker, closed and with no failures
-// on record. With no name it releases them all.
+// Release closes the named circuits, whether they were forced or the breaker opened
+// them, and hands them back to the breaker with no failures on record. With no name
+// it releases them all. With a [Store] it applies to the whole fleet.
 func (g *Guard) Release(circuits ...string) { g.force(engine.Released, circuits) }
 
 func (g *Guard) force(f engine.Force, circuits []string) {

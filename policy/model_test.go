@@ -67,10 +67,8 @@ func (m *breakerModel) state() policy.State {
 }
 
 func (m *breakerModel) force(state policy.State) {
-	if m.forced != state {
-		m.forced = state
-		m.become(time.Time{})
-	}
+	m.forced = state
+	m.become(time.Time{})
 }
 
 func (m *breakerModel) admit(c *modelCall) bool {

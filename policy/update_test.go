@@ -34,7 +34,7 @@ func TestUpdateKeepsWindowStateAndCounters(t *testing.T) {
 		repeatCall(t.Context(), g, 1, errDown)
 		wantState(t, g, policy.Open)
 
-		update(t, g, func(p *policy.Policy) { p.Breaker.Reset = time.Second })
+		update(t, g, func(p *policy.Policy) { p.Breaker.Reset = time.Hour })
 		time.Sleep(59 * time.Second)
 		wantState(t, g, policy.Open)
 		update(t, g, func(p *policy.Policy) { p.Breaker = policy.Breaker{} })
@@ -44,6 +44,26 @@ func TestUpdateKeepsWindowStateAndCounters(t *testing.T) {
 		const first = `changes="Breaker.FailureRate: 0.5 → 0.3, Breaker.Probes: unset → 2, Breaker.Window: unset → 1h0m0s"`
 		if log.Count("policy updated") != 3 || log.Count(first) != 1 {
 			t.Errorf("the log is:\n%s", &log)
+		}
+	})
+}
+
+func TestAShorterResetCutsAnOpenPeriodShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log testkit.Log
+		p := standard()
+		p.Breaker.Reset = 10 * time.Hour
+		g := newGuard(t, p, policy.WithLogger(log.Logger()))
+		repeatCall(t.Context(), g, 5, errDown)
+		ends := time.Now().Add(10 * time.Second)
+		time.Sleep(4 * time.Second)
+		update(t, g, func(p *policy.Policy) { p.Breaker.Reset = 10 * time.Second })
+		if refusal, ok := errors.AsType[*policy.OpenError](call(t.Context(), g, nil)); !ok || !refusal.Until.Equal(ends) {
+			t.Errorf("got %v, want a refusal until %v", refusal, ends)
+		}
+		time.Sleep(time.Until(ends))
+		if err := call(t.Context(), g, nil); err != nil || log.Count("circuit opened") != 1 {
+			t.Errorf("got %v, and the log is:\n%s", err, &log)
 		}
 	})
 }

@@ -25,7 +25,8 @@ type Breaker struct {
 	machine *gobreaker.TwoStepCircuitBreaker[struct{}] // nil until a call fails
 	width   int                                        // the machine's number of probes
 	trips   bool                                       // the answer for the machine's ReadyToTrip
-	until   time.Time                                  // zero while closed
+	since   time.Time                                  // when the latest open period began
+	until   time.Time                                  // when it ends; zero while closed
 	probes  []*Probe
 }
 
@@ -36,8 +37,12 @@ type Probe struct {
 	done    func(error)
 }
 
-// State returns the state at now, and when the latest open period ends.
+// State returns the state at now, and when the latest open period ends. A rule
+// with a shorter Reset cuts short a period that is running.
 func (b *Breaker) State(now time.Time, r *Rule) (State, time.Time) {
+	if !r.Alert && now.Before(b.until) && b.until.Sub(b.since) > r.Reset {
+		b.until = b.since.Add(r.Reset)
+	}
 	switch {
 	case b.until.IsZero():
 		return Closed, time.Time{}
@@ -64,19 +69,19 @@ func (b *Breaker) Record(now time.Time, r *Rule, o Outcome) {
 		return // only a failure can move a closed machine
 	}
 	tally := b.window.tally(now, r)
-	b.fail(r, r.Trips(tally), now.Add(r.OpenFor(tally)))
+	b.fail(r, r.Trips(tally), now, now.Add(r.OpenFor(tally)))
 }
 
 // Follow takes over an open period that was decided elsewhere, and may be over.
-func (b *Breaker) Follow(r *Rule, until time.Time) {
+func (b *Breaker) Follow(r *Rule, since, until time.Time) {
 	if r.On() && !b.until.Equal(until) {
 		b.Reset()
-		b.fail(r, true, until)
+		b.fail(r, true, since, until)
 	}
 }
 
 // fail tells a closed machine of a failure.
-func (b *Breaker) fail(r *Rule, trips bool, until time.Time) {
+func (b *Breaker) fail(r *Rule, trips bool, since, until time.Time) {
 	if b.machine == nil || b.width != r.Probes {
 		b.build(r)
 	}
@@ -85,7 +90,7 @@ func (b *Breaker) fail(r *Rule, trips bool, until time.Time) {
 		done(errFailure)
 	}
 	if b.machine.State() != gobreaker.StateClosed {
-		b.until = until
+		b.since, b.until = since, until
 	}
 }
 
@@ -148,7 +153,7 @@ func (b *Breaker) Report(now time.Time, r *Rule, p *Probe, o Outcome) bool {
 	case b.machine.State() == gobreaker.StateClosed:
 		b.Reset()
 	case o == Failure:
-		b.until, b.probes = now.Add(r.Reset), nil
+		b.since, b.until, b.probes = now, now.Add(r.Reset), nil
 	}
 	return true
 }

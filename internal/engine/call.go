@@ -21,6 +21,7 @@ type Ticket struct {
 	pass      pass
 	admitted  bool // by this ticket or an outer one
 	counted   bool // by this ticket, which must therefore settle
+	waited    bool // admission may have taken time
 }
 
 // Enter returns a ticket under the policy in force at now. A ticket taken inside
@@ -54,12 +55,12 @@ func (t *Ticket) Admit(ctx context.Context, now time.Time) error {
 	if t.admitted {
 		return nil
 	}
-	p, err := t.circuit.admit(ctx, now, t.Settings)
+	p, waited, err := t.circuit.admit(ctx, now, t.Settings)
 	if err != nil {
 		t.traceRefusal(ctx, err)
 		return err
 	}
-	t.pass, t.admitted, t.counted = p, true, true
+	t.pass, t.admitted, t.counted, t.waited = p, true, true, waited
 	return nil
 }
 
@@ -90,8 +91,12 @@ type Call struct {
 	heldBack atomic.Int64         // nanoseconds spent waiting in the limits, or after a 429
 }
 
-// Begin starts the call that t stands for.
+// Begin starts the call that t stands for: at now, or after its admission if that
+// had to wait. Such a wait is not the vendor's doing.
 func (c *Call) Begin(ctx context.Context, now time.Time, t *Ticket) {
+	if t.waited {
+		now = time.Now()
+	}
 	c.Ticket = *t
 	c.Init(ctx, now)
 }
@@ -140,7 +145,7 @@ func (c *Call) Settle(r *Result) {
 		c.circuit.rejectLate(now, c.Settings)
 		return
 	}
-	c.circuit.settle(now, took, c.pass, r)
+	c.circuit.settle(c.Parent(), now, took, c.pass, r)
 }
 
 // Finish settles the call with r if nothing has yet, and cancels its context.

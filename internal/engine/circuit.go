@@ -103,37 +103,39 @@ func (c *circuit) publish(e Event) {
 	c.awaits = append(c.awaits, c.guard.owner.Publish(e))
 }
 
-func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (pass, error) {
+// admit counts a call and decides on it. waited says that this may have taken
+// time, for the store or for listeners.
+func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (p pass, waited bool, err error) {
 	c.count(Fires)
-	if c.shared != nil {
-		now = c.catchUp(ctx, now)
+	if c.shared != nil && c.catchUp(ctx, now) {
+		now, waited = time.Now(), true
 	}
 	if epoch := c.calm.Load(); epoch != 0 {
-		return pass{epoch: epoch}, nil
+		return pass{epoch: epoch}, waited, nil
 	}
+	p, err = c.decide(ctx, now, s)
+	return p, true, err
+}
+
+// decide is admit for a circuit that may not be closed.
+func (c *circuit) decide(ctx context.Context, now time.Time, s *Settings) (pass, error) {
 	c.mu.Lock()
 	defer c.unlock()
 	c.advance(now, &s.Breaker)
-	fleetProbes := c.state == breaker.HalfOpen && c.following()
-	if fleetProbes && c.mayClaim(now, &s.Breaker) {
-		l := c.claim()
-		if l.probe != nil {
+	if c.state == breaker.HalfOpen && c.following() && c.mayClaim(now, &s.Breaker) {
+		if l := c.claim(ctx); l != nil {
 			return pass{probe: l.probe, lease: l}, nil
 		}
-		now, fleetProbes = time.Now(), l.answered && c.following()
+		now = time.Now()
 		c.advance(now, &s.Breaker)
 	}
-	switch c.state {
-	case breaker.Closed:
+	switch {
+	case c.state == breaker.Closed:
 		return pass{epoch: c.epoch}, nil
-	case breaker.HalfOpen:
-		if fleetProbes {
-			break
-		}
+	case c.state == breaker.HalfOpen && !c.following():
 		if probe := c.local.Probe(now, &s.Breaker); probe != nil {
 			return pass{probe: probe}, nil
 		}
-	case breaker.Open:
 	}
 	c.reject(now, s)
 	return pass{}, c.refusal
@@ -157,7 +159,7 @@ func (c *circuit) reject(now time.Time, s *Settings) {
 	}
 }
 
-func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
+func (c *circuit) settle(caller context.Context, now time.Time, took time.Duration, p pass, r *Result) {
 	counted := r.Outcome
 	if r.Unread {
 		counted = breaker.Neither
@@ -179,7 +181,7 @@ func (c *circuit) settle(now time.Time, took time.Duration, p pass, r *Result) {
 		c.advance(now, rule)
 	}
 	if c.shared != nil {
-		c.settleShared(now, rule, p, r)
+		c.settleShared(caller, now, rule, p, r)
 	} else {
 		c.settleLocal(now, rule, p, r)
 	}
@@ -247,6 +249,10 @@ func (c *circuit) sync(now time.Time, rule *breaker.Rule, cause string) {
 		}
 		return
 	}
+	if state == breaker.Open && c.state == breaker.Open && c.forced == Released && until.Before(c.until) {
+		c.moveEnd(until)
+		return
+	}
 	if state == breaker.Open && c.state == breaker.HalfOpen && c.forced == Released {
 		cause = "probe failed: " + cause
 	}
@@ -274,6 +280,12 @@ func (c *circuit) sync(now time.Time, rule *breaker.Rule, cause string) {
 	}
 	c.guard.transitions[state].Add(1)
 	c.publish(event)
+}
+
+// moveEnd changes when the open period ends, which is no new opening.
+func (c *circuit) moveEnd(until time.Time) {
+	c.until = until
+	c.refusal = c.guard.owner.Refusal(c.key, c.reopens())
 }
 
 // reopens returns when calls may next go through, or zero if that is unknown.

@@ -39,26 +39,28 @@ func (f *Forces) add(later Forces) {
 }
 
 // Force sets the circuits with the given keys. With no key it sets them all,
-// and those yet to be made.
+// and those yet to be made. Each starts again with no record.
 func (g *Guard) Force(f Force, keys []string) {
 	change := Forces{Whole: len(keys) == 0, All: f, Circuits: map[string]Force{}}
 	for _, key := range keys {
 		change.Circuits[boundKey(key)] = f
 	}
-	impose := g.impose
+	var circuits []*circuit
 	if g.link != nil {
-		impose = g.link.force
+		circuits = g.link.force(change)
+	} else {
+		circuits = g.impose(change, (*circuit).force)
 	}
 	var visit sweep
-	for _, c := range impose(change) {
+	for _, c := range circuits {
 		c.mu.Lock()
 		visit.unlock(c)
 	}
 }
 
-// impose applies f in this process, and returns the circuits that it covers. It
-// does not wait for listeners.
-func (g *Guard) impose(f Forces) (circuits []*circuit) {
+// impose applies f in this process, with set under the lock of each circuit that
+// it covers, and returns those. It does not wait for listeners.
+func (g *Guard) impose(f Forces, set func(*circuit, time.Time, Force)) (circuits []*circuit) {
 	now := time.Now()
 	for _, key := range slices.Sorted(maps.Keys(f.Circuits)) {
 		circuits = append(circuits, g.circuit(key, now))
@@ -70,27 +72,21 @@ func (g *Guard) impose(f Forces) (circuits []*circuit) {
 		circuits, _ = g.circuits.all()
 	}
 	for _, c := range circuits {
-		if exception, ok := f.Circuits[c.key]; ok {
-			c.force(now, exception)
-		} else {
-			c.force(now, f.All)
+		force, excepted := f.Circuits[c.key]
+		if !excepted {
+			force = f.All
 		}
+		c.mu.Lock()
+		set(c, now, force)
+		c.unlockNow()
 	}
 	return circuits
 }
 
 func (c *circuit) force(now time.Time, f Force) {
-	c.mu.Lock()
-	defer c.unlockNow()
-	if c.forced == f {
-		return
-	}
 	c.forced = f
 	c.local.Reset()
 	c.epoch++
-	if c.shared != nil {
-		c.shared.startOver()
-	}
 	cause := [...]string{Released: "released", ForcedOpen: "forced open", ForcedClosed: "forced closed"}[f]
 	c.sync(now, &c.guard.settings(now).Breaker, cause)
 }

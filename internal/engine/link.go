@@ -7,6 +7,14 @@ import (
 	"time"
 )
 
+const (
+	// maxTrips is the most round trips in one wait: the one in flight, the
+	// caller's own, and the opening that follows from it.
+	maxTrips = 3
+	// deadlineShare is the part of a caller's remaining time that a wait may take.
+	deadlineShare = 10
+)
+
 // A link ties one guard to its fleet. This file is the callers' side: they leave
 // work on a circuit, queue the circuit, and wait if they must. One worker does all
 // the talking, a request at a time, so replies cannot overtake each other.
@@ -30,6 +38,7 @@ type link struct {
 	urgent  map[*circuit]struct{} // for the next request
 	later   map[*circuit]struct{} // for some poll
 	next    chan struct{}         // closed after the next request; nil if no one waits
+	down    chan struct{}         // closed while degraded
 
 	forcing sync.Mutex
 	unsent  Forces
@@ -43,7 +52,7 @@ type link struct {
 func (g *Guard) Join(f *Fleet) {
 	g.link = &link{
 		guard: g, fleet: f, id: newID(), born: time.Now(), wake: make(chan struct{}, 1),
-		urgent: map[*circuit]struct{}{}, later: map[*circuit]struct{}{},
+		urgent: map[*circuit]struct{}{}, later: map[*circuit]struct{}{}, down: make(chan struct{}),
 	}
 	g.link.worker = newWorker(g.link)
 }
@@ -69,6 +78,17 @@ func (l *link) guardSharing() Sharing {
 }
 
 func (l *link) usable() bool { return l.sharing() == Shared }
+
+// setDegraded also ends every wait for a store that is degraded. The caller holds mu.
+func (l *link) setDegraded(degraded bool) {
+	switch {
+	case l.degraded.Swap(degraded) == degraded:
+	case degraded:
+		close(l.down)
+	default:
+		l.down = make(chan struct{})
+	}
+}
 
 func (l *link) fresh(now time.Time) bool { return int64(now.Sub(l.born)) < l.freshFor.Load() }
 
@@ -134,14 +154,24 @@ func (l *link) changed(key string) {
 	}
 }
 
-// await waits for done, but no longer than the fleet's timeout.
-func (l *link) await(ctx context.Context, done <-chan struct{}) {
-	timer := time.NewTimer(l.fleet.timeout)
+// await waits for done while the store answers each request in time, and the
+// caller can spare it.
+func (l *link) await(caller context.Context, done <-chan struct{}) {
+	limit := maxTrips * l.fleet.timeout
+	if deadline, ok := caller.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/deadlineShare)
+	}
+	timer := time.NewTimer(limit)
 	defer timer.Stop()
+	l.mu.Lock()
+	down := l.down
+	l.mu.Unlock()
 	select {
 	case <-done:
+	case <-down:
 	case <-timer.C:
-	case <-ctx.Done():
+	case <-caller.Done():
+	case <-l.fleet.ctx.Done():
 	}
 }
 
@@ -168,19 +198,4 @@ func (l *link) roundTrip() {
 	l.nudge()
 	l.mu.Unlock()
 	l.await(context.Background(), done)
-}
-
-// force is Guard.impose for the fleet. The change holds here at once, and is
-// kept until the store has it.
-func (l *link) force(change Forces) []*circuit {
-	l.looks.Add(1)
-	l.forcing.Lock()
-	circuits := l.guard.impose(change)
-	if !l.fleet.closed.Load() {
-		l.unsent.add(change)
-		l.unstored.Store(true)
-	}
-	l.forcing.Unlock()
-	l.roundTrip()
-	return circuits
 }

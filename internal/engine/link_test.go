@@ -11,6 +11,7 @@ import (
 	"time"
 	"weak"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
@@ -18,10 +19,11 @@ import (
 
 const storeTimeout = 100 * time.Millisecond
 
-// stubStore has every circuit closed. These tests are about when it is asked.
+// stubStore has every circuit in one state, at first closed. These tests are about when it is asked.
 type stubStore struct {
 	fleet                       *engine.Fleet
-	delay                       atomic.Int64
+	view                        atomic.Pointer[engine.View]
+	delay, openings             atomic.Int64
 	requests, entries, failures atomic.Int64
 	successes, listening        atomic.Int64
 }
@@ -34,11 +36,19 @@ func (s *stubStore) Exchange(ctx context.Context, req *engine.Request) (*engine.
 		return nil, err
 	}
 	s.entries.Add(int64(len(req.Entries)))
-	for _, e := range req.Entries {
+	reply := &engine.Reply{Views: make([]engine.View, len(req.Entries))}
+	for i, e := range req.Entries {
+		if view := s.view.Load(); view != nil {
+			reply.Views[i] = *view
+			reply.Views[i].Granted = min(view.Granted, len(e.Claims))
+		}
+		if e.OpenFor > 0 {
+			s.openings.Add(1)
+		}
 		s.successes.Add(int64(e.Outcomes.Successes))
 		s.failures.Add(int64(e.Outcomes.Failures))
 	}
-	return &engine.Reply{Forces: engine.Forces{Whole: true}, Views: make([]engine.View, len(req.Entries))}, nil
+	return reply, nil
 }
 
 func (s *stubStore) Listen(ctx context.Context, _ func(engine.Notice)) {
@@ -92,11 +102,13 @@ func TestWhichCallsWaitForTheStore(t *testing.T) {
 		wantEqual(t, "a healthy call", l.call("", nil), 0)
 		wantEqual(t, "a failure", l.call("", errDown), trip)
 		wantEqual(t, "failures stored", l.failures.Load(), 1)
-		time.Sleep(4*time.Minute + trip)
+		time.Sleep(4 * time.Second)
 		wantEqual(t, "a healthy call after a pause", l.call("", nil), 0)
-		time.Sleep(time.Hour)
+		time.Sleep(time.Minute)
 		wantEqual(t, "the first call after a rest", l.call("", nil), 2*trip)
 		wantEqual(t, "successes stored", l.successes.Load(), 4)
+		time.Sleep(4*time.Minute + trip)
+		wantEqual(t, "a later call of a sparse caller", l.call("", nil), 0)
 	})
 }
 
@@ -177,6 +189,8 @@ func TestLoadDoesNotGrowWithCircuits(t *testing.T) {
 		wantEqual(t, "circuits in them", entries, 640)
 		during(time.Minute)
 		wantEqual(t, "successes stored", l.successes.Load(), 2*circuits)
+		l.call("0", policy.Throttled(errDown, 0))
+		during(time.Minute)
 		requests, entries = during(10 * time.Second)
 		wantEqual(t, "requests while idle", requests, 10)
 		wantEqual(t, "circuits in those", entries, 0)
@@ -227,5 +241,109 @@ func TestSharingTellsWhetherAManualSettingIsStored(t *testing.T) {
 		l.delay.Store(0)
 		time.Sleep(5 * time.Second)
 		wantEqual(t, "after it", l.guard.Stats().Sharing, policy.Shared)
+	})
+}
+
+func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
+	for name, c := range map[string]struct {
+		use           func(*linked)
+		subscriptions int64
+	}{
+		"healthy":  {func(l *linked) { l.call("", nil) }, 0},
+		"forced":   {func(l *linked) { l.guard.ForceClosed("") }, 1},
+		"open":     {func(l *linked) { l.view.Store(&halfOpen); l.call("", nil) }, 1},
+		"degraded": {func(l *linked) { l.delay.Store(int64(time.Hour)); l.call("", nil) }, 1},
+	} {
+		withStub(t, func(t *testing.T, l *linked) {
+			c.use(l)
+			time.Sleep(10 * time.Second)
+			wantEqual(t, name+": subscriptions", l.listening.Load(), c.subscriptions)
+		})
+	}
+}
+
+func TestAGuardThatRestedInAnOutageReadsFirst(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.delay.Store(int64(time.Hour))
+		l.call("", nil)
+		time.Sleep(time.Hour)
+		l.delay.Store(int64(time.Millisecond))
+		l.view.Store(&halfOpen)
+		admitted, _ := l.within(time.Minute)
+		wantEqual(t, "admitted", admitted, false)
+		synctest.Wait()
+		wantEqual(t, "recoveries", l.log.Count("store recovered"), 1)
+	})
+}
+
+// halfOpen grants no lease.
+var halfOpen = engine.View{Period: 1, Length: time.Minute, Remaining: -time.Second}
+
+// within makes a call that has the given time, and returns how long it took.
+func (l *linked) within(d time.Duration) (admitted bool, took time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	began := time.Now()
+	admitted, _ = policy.Do(ctx, l.guard, func(context.Context) (bool, error) { return true, nil })
+	return admitted, time.Since(began)
+}
+
+func TestTheWaitForTheStoreIsNotTheCallsTime(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		const total = storeTimeout / 2
+		l.delay.Store(int64(time.Hour))
+		left, _ := policy.Do(policy.ContextWithTimeout(t.Context(), total), l.guard, func(ctx context.Context) (time.Duration, error) {
+			deadline, _ := ctx.Deadline()
+			return time.Until(deadline), nil
+		})
+		wantEqual(t, "time left for the work", left, total)
+	})
+}
+
+func TestAWaitTakesATenthOfTheCallersTime(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.delay.Store(int64(time.Hour))
+		_, took := l.within(100 * time.Millisecond)
+		wantEqual(t, "a read and a write", took, (10+9)*time.Millisecond)
+	})
+}
+
+func TestALeaseThatCameTooLateGoesToTheNextCall(t *testing.T) {
+	for _, pause := range []time.Duration{storeTimeout, time.Minute} {
+		withStub(t, func(t *testing.T, l *linked) {
+			l.view.Store(&halfOpen)
+			l.call("", nil)
+			granting := halfOpen
+			granting.Granted = 1
+			l.view.Store(&granting)
+			l.delay.Store(int64(storeTimeout / 2))
+			admitted, took := l.within(20 * time.Millisecond)
+			wantEqual(t, "admitted", admitted, false)
+			wantEqual(t, "wait for the lease", took, 2*time.Millisecond)
+			time.Sleep(pause)
+			admitted, _ = l.within(20 * time.Millisecond)
+			wantEqual(t, "the next admitted", admitted, true)
+		})
+	}
+}
+
+func TestASlowStoreThatIsInTimeStaysInCharge(t *testing.T) {
+	const trip = storeTimeout * 9 / 10
+	withStub(t, func(t *testing.T, l *linked) {
+		l.view.Store(&halfOpen)
+		l.call("", nil)
+		l.delay.Store(int64(trip))
+		go l.call("ahead in the queue", nil)
+		synctest.Wait()
+		admitted, _ := l.within(time.Minute)
+		wantEqual(t, "admitted with no lease", admitted, false)
+		time.Sleep(time.Second)
+	})
+	withStub(t, func(t *testing.T, l *linked) {
+		l.call("", nil)
+		l.view.Store(&engine.View{Tally: breaker.FleetTally{Tally: breaker.Tally{Run: 100}, SeveralInRun: true}})
+		l.delay.Store(int64(trip))
+		l.call("", errDown)
+		wantEqual(t, "openings stored before the failure returns", l.openings.Load(), 1)
 	})
 }

@@ -49,17 +49,19 @@ type Request struct {
 	// answer reads and still be of no use.
 	Test bool
 	Rule *breaker.Rule
-	// Cursor and ForcesStamp are those of the last Reply, or Unknown.
-	Cursor, ForcesStamp int64
-	Restore             Forces // those of ForcesStamp; applied first, if the backend's are older
-	Forces              Forces
-	Entries             []Entry
+	// Cursor and LedgerStamp are those last read, or Unknown.
+	Cursor, LedgerStamp int64
+	// Restore, if set, has settings that the backend may have lost. It takes those
+	// that are later than its own.
+	Restore *Ledger
+	Forces  Forces // a change; the circuits that it covers start again
+	Entries []Entry
 }
 
 // Writes reports whether r does more than read.
 func (r *Request) Writes() bool {
-	return r.Test || !r.Restore.Empty() || !r.Forces.Empty() || slices.ContainsFunc(r.Entries, func(e Entry) bool {
-		return e.Outcomes != Outcomes{} || e.Recovered || e.OpenFor > 0 || len(e.Verdicts)+len(e.Claims) > 0
+	return r.Test || r.Restore != nil || !r.Forces.Empty() || slices.ContainsFunc(r.Entries, func(e Entry) bool {
+		return e.Outcomes != Outcomes{} || e.Proven || e.Recovered || e.OpenFor > 0 || len(e.Verdicts)+len(e.Claims) > 0
 	})
 }
 
@@ -75,6 +77,10 @@ type Entry struct {
 	Outcomes Outcomes
 	// SuccessAge is how long ago the last success of the Outcomes was.
 	SuccessAge time.Duration
+	// Proven says that a call, ProofAge ago, did what closes an open circuit. It
+	// does so if that was after the period's end, or under the alert rule its start.
+	Proven   bool
+	ProofAge time.Duration
 	// Recovered withdraws the Instance's failures, if no other has any.
 	Recovered bool
 	OpenFor   time.Duration // if positive, opens the circuit
@@ -86,8 +92,7 @@ type Entry struct {
 // Outcomes sums up a series of calls.
 type Outcomes struct {
 	Successes, Failures int
-	Run                 int  // failures after the last success
-	Confirmed           bool // as in Result, for any of them
+	Run                 int // failures after the last success
 }
 
 // A ProbeVerdict is the outcome of a leased probe.
@@ -100,13 +105,12 @@ type ProbeVerdict struct {
 
 // A Reply answers a Request.
 type Reply struct {
-	Cursor      int64
-	Changed     []string // circuits, since the request's Cursor
-	AllChanged  bool     // or may have: the list is incomplete
-	ForcesStamp int64    // zero if the backend has no Forces on record
-	Forces      Forces   // set if ForcesStamp is not the request's
-	Unreadable  []Unreadable
-	Views       []View // one for each Entry
+	Cursor     int64
+	Changed    []string // circuits, since the request's Cursor
+	AllChanged bool     // or may have: the list is incomplete
+	Ledger     *Ledger  // nil if its stamp is the request's
+	Unreadable []Unreadable
+	Views      []View // one for each Entry
 }
 
 // Unreadable names a value that the backend found damaged, and discarded.
@@ -115,7 +119,8 @@ type Unreadable struct{ Circuit, What string }
 // A View is the fleet's state of one circuit.
 type View struct {
 	Epoch     int64         // the stamp of its latest closing; zero if none is on record
-	Period    int64         // the stamp of its latest open period; zero while closed
+	Period    int64         // the stamp of its latest opening; zero while closed
+	Length    time.Duration // of that open period
 	Remaining time.Duration // of that period; negative once it is over
 	Cause     string        // of that period
 	Busy      time.Duration // no lease is to be had for this long, barring a change

@@ -122,7 +122,9 @@ func TestConformance(t *testing.T) {
 		{"forced closed ignores failures", rateRule, "close fffffff release ffff f S"},
 		{"forcing wipes the record", rateRule, "fffff close release s ffff S"},
 		{"forcing one circuit wipes its record", rateRule, "fffff open-one S release-one s ffff S"},
-		{"release leaves an unforced circuit alone", rateRule, "fffff release S release-one S"},
+		{"release closes a tripped circuit", rateRule, "fffff S release ffff f S release-one ffff f S"},
+		{"release wipes a closed circuit's record", rateRule, "ffff release ffff release-one ffff f S"},
+		{"release ignores a probe under way", rateRule, "fffff 61s hold release end=f s"},
 		{"one circuit can be excepted", rateRule, "open release-one s open S"},
 		{"forcing needs no breaker", policy.Breaker{}, "ffffff open S release f"},
 	} {

@@ -130,16 +130,24 @@ local function closed_since(epoch) return parse_circuit({epoch = int(epoch)}) en
 
 local FORCES = {released = true, open = true, closed = true}
 
+local function setting(text)
+  local force, stamp = string.match(text, '^(%l+):(%d+)$')
+  if FORCES[force] and number(stamp) then return {force = force, stamp = number(stamp)} end
+end
+
 local function parse_forces(hash)
   if not hash then return nil end
-  if not next(hash) then return {stamp = 0, wiped = 0, all = 'released', exceptions = {}} end
-  local f = {stamp = number(hash.stamp), wiped = number(hash.wiped or '0'), all = hash.all or 'released', exceptions = {}}
-  for name, force in pairs(hash) do
+  local f = {stamp = 0, wiped = number(hash.wiped or '0'), all = setting(hash.all or 'released:0'), circuits = {}}
+  if not next(hash) then return f end
+  f.stamp = number(hash.stamp)
+  for name, text in pairs(hash) do
     local key = string.match(name, '^circuit:(.*)$')
-    if key and not FORCES[force] then return nil end
-    if key then f.exceptions[key] = force end
+    if key then
+      f.circuits[key] = setting(text)
+      if not f.circuits[key] then return nil end
+    end
   end
-  if f.stamp and f.stamp > 0 and f.wiped and FORCES[f.all] then return f end
+  if f.stamp and f.stamp > 0 and f.wiped and f.all then return f end
 end
 
 -- A request that the client sends again must not count again.
@@ -182,6 +190,11 @@ local function log_change(key)
   expire(changes_key, DAY)
 end
 
+local function announce(key)
+  log_change(key)
+  publish(' ' .. key)
+end
+
 local function save(key, c)
   local flat = {}
   for name, field in pairs(FIELDS) do
@@ -197,10 +210,10 @@ end
 -- Manual control ------------------------------------------------------------
 
 local function load_forces()
-  if req.forces_stamp > 0 and not (req.change or req.restore) then
+  if req.ledger_stamp > 0 and not (req.change or req.restore) then
     local known = read('HMGET', forces_key, 'stamp', 'wiped')
     local wiped = known and number(known[2] or '0')
-    if wiped and number(known[1]) == req.forces_stamp then return {stamp = req.forces_stamp, wiped = wiped} end
+    if wiped and number(known[1]) == req.ledger_stamp then return {stamp = req.ledger_stamp, wiped = wiped} end
   end
   local f = parse_forces(read_hash(forces_key))
   if f then return f end
@@ -210,41 +223,79 @@ end
 
 local forces = load_forces()
 
+-- A circuit's setting that agrees with the guard's is kept for a time, so that an
+-- instance cannot put back the one that it replaced.
+local function matters(s)
+  return s.stamp > forces.all.stamp and (s.force ~= forces.all.force or now - s.stamp < FORCES_LIFE)
+end
+
+-- restore takes the settings that are later than those here, and returns whether there were any.
+local function restore(ledger)
+  local any = false
+  local function later(theirs, ours)
+    local s = {force = theirs.force, stamp = tonumber(theirs.stamp)}
+    if matters(s) and (not ours or s.stamp > ours.stamp) then
+      any = true
+      return s
+    end
+    return ours
+  end
+  forces.all = later(ledger.all, forces.all)
+  for key, s in pairs(ledger.circuits or {}) do forces.circuits[key] = later(s, forces.circuits[key]) end
+  return any
+end
+
+-- The guard's setting gets an earlier stamp than the exceptions that come with it.
 local function force(change, stamp)
-  forces.stamp = stamp
-  if change.all then
-    if change.all ~= 'released' or forces.all ~= 'released' then forces.wiped = forces.stamp end
-    forces.all, forces.exceptions = change.all, {}
-    redis.call('DEL', forces_key)
-  end
+  if change.all then forces.all, forces.wiped = {force = change.all, stamp = stamp - 1}, stamp - 1 end
   for _, c in ipairs(change.circuits or {}) do
-    if c.force ~= (forces.exceptions[c.key] or forces.all) then
-      redis.call('DEL', KEYS[c.slot])
-      save(KEYS[c.slot], closed_since(forces.stamp))
-      log_change(c.key)
-    end
-    if c.force == forces.all then
-      forces.exceptions[c.key] = nil
-      redis.call('HDEL', forces_key, 'circuit:' .. c.key)
-    else
-      forces.exceptions[c.key] = c.force
-      redis.call('HSET', forces_key, 'circuit:' .. c.key, c.force)
-    end
+    forces.circuits[c.key] = {force = c.force, stamp = stamp}
+    redis.call('DEL', KEYS[c.slot])
+    save(KEYS[c.slot], closed_since(stamp))
+    expire(KEYS[c.slot], FORCES_LIFE) -- for instances that are open and at rest
+    log_change(c.key)
   end
-  redis.call('HSET', forces_key, 'stamp', int(forces.stamp), 'wiped', int(forces.wiped), 'all', forces.all)
+end
+
+local function save_forces()
+  local function text(s) return s.force .. ':' .. int(s.stamp) end
+  redis.call('DEL', forces_key)
+  redis.call('HSET', forces_key, 'stamp', int(forces.stamp), 'wiped', int(forces.wiped), 'all', text(forces.all))
+  for key, s in pairs(forces.circuits) do
+    if matters(s) then redis.call('HSET', forces_key, 'circuit:' .. key, text(s)) else forces.circuits[key] = nil end
+  end
   publish('')
 end
 
-if writing and req.restore and forces.stamp < req.forces_stamp then force(req.restore, req.forces_stamp) end
-if writing and req.change then force(req.change, math.max(now, forces.stamp + 1)) end
+local restored = writing and req.restore and restore(req.restore)
+if restored or (writing and req.change) then
+  forces.stamp = math.max(now, forces.stamp, req.ledger_stamp, cursor) + 2
+  if req.change then force(req.change, forces.stamp) end
+  save_forces()
+end
 if forces.stamp > 0 then expire(forces_key, FORCES_LIFE) end
-reply.forces_stamp = int(forces.stamp)
-if forces.stamp ~= req.forces_stamp then
-  reply.all = forces.all
-  if next(forces.exceptions) then reply.exceptions = forces.exceptions end
+if forces.stamp ~= req.ledger_stamp then
+  local function shown(s) return {force = s.force, stamp = int(s.stamp)} end
+  reply.ledger = {stamp = int(forces.stamp), all = shown(forces.all)}
+  for key, s in pairs(forces.circuits) do
+    reply.ledger.circuits = reply.ledger.circuits or {}
+    reply.ledger.circuits[key] = shown(s)
+  end
 end
 
 -- Circuits ------------------------------------------------------------------
+
+-- bound keeps a running period from outlasting its length if the clock is set
+-- back, or Reset if that is shortened. It returns whether it had to.
+local function bound(c)
+  if now >= c.ends then return false end
+  local length = c.ends - c.opened
+  if not rule.alert and rule.reset > 0 then length = math.min(length, rule.reset) end
+  local opened = math.min(c.opened, now)
+  if opened + length == c.ends then return false end
+  c.opened, c.ends, c.leases = opened, opened + length, {}
+  return true
+end
 
 -- load_circuit also applies what time alone has changed.
 local function load_circuit(e)
@@ -252,6 +303,10 @@ local function load_circuit(e)
   local c = parse_circuit(hash)
   if not c and (not hash or next(hash)) then discard(KEYS[e.slot], 'the state of the circuit', e.key) end
   if not c or c.epoch < forces.wiped then return closed_since(forces.wiped) end
+  if bound(c) then
+    save(KEYS[e.slot], c)
+    announce(e.key)
+  end
   if rule.alert and c.ends > 0 and now >= c.ends then return closed_since(c.ends) end
   c.buckets = keep(c.buckets, function(b) return now - b.start < rule.window end)
   c.leases = keep(c.leases, function(l) return now < l.expires end)
@@ -311,14 +366,14 @@ local function withdraw_failures(c)
 end
 
 -- while_closed and while_open apply an entry. They return the circuit if there
--- is something to save, and then whether the fleet should hear of it.
+-- is something to save, and then the way to tell the fleet, if it should know.
 
 local function while_closed(c, e)
   local current = e.epoch < 0 or c.epoch <= e.epoch
-  if current and e.open_for then return opened(c, e.open_for, e.cause, ''), true end
+  if current and e.open_for then return opened(c, e.open_for, e.cause, ''), announce end
   if (current or rule.alert) and e.successes + e.failures > 0 then
     if e.recovered then withdraw_failures(c) end
-    return c, tally(c, e)
+    return c, tally(c, e) and announce
   end
 end
 
@@ -329,28 +384,29 @@ end
 
 local function full(c) return #c.leases > 0 and c.passed + #c.leases >= rule.probes end
 
+local function period(c) return math.max(c.opened, 1) end
+
 local function while_open(c, e)
-  if rule.alert then
-    if e.confirmed and now - e.success_age >= c.opened then return closed(c), true end
-    return nil
-  end
-  local news = false
+  if e.proven and now - (e.proof_age or 0) >= (rule.alert and c.opened or c.ends) then return closed(c), announce end
+  if rule.alert then return nil end
+  local tell
   for _, name in ipairs(e.claims or {}) do
     if now >= probing_starts(c) and not full(c) then table.insert(c.leases, {name = name, expires = now + rule.lease}) end
   end
   for _, v in ipairs(e.verdicts or {}) do
     local held = #c.leases
     c.leases = keep(c.leases, function(l) return l.name ~= v.lease end)
-    news = news or (#c.leases < held and v.outcome == 'neither')
+    -- A freed lease is left to the polls: under a run of 429s there is one for each call.
+    if #c.leases < held and v.outcome == 'neither' then tell = log_change end
     -- A late answer still counts, or a vendor slower than the lease could never recover.
-    if v.period == c.ends and v.outcome == 'failure' then
-      return opened(c, rule.reset, v.cause, req.instance), true
-    elseif v.period == c.ends and v.outcome == 'success' then
+    if v.period == period(c) and v.outcome == 'failure' then
+      return opened(c, rule.reset, v.cause, req.instance), announce
+    elseif v.period == period(c) and v.outcome == 'success' then
       c.passed = c.passed + 1
-      if c.passed >= rule.probes then return closed(c), true end
+      if c.passed >= rule.probes then return closed(c), announce end
     end
   end
-  if e.claims or e.verdicts then return c, news end
+  if e.claims or e.verdicts then return c, tell end
 end
 
 local function closed_view(c)
@@ -368,23 +424,20 @@ local function open_view(c, e)
   for _, l in ipairs(c.leases) do held[l.name], free = true, math.min(free, l.expires) end
   while e.claims and held[e.claims[granted + 1] or ''] do granted = granted + 1 end
   return {
-    epoch = int(c.epoch), period = int(c.ends), remaining = int(c.ends - now), cause = c.cause,
-    busy = int(math.max(probing_starts(c), full(c) and free or now) - now), granted = int(granted),
+    epoch = int(c.epoch), period = int(period(c)), length = int(c.ends - c.opened), remaining = int(c.ends - now),
+    cause = c.cause, busy = int(math.max(probing_starts(c), full(c) and free or now) - now), granted = int(granted),
   }
 end
 
 for _, e in ipairs(req.entries or {}) do
   local c = load_circuit(e)
   if writing then
-    local changed, news = (c.ends == 0 and while_closed or while_open)(c, e)
+    local changed, tell = (c.ends == 0 and while_closed or while_open)(c, e)
     if changed then
       c = changed
       save(KEYS[e.slot], c)
     end
-    if news then
-      log_change(e.key)
-      publish(' ' .. e.key)
-    end
+    if tell then tell(e.key) end
   end
   report('views', c.ends == 0 and closed_view(c) or open_view(c, e))
 end

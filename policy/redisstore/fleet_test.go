@@ -53,7 +53,7 @@ func TestANarrowACLIsEnough(t *testing.T) {
 	needRedis(t)
 	f, s := newFleet(t, rateRule)
 	s.command("acl|setuser|default|resetkeys|~holdfast:*|resetchannels|&holdfast:v1:changes|-@all|" + strings.ReplaceAll(
-		"+evalsha +eval +time +get +set +del +pexpire +hgetall +hmget +hset +hdel "+
+		"+evalsha +eval +time +get +set +del +pexpire +hgetall +hmget +hset "+
 			"+zadd +zrevrange +zrangebyscore +zremrangebyrank +publish +subscribe +ping", " ", "|"))
 	lifeCycle(t, f, noPolls)
 }
@@ -156,7 +156,7 @@ func TestAFailedProberLetsOthersGoFirst(t *testing.T) {
 	equal(t, "probes", broken.play("f"), 1)
 	// Redis's clock now stands still, just after that period's end.
 	ends := s.field(circuitKey, "ends")
-	s.do("hincrby", circuitKey, "ends", -1)
+	s.do("hincrby", circuitKey, "opened", 1)
 	f.stopped.Store(&ends)
 	eventually(t, "the period ends", func() bool {
 		s.do("publish", "holdfast:v1:changes", "test vendor ")
@@ -268,6 +268,74 @@ func TestManualControlReachesTheFleet(t *testing.T) {
 	f.join().Release()
 	awaitState(policy.Closed, all...)
 	equal(t, "admitted after release", operator.playOn("eu", "s"), 1)
+}
+
+func TestReleaseClosesRunningInstances(t *testing.T) {
+	for _, keys := range [][]string{nil, {""}} {
+		f, s := newFleet(t, rateRule)
+		all := f.warm(s, 3, noPolls)
+		equal(t, "admitted by one that opens alone", all[2].play("ffffff"), 5)
+		f.join().Release(keys...)
+		awaitState(policy.Closed, all...)
+		trip(all[0], all[1])
+		awaitState(policy.Open, all...)
+		all[0].Release(keys...)
+		equal(t, "admitted at once", all[0].play("s"), 1)
+		awaitState(policy.Closed, all...)
+		all[0].logged("circuit opened", 1)
+	}
+}
+
+func TestAShorterResetCutsTheFleetsPeriodShort(t *testing.T) {
+	rule := rateRule
+	rule.Reset = 10 * time.Hour
+	f, s := newFleet(t, rule)
+	all := f.warm(s, 2, noPolls)
+	trip(all[0], all[1])
+	awaitState(policy.Open, all...)
+	f.policy.Breaker.Reset = time.Millisecond
+	must(t, all[0].Update(f.policy))
+	eventually(t, "a probe", func() bool { return all[0].play("s") == 1 })
+	awaitState(policy.Closed, all...)
+	all[0].logged("circuit opened", 1)
+}
+
+func TestAClockSetBackStartsThePeriodAgainAtWorst(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	f.oneCallEach("fffff")
+	f.elapse(-time.Hour)
+	equal(t, "admitted", f.oneCallEach("s"), 0)
+	f.elapse(61 * time.Second)
+	equal(t, "admitted a period later", f.oneCallEach("s"), 1)
+}
+
+func TestThrottledProbesLeaveTheOthersToTheirPolls(t *testing.T) {
+	f, s := newFleet(t, rateRule)
+	f.oneCallEach("fffff")
+	f.elapse(61 * time.Second)
+	prober, polling, idle := f.join(noPolls), f.join(brisk), f.warm(s, 1, noPolls)[0]
+	before := idle.tap.scripts.Load()
+	equal(t, "probes", prober.play(strings.Repeat("n", 50)), 50)
+	if reads := idle.tap.scripts.Load() - before; reads > 2 { // for the subscription
+		t.Errorf("another instance made %d round trips", reads)
+	}
+	end := hold(t, prober.Guard)
+	equal(t, "admitted during a probe", polling.play("s"), 0)
+	end('n')
+	eventually(t, "another instance probes", func() bool { return polling.play("s") == 1 })
+}
+
+func TestAnOlder2xxIsNotDatedByALaterAnswer(t *testing.T) {
+	f, s := newFleet(t, alertRule)
+	in := f.warm(s, 1, noPolls)[0]
+	in.play("ss")
+	// The circuit opens unannounced, after the 2xx that the instance holds.
+	now := time.Now().Add(200 * time.Millisecond)
+	eventually(t, "the time comes", func() bool { return time.Now().After(now) })
+	s.do("hset", circuitKey, "opened", now.UnixMicro(), "ends", now.Add(time.Minute).UnixMicro())
+	in.play("x")
+	in.store.Close()
+	equal(t, "admitted", f.oneCallEach("s"), 0)
 }
 
 func TestAListenerMayUseManualControl(t *testing.T) {

@@ -33,7 +33,8 @@ func TestVersion1DataIsRead(t *testing.T) {
 	equal(t, "state when probing", in.circuit("probing").State, policy.HalfOpen)
 	equal(t, "admitted when failing", in.playOn("failing", "fs"), 1)
 
-	s.command("hset|holdfast:v1:{vendor}:forces|stamp|1800000001000000|wiped|1800000001000000|all|closed|circuit:a+b|open|circuit:wiped|released")
+	s.command("hset|holdfast:v1:{vendor}:forces|stamp|1800000001000000|wiped|1800000001000000|all|closed:1800000001000000" +
+		"|circuit:a+b|open:1800000001000001|circuit:wiped|released:1800000001000002")
 	in = f.join()
 	equal(t, "admitted when forced open", in.playOn("a b", "s"), 0)
 	equal(t, "admitted when forced closed", in.playOn("any", "fffffff"), 7)
@@ -72,8 +73,8 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 	const stem = "holdfast:v1:{vendor}:"
 	f, s := newFleet(t, rateRule)
 	damage := []string{
-		"set|circuit:|junk", "rpush|circuit:|junk", "hset|circuit:|junk|junk", "set|forces|junk", "hset|forces|all|open",
-		"hset|forces|stamp|1|all|ajar", "hset|forces|stamp|1|circuit:|ajar", "set|changes|junk", "zadd|changes|1e300|junk",
+		"set|circuit:|junk", "rpush|circuit:|junk", "hset|circuit:|junk|junk", "set|forces|junk", "hset|forces|all|open:1",
+		"hset|forces|stamp|1|all|ajar:1", "hset|forces|stamp|1|circuit:|open", "set|changes|junk", "zadd|changes|1e300|junk",
 	}
 	for _, field := range []string{
 		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "run_times|1 x",

@@ -15,23 +15,29 @@ const (
 	// silence on the subscription earns a ping; twice that, a new connection.
 	silence          = 10 * time.Second
 	resubscribeDelay = time.Second
+	// forbiddenDelay is long because an ACL seldom changes.
+	forbiddenDelay = time.Minute
 )
 
 // Listen implements engine.Backend. PubSub.Channel is not used because it redials
 // ten times a second through an outage.
 func (b *backend) Listen(ctx context.Context, notify func(engine.Notice)) {
 	for {
-		b.subscribe(ctx, notify)
+		delay := resubscribeDelay
+		if err := b.subscribe(ctx, notify); redis.HasErrorPrefix(err, "NOPERM") {
+			delay = forbiddenDelay
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(resubscribeDelay):
+		case <-time.After(delay):
 		}
 	}
 }
 
-// subscribe passes on notices for as long as one connection lasts.
-func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) {
+// subscribe passes on notices for as long as one connection lasts, and returns
+// what ended it.
+func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	sub := b.client.Subscribe(ctx, b.names.channel())
@@ -39,7 +45,7 @@ func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) {
 	for pinged := false; ; {
 		received, err := sub.ReceiveTimeout(ctx, silence)
 		if err != nil && (pinged || !redact.IsTimeout(err) || sub.Ping(ctx) != nil) {
-			return
+			return err
 		}
 		pinged = err != nil
 		switch received := received.(type) {

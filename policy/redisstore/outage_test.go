@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -105,7 +106,7 @@ func TestTheLatestManualSettingOutlivesAnOlderCopy(t *testing.T) {
 	older := s.client.HGetAll(context.Background(), key).Val()
 	in.Release()
 	must(t, s.client.HSet(context.Background(), key, older).Err())
-	eventually(t, "the release is put back", func() bool { return s.field(key, "all") == "released" })
+	eventually(t, "the release is put back", func() bool { return strings.HasPrefix(s.field(key, "all"), "released:") })
 	in.logged("circuit opened", 0)
 }
 
@@ -117,6 +118,102 @@ func TestAManualChangeAfterAFlushKeepsTheOthers(t *testing.T) {
 	in.ForceOpen("b")
 	other := f.join()
 	equal(t, "admitted", other.playOn("a", "s")+other.playOn("b", "s"), 0)
+}
+
+func TestLostSettingsAreMergedWithLaterOnes(t *testing.T) {
+	for _, c := range []struct {
+		later    func(*instance)
+		admitted string // on a, b and c
+	}{
+		{func(in *instance) { in.ForceOpen("c") }, "0 0 0"},
+		{func(in *instance) { in.Release("a") }, "1 0 1"},
+		{func(in *instance) { in.Release() }, "1 1 1"},
+	} {
+		f, s := newFleet(t, rateRule)
+		keeper := f.join(brisk)
+		keeper.ForceOpen("a", "b")
+		keeper.sever()
+		s.do("flushall")
+		c.later(f.join())
+		keeper.mend()
+		for _, in := range []*instance{keeper, f.join(brisk)} {
+			eventually(t, "the calls admitted are "+c.admitted, func() bool {
+				return fmt.Sprint(in.playOn("a", "n"), in.playOn("b", "n"), in.playOn("c", "n")) == c.admitted
+			})
+		}
+	}
+}
+
+func TestAnExceptionMadeInAnOutageIsKept(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	in := f.join(brisk)
+	in.sever()
+	in.ForceOpen()
+	in.Release("eu")
+	in.mend()
+	equal(t, "admitted on the exception", f.join().playOn("eu", "s"), 1)
+	equal(t, "admitted on another", f.join().playOn("us", "s"), 0)
+}
+
+// sever begins an outage for one instance, and mend ends it.
+func (in *instance) sever() {
+	in.tap.severed.Store(true)
+	eventually(in.t, "the instance is degraded", func() bool { return in.Stats().Sharing == policy.Degraded })
+}
+
+func (in *instance) mend() {
+	in.tap.severed.Store(false)
+	eventually(in.t, "the instance shares", func() bool { return in.Stats().Sharing == policy.Shared })
+}
+
+func TestAnOutageAsAProbeEndsDoesNotLockTheFleet(t *testing.T) {
+	for _, step := range "sfn" {
+		for _, noticed := range []bool{true, false} {
+			f, s := newFleet(t, rateRule)
+			f.policy.Timeout.Total = time.Hour // and so the lease
+			f.oneCallEach("fffff")
+			f.elapse(61 * time.Second)
+			in := f.join(brisk)
+			end := hold(t, in.Guard)
+			if in.tap.severed.Store(true); noticed {
+				in.sever()
+			}
+			end(step)
+			in.mend()
+			eventually(t, "the lease is free", func() bool { return s.field(circuitKey, "leases") == "" })
+			equal(t, "the fleet is closed after "+string(step), s.field(circuitKey, "ends") == "0", step == 's')
+		}
+	}
+}
+
+func TestARecoveryInAnOutageStands(t *testing.T) {
+	for _, knew := range []bool{true, false} { // of the fleet's open period
+		f, s := newFleet(t, rateRule)
+		f.oneCallEach("fffff")
+		f.elapse(61 * time.Second)
+		in := f.join(brisk)
+		if knew {
+			in.play("n")
+		}
+		in.sever()
+		equal(t, "admitted in the outage", in.play("sss"), 3)
+		in.mend()
+		eventually(t, "the fleet closes", func() bool { return s.field(circuitKey, "ends") == "0" })
+		if !knew {
+			in.logged("circuit half-open", 0)
+		}
+		equal(t, "state", in.Stats().State, policy.Closed)
+	}
+}
+
+func TestASuccessInAnOutageDoesNotEndAPeriodEarly(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	in := f.join(brisk)
+	in.sever()
+	f.oneCallEach("fffff")
+	in.play("s")
+	in.mend()
+	awaitState(policy.Open, in)
 }
 
 func TestRedisIsFlushed(t *testing.T) {
@@ -133,7 +230,7 @@ func TestRedisIsFlushed(t *testing.T) {
 		s.do("script", "flush")
 	}
 	eventually(t, "the manual setting is put back", func() bool {
-		return s.field("holdfast:v1:{vendor}:forces", "circuit:manual") == "open"
+		return strings.HasPrefix(s.field("holdfast:v1:{vendor}:forces", "circuit:manual"), "open:")
 	})
 	equal(t, "admitted when forced", f.join().playOn("manual", "s"), 0)
 	trip(all[0], all[1])

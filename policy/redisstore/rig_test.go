@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"sync"
@@ -59,6 +60,7 @@ type tap struct {
 	scripts    atomic.Int64  // that have been answered
 	successAge time.Duration // if set, how long each success seems to have been held
 	twice      atomic.Bool   // send each script twice, as after a lost reply
+	severed    atomic.Bool   // fail each script, as in an outage
 }
 
 func (*tap) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -71,6 +73,9 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		if !strings.HasPrefix(cmd.Name(), "eval") {
 			return next(ctx, cmd)
+		}
+		if p.severed.Load() {
+			return io.EOF
 		}
 		const now = "local now = "
 		args := cmd.Args()

@@ -3,8 +3,8 @@
 //
 // A healthy call on a guard that is in use makes no round trip. A call waits for
 // Redis when its circuit has not been read yet, when it fails, and when it would
-// probe; each wait is bounded by [WithTimeout]. While Redis is slow or down no
-// call waits, and each process goes by its own breaker.
+// probe; [WithTimeout] bounds those waits. While Redis is slow or down no call
+// waits, and each process goes by its own breaker.
 //
 // docs/redis.md has the rules, the format of the keys and the load on Redis.
 package redisstore
@@ -25,7 +25,7 @@ import (
 // process's guards: the rate rule takes each Store for one instance.
 //
 // It connects when a guard is first used. Its goroutines end when it or its
-// client is closed, or when no guard has been used for five minutes.
+// client is closed, or at most five minutes after any guard was last used.
 type Store struct {
 	fleet *engine.Fleet
 	err   error
@@ -43,12 +43,14 @@ type config struct {
 // is "holdfast". Fleets with different prefixes share nothing.
 func WithPrefix(prefix string) Option { return func(c *config) { c.prefix = prefix } }
 
-// WithTimeout bounds each wait for Redis, whatever timeouts and retries the client
-// has. A slower answer counts as an outage. The default is 100 ms.
+// WithTimeout bounds each round trip to Redis, whatever timeouts and retries the
+// client has. A slower answer counts as an outage, and ends every wait. One wait
+// spans at most three round trips. The default is 100 ms, the range 1 ms to 1 min.
 func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = d } }
 
 // WithInterval sets how often a guard in use stores its successes, looks for
-// changes that it was not told of, and tries again in an outage. The default is 1 s.
+// changes that it was not told of, and tries again in an outage. The default is
+// 1 s, the range 1 ms to 1 min.
 func WithInterval(d time.Duration) Option { return func(c *config) { c.interval = d } }
 
 // New returns a Store that uses client, which may be for a single server, Sentinel

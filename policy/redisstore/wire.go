@@ -20,8 +20,8 @@ type request struct {
 	Serial      int64   `json:"serial,omitzero"` // set if the request writes
 	Rule        rule    `json:"rule"`
 	Cursor      int64   `json:"cursor"`
-	ForcesStamp int64   `json:"forces_stamp"`
-	Restore     *change `json:"restore,omitzero"`
+	LedgerStamp int64   `json:"ledger_stamp"`
+	Restore     *ledger `json:"restore,omitzero"`
 	Change      *change `json:"change,omitzero"`
 	Entries     []entry `json:"entries,omitzero"`
 }
@@ -41,6 +41,17 @@ type change struct {
 	Circuits []forced `json:"circuits,omitzero"`
 }
 
+type ledger struct {
+	Stamp    int64              `json:"stamp,string"`
+	All      setting            `json:"all"`
+	Circuits map[string]setting `json:"circuits,omitempty"`
+}
+
+type setting struct {
+	Force string `json:"force"`
+	Stamp int64  `json:"stamp,string"`
+}
+
 type circuit struct {
 	Key  string `json:"key"`
 	Slot int    `json:"slot"` // in KEYS
@@ -58,7 +69,8 @@ type entry struct {
 	Failures   int       `json:"failures"`
 	Run        int       `json:"run"`
 	SuccessAge int64     `json:"success_age"`
-	Confirmed  bool      `json:"confirmed,omitzero"`
+	Proven     bool      `json:"proven,omitzero"`
+	ProofAge   int64     `json:"proof_age,omitzero"`
 	Recovered  bool      `json:"recovered,omitzero"`
 	OpenFor    int64     `json:"open_for,omitzero"`
 	Cause      string    `json:"cause,omitzero"`
@@ -74,13 +86,11 @@ type verdict struct {
 }
 
 type reply struct {
-	Cursor      int64             `json:"cursor,string"`
-	Changed     []string          `json:"changed"`
-	AllChanged  bool              `json:"all_changed"`
-	ForcesStamp int64             `json:"forces_stamp,string"`
-	All         string            `json:"all"`
-	Exceptions  map[string]string `json:"exceptions"`
-	Unreadable  []struct {
+	Cursor     int64    `json:"cursor,string"`
+	Changed    []string `json:"changed"`
+	AllChanged bool     `json:"all_changed"`
+	Ledger     *ledger  `json:"ledger"`
+	Unreadable []struct {
 		Key  string `json:"key"`
 		What string `json:"what"`
 	} `json:"unreadable"`
@@ -90,6 +100,7 @@ type reply struct {
 type view struct {
 	Epoch         int64  `json:"epoch,string"`
 	Period        int64  `json:"period,string"`
+	Length        int64  `json:"length,string"`
 	Remaining     int64  `json:"remaining,string"`
 	Cause         string `json:"cause"`
 	Busy          int64  `json:"busy,string"`
@@ -117,8 +128,8 @@ func encode(n names, req *engine.Request) ([]string, *request) {
 	}
 	r := &request{
 		Name: escape(req.Name), Channel: n.channel(), Instance: req.Instance, Sender: req.Sender,
-		Cursor: req.Cursor, ForcesStamp: req.ForcesStamp,
-		Restore: encodeChange(req.Restore, place), Change: encodeChange(req.Forces, place),
+		Cursor: req.Cursor, LedgerStamp: req.LedgerStamp,
+		Restore: encodeLedger(req.Restore), Change: encodeChange(req.Forces, place),
 		Rule: rule{
 			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
 			Reset: req.Rule.Reset.Microseconds(), Lease: req.Rule.Lease.Microseconds(),
@@ -149,11 +160,22 @@ func encodeChange(f engine.Forces, place func(string) circuit) *change {
 	return &c
 }
 
+func encodeLedger(l *engine.Ledger) *ledger {
+	if l == nil {
+		return nil
+	}
+	out := &ledger{Stamp: l.Stamp, All: setting{forceNames[l.All.Force], l.All.Stamp}, Circuits: map[string]setting{}}
+	for key, s := range l.Circuits {
+		out.Circuits[escape(key)] = setting{forceNames[s.Force], s.Stamp}
+	}
+	return out
+}
+
 func encodeEntry(e *engine.Entry, c circuit) entry {
 	out := entry{
 		circuit: c, Epoch: e.Epoch,
 		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
-		SuccessAge: e.SuccessAge.Microseconds(), Confirmed: e.Outcomes.Confirmed, Recovered: e.Recovered,
+		SuccessAge: e.SuccessAge.Microseconds(), Proven: e.Proven, ProofAge: e.ProofAge.Microseconds(), Recovered: e.Recovered,
 		OpenFor: e.OpenFor.Microseconds(), Cause: e.Cause, Claims: e.Claims,
 	}
 	for _, v := range e.Verdicts {
@@ -163,22 +185,16 @@ func encodeEntry(e *engine.Entry, c circuit) entry {
 }
 
 func (r *reply) decode() *engine.Reply {
-	out := &engine.Reply{
-		Cursor: r.Cursor, AllChanged: r.AllChanged, ForcesStamp: r.ForcesStamp,
-		Forces: engine.Forces{Whole: true, All: decodeForce(r.All), Circuits: map[string]engine.Force{}},
-	}
+	out := &engine.Reply{Cursor: r.Cursor, AllChanged: r.AllChanged, Ledger: r.Ledger.decode()}
 	for _, key := range r.Changed {
 		out.Changed = append(out.Changed, unescape(key))
-	}
-	for key, force := range r.Exceptions {
-		out.Forces.Circuits[unescape(key)] = decodeForce(force)
 	}
 	for _, u := range r.Unreadable {
 		out.Unreadable = append(out.Unreadable, engine.Unreadable{Circuit: unescape(u.Key), What: u.What})
 	}
 	for _, v := range r.Views {
 		out.Views = append(out.Views, engine.View{
-			Epoch: v.Epoch, Period: v.Period, Remaining: micros(v.Remaining), Cause: v.Cause,
+			Epoch: v.Epoch, Period: v.Period, Length: micros(v.Length), Remaining: micros(v.Remaining), Cause: v.Cause,
 			Busy: micros(v.Busy), Granted: v.Granted,
 			Tally: breaker.FleetTally{
 				Tally:         breaker.Tally{Calls: v.Calls, Failures: v.Failures, Run: v.Run, RunAge: micros(v.RunAge)},
@@ -189,8 +205,20 @@ func (r *reply) decode() *engine.Reply {
 	return out
 }
 
-func decodeForce(name string) engine.Force {
-	return engine.Force(max(slices.Index(forceNames, name), 0)) //nolint:gosec // one of three
+func (l *ledger) decode() *engine.Ledger {
+	if l == nil {
+		return nil
+	}
+	out := &engine.Ledger{Stamp: l.Stamp, All: l.All.decode(), Circuits: map[string]engine.Setting{}}
+	for key, s := range l.Circuits {
+		out.Circuits[unescape(key)] = s.decode()
+	}
+	return out
+}
+
+func (s setting) decode() engine.Setting {
+	force := engine.Force(max(slices.Index(forceNames, s.Force), 0)) //nolint:gosec // one of three
+	return engine.Setting{Force: force, Stamp: s.Stamp}
 }
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
