@@ -78,7 +78,8 @@ type Breaker struct {
 	// Window is how far back FailureRate looks. Zero means ten times
 	// Timeout.Total, and at least 5 min.
 	Window time.Duration
-	// Reset is how long the circuit stays open before it is probed. Zero means 1 min.
+	// Reset is how long the circuit stays open before it is probed. A change to a
+	// shorter one also shortens a period that is running. Zero means 1 min.
 	Reset time.Duration
 	// Probes is how many calls test a half-open circuit. It closes when all have
 	// succeeded, and opens again if one fails. Zero means 1.
