@@ -56,7 +56,7 @@ func TestAllocationsOfAHealthyCall(t *testing.T) {
 		method  string
 		getBody bool
 		want    float64
-	}{{http.MethodGet, false, 8}, {http.MethodPost, true, 12}, {http.MethodPost, false, 13}} {
+	}{{http.MethodGet, false, 8}, {http.MethodPost, true, 11}, {http.MethodPost, false, 12}} {
 		bare := allocsOfCall(t, derivingBase, c.method, c.getBody)
 		if added := allocsOfCall(t, quietTransport(t, presets.Default("api")), c.method, c.getBody) - bare; added > c.want {
 			t.Errorf("%s, GetBody %v: %v allocations added, want at most %v", c.method, c.getBody, added, c.want)

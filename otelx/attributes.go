@@ -2,6 +2,7 @@ package otelx
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -34,6 +35,9 @@ func text(key attribute.Key, s string) attribute.KeyValue { return key.String(cl
 func clean(s string) string {
 	if len(s) > maxTextBytes {
 		s = s[:maxTextBytes] + "…"
+	}
+	if utf8.ValidString(s) {
+		return s // this check is much the quicker
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }

@@ -22,13 +22,34 @@ type Journey struct {
 
 type onceKey struct{}
 
+// traceKey is httptrace's context key, so that a Journey can hold its trace
+// without a second context.
+var traceKey = func() any {
+	asked := &keyRecorder{Context: context.Background()}
+	httptrace.ContextClientTrace(asked)
+	return asked.key
+}()
+
+type keyRecorder struct {
+	context.Context
+	key any
+}
+
+func (r *keyRecorder) Value(key any) any {
+	r.key = key
+	return nil
+}
+
 // Follow returns a Journey under ctx. once says that the request must not take
 // effect twice.
 func Follow(ctx context.Context, once bool) *Journey {
 	j := &Journey{once: once}
 	j.trace.GetConn = func(string) { j.asked.Store(true) }
 	j.trace.GotConn = func(httptrace.GotConnInfo) { j.connections.Add(1) }
-	j.Relay = scope.NewRelay(httptrace.WithClientTrace(ctx, &j.trace), ctx)
+	j.Relay = scope.NewRelay(ctx, ctx)
+	if httptrace.ContextClientTrace(ctx) != nil {
+		j.Context = httptrace.WithClientTrace(ctx, &j.trace) // which adds the caller's hooks to ours
+	}
 	return j
 }
 
@@ -36,6 +57,9 @@ func Follow(ctx context.Context, once bool) *Journey {
 func (j *Journey) Value(key any) any {
 	if _, ok := key.(onceKey); ok && j.once {
 		return j
+	}
+	if key == traceKey {
+		return &j.trace
 	}
 	return j.Context.Value(key)
 }

@@ -43,5 +43,11 @@ func URL(u *url.URL, maskPath func(string) string) string {
 // isName reports whether s is spelt like a parameter's name, and not like a bare
 // value that has an equals sign somewhere in it.
 func isName(s string) bool {
-	return !strings.ContainsAny(s, ";?@/:+, ")
+	for i := range len(s) {
+		switch s[i] {
+		case ';', '?', '@', '/', ':', '+', ',', ' ':
+			return false
+		}
+	}
+	return true
 }

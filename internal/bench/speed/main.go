@@ -1,5 +1,6 @@
 // Speed runs the benchmarks of this module and prints each library's added time:
-// its median less the bare base's. benchstat then shows the spread.
+// the median, over the rounds, of its time less the bare base's. benchstat then
+// shows the spread, and the table of behaviour follows.
 package main
 
 import (
@@ -21,8 +22,8 @@ const (
 
 func main() {
 	rows := flag.String("rows", ".", "regular expression for the rows to run")
-	rounds := flag.Int("rounds", 10, "how often to run each benchmark")
-	each := flag.String("time", "300ms", "how long to run each benchmark in a round")
+	rounds := flag.Int("rounds", 20, "how often to run each benchmark")
+	each := flag.String("time", "150ms", "how long to run each benchmark in a round")
 	flag.Parse()
 
 	// Rounds are interleaved so that a machine that drifts affects all alike.
@@ -43,6 +44,10 @@ func main() {
 	if err := stat.Run(); err != nil {
 		log.Fatal(err)
 	}
+	behaviour := goCommand("test", benchmarks, "-run=^TestBehaviour$", "-count=1", "-v")
+	if behaviour.Stdout = os.Stdout; behaviour.Run() != nil {
+		os.Exit(1)
+	}
 }
 
 func goCommand(args ...string) *exec.Cmd {
@@ -62,15 +67,22 @@ func (s samples) add(c cell, text string) {
 	s[c] = append(s[c], value)
 }
 
-func (s samples) median(c cell) float64 {
-	values := slices.Sorted(slices.Values(s[c]))
+func median(values []float64) float64 {
 	if len(values) == 0 {
 		return 0
 	}
+	values = slices.Sorted(slices.Values(values))
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }
 
-func (s samples) added(c cell) float64 { return s.median(c) - s.median(cell{c.row, "bare"}) }
+// added subtracts round by round, since the machine changes least within one.
+func (s samples) added(c cell) float64 {
+	differences := slices.Clone(s[c])
+	for round, bare := range s[cell{c.row, "bare"}] {
+		differences[round] -= bare
+	}
+	return median(differences)
+}
 
 func printAdded(results string) {
 	var rows []string
@@ -84,7 +96,7 @@ func printAdded(results string) {
 	}
 	fmt.Println("| Row | Bare, µs | holdfast | retryablehttp | failsafe-go | Of the best peer |\n|---|--:|--:|--:|--:|--:|")
 	for _, row := range rows {
-		fmt.Printf("| %s | %.2f |", row, times.median(cell{row, "bare"})/1000)
+		fmt.Printf("| %s | %.2f |", row, median(times[cell{row, "bare"}])/1000)
 		var added []float64
 		for _, lib := range []string{"holdfast", "retryablehttp", "failsafe"} {
 			added = append(added, times.added(cell{row, lib}))
