@@ -1,6 +1,7 @@
 package holdfast_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -76,7 +77,7 @@ func TestRefusedRetryLeavesTheVendorsAnswer(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit = policy.Limit{Rate: 1, Queue: -1}
 		m := newMocked(t, cfg, status(503))
-		if code, body, err := m.get(); code != 503 || body != "Service Unavailable" || err != nil || m.Stats().Failures != 1 {
+		if code, body, err := m.get(); code != 503 || body != "Service Unavailable" || err != nil || m.Stats().Failures != 1 || m.Stats().Retries != 0 {
 			t.Errorf("got %d %q %v; %+v", code, body, err, m.Stats().Counters)
 		}
 		m.wantRequests(1)
@@ -166,6 +167,35 @@ func TestErrorBodySurvivesAHedgeThatHangs(t *testing.T) {
 		})
 		if code, body, err := m.get(); code != 503 || body != "why" || err != nil {
 			t.Errorf("got %d %q %v", code, body, err)
+		}
+	})
+}
+
+func TestOverloadOfAVendorWithSlowBodiesIsNotItsFailure(t *testing.T) {
+	for _, bodyTime := range []time.Duration{5 * time.Second, 18 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := presets.Default("api")
+			cfg.Limit.Concurrency = 5
+			m := newMocked(t, cfg, func(req *http.Request) (*http.Response, error) {
+				resp := testkit.Reply(200, "")
+				resp.Body = io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) {
+					return 0, cmp.Or(testkit.Sleep(req.Context(), bodyTime), io.EOF)
+				}))
+				return resp, nil
+			})
+			testkit.Spread(500, 100, func() { _, _, _ = m.get() })
+			if s := m.Stats(); s.Failures != 0 || int(s.Successes) != m.mock.GetTotalCallCount() {
+				t.Errorf("%v: %d requests; %+v", bodyTime, m.mock.GetTotalCallCount(), s.Counters)
+			}
+		})
+	}
+}
+
+func TestTimeoutAfterALongPauseIsNoFailureOfAnUnknownVendor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMocked(t, presets.Resend(), status(429).HeaderSet(http.Header{"Retry-After": {"24"}}).Then(hang))
+		if _, _, err := m.get(); !errors.Is(err, policy.ErrTimeout) || m.Stats().Failures != 0 {
+			t.Errorf("got %v; %+v", err, m.Stats().Counters)
 		}
 	})
 }

@@ -63,6 +63,8 @@ func Example_errors() {
 		fmt.Println("not sent: safe to queue and send again")
 	case errors.Is(err, policy.ErrTimeout):
 		fmt.Println("timed out: it may have been sent")
+	case err != nil:
+		fmt.Println("failed: it may have been sent")
 	}
 	// Output: not sent: safe to queue and send again
 }

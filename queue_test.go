@@ -113,3 +113,37 @@ func TestTimeInTheQueueBringsNoHedge(t *testing.T) {
 		}
 	})
 }
+
+func TestHedgeDoesNotWaitForItsRivalsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit.Concurrency, cfg.Retry.HedgeAfter = 1, time.Second
+		m := newMocked(t, cfg, status(200))
+		for range 10 {
+			_, _, _ = m.get()
+		}
+		m.answer(status(429).HeaderSet(http.Header{"Retry-After": {"10"}}).Delay(2 * time.Second).Then(status(200)))
+		start := time.Now()
+		if code, _, err := m.get(); code != 200 || time.Since(start) < 12*time.Second || m.Stats().Hedges != 0 {
+			t.Errorf("got %d, %v after %v; %+v", code, err, time.Since(start), m.Stats().Counters)
+		}
+	})
+}
+
+func TestCallInsideDoWaitsForAPauseThatBeganMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Resend()
+		cfg.Retry = policy.Retry{}
+		m := newMocked(t, cfg, status(429).HeaderSet(http.Header{"Retry-After": {"10"}}).Then(status(200)))
+		start := time.Now()
+		code, err := policy.Do(t.Context(), m.Guard(), func(ctx context.Context) (int, error) {
+			_, _, _ = m.get() // another caller's
+			time.Sleep(time.Second)
+			code, _, err := m.post(ctx)
+			return code, err
+		})
+		if err != nil || time.Since(start) < 10*time.Second {
+			t.Errorf("got %d, %v after %v", code, err, time.Since(start))
+		}
+	})
+}

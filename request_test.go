@@ -36,6 +36,10 @@ func TestBodyInMemoryIsSignedAndReplayedFromWhereItStood(t *testing.T) {
 			_, _ = reader.Read(make([]byte, 2))
 			var seen []string
 			cfg := presets.Default("api")
+			attempts := 4
+			if _, ok := reader.(*strings.Reader); ok {
+				cfg.Rules.ReplayBytes, attempts = 3, 1
+			}
 			cfg.Rules.Sign = func(req *http.Request) error {
 				body, _ := req.GetBody()
 				data, err := io.ReadAll(body)
@@ -50,7 +54,7 @@ func TestBodyInMemoryIsSignedAndReplayedFromWhereItStood(t *testing.T) {
 			if resp, err := tr.RoundTrip(req); err != nil || resp.Body.Close() != nil {
 				t.Fatal(err)
 			}
-			if got, want := strings.Join(seen, ";")+";", strings.Repeat("payload payload false;", 4); got != want {
+			if got, want := strings.Join(seen, ";")+";", strings.Repeat("payload payload false;", attempts); got != want {
 				t.Errorf("%T: the base saw %s", reader, got)
 			}
 		})

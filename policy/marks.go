@@ -23,7 +23,8 @@ func (e *markedError) Unwrap() error { return e.error }
 
 // Retryable marks err as a failure after which [Do] may run the function again.
 // Like the other marks it keeps err's text, unwraps to err, and leaves nil as
-// nil. The outermost mark decides, and joined marks that disagree are [Permanent].
+// nil. The outermost mark decides, and joined errors are repeated, or expected, only
+// if all of them are.
 //
 // A mark speaks of one function. The error that Do returns does not let another
 // Do repeat the function around it.
@@ -54,8 +55,11 @@ func markOf(err error) (m mark, after time.Duration) {
 	case interface{ Unwrap() error }:
 		return markOf(e.Unwrap())
 	case interface{ Unwrap() []error }:
-		for _, part := range e.Unwrap() {
+		for i, part := range e.Unwrap() {
 			other, otherAfter := markOf(part)
+			if i == 0 {
+				m = other
+			}
 			m, after = m.join(other), max(after, otherAfter)
 		}
 	}
@@ -66,14 +70,14 @@ func (m mark) repeats() bool { return m == retryable || m == throttled }
 
 func (m mark) join(other mark) mark {
 	switch {
-	case m == other || other == unmarked:
+	case m == other:
 		return m
-	case m == unmarked:
-		return other
+	case m == permanent || other == permanent:
+		return permanent
 	case m.repeats() && other.repeats():
 		return retryable
 	default:
-		return permanent
+		return unmarked
 	}
 }
 

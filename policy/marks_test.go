@@ -53,7 +53,7 @@ func TestAttemptsForAMark(t *testing.T) {
 		"joined with permanent":         {standard(), errors.Join(policy.Retryable(errDown), policy.Permanent(errDown)), 1},
 		"joined with expected":          {standard(), errors.Join(policy.Retryable(errDown), policy.Expected(errDown)), 1},
 		"joined with throttled":         {standard(), errors.Join(policy.Retryable(errDown), policy.Throttled(errDown, 0)), 4},
-		"joined with no mark":           {standard(), errors.Join(errDown, policy.Retryable(errDown)), 4},
+		"joined with no mark":           {standard(), errors.Join(errDown, policy.Retryable(errDown)), 1},
 		"throttled within the schedule": {scheduled, policy.Throttled(errDown, 2*time.Minute), 4},
 		"throttled beyond the schedule": {scheduled, policy.Throttled(errDown, time.Hour), 1},
 	} {

@@ -97,6 +97,9 @@ func (s *sending) neverLeft() bool {
 	return !failed && s.journey.NeverLeft(s.err)
 }
 
+// refused reports whether the kit itself turned the attempt away.
+func (s *sending) refused() bool { return s.err != nil && engine.Refusal(s.err) && s.neverLeft() }
+
 // sendOnce passes down a copy of the caller's request. It changes nothing in x, so
 // two can run at once.
 func (x *exchange) sendOnce(ctx context.Context, body io.ReadCloser) (s sending) {

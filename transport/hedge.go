@@ -12,7 +12,7 @@ import (
 
 // hedges reports whether a second attempt may race this request's first.
 func (x *exchange) hedges() bool {
-	return x.call.Settings.Retry.HedgeAfter > 0 && x.repeatable && x.upload.tape == nil &&
+	return x.call.Settings.Retry.HedgeAfter > 0 && x.repeatable && x.upload.tape == nil && x.upload.replayable() &&
 		!x.call.Probing() && x.keyed.Header["Upgrade"] == nil && len(x.original.Trailer) == 0
 }
 
@@ -81,7 +81,9 @@ func (r *race) runHedge(ctx context.Context) {
 		return
 	}
 	if body, ok := r.x.upload.fresh(); ok {
-		r.finish(&r.hedge, &r.first, r.x.sendOnce(ctx, body))
+		if sent := r.x.sendOnce(ctx, body); !sent.refused() {
+			r.finish(&r.hedge, &r.first, sent)
+		}
 	}
 }
 

@@ -64,12 +64,21 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 	}
 	finished := httpx.Finished(ctx, req, resp)
 	held.signal = l.learn(&held.slot, resp)
-	if watching = !finished && ticket.Settings.Limit.CountsSlots(); watching {
+	timed := held.signal == gate.Served && resp.StatusCode < http.StatusBadRequest
+	if timed && (finished || httpx.IsStream(resp)) {
+		timed = false
+		held.slot.Completed()
+	}
+	if timed {
+		held.timedUnder = ctx
+	}
+	watching = !finished && ticket.Settings.Limit.CountsSlots()
+	if held.holds = watching; watching || timed {
 		held.Watch(resp, held)
-		if !ticket.Nested() {
-			// No layer above will close the body for a caller that cancels instead.
-			held.unhook = context.AfterFunc(ctx, func() { held.slot.Release(gate.Silent) })
-		}
+	}
+	if watching && !ticket.Nested() {
+		// No layer above will close the body for a caller that cancels instead.
+		held.unhook = context.AfterFunc(ctx, func() { held.slot.Release(gate.Silent) })
 	}
 	returning = true
 	return resp, nil
@@ -99,16 +108,21 @@ func (l *limitLayer) learn(slot *engine.Slot, resp *http.Response) gate.Signal {
 	return signal
 }
 
-// A heldSlot is given back when the response body ends.
+// A heldSlot waits for the response body to end, to time it and to give the slot back.
 type heldSlot struct {
 	httpx.Watched
-	slot   engine.Slot
-	signal gate.Signal
-	unhook func() bool // may be nil
+	slot       engine.Slot
+	signal     gate.Signal
+	holds      bool            // the slot has not been given back
+	timedUnder context.Context // nil if the body is not timed
+	unhook     func() bool     // may be nil
 }
 
 func (h *heldSlot) BodyEnded(err error) {
-	if h.unhook != nil && !h.unhook() {
+	if h.timedUnder != nil && err == nil && h.timedUnder.Err() == nil {
+		h.slot.Completed()
+	}
+	if !h.holds || (h.unhook != nil && !h.unhook()) {
 		return
 	}
 	if err != nil {

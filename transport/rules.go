@@ -16,7 +16,8 @@ type Rules struct {
 	// OneCircuit puts all hosts on one circuit. Otherwise each host has its own.
 	OneCircuit bool
 
-	// NeedsKey picks the requests that get a random Idempotency-Key if they have none.
+	// NeedsKey picks the requests that get a random Idempotency-Key if they have
+	// none. If Repeatable is set, it must accept them for the key to bring retries.
 	NeedsKey func(*http.Request) bool
 	// Repeatable reports whether a request may take effect twice without harm.
 	// Nil means that its method is idempotent, or it has an idempotency key.

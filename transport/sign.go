@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -39,7 +38,7 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	signed := clone(req)
 	if signed.GetBody == nil {
-		signed.GetBody = httpx.Snapshot(req.Body, math.MaxInt64)
+		signed.GetBody, _ = httpx.Snapshot(req.Body)
 	}
 	var err error
 	if httpx.BeforeSending(req, func() { err = l.sign(signed) }); err != nil {

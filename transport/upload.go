@@ -15,6 +15,7 @@ type upload struct {
 	getBody func() (io.ReadCloser, error) // the request's, or one made for a body in memory
 	tape    *httpx.Tape                   // for any other body
 	next    io.ReadCloser                 // ready for the next attempt, and ours to close until then
+	tooLong bool                          // it is in memory, but the rules say to send it once
 }
 
 func (u *upload) init(req *http.Request) { u.req, u.getBody, u.next = req, req.GetBody, req.Body }
@@ -24,7 +25,8 @@ func (u *upload) begin(ctx context.Context, keep int64) {
 	if !httpx.HasBody(u.req) || u.getBody != nil {
 		return
 	}
-	if u.getBody = httpx.Snapshot(u.req.Body, keep); u.getBody == nil {
+	getBody, size := httpx.Snapshot(u.req.Body)
+	if u.getBody, u.tooLong = getBody, size > keep; getBody == nil {
 		u.tape = httpx.NewTape(u.req, keep)
 		u.next = u.tape.Open(ctx)
 	}
@@ -37,7 +39,7 @@ func (u *upload) take() io.ReadCloser {
 	return body
 }
 
-func (u *upload) replayable() bool { return u.tape == nil || u.tape.Replayable() }
+func (u *upload) replayable() bool { return !u.tooLong && (u.tape == nil || u.tape.Replayable()) }
 
 // rewind readies another attempt, and reports whether it could.
 func (u *upload) rewind(ctx context.Context) (ok bool) {

@@ -19,7 +19,7 @@ const prefetchBytes = 16 << 20
 
 // judge makes s the latest attempt, and gives the verdict on it.
 func (x *exchange) judge(s *sending) engine.Verdict {
-	if s.err != nil && x.attempts > 1 && !x.dropped && engine.Refusal(s.err) && s.neverLeft() {
+	if x.attempts > 1 && !x.dropped && s.refused() {
 		return engine.Verdict{Result: engine.Result{Outcome: breaker.Neither}, NoEffect: true, Unstarted: true}
 	}
 	httpx.Discard(x.resp)

@@ -107,7 +107,7 @@ func (c *caller) call(rt http.RoundTripper) error {
 	for err == nil {
 		_, err = resp.Body.Read(c.buffer[:])
 	}
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // only the bare EOF is clean
 		return resp.Body.Close()
 	}
 	return err

@@ -1,6 +1,9 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 const (
 	// callsPerHedge keeps hedges to a tenth of calls.
@@ -20,7 +23,7 @@ func (c *Call) EarnHedge() {
 // if the vendor should not be sent one.
 func (c *Call) Hedge(ctx context.Context) context.Context {
 	circuit := c.circuit
-	if !c.hasTimeAfter(0) || circuit.scouting.inOutage() || circuit.gate.Backlog() || circuit.refusing() != nil {
+	if !c.hasTimeAfter(0) || circuit.scouting.inOutage() || !circuit.gate.HasRoom(time.Now()) || circuit.refusing() != nil {
 		return nil
 	}
 	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 {

@@ -11,6 +11,10 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
+// permitLife is how long the rate and the pause can be taken to be as they were
+// when they let an attempt go.
+const permitLife = 10 * time.Millisecond
+
 // A Slot is one attempt's place within its circuit's limits.
 type Slot struct {
 	circuit *circuit
@@ -23,24 +27,29 @@ type Slot struct {
 // Acquire waits until the circuit's limits let an attempt start. ctx is the
 // attempt's. Any error means that nothing was sent.
 //
-// An attempt inside another never waits while that one holds a place, which
-// could deadlock. It takes over a plain function's, and shares a request's.
+// An attempt never waits for the place of one that it is inside, which would
+// deadlock. A plain function gives its place up, and a request shares its own.
 func (t *Ticket) Acquire(ctx context.Context, now time.Time) (Slot, error) {
 	slot := Slot{circuit: t.circuit, since: now}
 	if t.Settings.Limit.Adaptive {
 		slot.timeout = cmp.Or(t.Settings.Attempt.After, t.TotalLimit().After)
 	}
 	call := t.guard.running(ctx)
-	for outer := call; outer != nil; outer = outer.outer {
+	ahead := false
+	for outer := call; outer != nil && !ahead; outer = outer.outer {
 		if spare := outer.spare.Load(); spare != nil && outer.spare.CompareAndSwap(spare, nil) {
-			slot.circuit, slot.permit, slot.held = spare.circuit, spare.permit, spare.held
-			return slot, nil
+			if now.Sub(spare.since) < permitLife {
+				slot.circuit, slot.permit, slot.held = spare.circuit, spare.permit, spare.held
+				return slot, nil
+			}
+			spare.Release(gate.Silent)
+			ahead = true
 		}
 		if outer != call && outer.sending.Load() > 0 {
 			return slot, nil
 		}
 	}
-	err := t.queue(ctx, call, &slot)
+	err := t.queue(ctx, call, &slot, ahead)
 	if err == nil {
 		return slot, nil
 	}
@@ -56,12 +65,12 @@ func (t *Ticket) Acquire(ctx context.Context, now time.Time) (Slot, error) {
 }
 
 // queue waits at the gate. slot may hold a place even if the error is not nil.
-func (t *Ticket) queue(ctx context.Context, call *Call, slot *Slot) error {
+func (t *Ticket) queue(ctx context.Context, call *Call, slot *Slot, ahead bool) error {
 	arrived, start := slot.since, slot.since
 	request := gate.Request{Now: arrived, Flushable: t.admitted && !t.Probing()}
 	if call != nil {
 		attempt, _ := AttemptIn(ctx)
-		start, request.Ahead = call.Start(), attempt.Resend > 0 && !attempt.Hedge
+		start, request.Ahead, request.NoWait = call.Start(), ahead || (attempt.Resend > 0 && !attempt.Hedge), attempt.Hedge
 	}
 	if g := t.guard; g.Plan().Varies {
 		request.ConfigAt = func(now time.Time) *gate.Config { return &g.settings(now).Limit }
@@ -108,14 +117,19 @@ func (s *Slot) Advise(concurrency int, pause time.Duration) {
 
 // Served notes that the vendor has now answered, and returns the signal for that.
 func (s *Slot) Served() gate.Signal {
-	took := time.Since(s.since)
-	if s.circuit.latency.observe(took); s.timeout > 0 {
-		s.permit.Load = float64(took) / float64(s.timeout)
+	if s.timeout > 0 {
+		s.permit.Load = float64(time.Since(s.since)) / float64(s.timeout)
 	}
 	return gate.Served
 }
 
-// Release gives the place back.
+// Completed notes that a good attempt has had all that the total timeout covers.
+func (s *Slot) Completed() {
+	now := time.Now()
+	s.circuit.latency.observe(now, now.Sub(s.since))
+}
+
+// Release gives the place back. Call it once.
 func (s *Slot) Release(signal gate.Signal) {
 	if s.held {
 		s.circuit.gate.Release(s.permit, signal)
@@ -153,6 +167,7 @@ func (c *Call) Limited(ctx context.Context, attempt func() Verdict) Verdict {
 		slot.Advise(0, v.After)
 	case v.Succeeded() && c.spare.Load() != nil:
 		signal = slot.Served()
+		slot.Completed()
 	case v.Timeout:
 		signal = gate.TimedOut
 	}

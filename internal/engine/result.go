@@ -62,7 +62,7 @@ func (c *Call) Blame(err error, callersTurn bool) Result {
 		return r
 	}
 	if limit := c.Passed(); limit != nil {
-		hurried := c.Overrides.Total > 0 && !c.wasFair()
+		hurried := c.startedBlind() || (c.Overrides.Total > 0 && !c.wasFair())
 		r.Err = &scope.TimeoutError{Limit: *limit, Blameless: callersTurn || hurried, Err: err}
 	} else if cancelled, late := c.callerLeft(); cancelled || (late && (callersTurn || !c.wasFair())) {
 		return r

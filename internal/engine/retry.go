@@ -33,13 +33,12 @@ type Work interface {
 // the caller must drop w's product.
 func (c *Call) Run(w Work) Verdict {
 	c.looping = true
-	ctx := context.Context(c)
 	var scoutSince time.Time
 	var earlier Verdict
-	for attempts := 1; ; attempts++ {
-		v := c.TryOnce(ctx, w)
+	for attempts, v := 1, c.TryOnce(c, w); ; attempts++ {
 		c.learn(&v, scoutSince)
 		if v.Unstarted && attempts > 1 {
+			c.refundRetry(&earlier)
 			return c.conclude(earlier, attempts-1)
 		}
 		if !v.Retry || c.Probing() || v.After > c.Settings.Retry.patience(attempts) {
@@ -59,15 +58,25 @@ func (c *Call) Run(w Work) Verdict {
 		if scoutSince = (time.Time{}); turn == goAsScout {
 			scoutSince = time.Now()
 		}
-		ctx = c.nextAttempt(attempts, time.Since(paused))
+		ctx := c.nextAttempt(attempts, time.Since(paused))
 		if c.circuit.refusing() != nil || !c.payForRetry(&v) || !w.Rewind(ctx) {
 			if turn == goAsScout {
 				c.circuit.scouting.report(time.Time{}, false)
 			}
 			return c.conclude(v, attempts)
 		}
-		c.circuit.count(Retries)
+		v = c.tryAgain(ctx, w)
 	}
+}
+
+// tryAgain counts the retry unless it was refused, even if it panics.
+func (c *Call) tryAgain(ctx context.Context, w Work) (v Verdict) {
+	defer func() {
+		if !v.Unstarted {
+			c.circuit.count(Retries)
+		}
+	}()
+	return c.TryOnce(ctx, w)
 }
 
 // TryOnce makes a single attempt.
@@ -138,9 +147,17 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 // caller gets the vendor's last answer, not a timeout.
 func (c *Call) lastRetry() time.Time { return c.lastStart(c, c.Start()) }
 
-// payForRetry charges the budget, unless the vendor or the policy paces the retry.
+// retryIsFree reports whether the vendor or the policy, not the kit, paces the retry.
+func (c *Call) retryIsFree(v *Verdict) bool { return v.Throttled || len(c.Settings.Retry.Waits) > 0 }
+
+func (c *Call) refundRetry(v *Verdict) {
+	if !c.retryIsFree(v) {
+		c.circuit.budget.earn()
+	}
+}
+
 func (c *Call) payForRetry(v *Verdict) bool {
-	if v.Throttled || len(c.Settings.Retry.Waits) > 0 || c.circuit.budget.take(c.Settings.Retry.Budget) {
+	if c.retryIsFree(v) || c.circuit.budget.take(c.Settings.Retry.Budget) {
 		return true
 	}
 	c.circuit.count(RetriesDenied)

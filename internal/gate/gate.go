@@ -59,6 +59,7 @@ type Request struct {
 	Now       time.Time
 	GiveUp    time.Time // the latest useful start; zero is any
 	Ahead     bool      // it has queued before, for the same call
+	NoWait    bool      // it is of use only now
 	Flushable bool      // Flush turns it away
 	// ConfigAt is set if the Config follows a schedule, which changes on the minute.
 	ConfigAt func(time.Time) *Config
@@ -113,7 +114,7 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 			return permit, false, nil
 		}
 	}
-	if g.queue.Len() >= g.config.Queue {
+	if r.NoWait || g.queue.Len() >= g.config.Queue {
 		return Permit{}, false, QueueFull
 	}
 	if !r.GiveUp.IsZero() && g.earliest(r.Now, before).After(r.GiveUp) {
@@ -137,6 +138,13 @@ func (g *Gate) admit(now time.Time) (_ Permit, retryAt time.Time, ok bool) {
 	}
 	g.inFlight++
 	return Permit{ramp: g.pause.enter()}, time.Time{}, true
+}
+
+// HasRoom reports whether an attempt is likely to go at once.
+func (g *Gate) HasRoom(now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.queue.Len() == 0 && (!g.config.CountsSlots() || g.inFlight < g.limit()) && !g.earliest(now, 0).After(now)
 }
 
 // earliest returns the soonest that an attempt with so many before it could go.

@@ -86,10 +86,3 @@ func (g *Gate) Flush() {
 		wake(place)
 	}
 }
-
-// Backlog reports whether any attempt is waiting.
-func (g *Gate) Backlog() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.queue.Len() > 0
-}

@@ -9,12 +9,6 @@ import (
 
 var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
 
-// A memory is a reader that can neither block nor fail.
-type memory interface {
-	io.Reader
-	Len() int
-}
-
 // An sdkWrapper is a type that an SDK puts around a body for the sake of Close.
 // They go by name, because another of the same shape could have a Read of its own.
 type sdkWrapper struct{ module, name string }
@@ -34,15 +28,16 @@ func isSDKWrapper(t reflect.Type) bool {
 }
 
 // memoryOf returns the reader behind body if it is of the kinds that
-// http.NewRequest makes from bytes, and otherwise nil.
-func memoryOf(body any) memory {
+// http.NewRequest makes from bytes, which can neither block nor fail. Otherwise it
+// returns nil.
+func memoryOf(body any) any {
 	v := reflect.Indirect(reflect.ValueOf(body))
 	if !v.IsValid() || (v.Type() != nopCloserType && !isSDKWrapper(v.Type())) || !v.Field(0).CanInterface() {
 		return nil
 	}
 	switch inner := v.Field(0).Interface().(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		return inner.(memory)
+		return inner
 	default:
 		return memoryOf(inner)
 	}
@@ -51,19 +46,17 @@ func memoryOf(body any) memory {
 func inMemory(body io.ReadCloser) bool { return memoryOf(body) != nil }
 
 // Snapshot returns a GetBody for a body that is in memory and has not been read,
-// without copying its bytes. It returns nil for any other, or one longer than limit.
-func Snapshot(body io.ReadCloser, limit int64) func() (io.ReadCloser, error) {
-	m := memoryOf(body)
-	if m == nil || int64(m.Len()) > limit {
-		return nil
-	}
-	switch r := m.(type) {
+// without copying its bytes, and how many there are. It returns nil for any other.
+func Snapshot(body io.ReadCloser) (getBody func() (io.ReadCloser, error), size int64) {
+	switch r := memoryOf(body).(type) {
 	case *bytes.Buffer:
-		return copiesOf(*bytes.NewReader(r.Bytes()))
+		return copiesOf(*bytes.NewReader(r.Bytes())), int64(r.Len())
 	case *bytes.Reader:
-		return copiesOf(*r)
+		return copiesOf(*r), int64(r.Len())
+	case *strings.Reader:
+		return copiesOf(*r), int64(r.Len())
 	default:
-		return copiesOf(*r.(*strings.Reader))
+		return nil, 0
 	}
 }
 
