@@ -43,14 +43,6 @@ func allocsOfCall(t *testing.T, rt http.RoundTripper, method string, getBody boo
 	})
 }
 
-func quietTransport(t *testing.T, cfg transport.Config) *transport.Transport {
-	tr, err := transport.New(cfg, transport.WithBase(derivingBase), policy.WithLogger(testkit.Quiet))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return tr
-}
-
 func TestAllocationsOfAHealthyCall(t *testing.T) {
 	for _, c := range []struct {
 		method  string
@@ -58,14 +50,14 @@ func TestAllocationsOfAHealthyCall(t *testing.T) {
 		want    float64
 	}{{http.MethodGet, false, 8}, {http.MethodPost, true, 11}, {http.MethodPost, false, 12}} {
 		bare := allocsOfCall(t, derivingBase, c.method, c.getBody)
-		if added := allocsOfCall(t, quietTransport(t, presets.Default("api")), c.method, c.getBody) - bare; added > c.want {
+		if added := allocsOfCall(t, mustNew(t, presets.Default("api"), transport.WithBase(derivingBase)), c.method, c.getBody) - bare; added > c.want {
 			t.Errorf("%s, GetBody %v: %v allocations added, want at most %v", c.method, c.getBody, added, c.want)
 		}
 	}
 }
 
 func TestSectionsThatAreOffAllocateNothing(t *testing.T) {
-	full := quietTransport(t, presets.Default("api"))
+	full := mustNew(t, presets.Default("api"), transport.WithBase(derivingBase))
 	g, rules := full.Guard(), new(transport.Rules)
 	without := transport.Chain(derivingBase, transport.Breaker(g, rules), transport.Timeout(g), transport.Retry(g, rules))
 	if with, without := allocsOfCall(t, full, http.MethodGet, false), allocsOfCall(t, without, http.MethodGet, false); with != without {
@@ -74,7 +66,7 @@ func TestSectionsThatAreOffAllocateNothing(t *testing.T) {
 }
 
 func TestARefusalAllocatesNothing(t *testing.T) {
-	tr := quietTransport(t, presets.Default("api"))
+	tr := mustNew(t, presets.Default("api"), transport.WithBase(derivingBase))
 	tr.Guard().ForceOpen()
 	req, _ := http.NewRequest(http.MethodGet, "https://api.vendor.test/", nil)
 	for name, call := range map[string]func() error{

@@ -88,10 +88,7 @@ func (gr *group) read() *reading {
 		s := g.Snapshot()
 		advance(gr.totals.counts[:], last.counts[:], s.Counts[:])
 		advance(gr.totals.transitions[:], last.transitions[:], s.Transitions[:])
-		r.active += s.Counts[engine.Fires]
-		for _, ended := range outcomes {
-			r.active -= s.Counts[ended]
-		}
+		r.active += s.Counts.UnderWay()
 		if len(s.Circuits) == 0 {
 			s.Circuits = []engine.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
 		}

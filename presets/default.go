@@ -62,7 +62,7 @@ func useKeys(rules *transport.Rules, honoured func(*http.Request) bool) {
 	rules.NeedsKey = honoured
 	rules.Repeatable = func(req *http.Request) bool {
 		if honoured(req) {
-			return httpx.HeaderValue(req.Header, "Idempotency-Key") != ""
+			return httpx.HeaderValue(req.Header, httpx.KeyHeader) != ""
 		}
 		return isReadOrDelete(req)
 	}

@@ -23,7 +23,7 @@ type exchange struct {
 	// repeatable says that the request may take effect twice.
 	repeatable bool
 	dropped    bool // resp was closed to make way for a retry
-	attempts   int32
+	attempts   int
 }
 
 func (x *exchange) run() (*http.Response, error) {

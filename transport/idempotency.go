@@ -9,11 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-const (
-	keyHeader    = "Idempotency-Key"
-	altKeyHeader = "X-Idempotency-Key"
-)
-
 // IdempotencyKey returns the layer that gives a random Idempotency-Key to the
 // requests that rules.NeedsKey picks, unless they have one. It belongs above
 // [Retry], so that every attempt carries the same key.
@@ -45,12 +40,12 @@ func (l *keyLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // withKey returns req, or a copy with a key if it needs one.
 func withKey(rules *Rules, req *http.Request) *http.Request {
-	if rules.NeedsKey == nil || !rules.NeedsKey(req) || httpx.HeaderValue(req.Header, keyHeader) != "" {
+	if rules.NeedsKey == nil || !rules.NeedsKey(req) || httpx.HeaderValue(req.Header, httpx.KeyHeader) != "" {
 		return req
 	}
 	keyed := *req
 	keyed.Header = maps.Clone(req.Header)
-	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
-	keyed.Header[keyHeader] = []string{rand.Text()}
+	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return strings.EqualFold(name, httpx.KeyHeader) })
+	keyed.Header[httpx.KeyHeader] = []string{rand.Text()}
 	return &keyed
 }

@@ -48,12 +48,12 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 	}
 	held := &heldSlot{slot: slot}
 	var resp *http.Response
-	watching, returning := false, false
+	returning := false
 	defer func() {
 		if !returning {
 			httpx.Discard(resp) // a rule panicked
 		}
-		if !watching {
+		if !held.holds {
 			held.slot.Release(held.signal)
 		}
 	}()
@@ -64,19 +64,18 @@ func (l *limitLayer) sendWithin(req *http.Request) (*http.Response, error) {
 	}
 	finished := httpx.Finished(ctx, req, resp)
 	held.signal = l.learn(&held.slot, resp)
-	timed := held.signal == gate.Served && resp.StatusCode < http.StatusBadRequest
-	if timed && (finished || httpx.IsStream(resp)) {
-		timed = false
-		held.slot.Completed()
+	if held.signal == gate.Served && resp.StatusCode < http.StatusBadRequest {
+		if finished || httpx.IsStream(resp) {
+			held.slot.Completed()
+		} else {
+			held.timedUnder = ctx
+		}
 	}
-	if timed {
-		held.timedUnder = ctx
-	}
-	watching = !finished && ticket.Settings.Limit.CountsSlots()
-	if held.holds = watching; watching || timed {
+	held.holds = !finished && ticket.Settings.Limit.CountsSlots()
+	if held.holds || held.timedUnder != nil {
 		held.Watch(resp, held)
 	}
-	if watching && !ticket.Nested() {
+	if held.holds && !ticket.Nested() {
 		// No layer above will close the body for a caller that cancels instead.
 		held.unhook = context.AfterFunc(ctx, func() { held.slot.Release(gate.Silent) })
 	}
@@ -113,7 +112,7 @@ type heldSlot struct {
 	httpx.Watched
 	slot       engine.Slot
 	signal     gate.Signal
-	holds      bool            // the slot has not been given back
+	holds      bool            // the slot is kept until the body ends
 	timedUnder context.Context // nil if the body is not timed
 	unhook     func() bool     // may be nil
 }

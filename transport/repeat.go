@@ -2,10 +2,7 @@ package transport
 
 import (
 	"io"
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -31,7 +28,7 @@ func (x *exchange) mayRepeat() bool {
 	}
 	method := x.original.Method
 	return isRead(method) || method == http.MethodPut || method == http.MethodDelete ||
-		httpx.HeaderValue(x.keyed.Header, keyHeader, altKeyHeader) != ""
+		httpx.HeaderValue(x.keyed.Header, httpx.KeyHeaders[:]...) != ""
 }
 
 // harmless reports whether it is of no consequence that the request was sent.
@@ -48,16 +45,8 @@ func forbidReplay(req *http.Request) {
 		}
 		return
 	}
-	// net/http looks only for the canonical spelling; servers take any. This way
-	// GetBody stays, for requests that an HTTP/2 server turned away unread.
-	for _, name := range [...]string{keyHeader, altKeyHeader} {
-		if values, ok := req.Header[name]; ok {
-			req.Header = maps.Clone(req.Header)
-			delete(req.Header, name)
-			lower := strings.ToLower(name)
-			req.Header[lower] = slices.Concat(values, req.Header[lower])
-		}
-	}
+	// This way GetBody stays, for requests that an HTTP/2 server turned away unread.
+	httpx.HideKeys(req)
 }
 
 // emptyBody is empty in a way that net/http cannot see without reading it.

@@ -54,7 +54,7 @@ func (x *exchange) adviseRetry(v *engine.Verdict, wanted, harmless bool) {
 	v.Retry = wanted && safe && x.upload.replayable()
 	if v.Retry && x.rules.Backoff != nil {
 		retry := &x.call.Settings.Retry
-		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, int(x.attempts)-1, x.preview()), true
+		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, x.attempts-1, x.preview()), true
 	}
 }
 

@@ -60,7 +60,7 @@ func scrape(t *testing.T, name string, vendor func() http.RoundTripper, wrap fun
 	var useful, requests atomic.Int64
 	synctest.Test(t, func(t *testing.T) {
 		start, base := time.Now(), vendor()
-		client := &http.Client{Transport: wrap(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		client := &http.Client{Transport: wrap(testkit.Func(func(req *http.Request) (*http.Response, error) {
 			requests.Add(1)
 			return base.RoundTrip(req)
 		}))}

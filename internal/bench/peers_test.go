@@ -12,6 +12,8 @@ import (
 	"github.com/failsafe-go/failsafe-go/timeout"
 	"github.com/hashicorp/go-retryablehttp"
 	"github.com/sony/gobreaker/v2"
+
+	"github.com/holdfast/holdfast/internal/testkit"
 )
 
 // The peers get the numbers of presets.Default, as far as they can take them.
@@ -22,10 +24,6 @@ const (
 	longestWait  = 10 * time.Second
 	openFor      = time.Minute
 )
-
-type roundTripperFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func newGobreaker[T any]() *gobreaker.CircuitBreaker[T] {
 	return gobreaker.NewCircuitBreaker[T](gobreaker.Settings{
@@ -51,7 +49,7 @@ func newRetryablehttp(base http.RoundTripper) http.RoundTripper {
 	retrying := withTimeout(&retryablehttp.RoundTripper{Client: client}, totalTimeout)
 	breaker := newGobreaker[*http.Response]()
 
-	return roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+	return testkit.Func(func(req *http.Request) (*http.Response, error) {
 		resp, err := breaker.Execute(func() (*http.Response, error) {
 			resp, err := retrying.RoundTrip(req)
 			if err == nil && resp.StatusCode >= http.StatusInternalServerError {
@@ -67,7 +65,7 @@ func newRetryablehttp(base http.RoundTripper) http.RoundTripper {
 }
 
 func withTimeout(next http.RoundTripper, d time.Duration) http.RoundTripper {
-	return roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+	return testkit.Func(func(req *http.Request) (*http.Response, error) {
 		ctx, cancel := context.WithTimeout(req.Context(), d)
 		resp, err := next.RoundTrip(req.WithContext(ctx))
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	twilioclient "github.com/twilio/twilio-go/client"
 	twilioapi "github.com/twilio/twilio-go/rest/api/v2010"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -56,7 +57,7 @@ func BenchmarkSDK(b *testing.B) {
 		}},
 		{zenRows, `<html></html>`, func(c *http.Client) func() error {
 			caller := newCaller(ctx, b, http.MethodGet, "https://api.zenrows.com/v1/?url=https%3A%2F%2Fshop.test", nil)
-			through := roundTripperFunc(c.Do)
+			through := testkit.Func(c.Do)
 			return func() error { return caller.call(through) }
 		}},
 	} {

@@ -298,5 +298,5 @@ func (c *circuit) reopens() time.Time {
 
 func (c *circuit) inFlight() int64 {
 	n := c.counters.load()
-	return n[Fires] - n[Successes] - n[Failures] - n[Ignored] - n[Rejects]
+	return n.UnderWay()
 }

@@ -25,6 +25,11 @@ const (
 // Counts holds a value for each Counter.
 type Counts [counterCount]int64
 
+// UnderWay returns how many calls have begun and not ended.
+func (n *Counts) UnderWay() int64 {
+	return n[Fires] - n[Successes] - n[Failures] - n[Ignored] - n[Rejects]
+}
+
 type counters [counterCount]atomic.Int64
 
 // load reads backwards. Each counter rises after those listed before it, so a

@@ -143,7 +143,7 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 	return time.Until(deadline)-c.Settings.Retry.MinTime > wait
 }
 
-// lastRetry returns when to stop waiting for a scout: early enough that the
+// lastRetry returns the latest useful start of a retry: early enough that the
 // caller gets the vendor's last answer, not a timeout.
 func (c *Call) lastRetry() time.Time { return c.lastStart(c, c.Start()) }
 

@@ -28,20 +28,14 @@ func NewNext(rt http.RoundTripper) Next {
 // even if the RoundTripper below is careless about that.
 func (n Next) Send(req *http.Request) (*http.Response, error) {
 	resp, err := n.rt.RoundTrip(req)
-	if err == nil && resp != nil && resp.Body == nil && resp.ContentLength > 0 && req.Method != http.MethodHead {
-		return nil, redact.Plain("holdfast: a RoundTripper returned a response with a length but no body")
-	}
-	return Normalize(resp, err)
-}
-
-// Normalize makes a foreign RoundTripper's result keep the contract.
-func Normalize(resp *http.Response, err error) (*http.Response, error) {
 	switch {
 	case err != nil:
 		Discard(resp)
 		return nil, err
 	case resp == nil:
 		return nil, redact.Plain("holdfast: a RoundTripper returned neither a response nor an error")
+	case resp.Body == nil && resp.ContentLength > 0 && req.Method != http.MethodHead:
+		return nil, redact.Plain("holdfast: a RoundTripper returned a response with a length but no body")
 	case resp.Body == nil:
 		resp.Body = http.NoBody
 	}

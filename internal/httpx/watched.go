@@ -70,9 +70,9 @@ func (w *Watched) Read(p []byte) (int, error) {
 	switch err {
 	case nil:
 	case io.EOF:
-		w.End(nil)
+		w.end(nil)
 	default:
-		w.End(err)
+		w.end(err)
 	}
 	return n, err
 }
@@ -80,12 +80,12 @@ func (w *Watched) Read(p []byte) (int, error) {
 // Close closes the body.
 func (w *Watched) Close() error {
 	// The watcher goes first, or a read that this Close breaks could be taken for a fault.
-	w.End(nil)
+	w.end(nil)
 	return w.body.Close()
 }
 
 // Inner implements Wrapper.
 func (w *Watched) Inner() io.ReadCloser { return w.body }
 
-// End tells the watcher now, unless it has been told.
-func (w *Watched) End(err error) { w.once.Do(func() { w.watcher.BodyEnded(err) }) }
+// end tells the watcher now, unless it has been told.
+func (w *Watched) end(err error) { w.once.Do(func() { w.watcher.BodyEnded(err) }) }

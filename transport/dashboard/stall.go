@@ -42,8 +42,7 @@ func (p *piles) look(circuits []engine.CircuitSnapshot, now time.Time) map[strin
 }
 
 func underWay(c *engine.CircuitSnapshot) int64 {
-	n := &c.Counts
-	return n[engine.Fires] - n[engine.Successes] - n[engine.Failures] - n[engine.Ignored] - n[engine.Rejects] - int64(c.Limits.Queued)
+	return c.Counts.UnderWay() - int64(c.Limits.Queued)
 }
 
 // isStalled reports whether calls that piled up after since have waited too long.

@@ -3,13 +3,10 @@ package fallback
 import (
 	"encoding/hex"
 	"net/http"
-	"strings"
 
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/transport"
 )
-
-var keyHeaders = []string{"Idempotency-Key", "X-Idempotency-Key"}
 
 // withKeys gives second a hash of each idempotency key of first, so that the
 // secondary can tell a caller's retry from a new write. It may change second.
@@ -18,7 +15,7 @@ func (f *failover) withKeys(second, first *http.Request) *http.Request {
 		return second
 	}
 	hashed := false
-	for _, name := range keyHeaders {
+	for _, name := range httpx.KeyHeaders {
 		if key := httpx.HeaderValue(first.Header, name); key != "" && !listed(f.KeepHeaders, name) {
 			// A key need be unique only at its own address, and many can share a secondary.
 			sum := digestOf(host(first), pathOf(first.URL).Path, key)
@@ -40,11 +37,8 @@ func (f *failover) once(req *http.Request) *http.Request {
 	}
 	// net/http resends if it can get the body again and finds a key in its canonical spelling.
 	req.GetBody = nil
-	for _, name := range keyHeaders {
-		if values, ok := req.Header[name]; ok && !httpx.HasBody(req) {
-			delete(req.Header, name)
-			req.Header[strings.ToLower(name)] = values
-		}
+	if !httpx.HasBody(req) {
+		httpx.HideKeys(req)
 	}
 	return req
 }
