@@ -35,7 +35,7 @@ func DoWithFallback[T any](
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (value T, fellBack bool, err error) {
 	switch {
-	case !g.engine().Valid():
+	case g.engine() == nil:
 		return value, false, engine.ErrNoGuard
 	case ctx == nil || f == nil:
 		return value, false, errors.New("holdfast: Do needs a context and a function, and one is nil")

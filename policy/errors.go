@@ -10,13 +10,16 @@ import (
 
 var (
 	// ErrOpen matches the refusal of an open circuit, an [*OpenError].
-	ErrOpen = engine.ErrOpen
+	ErrOpen = errOpen
 	// ErrLimit matches the refusal of a [Limit], a [*LimitError].
-	ErrLimit = engine.ErrLimit
+	ErrLimit = errLimit
 	// ErrTimeout matches the end of any [Timeout]. Those errors also match
 	// context.DeadlineExceeded, and their Timeout method reports true.
-	ErrTimeout = scope.ErrTimeout
+	ErrTimeout = errTimeout
 )
+
+// The engine makes these errors. The second names keep its packages out of godoc.
+var errOpen, errLimit, errTimeout = engine.ErrOpen, engine.ErrLimit, scope.ErrTimeout
 
 // An OpenError is the refusal of an open circuit. It has no Timeout or Temporary
 // method, so SDKs do not repeat it. Callers share one, and must not change it.

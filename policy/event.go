@@ -12,17 +12,17 @@ type EventKind string
 
 // The kinds of [Event], with the level at which each is logged.
 const (
-	Opened     = EventKind(engine.Opened)     // ERROR: a circuit opened
-	HalfOpened = EventKind(engine.HalfOpened) // INFO: its open period ended, and it awaits a probe
-	Recovered  = EventKind(engine.Closed)     // INFO: it closed
-	Refused    = EventKind(engine.Refused)    // WARN: the first refusal of an open period
-	GaveUp     = EventKind(engine.GaveUp)     // ERROR: a call failed for good under Retry.ReportGiveUp
-	Updated    = EventKind(engine.Updated)    // INFO: the policy changed; Cause lists how
+	Opened     EventKind = "opened"      // ERROR: a circuit opened
+	HalfOpened EventKind = "half-opened" // INFO: its open period ended, and it awaits a probe
+	Recovered  EventKind = "closed"      // INFO: it closed
+	Refused    EventKind = "refused"     // WARN: the first refusal of an open period
+	GaveUp     EventKind = "gave-up"     // ERROR: a call failed for good under Retry.ReportGiveUp
+	Updated    EventKind = "updated"     // INFO: the policy changed; Cause lists how
 
 	// A store's outage is raised by each guard that meets it, and logged by the first.
-	StoreDown       = EventKind(engine.StoreDown)       // WARN: the [Store] failed or was too slow; circuits are [Degraded]
-	StoreUp         = EventKind(engine.StoreUp)         // INFO: they are [Shared] again
-	StoreUnreadable = EventKind(engine.StoreUnreadable) // WARN: a stored value made no sense, and was discarded
+	StoreDown       EventKind = "store-down"       // WARN: the [Store] failed or was too slow; circuits are [Degraded]
+	StoreUp         EventKind = "store-up"         // INFO: they are [Shared] again
+	StoreUnreadable EventKind = "store-unreadable" // WARN: a stored value made no sense, and was discarded
 )
 
 // An Event is something that a guard logs and tells its listeners. No timer

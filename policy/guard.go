@@ -17,10 +17,19 @@ import (
 //
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
 // longest unused, and the open ones last.
-type Guard engine.Guard
+type Guard struct{ core *engine.Guard }
+
+func init() {
+	engine.Of = func(guard any) *engine.Guard {
+		g, _ := guard.(*Guard)
+		return g.engine()
+	}
+}
 
 // An Option configures [NewGuard]. Each is also a transport.Option.
-type Option interface{ option.Guard }
+type Option interface{ guardOption }
+
+type guardOption = option.Guard
 
 // WithLogger sends the guard's log to logger instead of [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
@@ -63,14 +72,20 @@ func NewGuard(p Policy, opts ...Option) (*Guard, error) {
 			return nil, err
 		}
 	}
-	return (*Guard)(g), nil
+	return &Guard{core: g}, nil
 }
 
-func (g *Guard) engine() *engine.Guard { return (*engine.Guard)(g) }
+// engine returns nil for a guard that did not come from NewGuard.
+func (g *Guard) engine() *engine.Guard {
+	if g == nil {
+		return nil
+	}
+	return g.core
+}
 
 // Policy returns a copy of the guard's policy.
 func (g *Guard) Policy() Policy {
-	if !g.engine().Valid() {
+	if g.engine() == nil {
 		return Policy{}
 	}
 	p, _ := g.engine().Plan().Source.(Policy)
@@ -95,7 +110,7 @@ func (g *Guard) ForceClosed(circuits ...string) { g.force(engine.ForcedClosed, c
 func (g *Guard) Release(circuits ...string) { g.force(engine.Released, circuits) }
 
 func (g *Guard) force(f engine.Force, circuits []string) {
-	if g.engine().Valid() {
+	if g.engine() != nil {
 		g.engine().Force(f, circuits)
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/internal/property"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/property"
 	"github.com/holdfast/holdfast/policy"
 )
 

@@ -22,9 +22,9 @@ type Sharing string
 
 // The kinds of [Sharing].
 const (
-	Local    = Sharing(engine.Local)    // this process's: the guard has no store, or a closed one
-	Shared   = Sharing(engine.Shared)   // those of every process that uses the store
-	Degraded = Sharing(engine.Degraded) // this process's, until the store can be reached again
+	Local    Sharing = "local"    // this process's: the guard has no store, or a closed one
+	Shared   Sharing = "shared"   // those of every process that uses the store
+	Degraded Sharing = "degraded" // this process's, until the store can be reached again
 )
 
 // Stats is a guard's state at one moment.
@@ -91,7 +91,7 @@ type Counters struct {
 // guard has since forgotten. A guard with a [Store] that has been at rest reads
 // it first, and waits no longer than a call would.
 func (g *Guard) Stats() Stats {
-	if !g.engine().Valid() {
+	if g.engine() == nil {
 		return Stats{}
 	}
 	snapshot := g.engine().Snapshot()

@@ -17,7 +17,7 @@ import (
 //
 // If p is invalid or has another Name, Update returns an error and changes nothing.
 func (g *Guard) Update(p Policy) error {
-	if !g.engine().Valid() {
+	if g.engine() == nil {
 		return engine.ErrNoGuard
 	}
 	problems := &invalid.Error{Name: p.Name}

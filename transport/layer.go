@@ -33,7 +33,7 @@ func Chain(base http.RoundTripper, layers ...Layer) http.RoundTripper {
 // is of no use.
 func guarded(g *policy.Guard, build func(*engine.Guard, http.RoundTripper) http.RoundTripper) Layer {
 	return func(next http.RoundTripper) http.RoundTripper {
-		if guard := (*engine.Guard)(g); guard.Valid() {
+		if guard := engine.Of(g); guard != nil {
 			return build(guard, next)
 		}
 		return broken{engine.ErrNoGuard}

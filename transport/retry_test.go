@@ -20,8 +20,8 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
-	"github.com/holdfast/holdfast/internal/conformance"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"

@@ -17,7 +17,9 @@ type Config struct {
 }
 
 // An Option configures [New]. Every policy.Option is one.
-type Option interface{ option.Transport }
+type Option interface{ transportOption }
+
+type transportOption = option.Transport
 
 // WithBase sets the RoundTripper that sends the requests. The default is like
 // http.DefaultTransport, with a larger pool and HTTP/2 health checks. It is

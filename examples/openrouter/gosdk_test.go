@@ -13,7 +13,7 @@ import (
 	"github.com/OpenRouterTeam/go-sdk/retry"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
-	fake "github.com/holdfast/holdfast/internal/fakevendor"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )

@@ -17,8 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	fake "github.com/holdfast/holdfast/internal/fakevendor"
 	"github.com/holdfast/holdfast/internal/testkit"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/resend/resend-go/v3"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
-	fake "github.com/holdfast/holdfast/internal/fakevendor"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/twilio/twilio-go/client"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
-	fake "github.com/holdfast/holdfast/internal/fakevendor"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )

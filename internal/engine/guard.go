@@ -33,8 +33,11 @@ type Tracer interface {
 	Attempt(ctx context.Context, a Attempt) (context.Context, func(Result))
 }
 
-// A Guard is the live state of one policy. policy.Guard is this type under
-// another name, so it has no exported field.
+// Of returns the Guard inside a *policy.Guard, or nil if it has none. Package
+// policy sets it, so that its own API need not name this package.
+var Of func(guard any) *Guard
+
+// A Guard is the live state of one policy.
 type Guard struct {
 	name     string
 	owner    Owner
@@ -54,9 +57,6 @@ func New(name string, plan *Plan, owner Owner, tracer Tracer) *Guard {
 	g.plan.Store(plan)
 	return g
 }
-
-// Valid reports whether g came from New.
-func (g *Guard) Valid() bool { return g != nil && g.first != nil }
 
 // Name returns the name of the guard's policy.
 func (g *Guard) Name() string { return g.name }

@@ -28,7 +28,7 @@ func checkGuards(guards []*policy.Guard) error {
 		return errors.New("holdfast: reload needs at least one guard")
 	}
 	for i, g := range guards {
-		if !(*engine.Guard)(g).Valid() {
+		if engine.Of(g) == nil {
 			return fmt.Errorf("%w (guard %d of %d)", engine.ErrNoGuard, i+1, len(guards))
 		}
 	}
@@ -57,7 +57,7 @@ func resolve(r *report, text string, guards []*policy.Guard) []policy.Policy {
 	policies := make([]policy.Policy, len(guards))
 	byName := map[string][]*policy.Policy{}
 	for i, g := range guards {
-		policies[i], _ = (*engine.Guard)(g).FirstPlan().Source.(policy.Policy)
+		policies[i], _ = engine.Of(g).FirstPlan().Source.(policy.Policy)
 		name := foldName(policies[i].Name)
 		byName[name] = append(byName[name], &policies[i])
 	}

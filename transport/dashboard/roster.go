@@ -29,14 +29,14 @@ func newRoster(guards []*policy.Guard) (roster, error) {
 	var list roster
 	listed, namesakes := map[*policy.Guard]bool{}, map[string]int{}
 	for i, g := range guards {
-		if !(*engine.Guard)(g).Valid() {
+		if engine.Of(g) == nil {
 			return nil, fmt.Errorf("%w: guards[%d] of dashboard.Handler", engine.ErrNoGuard, i)
 		}
 		if listed[g] {
 			continue
 		}
 		listed[g] = true
-		name := (*engine.Guard)(g).Name()
+		name := engine.Of(g).Name()
 		label := visible(name)
 		if namesakes[name]++; namesakes[name] > 1 {
 			label += " #" + strconv.Itoa(namesakes[name])
@@ -47,7 +47,7 @@ func newRoster(guards []*policy.Guard) (roster, error) {
 	return list, nil
 }
 
-func (g *guard) engine() *engine.Guard { return (*engine.Guard)(g.Guard) }
+func (g *guard) engine() *engine.Guard { return engine.Of(g.Guard) }
 
 // A target is a guard, or one of its circuits.
 type target struct {

@@ -237,7 +237,7 @@ func BenchmarkPoll(b *testing.B) {
 			for age := engine.MaxPoints - 1; age > 0; age-- {
 				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
 				for i := range circuits {
-					ticket := (*engine.Guard)(g).Enter(b.Context(), then)
+					ticket := engine.Of(g).Enter(b.Context(), then)
 					ticket.Bind(host(i), then)
 					_ = ticket.Admit(b.Context(), then)
 				}

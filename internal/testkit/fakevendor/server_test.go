@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/fakevendor"
+	"github.com/holdfast/holdfast/internal/testkit/fakevendor"
 )
 
 func TestBaseDialsOnlyTheVendorsHosts(t *testing.T) {
