@@ -50,7 +50,7 @@ func TestEachAttemptHasItsOwnSpanAndTraceparent(t *testing.T) {
 			}
 			r.check(span, attrs{
 				"http.request.method": "GET", "server.address": u.Hostname(), "server.port": u.Port(),
-				"url.full": w.url + "/things?page=REDACTED", "network.protocol.version": w.version,
+				"url.full": w.url + "/REDACTED?page=REDACTED", "network.protocol.version": w.version,
 				"holdfast.name": "api", "holdfast.circuit": u.Host,
 				"http.request.resend_count": []string{"", "1", "2"}[i],
 				"http.response.status_code": []string{"503", "503", "200"}[i],

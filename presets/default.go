@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -31,7 +32,7 @@ func vendor(name string, own judge) transport.Config {
 		OneCircuit:     true,
 		NoTraceHeaders: true,
 		NoRedirects:    true,
-		MaskPath:       maskIdentifiers,
+		MaskPath:       redact.Path,
 		Judge: func(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
 			if resp.StatusCode == http.StatusUnauthorized {
 				v.Outcome = transport.Failure // a revoked key must not look healthy

@@ -16,7 +16,6 @@ func OFSI() transport.Config {
 	cfg.Retry = policy.Retry{}
 	cfg.Breaker = policy.Breaker{}
 	cfg.Rules.NoRedirects = false // a public file may move
-	cfg.Rules.MaskPath = nil
 	return cfg
 }
 

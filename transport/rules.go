@@ -51,6 +51,7 @@ type Rules struct {
 	// Sign is the function of the [Sign] layer: it adds credentials to each attempt.
 	Sign func(*http.Request) error
 	// MaskPath hides the identifiers in an escaped path before a trace records it.
+	// Nil hides every segment that is not a common API word, such as "v1" or "users".
 	MaskPath func(path string) string
 	// NoTraceHeaders keeps trace context and baggage from the vendor.
 	NoTraceHeaders bool

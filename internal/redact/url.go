@@ -8,36 +8,36 @@ import (
 // Mask stands in for what is hidden, as in the OpenTelemetry conventions.
 const Mask = "REDACTED"
 
-// URL returns u without its userinfo, query values and fragment. maskPath, if
-// not nil, rewrites the escaped path.
+// URL returns u without its userinfo, query values and fragment. maskPath rewrites
+// the escaped path; nil means Path.
 func URL(u *url.URL, maskPath func(string) string) string {
-	path := u.EscapedPath()
-	if u.Opaque != "" {
-		path = "/" + Mask // it may hold anything, a query too
-	} else if maskPath != nil {
-		path = maskPath(path)
+	var room [pathRoom]byte
+	b := append(append(append(room[:0], u.Scheme...), "://"...), u.Host...)
+	switch {
+	case u.Opaque != "":
+		b = append(b, "/"+Mask...) // it may hold anything, a query too
+	case maskPath != nil:
+		b = append(b, maskPath(u.EscapedPath())...)
+	default:
+		b = appendPath(b, u.EscapedPath())
 	}
-	var b strings.Builder
-	b.Grow(len(u.Scheme) + len("://") + len(u.Host) + len(path))
-	b.WriteString(u.Scheme)
-	b.WriteString("://")
-	b.WriteString(u.Host)
-	b.WriteString(path)
-	if u.RawQuery == "" {
-		return b.String()
+	return string(appendQuery(b, u.RawQuery))
+}
+
+func appendQuery(b []byte, query string) []byte {
+	if query == "" {
+		return b
 	}
-	separator := "?"
-	for pair := range strings.SplitSeq(u.RawQuery, "&") {
-		b.WriteString(separator)
-		separator = "&"
+	separator := byte('?')
+	for pair := range strings.SplitSeq(query, "&") {
+		b, separator = append(b, separator), '&'
 		// A pair with no value, or only base64 padding for one, may itself be a token.
 		if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" && isName(name) {
-			b.WriteString(name)
-			b.WriteByte('=')
+			b = append(append(b, name...), '=')
 		}
-		b.WriteString(Mask)
+		b = append(b, Mask...)
 	}
-	return b.String()
+	return b
 }
 
 // isName reports whether s is spelt like a parameter's name, and not like a bare

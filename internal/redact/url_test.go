@@ -26,7 +26,7 @@ func TestURL(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := redact.URL(u, nil); got != want {
+		if got := redact.URL(u, strings.Clone); got != want {
 			t.Errorf("URL(%q) = %q, want %q", raw, got, want)
 		}
 	}
@@ -50,7 +50,7 @@ func FuzzURL(f *testing.F) {
 		if err != nil {
 			t.Skip()
 		}
-		got := redact.URL(u, nil)
+		got := redact.URL(u, strings.Clone)
 
 		twin := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 		if u.Opaque != "" {
@@ -66,7 +66,7 @@ func FuzzURL(f *testing.F) {
 			}
 			twin.RawQuery = strings.Join(pairs, "&")
 		}
-		if want := redact.URL(&twin, nil); got != want {
+		if want := redact.URL(&twin, strings.Clone); got != want {
 			t.Errorf("URL(%q) = %q, but with other secrets %q", raw, got, want)
 		}
 		if u.Opaque == "" && !strings.HasPrefix(got, u.Scheme+"://"+u.Host+u.EscapedPath()) {

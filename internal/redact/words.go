@@ -1,8 +1,36 @@
-package presets
+package redact
 
-// The fixed segments of each vendor's routes, without any ".json". A word that is
-// missing costs only detail: traces show it masked.
+// The path segments that are safe to show, without any ".json". Each is listed for
+// one vendor but shown for all. A missing word costs only detail: it is masked.
 const (
+	commonRoutes = `
+		1.0 2.0 UK-Sanctions-List.xml about access access_token access_tokens actions activities address addresses all
+		annotations answers app applications articles artifacts assets assignees assistants attempts attributes audit
+		auth.test authenticate availability avatar backups basket batches beta blobs blocks boards bookings branches
+		buckets builds bulk calendar calendars callback calls campaigns cart carts catalog categories certificates
+		changes channels chat.delete chat.postEphemeral chat.postMessage chat.update check check-runs check-suites
+		checks children clients clusters collaborators collections comments commits companies compare complete config
+		configs connect connections contents conversations conversations.history conversations.info conversations.list
+		conversations.replies count_tokens countries create currencies current customer dashboards data databases
+		definitions deliveries deployments describe details devices directory discussions dispatches docs document
+		documents download downloads drafts edit edits email employees entities entries environments event execute
+		export exports feed feeds fields file fine_tuning folders followers following forks forms functions geocode
+		get getMe getUpdates gists git graphql group health healthz history hook hooks image import imports incidents
+		index indexes info ingest insights installation installations instances integrations inventory invitations
+		invoice issues item items job jobs labels languages latest leads links list lists live login logout logs
+		lookup mail me media merge message metadata metrics milestones moderations namespaces nodes notes
+		notifications notify oauth2 objects offers operations options order organizations orgs packages page pages
+		payment payments people permissions pipelines places pods policies posts predict predictions preferences price
+		product profile profiles projects properties public pulls push queries queue queues quota rate_limit rates
+		reactions read ready realtime records ref refs regions register releases replies report reports repos
+		repositories reservations resources rest results retry revoke roles routes rpc rules run runs scan schedules
+		schema schemas scrape sendDocument sendMessage sendPhoto service services session shipments sites sms
+		snapshots start state statistics stats statuses stop storage stores stream streams summary sync tables tags
+		tasks teams tenants threads tickets topic traces track tracking translate translations trees trigger types
+		update updates upload uploads usage userinfo users users.info users.list v0 v1.0 v10 v1alpha v1alpha1 v1beta
+		v1beta1 v1beta2 v2.0 v2beta v4 v5 v6 v7 v8 v9 values variables vector_stores version views watch weather
+		webhook workflows write`
+
 	openRouterRoutes = `
 		activity add alpha analytics api app-rankings assignments audio auth benchmarks budgets byok chat
 		classifications code completions containers content copy count credits datasets decisions destinations
