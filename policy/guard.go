@@ -38,7 +38,7 @@ func WithLogger(logger *slog.Logger) Option {
 
 // WithListener has f called with each [Event], in order, on a goroutine that
 // holds no lock. It may use the guard. The call that raised the event waits for
-// f for up to 100 ms, or a minute for [GaveUp]. If f falls 1,024 events behind,
+// f for up to 100 ms, or a minute for [GaveUp]. If f falls 16,384 events behind,
 // it misses the oldest. Each use of this option adds a listener.
 func WithListener(f func(Event)) Option {
 	return option.GuardFunc(func(s *option.GuardSet) {

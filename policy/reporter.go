@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,35 +17,50 @@ const (
 	listenerPatience = 100 * time.Millisecond
 	// giveUpPatience is long because a job exits next, and its alert must be out by then.
 	giveUpPatience = time.Minute
-	maxBacklog     = 1024
+	// maxBacklog has room for every circuit to open, refuse, half-open and close at once.
+	maxBacklog = 4 * engine.MaxCircuits
+	// maxLogLines is how many events a guard logs within logPeriod.
+	maxLogLines = 60
+	logPeriod   = time.Minute
 )
 
 // A reporter carries one guard's events to its log and its listeners. Each has a
-// mailbox of its own, so one that blocks holds up no other.
+// queue of its own, so one that blocks or panics does not affect the others.
 type reporter struct {
 	name      string
 	logger    *slog.Logger // nil is the default logger of the moment
-	mu        sync.Mutex   // keeps the order the same in every mailbox
-	mailboxes []*mailbox
+	listeners []listener
+
+	mu        sync.Mutex // keeps the order the same in every queue
+	logQueue  queue
+	periodEnd time.Time // when logged starts again from zero
+	logged    int
+	leftOut   map[engine.EventKind]int // nil if no line awaits being summed up
 }
 
-type mailbox struct {
-	receive  func(name string, e engine.Event)
-	backlog  []letter
-	draining bool
-	panicked bool
+type listener struct {
+	hear  func(name string, e engine.Event)
+	queue *queue
 }
 
-type letter struct {
-	event     engine.Event
-	delivered chan struct{}
+// A queue runs its deliveries one at a time, in order. The reporter's lock guards it.
+type queue struct {
+	waiting  []delivery
+	running  bool
+	panicked bool // the first panic has been logged
+}
+
+// A delivery is one call of a listener or of the logger.
+type delivery struct {
+	run    func()
+	gaveUp bool
+	done   chan struct{}
 }
 
 func newReporter(name string, logger *slog.Logger, listeners []func(string, engine.Event)) *reporter {
 	r := &reporter{name: name, logger: logger}
-	r.mailboxes = []*mailbox{{receive: r.log}}
-	for _, listener := range listeners {
-		r.mailboxes = append(r.mailboxes, &mailbox{receive: listener})
+	for _, hear := range listeners {
+		r.listeners = append(r.listeners, listener{hear, new(queue)})
 	}
 	return r
 }
@@ -59,73 +76,129 @@ func (r *reporter) Overload(circuit, reason string) error {
 func (r *reporter) Publish(e engine.Event) (await func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var receipts []chan struct{}
-	for _, m := range r.mailboxes {
-		l := letter{event: e, delivered: make(chan struct{})}
-		// A mailbox that has fallen behind is waited for only when it must be.
-		if len(m.backlog) < 2 || e.Kind == engine.GaveUp {
-			receipts = append(receipts, l.delivered)
+	gaveUp := e.Kind == engine.GaveUp
+	var awaited []chan struct{}
+	send := func(q *queue, run func()) {
+		// The caller does not wait for a queue that has fallen behind, unless it gave up.
+		keepingUp := len(q.waiting) < 2
+		if done := r.enqueue(q, delivery{run: run, gaveUp: gaveUp}); keepingUp || gaveUp {
+			awaited = append(awaited, done)
 		}
-		if len(m.backlog) >= maxBacklog {
-			m.backlog = m.backlog[1:]
-		}
-		m.backlog = append(m.backlog, l)
-		if !m.draining {
-			m.draining = true
-			go r.drain(m)
-		}
+	}
+	if !e.Logged && r.mayLog(e.Kind) {
+		send(&r.logQueue, func() { r.log(e) })
+	}
+	for _, l := range r.listeners {
+		send(l.queue, func() { l.hear(r.name, e) })
 	}
 	patience := listenerPatience
-	if e.Kind == engine.GaveUp {
+	if gaveUp {
 		patience = giveUpPatience
 	}
-	return func() { awaitAll(receipts, patience) }
+	return func() { awaitAll(awaited, patience) }
 }
 
-func awaitAll(receipts []chan struct{}, patience time.Duration) {
+func awaitAll(deliveries []chan struct{}, patience time.Duration) {
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
-	for _, delivered := range receipts {
+	for _, done := range deliveries {
 		select {
-		case <-delivered:
+		case <-done:
 		case <-timer.C:
 			return
 		}
 	}
 }
 
-// drain delivers the next letter, and hands the rest to a new goroutine: that
-// way a listener that panics or ends its goroutine stops nothing.
-func (r *reporter) drain(m *mailbox) {
+// enqueue adds d to q, and returns a channel that closes once d has run. A full
+// queue drops its oldest delivery, or d if that would save a GaveUp.
+func (r *reporter) enqueue(q *queue, d delivery) chan struct{} {
+	d.done = make(chan struct{})
+	if len(q.waiting) >= maxBacklog {
+		if q.waiting[0].gaveUp && !d.gaveUp {
+			return d.done
+		}
+		q.waiting = q.waiting[1:]
+	}
+	q.waiting = append(q.waiting, d)
+	if !q.running {
+		q.running = true
+		go r.deliverNext(q)
+	}
+	return d.done
+}
+
+// deliverNext runs one delivery and starts a new goroutine for the next, so a
+// listener that panics or ends its goroutine stops nothing.
+func (r *reporter) deliverNext(q *queue) {
 	r.mu.Lock()
-	l := m.backlog[0]
-	m.backlog = m.backlog[1:]
+	d := q.waiting[0]
+	q.waiting = q.waiting[1:]
 	r.mu.Unlock()
 	defer func() {
-		// The log's own mailbox is first, and cannot report on itself.
-		if v := recover(); v != nil && !m.panicked && m != r.mailboxes[0] {
-			m.panicked = true
-			r.slog().Error("holdfast listener panicked", "name", r.name, "type", fmt.Sprintf("%T", v))
-		}
+		v := recover()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		close(l.delivered)
-		if m.draining = len(m.backlog) > 0; m.draining {
-			go r.drain(m)
+		if v != nil && !q.panicked && q != &r.logQueue {
+			q.panicked = true
+			r.note(slog.LevelError, "holdfast listener panicked", "type", fmt.Sprintf("%T", v))
+		}
+		close(d.done)
+		if q.running = len(q.waiting) > 0; q.running {
+			go r.deliverNext(q)
 		} else {
-			m.backlog = nil
+			q.waiting = nil
 		}
 	}()
-	m.receive(r.name, l.event)
+	d.run()
+}
+
+// note logs a line that is not an event. It goes through the queue because the
+// logger may panic or block. The caller holds the lock.
+func (r *reporter) note(level slog.Level, message string, args ...any) {
+	r.enqueue(&r.logQueue, delivery{run: func() {
+		r.slog().Log(context.Background(), level, message, append([]any{"name", r.name}, args...)...)
+	}})
+}
+
+// mayLog reports whether an event fits in this period's lines, and counts it if
+// not. Give-ups and policy changes always fit. The caller holds the lock.
+func (r *reporter) mayLog(kind engine.EventKind) bool {
+	if kind == engine.GaveUp || kind == engine.Updated {
+		return true
+	}
+	now := time.Now()
+	if !now.Before(r.periodEnd) {
+		r.periodEnd, r.logged = now.Add(logPeriod), 0
+	}
+	if r.logged < maxLogLines {
+		r.logged++
+		return true
+	}
+	if r.leftOut == nil {
+		r.leftOut = map[engine.EventKind]int{}
+		r.note(slog.LevelWarn, "too many events, pausing the log", "until", r.periodEnd)
+		time.AfterFunc(r.periodEnd.Sub(now), r.logLeftOut)
+	}
+	r.leftOut[kind]++
+	return false
+}
+
+func (r *reporter) logLeftOut() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var counts []any
+	for _, kind := range slices.Sorted(maps.Keys(r.leftOut)) {
+		counts = append(counts, string(kind), r.leftOut[kind])
+	}
+	r.leftOut = nil
+	r.note(slog.LevelWarn, "events left out of the log", counts...)
 }
 
 func (r *reporter) slog() *slog.Logger { return cmp.Or(r.logger, slog.Default()) }
 
-func (r *reporter) log(name string, e engine.Event) {
-	if e.Logged {
-		return
-	}
-	attrs := []slog.Attr{slog.String("name", name)}
+func (r *reporter) log(e engine.Event) {
+	attrs := []slog.Attr{slog.String("name", r.name)}
 	if e.Circuit != "" {
 		attrs = append(attrs, slog.String("circuit", e.Circuit))
 	}

@@ -49,6 +49,7 @@ func (r *recorder) Close() error {
 		go func() {
 			defer close(done)
 			defer r.reading.Unlock()
+			defer func() { _ = recover() }() // no caller could recover the body's panic on this goroutine
 			r.readTail()
 		}()
 		select {
