@@ -17,62 +17,18 @@ import (
 	"github.com/jarcoal/httpmock"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
-const vendorURL = "https://vendor.test/v1/things"
-
-func mustNew(t testing.TB, cfg transport.Config, opts ...transport.Option) *transport.Transport {
-	t.Helper()
-	tr, err := transport.New(cfg, append([]transport.Option{policy.WithLogger(testkit.Quiet)}, opts...)...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return tr
-}
-
-// A mocked is a transport in front of httpmock, with its log.
-type mocked struct {
-	*transport.Transport
-	t    *testing.T
-	mock *httpmock.MockTransport
-	log  testkit.Log
-}
-
-func newMocked(t *testing.T, cfg transport.Config, responder httpmock.Responder) *mocked {
-	m := &mocked{t: t, mock: httpmock.NewMockTransport()}
-	m.Transport = mustNew(t, cfg, transport.WithBase(m.mock), policy.WithLogger(m.log.Logger()))
-	m.answer(responder)
-	return m
-}
-
-func (m *mocked) answer(responder httpmock.Responder) {
-	m.mock.RegisterResponder(http.MethodGet, vendorURL, responder)
-	m.mock.RegisterResponder(http.MethodPost, vendorURL, responder)
-}
-
-func (m *mocked) get() (int, string, error) {
-	return testkit.Fetch(m.t.Context(), m.Client(), http.MethodGet, vendorURL, "")
-}
-
-func (m *mocked) post(ctx context.Context) (int, string, error) {
-	return testkit.Fetch(ctx, m.Client(), http.MethodPost, vendorURL, "payload")
-}
-
-func (m *mocked) wantRequests(n int) {
-	m.t.Helper()
-	if got := m.mock.GetTotalCallCount(); got != n {
-		m.t.Errorf("the vendor saw %d requests, want %d", got, n)
-	}
-}
-
-func (m *mocked) wantState(state policy.State) {
-	m.t.Helper()
-	if got := m.Stats().State; got != state {
-		m.t.Fatalf("state is %s, want %s", got, state)
-	}
+// mocked returns httpmock, set to give every request for rig.URL to responder.
+func mocked(responder httpmock.Responder) *httpmock.MockTransport {
+	mock := httpmock.NewMockTransport()
+	mock.RegisterResponder(http.MethodGet, rig.URL, responder)
+	mock.RegisterResponder(http.MethodPost, rig.URL, responder)
+	return mock
 }
 
 func status(code int) httpmock.Responder {
@@ -85,11 +41,11 @@ func hang(req *http.Request) (*http.Response, error) {
 }
 
 func TestHealthyCallIsCountedAndLogsNothing(t *testing.T) {
-	m := newMocked(t, presets.Default("api"), status(200))
-	if code, body, err := m.get(); code != 200 || body != "OK" || err != nil {
+	r := rig.New(t, presets.Default("api"), mocked(status(200)))
+	if code, body, err := r.Get(t.Context()); code != 200 || body != "OK" || err != nil {
 		t.Fatalf("got %d %q %v", code, body, err)
 	}
-	data, err := json.Marshal(m.Stats())
+	data, err := json.Marshal(r.Stats())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,8 +57,8 @@ func TestHealthyCallIsCountedAndLogsNothing(t *testing.T) {
 			t.Errorf("stats lack %s: %s", want, data)
 		}
 	}
-	if m.log.String() != "" {
-		t.Errorf("logged %s", &m.log)
+	if r.Log.String() != "" {
+		t.Errorf("logged %s", &r.Log)
 	}
 }
 
@@ -119,12 +75,11 @@ func TestWhatIsRetried(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				m := newMocked(t, presets.Default("api"), test.responder)
-				_, _, _ = m.get()
-				m.wantRequests(test.gets)
-				m.mock.ZeroCallCounters()
-				_, _, err := m.post(t.Context())
-				m.wantRequests(test.posts)
+				r := rig.New(t, presets.Default("api"), mocked(test.responder))
+				_, _, _ = r.Get(t.Context())
+				r.WantRequests(test.gets)
+				_, _, err := r.Post(t.Context())
+				r.WantRequests(test.gets + test.posts)
 				if want := name == "no connection"; policy.NotSent(err) != want {
 					t.Errorf("NotSent(%v) = %t", err, !want)
 				}
@@ -135,16 +90,16 @@ func TestWhatIsRetried(t *testing.T) {
 
 func TestCallerCanMarkARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.Default("api"), status(503))
-		_, _, _ = m.post(transport.ContextWithRepeat(t.Context(), true))
-		m.wantRequests(4)
-		_, _, _ = testkit.Fetch(transport.ContextWithRepeat(t.Context(), false), m.Client(), http.MethodGet, vendorURL, "")
-		m.wantRequests(5)
+		r := rig.New(t, presets.Default("api"), mocked(status(503)))
+		_, _, _ = r.Post(transport.ContextWithRepeat(t.Context(), true))
+		r.WantRequests(4)
+		_, _, _ = testkit.Fetch(transport.ContextWithRepeat(t.Context(), false), r.Client(), http.MethodGet, rig.URL, "")
+		r.WantRequests(5)
 
-		m.answer(hang)
+		r.SetVendor(mocked(hang))
 		for _, total := range []time.Duration{2 * time.Second, time.Hour} {
 			start := time.Now()
-			_, _, err := m.post(policy.ContextWithTimeout(t.Context(), total))
+			_, _, err := r.Post(policy.ContextWithTimeout(t.Context(), total))
 			if !errors.Is(err, policy.ErrTimeout) || time.Since(start) != total {
 				t.Errorf("got %v after %v, want a timeout after %v", err, time.Since(start), total)
 			}
@@ -154,17 +109,17 @@ func TestCallerCanMarkARequest(t *testing.T) {
 
 func TestHangingVendorOpensAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.Twilio(), hang)
+		r := rig.New(t, presets.Twilio(), mocked(hang))
 		for range 5 {
-			m.wantState(policy.Closed)
-			_, _, err := m.post(t.Context())
+			r.WantState(policy.Closed)
+			_, _, err := r.Post(t.Context())
 			urlErr, _ := errors.AsType[*url.Error](err)
 			if !errors.Is(err, policy.ErrTimeout) || !errors.Is(err, context.DeadlineExceeded) || !urlErr.Timeout() || policy.NotSent(err) {
 				t.Fatalf("got %v, want a timeout that may have been sent", err)
 			}
 		}
 		for range 100 {
-			_, _, err := m.post(t.Context())
+			_, _, err := r.Post(t.Context())
 			refusal, ok := errors.AsType[*policy.OpenError](err)
 			urlErr, _ := errors.AsType[*url.Error](err)
 			if !ok || !errors.Is(err, policy.ErrOpen) || !policy.NotSent(err) || urlErr.Timeout() || urlErr.Temporary() {
@@ -174,18 +129,18 @@ func TestHangingVendorOpensAndRecovers(t *testing.T) {
 				t.Fatalf("open until %v", refusal.Until)
 			}
 		}
-		m.wantRequests(5)
+		r.WantRequests(5)
 
 		time.Sleep(time.Minute)
-		m.wantState(policy.HalfOpen)
-		m.answer(status(201))
-		if code, _, err := m.post(t.Context()); code != 201 {
+		r.WantState(policy.HalfOpen)
+		r.SetVendor(mocked(status(201)))
+		if code, _, err := r.Post(t.Context()); code != 201 {
 			t.Fatal(code, err)
 		}
-		m.wantState(policy.Closed)
+		r.WantState(policy.Closed)
 
 		want := policy.Counters{Fires: 106, Successes: 1, Failures: 5, Timeouts: 5, Rejects: 100, FailureRate: "83.33%"}
-		if got := m.Stats().Counters; got != want {
+		if got := r.Stats().Counters; got != want {
 			t.Errorf("counters are %+v, want %+v", got, want)
 		}
 		for _, line := range []string{
@@ -194,8 +149,8 @@ func TestHangingVendorOpensAndRecovers(t *testing.T) {
 			`level=INFO msg="circuit half-open"`,
 			`level=INFO msg="circuit recovered" name=Twilio cause="a call succeeded" refused=100`,
 		} {
-			if m.log.Count(line) != 1 || m.log.Count("\n") != 4 {
-				t.Errorf("want four lines, one with %s; got:\n%s", line, &m.log)
+			if r.Log.Count(line) != 1 || r.Log.Count("\n") != 4 {
+				t.Errorf("want four lines, one with %s; got:\n%s", line, &r.Log)
 			}
 		}
 	})
@@ -203,22 +158,22 @@ func TestHangingVendorOpensAndRecovers(t *testing.T) {
 
 func TestAlertsAreSuppressedUntilTheWindowEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.TwilioAlerts(), status(500))
+		r := rig.New(t, presets.TwilioAlerts(), mocked(status(500)))
 		for range 10 {
-			_, _, _ = m.post(t.Context())
+			_, _, _ = r.Post(t.Context())
 			time.Sleep(29 * time.Second)
 		}
-		m.wantRequests(5)
-		m.wantState(policy.Open)
-		if n := m.log.Count(`level=WARN msg="Twilio circuit open — suppressing SMS"`); n != 1 {
-			t.Errorf("%d warnings in:\n%s", n, &m.log)
+		r.WantRequests(5)
+		r.WantState(policy.Open)
+		if n := r.Log.Count(`level=WARN msg="Twilio circuit open — suppressing SMS"`); n != 1 {
+			t.Errorf("%d warnings in:\n%s", n, &r.Log)
 		}
 		time.Sleep(10 * time.Second)
 		for range 5 {
-			m.wantState(policy.Closed)
-			_, _, _ = m.post(t.Context())
+			r.WantState(policy.Closed)
+			_, _, _ = r.Post(t.Context())
 		}
-		m.wantState(policy.Open)
+		r.WantState(policy.Open)
 	})
 }
 
@@ -232,11 +187,11 @@ func TestEachAttemptIsSignedAfresh(t *testing.T) {
 			return nil
 		}
 		var seen []string
-		m := newMocked(t, cfg, func(req *http.Request) (*http.Response, error) {
+		r := rig.New(t, cfg, mocked(func(req *http.Request) (*http.Response, error) {
 			seen = append(seen, req.Header.Values("Signature")...)
 			return status(503)(req)
-		})
-		resp, err := m.Client().Get(vendorURL)
+		}))
+		resp, err := r.Client().Get(rig.URL)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -251,16 +206,16 @@ func TestClientForCarriesItsContext(t *testing.T) {
 	for name, own := range map[string]context.Context{"none of its own": context.Background(), "one of its own": context.TODO()} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				m := newMocked(t, presets.Twilio(), func(req *http.Request) (*http.Response, error) {
+				r := rig.New(t, presets.Twilio(), mocked(func(req *http.Request) (*http.Response, error) {
 					if req.Context().Value(key{}) != "v" {
 						t.Error("the value did not arrive")
 					}
 					return hang(req)
-				})
+				}))
 				ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "v"))
 				time.AfterFunc(2*time.Second, cancel)
-				_, _, err := testkit.Fetch(own, m.ClientFor(ctx), http.MethodGet, vendorURL, "")
-				if stats := m.Stats(); !errors.Is(err, context.Canceled) || stats.Ignored != 1 {
+				_, _, err := testkit.Fetch(own, r.ClientFor(ctx), http.MethodGet, rig.URL, "")
+				if stats := r.Stats(); !errors.Is(err, context.Canceled) || stats.Ignored != 1 {
 					t.Errorf("got %v and %+v", err, stats)
 				}
 			})
@@ -292,7 +247,7 @@ func TestNilAndZeroValuesGiveErrors(t *testing.T) {
 	silent := testkit.Base(func(*http.Request, []byte) (*http.Response, error) { return nil, nil })
 	cfg := presets.Default("api")
 	cfg.Retry = policy.Retry{}
-	tr := mustNew(t, cfg, nil, transport.WithBase(silent), policy.WithListener(nil))
+	tr := rig.Transport(t, cfg, nil, transport.WithBase(silent), policy.WithListener(nil))
 	for name, test := range map[string]struct {
 		rt  http.RoundTripper
 		req *http.Request

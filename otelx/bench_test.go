@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -60,10 +61,7 @@ func withSDK(sampler sdktrace.Sampler) transport.Option {
 
 // post returns a function that sends 1 KiB through the whole stack.
 func (s setup) post(tb testing.TB, base stub) func() {
-	tr, err := transport.New(presets.Default("api"), transport.WithBase(base), s.option())
-	if err != nil {
-		tb.Fatal(err)
-	}
+	tr := rig.Transport(tb, presets.Default("api"), transport.WithBase(base), s.option())
 	body := bytes.NewReader(payload)
 	req, _ := http.NewRequest(http.MethodPost, vendorURL, body)
 	req.Header.Set("Authorization", "Bearer token")

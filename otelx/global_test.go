@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -28,27 +29,24 @@ func TestGlobalsSetAfterConstruction(t *testing.T) {
 	}
 	traced := 0
 	build := func() *transport.Transport {
-		tr, err := transport.New(presets.Default("api"), otelx.Instrument(),
+		tr := rig.Transport(t, presets.Default("api"), otelx.Instrument(),
 			transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 				traced += len(req.Header["Traceparent"])
 				return testkit.Reply(200, "answer"), nil
 			})))
-		if err != nil {
-			t.Fatal(err)
-		}
 		return tr
 	}
 	early := build()
-	_ = get(t.Context(), early.Client(), vendorURL)
+	_ = testkit.Get(t.Context(), early.Client(), vendorURL)
 
-	r := newRig(t)
+	r := newRecorder(t)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { t.Error(err) }))
 	otel.SetTracerProvider(r.traces)
 	otel.SetMeterProvider(r.metrics)
 	otel.SetTextMapPropagator(w3c)
 	late := build()
-	_ = get(t.Context(), early.Client(), vendorURL)
-	_ = get(t.Context(), late.Client(), vendorURL)
+	_ = testkit.Get(t.Context(), early.Client(), vendorURL)
+	_ = testkit.Get(t.Context(), late.Client(), vendorURL)
 
 	r.spans(2)
 	r.expect(2, duration)

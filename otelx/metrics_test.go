@@ -32,14 +32,14 @@ func succeed(ctx context.Context, g *policy.Guard) {
 }
 
 func collected[T any](p weak.Pointer[T]) bool {
-	return eventually(func() bool {
+	return testkit.Eventually(func() bool {
 		runtime.GC()
 		return p.Value() == nil
 	})
 }
 
 func TestMetricsFollowAnOutage(t *testing.T) {
-	inBubble(t, "open, half-open, closed", func(r *rig) {
+	inBubble(t, "open, half-open, closed", func(r *recorder) {
 		cfg := presets.Twilio()
 		cfg.Retry.Attempts, cfg.Retry.Budget = 2, 3
 		tr := r.transport(cfg, replies(append(slices.Repeat([]int{503}, 8), 200)...))
@@ -50,12 +50,12 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 		}
 		inState("closed")
 		for range 7 {
-			_ = get(r.Context(), tr.Client(), vendorURL)
+			_ = testkit.Get(r.Context(), tr.Client(), vendorURL)
 		}
 		inState("open")
 		time.Sleep(time.Minute)
 		inState("half_open")
-		_ = get(r.Context(), tr.Client(), vendorURL)
+		_ = testkit.Get(r.Context(), tr.Client(), vendorURL)
 		inState("closed")
 
 		for outcome, want := range map[string]int64{"success": 1, "failure": 5, "rejected": 2, "ignored": 0} {
@@ -72,18 +72,18 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 		}
 		runtime.KeepAlive(tr)
 	})
-	inBubble(t, "forced open before any call", func(r *rig) {
+	inBubble(t, "forced open before any call", func(r *recorder) {
 		g := r.guard(policy.Policy{Name: "job"})
 		g.ForceOpen()
 		r.expect(1, "holdfast.circuit.state", "holdfast.state=open")
 		runtime.KeepAlive(g)
 	})
-	inBubble(t, "a slow vendor and a fallback", func(r *rig) {
+	inBubble(t, "a slow vendor and a fallback", func(r *recorder) {
 		cfg := presets.ZenRows()
-		tr := r.transport(cfg, testkit.Base(hang), transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
+		tr := r.transport(cfg, testkit.Hang, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
 			return testkit.Reply(200, "spare"), nil
 		}))
-		_ = get(r.Context(), tr.Client(), vendorURL)
+		_ = testkit.Get(r.Context(), tr.Client(), vendorURL)
 		r.expect(1, "holdfast.timeouts")
 		r.expect(1, "holdfast.fallbacks")
 		metrics := r.collect().ScopeMetrics[0].Metrics
@@ -97,7 +97,7 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 }
 
 func TestLimitMetrics(t *testing.T) {
-	inBubble(t, "full, then paused", func(r *rig) {
+	inBubble(t, "full, then paused", func(r *recorder) {
 		tr := r.transport(configOf(policy.Policy{Limit: policy.Limit{Concurrency: 2, Queue: 3, Pause: true}}),
 			testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
 				time.Sleep(time.Second)
@@ -105,7 +105,7 @@ func TestLimitMetrics(t *testing.T) {
 			}))
 		var calls sync.WaitGroup
 		for range 6 {
-			calls.Go(func() { _ = get(r.Context(), tr.Client(), vendorURL) })
+			calls.Go(func() { _ = testkit.Get(r.Context(), tr.Client(), vendorURL) })
 		}
 		synctest.Wait()
 		for name, want := range map[string]int64{"concurrency": 2, "in_flight": 2, "queued": 3, "paused": 0} {
@@ -123,7 +123,7 @@ func TestLimitMetrics(t *testing.T) {
 }
 
 func TestGiveUpOutlivesItsGuard(t *testing.T) {
-	inBubble(t, "a job that exits", func(r *rig) {
+	inBubble(t, "a job that exits", func(r *recorder) {
 		g := r.guard(presets.OFSISync())
 		r.expect(0, "holdfast.give_ups", "holdfast.name=OFSISync")
 		_, _ = policy.Do(r.Context(), g, func(context.Context) (int, error) { return 0, errors.New("down") })
@@ -137,7 +137,7 @@ func TestGiveUpOutlivesItsGuard(t *testing.T) {
 }
 
 func TestGuardsOfOneNameAddUp(t *testing.T) {
-	r, apart := newRig(t), newRig(t)
+	r, apart := newRecorder(t), newRecorder(t)
 	p := policy.Policy{Name: "job"}
 	kept, dropped, elsewhere := r.guard(p), r.guard(p), apart.guard(p)
 	for _, g := range []*policy.Guard{kept, dropped, dropped, elsewhere} {
@@ -157,14 +157,14 @@ func TestGuardsOfOneNameAddUp(t *testing.T) {
 	apart.expect(1, "holdfast.calls")
 	runtime.KeepAlive(elsewhere)
 
-	if !collected(weak.Make(kept)) || !eventually(func() bool { return r.points("holdfast.calls") == nil }) {
+	if !collected(weak.Make(kept)) || !testkit.Eventually(func() bool { return r.points("holdfast.calls") == nil }) {
 		t.Error("the series outlived the last guard of their name")
 	}
 }
 
 func TestDroppedProviderIsCollected(t *testing.T) {
-	r := newRig(t)
-	_ = get(t.Context(), r.transport(presets.Default("api"), replies(200)).Client(), vendorURL)
+	r := newRecorder(t)
+	_ = testkit.Get(t.Context(), r.transport(presets.Default("api"), replies(200)).Client(), vendorURL)
 	if !collected(weak.Make(r.metrics)) {
 		t.Error("the provider is still alive")
 	}
@@ -172,7 +172,7 @@ func TestDroppedProviderIsCollected(t *testing.T) {
 
 func TestSeriesAreBounded(t *testing.T) {
 	const hosts = engine.MaxCircuits + 200 // past eviction, and past the cache
-	r := newRig(t)
+	r := newRecorder(t)
 	tr := r.transport(presets.Default("crawler"), replies(200))
 	for i := range hosts {
 		_, _, _ = testkit.Fetch(t.Context(), tr.Client(), "M"+strconv.Itoa(i), fmt.Sprintf("https://host%d.test:%d/", i, i+1), "")
@@ -198,10 +198,10 @@ func TestSeriesAreBounded(t *testing.T) {
 }
 
 func TestCollectionDuringCalls(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	tr := r.transport(configOf(policy.Policy{}), replies(200, 404, 500, 200))
 	testkit.Spread(200, 8, func() {
-		_ = get(t.Context(), tr.Client(), vendorURL)
+		_ = testkit.Get(t.Context(), tr.Client(), vendorURL)
 		r.collect()
 	})
 	r.expect(200, "holdfast.calls")
@@ -216,7 +216,7 @@ type unhashable struct {
 }
 
 func TestOddOptions(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	nothing := otelx.Instrument(nil, otelx.WithPropagator(nil),
 		otelx.WithTracerProvider((*sdktrace.TracerProvider)(nil)), otelx.WithMeterProvider((*sdkmetric.MeterProvider)(nil)))
 	wrapped := otelx.WithMeterProvider(unhashable{MeterProvider: r.metrics})

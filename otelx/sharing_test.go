@@ -8,6 +8,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 	"github.com/holdfast/holdfast/presets"
@@ -15,7 +16,7 @@ import (
 
 func TestSharingFollowsTheStore(t *testing.T) {
 	const sharing = "holdfast.circuit.sharing"
-	r, server := newRig(t), miniredis.RunT(t)
+	r, server := newRecorder(t), miniredis.RunT(t)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer client.Close()
 	store := redisstore.New(client, redisstore.WithTimeout(time.Second), redisstore.WithInterval(20*time.Millisecond))
@@ -24,7 +25,7 @@ func TestSharingFollowsTheStore(t *testing.T) {
 
 	for _, step := range []struct{ fault, want string }{{"", "shared"}, {"ERR down", "degraded"}, {"", "shared"}} {
 		server.SetError(step.fault)
-		eventually(func() bool {
+		testkit.Eventually(func() bool {
 			succeed(t.Context(), g)
 			return slices.ContainsFunc(r.points(sharing), func(p point) bool { return p.attrs["holdfast.sharing"] == step.want && p.value > 0 })
 		})

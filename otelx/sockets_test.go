@@ -21,7 +21,7 @@ import (
 )
 
 func TestEachAttemptHasItsOwnSpanAndTraceparent(t *testing.T) {
-	overSockets(t, func(r *rig, serve func(http.HandlerFunc) wire) {
+	overSockets(t, func(r *recorder, serve func(http.HandlerFunc) wire) {
 		seen := make(chan []string, 3)
 		w := serve(func(w http.ResponseWriter, req *http.Request) {
 			if seen <- req.Header.Values("Traceparent"); len(seen) < 3 {
@@ -32,9 +32,9 @@ func TestEachAttemptHasItsOwnSpanAndTraceparent(t *testing.T) {
 		cfg.Retry.Base = time.Millisecond
 		ctx, parent := r.parent()
 		// Like Twilio's SDK, this request has no context of its own.
-		req := r.request(context.Background(), w.url+"/things?page=2")
+		req := testkit.Request(context.Background(), r, http.MethodGet, w.url+"/things?page=2", nil)
 		req.Header["traceparent"] = []string{"stale"}
-		r.do(r.transport(cfg, w.base).ClientFor(ctx), req).Body.Close()
+		testkit.Open(r, r.transport(cfg, w.base).ClientFor(ctx), req).Body.Close()
 
 		u, _ := url.Parse(w.url)
 		ids := map[trace.SpanID]bool{}
@@ -67,7 +67,7 @@ func TestEachAttemptHasItsOwnSpanAndTraceparent(t *testing.T) {
 
 func TestNoSecretIsRecorded(t *testing.T) {
 	const phone = "15550001111"
-	overSockets(t, func(r *rig, serve func(http.HandlerFunc) wire) {
+	overSockets(t, func(r *recorder, serve func(http.HandlerFunc) wire) {
 		var sent atomic.Int64
 		w := serve(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Set-Cookie", "MARKER")
@@ -84,7 +84,7 @@ func TestNoSecretIsRecorded(t *testing.T) {
 		cfg.Retry = policy.Retry{ReportGiveUp: true}
 		target := strings.Replace(w.url, "//", "//MARKER:MARKER@", 1) + "/v2/PhoneNumbers/+" + phone + "?Name=MARKER&MARKER#MARKER"
 		send := func(client *http.Client) {
-			req := r.request(r.Context(), target)
+			req := testkit.Request(r.Context(), r, http.MethodGet, target, nil)
 			req.Header.Set("Authorization", "Bearer MARKER")
 			if resp, err := client.Do(req); err == nil {
 				resp.Body.Close()
@@ -107,10 +107,10 @@ func TestNoSecretIsRecorded(t *testing.T) {
 }
 
 // bothWays runs test on the whole stack and on the layer alone.
-func bothWays(t *testing.T, handler http.HandlerFunc, test func(r *rig, client *http.Client, url string)) {
+func bothWays(t *testing.T, handler http.HandlerFunc, test func(r *recorder, client *http.Client, url string)) {
 	for _, way := range []string{"stack", "alone"} {
 		t.Run(way, func(t *testing.T) {
-			overSockets(t, func(r *rig, serve func(http.HandlerFunc) wire) {
+			overSockets(t, func(r *recorder, serve func(http.HandlerFunc) wire) {
 				w := serve(handler)
 				client := r.alone(nil, w.base)
 				if way == "stack" {
@@ -157,11 +157,11 @@ func TestEachSpanEndsOnce(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothWays(t, test.handler, func(r *rig, client *http.Client, url string) {
+			bothWays(t, test.handler, func(r *recorder, client *http.Client, url string) {
 				ctx, cancel := context.WithCancel(r.Context())
 				defer cancel()
-				resp := r.do(client, r.request(ctx, url))
-				if ended := len(r.recorder.Ended()) == 1; ended != test.atHeaders {
+				resp := testkit.Open(r, client, testkit.Request(ctx, r, http.MethodGet, url, nil))
+				if ended := len(r.spanLog.Ended()) == 1; ended != test.atHeaders {
 					r.Errorf("ended at the headers: %v", ended)
 				}
 				test.use(resp.Body, cancel)
@@ -181,8 +181,8 @@ func TestRedirectsCountAsResends(t *testing.T) {
 			http.Redirect(w, req, req.URL.Path+"x", http.StatusFound)
 		}
 	}
-	bothWays(t, redirect, func(r *rig, client *http.Client, url string) {
-		if err := get(r.Context(), client, url); err != nil {
+	bothWays(t, redirect, func(r *recorder, client *http.Client, url string) {
+		if err := testkit.Get(r.Context(), client, url); err != nil {
 			r.Fatal(err)
 		}
 		for i, span := range r.spans(3) {
@@ -192,10 +192,10 @@ func TestRedirectsCountAsResends(t *testing.T) {
 }
 
 func TestErrorTypesOfRealFailures(t *testing.T) {
-	overSockets(t, func(r *rig, serve func(http.HandlerFunc) wire) {
+	overSockets(t, func(r *recorder, serve func(http.HandlerFunc) wire) {
 		w := serve(func(http.ResponseWriter, *http.Request) {})
-		_ = get(r.Context(), r.alone(nil, new(http.Transport)), w.url)
-		req := r.request(r.Context(), w.url)
+		_ = testkit.Get(r.Context(), r.alone(nil, new(http.Transport)), w.url)
+		req := testkit.Request(r.Context(), r, http.MethodGet, w.url, nil)
 		req.Header.Set("Name", "bad\nvalue")
 		_, _ = r.alone(nil, w.base).Do(req)
 		for i, span := range r.spans(2) {

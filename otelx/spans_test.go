@@ -28,8 +28,8 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-func inBubble(t *testing.T, name string, test func(*rig)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(newRig(t)) }) })
+func inBubble(t *testing.T, name string, test func(*recorder)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(newRecorder(t)) }) })
 }
 
 func configOf(p policy.Policy) transport.Config {
@@ -52,23 +52,23 @@ func TestTimeoutsAreErrors(t *testing.T) {
 		unread           bool
 		deadline, client time.Duration
 	}{
-		"total":                    {timeout: policy.Timeout{Total: s}, base: hang},
-		"attempt":                  {timeout: policy.Timeout{Attempt: s}, base: hang},
+		"total":                    {timeout: policy.Timeout{Total: s}, base: testkit.Hang},
+		"attempt":                  {timeout: policy.Timeout{Attempt: s}, base: testkit.Hang},
 		"total in the body":        {timeout: policy.Timeout{Total: s}, base: silentBody},
 		"idle":                     {timeout: policy.Timeout{Idle: s, Attempt: s}, base: silentBody},
 		"body never touched":       {timeout: policy.Timeout{Total: s}, base: silentBody, unread: true},
 		"untouched, under Attempt": {timeout: policy.Timeout{Total: s, Attempt: s}, base: silentBody, unread: true},
 		"the caller's deadline":    {base: silentBody, unread: true, deadline: s},
-		"the client's timeout":     {base: hang, client: s},
+		"the client's timeout":     {base: testkit.Hang, client: s},
 	} {
 		for range 20 { // several goroutines race to end the span
-			inBubble(t, name, func(r *rig) {
+			inBubble(t, name, func(r *recorder) {
 				ctx, cancel := context.WithTimeout(r.Context(), cmp.Or(test.deadline, time.Minute))
 				defer cancel()
 				client := r.transport(configOf(policy.Policy{Timeout: test.timeout}), test.base).Client()
 				if client.Timeout = test.client; test.unread {
-					r.do(client, r.request(ctx, vendorURL))
-				} else if err := get(ctx, client, vendorURL); err == nil {
+					testkit.Open(r, client, testkit.Request(ctx, r, http.MethodGet, vendorURL, nil))
+				} else if err := testkit.Get(ctx, client, vendorURL); err == nil {
 					r.Error("no error")
 				}
 				span := r.spans(1)[0]
@@ -79,43 +79,43 @@ func TestTimeoutsAreErrors(t *testing.T) {
 			})
 		}
 	}
-	inBubble(t, "alone", func(r *rig) {
+	inBubble(t, "alone", func(r *recorder) {
 		ctx, cancel := context.WithTimeout(r.Context(), s)
 		defer cancel()
-		r.do(r.alone(nil, testkit.Base(silentBody)), r.request(ctx, vendorURL))
+		testkit.Open(r, r.alone(nil, testkit.Base(silentBody)), testkit.Request(ctx, r, http.MethodGet, vendorURL, nil))
 		r.check(r.spans(1)[0], attrs{"error.type": "timeout"})
 	})
 }
 
 func TestWhatIsNoError(t *testing.T) {
-	inBubble(t, "a cancellation with a cause", func(r *rig) {
+	inBubble(t, "a cancellation with a cause", func(r *recorder) {
 		ctx, cancel := context.WithCancelCause(r.Context())
 		time.AfterFunc(time.Second, func() { cancel(errors.New("user left")) })
-		_ = get(ctx, r.alone(nil, testkit.Base(hang)), vendorURL)
+		_ = testkit.Get(ctx, r.alone(nil, testkit.Hang), vendorURL)
 		r.check(r.spans(1)[0], attrs{"error.type": "", "holdfast.cancelled": "true"})
 		r.expect(1, duration, "error.type=", "http.response.status_code=")
 	})
-	inBubble(t, "a stream that outlives Total", func(r *rig) {
+	inBubble(t, "a stream that outlives Total", func(r *recorder) {
 		cfg := configOf(policy.Policy{Timeout: policy.Timeout{Total: time.Second, Attempt: time.Second}})
 		tr := r.transport(cfg, testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
 			return testkit.Reply(200, "data: x\n\n", "Content-Type", "text/event-stream"), nil
 		}))
-		resp := r.do(tr.Client(), r.request(r.Context(), vendorURL))
+		resp := testkit.Open(r, tr.Client(), testkit.Request(r.Context(), r, http.MethodGet, vendorURL, nil))
 		time.Sleep(time.Minute)
 		resp.Body.Close()
 		r.check(r.spans(1)[0], attrs{"error.type": "", "holdfast.cancelled": ""})
 	})
-	inBubble(t, "a lost race", func(r *rig) {
+	inBubble(t, "a lost race", func(r *recorder) {
 		var sent atomic.Int64
 		tr := r.transport(configOf(policy.Policy{Retry: policy.Retry{HedgeAfter: time.Second}}),
 			testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 				if sent.Add(1) == 10 { // the calls before it earn the hedge
-					return hang(req, nil)
+					return testkit.Hang(req, nil)
 				}
 				return testkit.Reply(200, "answer"), nil
 			}))
 		for range 10 {
-			_ = get(r.Context(), tr.Client(), vendorURL)
+			_ = testkit.Get(r.Context(), tr.Client(), vendorURL)
 		}
 		spans := r.spans(11)
 		r.check(spans[9], attrs{"error.type": "", "holdfast.cancelled": "true", "holdfast.hedge": ""})
@@ -125,9 +125,9 @@ func TestWhatIsNoError(t *testing.T) {
 }
 
 func TestRetryRecordsItsWait(t *testing.T) {
-	inBubble(t, "HTTP", func(r *rig) {
+	inBubble(t, "HTTP", func(r *recorder) {
 		tr := r.transport(configOf(policy.Policy{Retry: policy.Retry{Waits: []time.Duration{1500 * time.Millisecond}}}), replies(503, 200))
-		_ = get(policy.ContextWithCircuit(r.Context(), "eu"), tr.Client(), vendorURL)
+		_ = testkit.Get(policy.ContextWithCircuit(r.Context(), "eu"), tr.Client(), vendorURL)
 		for i, span := range r.spans(2) {
 			r.check(span, attrs{"holdfast.circuit": "eu", "holdfast.wait": []string{"", "1.5"}[i], "server.port": "443"})
 		}
@@ -135,14 +135,14 @@ func TestRetryRecordsItsWait(t *testing.T) {
 }
 
 func TestRefusalsGetAnInternalSpan(t *testing.T) {
-	inBubble(t, "limit, then breaker", func(r *rig) {
+	inBubble(t, "limit, then breaker", func(r *recorder) {
 		tr := r.transport(configOf(policy.Policy{Limit: policy.Limit{Concurrency: 1, Queue: -1}}), replies(200))
 		ctx, parent := r.parent()
-		held := r.do(tr.Client(), r.request(ctx, vendorURL))
+		held := testkit.Open(r, tr.Client(), testkit.Request(ctx, r, http.MethodGet, vendorURL, nil))
 		defer held.Body.Close()
-		_ = get(ctx, tr.Client(), vendorURL)
+		_ = testkit.Get(ctx, tr.Client(), vendorURL)
 		tr.Guard().ForceOpen()
-		_ = get(ctx, tr.Client(), vendorURL)
+		_ = testkit.Get(ctx, tr.Client(), vendorURL)
 		for i, span := range r.spans(2) {
 			r.check(span, attrs{"error.type": []string{"limit_reached", "circuit_open"}[i], "holdfast.name": "api", "holdfast.circuit": "vendor.test"})
 			if span.Name() != "api refused" || span.SpanKind() != trace.SpanKindInternal || span.Parent().SpanID() != parent.SpanID() {
@@ -153,7 +153,7 @@ func TestRefusalsGetAnInternalSpan(t *testing.T) {
 }
 
 func TestDo(t *testing.T) {
-	inBubble(t, "each attempt is the parent of its work", func(r *rig) {
+	inBubble(t, "each attempt is the parent of its work", func(r *recorder) {
 		client := r.transport(presets.OFSI(), replies(500, 200)).Client()
 		_, _ = policy.Do(r.Context(), r.guard(presets.OFSISync()), func(ctx context.Context) (int, error) {
 			if status, _, _ := testkit.Fetch(ctx, client, http.MethodGet, vendorURL, ""); status != http.StatusOK {
@@ -182,7 +182,7 @@ func TestDo(t *testing.T) {
 		"refused":   {returns(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}), "connect"},
 		"reset":     {returns(&net.OpError{Op: "read", Err: syscall.ECONNRESET}), "connection_lost"},
 	} {
-		inBubble(t, name, func(r *rig) {
+		inBubble(t, name, func(r *recorder) {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			g := r.guard(policy.Policy{Name: "job", Timeout: policy.Timeout{Attempt: time.Second}})
@@ -193,7 +193,7 @@ func TestDo(t *testing.T) {
 }
 
 func TestPanicEndsTheSpanAndIsNotQuoted(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	client := r.alone(nil, testkit.Base(func(*http.Request, []byte) (*http.Response, error) { panic("MARKER") }))
 	func() {
 		defer func() {
@@ -202,7 +202,7 @@ func TestPanicEndsTheSpanAndIsNotQuoted(t *testing.T) {
 			}
 		}()
 		_, _ = policy.Do(r.Context(), r.guard(policy.Policy{Name: "job"}), func(ctx context.Context) (int, error) {
-			return 0, get(ctx, client, vendorURL)
+			return 0, testkit.Get(ctx, client, vendorURL)
 		})
 	}()
 	for _, span := range r.spans(2) {
@@ -214,7 +214,7 @@ func TestPanicEndsTheSpanAndIsNotQuoted(t *testing.T) {
 }
 
 func TestPanicInMaskPathClosesTheResponse(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	body, w := io.Pipe()
 	client := r.alone(&transport.Rules{MaskPath: func(string) string { panic("mask") }},
 		testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
@@ -228,7 +228,7 @@ func TestPanicInMaskPathClosesTheResponse(t *testing.T) {
 		}
 		r.check(r.spans(1)[0], attrs{"error.type": "panic"})
 	}()
-	_ = get(t.Context(), client, vendorURL)
+	_ = testkit.Get(t.Context(), client, vendorURL)
 }
 
 func TestHeaders(t *testing.T) {
@@ -245,7 +245,7 @@ func TestHeaders(t *testing.T) {
 		"vendor":            {rules: &twilio.Rules, state: state, want: http.Header{"Accept": {"a", "added"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newRecorder(t)
 			_, parent := r.parent()
 			ctx := baggage.ContextWithBaggage(trace.ContextWithSpanContext(t.Context(), parent.WithTraceState(test.state)), bag)
 			shared := http.Header{
@@ -266,7 +266,7 @@ func TestHeaders(t *testing.T) {
 				return testkit.Reply(204, ""), nil
 			}))
 			testkit.Spread(50, 50, func() {
-				req := r.request(ctx, vendorURL)
+				req := testkit.Request(ctx, r, http.MethodGet, vendorURL, nil)
 				req.Header = shared
 				if resp, err := client.Transport.RoundTrip(req); err != nil || resp.Request != req {
 					t.Errorf("got %v, %v", resp, err)
@@ -280,7 +280,7 @@ func TestHeaders(t *testing.T) {
 }
 
 func TestVendorStackSendsNoTraceHeaders(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	ctx, parent := r.parent()
 	tr := r.transport(presets.Stripe(), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if len(req.Header) > 0 {
@@ -288,7 +288,7 @@ func TestVendorStackSendsNoTraceHeaders(t *testing.T) {
 		}
 		return testkit.Reply(204, ""), nil
 	}))
-	_ = get(ctx, tr.Client(), vendorURL)
+	_ = testkit.Get(ctx, tr.Client(), vendorURL)
 	if got := r.spans(1)[0].Parent(); !got.Equal(parent) {
 		t.Errorf("the span is under %v", got)
 	}
@@ -306,13 +306,13 @@ func (s *sampler) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingR
 
 func TestUnsampledCallIsStillPropagatedAndTimed(t *testing.T) {
 	s := &sampler{Sampler: sdktrace.NeverSample()}
-	r := newRig(t, sdktrace.WithSampler(s))
+	r := newRecorder(t, sdktrace.WithSampler(s))
 	var sent string
 	tr := r.transport(presets.Default("api"), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		sent = req.Header.Get("Traceparent")
 		return testkit.Reply(200, "answer"), nil
 	}))
-	_ = get(t.Context(), tr.Client(), "http://Vendor.TEST/")
+	_ = testkit.Get(t.Context(), tr.Client(), "http://Vendor.TEST/")
 	want := attrs{"http.request.method": "GET", "server.address": "vendor.test", "server.port": "80", "holdfast.name": "api"}
 	if !maps.Equal(s.saw, want) || !strings.HasSuffix(sent, "-00") {
 		t.Errorf("the sampler saw %v, and the vendor %q", s.saw, sent)
@@ -321,11 +321,11 @@ func TestUnsampledCallIsStillPropagatedAndTimed(t *testing.T) {
 }
 
 func TestOddTextIsBoundedAndValid(t *testing.T) {
-	r := newRig(t)
+	r := newRecorder(t)
 	odd := "\xff" + strings.Repeat("é", 5000)
-	req := r.request(policy.ContextWithCircuit(t.Context(), odd), vendorURL)
+	req := testkit.Request(policy.ContextWithCircuit(t.Context(), odd), r, http.MethodGet, vendorURL, nil)
 	req.Method, req.URL.Host, req.URL.RawQuery = odd, odd, odd+"=1"
-	r.do(r.transport(presets.Default("\xff"), replies(204)).Client(), req)
+	testkit.Open(r, r.transport(presets.Default("\xff"), replies(204)).Client(), req)
 	span := r.spans(1)[0]
 	r.check(span, attrs{"http.request.method": "_OTHER"})
 	got := attrsOf(span.Attributes())
@@ -352,14 +352,14 @@ func TestDerivingAContextStartsNoGoroutine(t *testing.T) {
 			t.Errorf("%d contexts started %d goroutines", children, started)
 		}
 	}
-	r := newRig(t)
+	r := newRecorder(t)
 	tr := r.transport(presets.Default("api"), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		derive(req.Context())
 		return testkit.Reply(204, ""), nil
 	}))
 	_, _ = policy.Do(t.Context(), r.guard(policy.Policy{Name: "job"}), func(ctx context.Context) (int, error) {
 		derive(ctx)
-		return 0, get(ctx, tr.Client(), vendorURL)
+		return 0, testkit.Get(ctx, tr.Client(), vendorURL)
 	})
 	r.spans(2)
 }

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -22,15 +22,6 @@ func standard() policy.Policy {
 		Retry:   policy.Retry{Attempts: 4},
 		Breaker: policy.Breaker{FailureRate: 0.5, Consecutive: 20},
 	}
-}
-
-func newGuard(t testing.TB, p policy.Policy, opts ...policy.Option) *policy.Guard {
-	t.Helper()
-	g, err := policy.NewGuard(p, append([]policy.Option{policy.WithLogger(testkit.Quiet)}, opts...)...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return g
 }
 
 // call runs a function that returns err, and returns Do's error.
@@ -48,13 +39,6 @@ func repeatCall(ctx context.Context, g *policy.Guard, times int, err error) {
 func hang(ctx context.Context) (int, error) {
 	<-ctx.Done()
 	return 0, ctx.Err()
-}
-
-func wantState(t *testing.T, g *policy.Guard, want policy.State) {
-	t.Helper()
-	if got := g.Stats().State; got != want {
-		t.Fatalf("state is %s, want %s", got, want)
-	}
 }
 
 func TestDoRepeatsOnlyWhatIsMarked(t *testing.T) {
@@ -75,7 +59,7 @@ func TestDoRepeatsOnlyWhatIsMarked(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					p := standard()
 					p.Retry.AllErrors = all
-					g := newGuard(t, p)
+					g := rig.Guard(t, p)
 					runs := 0
 					got, err := policy.Do(t.Context(), g, func(context.Context) (int, error) {
 						runs++
@@ -97,7 +81,7 @@ func TestDoTimeouts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := standard()
 		p.Timeout.Attempt = 12 * time.Second
-		g := newGuard(t, p)
+		g := rig.Guard(t, p)
 		for want, f := range map[time.Duration]func(context.Context) (int, error){
 			12 * time.Second: hang,
 			30 * time.Second: func(ctx context.Context) (int, error) {
@@ -118,7 +102,7 @@ func TestDoTimeouts(t *testing.T) {
 
 func TestDoKeepsAResultThatCameLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		got, err := policy.Do(t.Context(), newGuard(t, standard()), func(context.Context) (string, error) {
+		got, err := policy.Do(t.Context(), rig.Guard(t, standard()), func(context.Context) (string, error) {
 			time.Sleep(time.Minute)
 			return "done", nil
 		})
@@ -130,7 +114,7 @@ func TestDoKeepsAResultThatCameLate(t *testing.T) {
 
 func TestDoIgnoresCallersThatLeave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, standard())
+		g := rig.Guard(t, standard())
 		cause := errors.New("user left")
 		ctx, cancel := context.WithCancelCause(t.Context())
 		time.AfterFunc(time.Millisecond, func() { cancel(cause) })
@@ -153,7 +137,7 @@ func TestNestedCallsCountOnceAndShareASlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := standard()
 		p.Limit.Concurrency = 1
-		g := newGuard(t, p)
+		g := rig.Guard(t, p)
 		var leaked context.Context
 		_, err := policy.Do(t.Context(), g, func(ctx context.Context) (int, error) {
 			leaked = context.WithoutCancel(ctx)
@@ -171,7 +155,7 @@ func TestNestedCallsCountOnceAndShareASlot(t *testing.T) {
 func TestPanicReachesTheCallerAndHoldsNothing(t *testing.T) {
 	p := standard()
 	p.Limit.Concurrency = 1
-	g := newGuard(t, p)
+	g := rig.Guard(t, p)
 	defer func() {
 		if s := g.Stats(); recover() != "boom" || s.Ignored != 1 || s.Circuits[0].Limit.InFlight != 0 {
 			t.Errorf("stats are %+v", s)
@@ -183,7 +167,7 @@ func TestPanicReachesTheCallerAndHoldsNothing(t *testing.T) {
 func TestWaitsStayWithinBounds(t *testing.T) {
 	for _, base := range []time.Duration{0, 1, time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGuard(t, policy.Policy{Name: "db", Retry: policy.Retry{Attempts: 100, Base: base}})
+			g := rig.Guard(t, policy.Policy{Name: "db", Retry: policy.Retry{Attempts: 100, Base: base}})
 			if base == 0 {
 				base = 100 * time.Millisecond
 			}
@@ -206,7 +190,7 @@ func TestWaitsStayWithinBounds(t *testing.T) {
 
 func TestBudgetIsSpentAndEarnedBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, policy.Policy{Name: "db", Retry: policy.Retry{Attempts: 2, Budget: 3}})
+		g := rig.Guard(t, policy.Policy{Name: "db", Retry: policy.Retry{Attempts: 2, Budget: 3}})
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
 		repeatCall(t.Context(), g, 10, nil)
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
@@ -219,7 +203,7 @@ func TestBudgetIsSpentAndEarnedBack(t *testing.T) {
 
 func TestThrottledAdaptsTheLimitAndPauses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, policy.Policy{Name: "db", Limit: policy.Limit{Adaptive: true, Pause: true}})
+		g := rig.Guard(t, policy.Policy{Name: "db", Limit: policy.Limit{Adaptive: true, Pause: true}})
 		_ = call(t.Context(), g, policy.Throttled(errDown, 7*time.Second))
 		if got := g.Stats().Circuits[0].Limit; got.Concurrency != 1 || time.Until(got.PausedUntil) != 7*time.Second {
 			t.Errorf("the limit is %+v", got)
@@ -251,7 +235,7 @@ func TestDoWithFallback(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				g := newGuard(t, standard())
+				g := rig.Guard(t, standard())
 				if test.open {
 					g.ForceOpen()
 				}
@@ -274,7 +258,7 @@ func TestDoWithFallback(t *testing.T) {
 
 func TestFallbackAfterATimeoutHasALiveContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, standard())
+		g := rig.Guard(t, standard())
 		_, fellBack, err := policy.DoWithFallback(t.Context(), g, hang, func(ctx context.Context, cause error) (int, error) {
 			if !errors.Is(cause, policy.ErrTimeout) {
 				t.Errorf("the cause is %v", cause)
@@ -289,7 +273,7 @@ func TestFallbackAfterATimeoutHasALiveContext(t *testing.T) {
 
 func TestNilArgumentsGiveErrors(t *testing.T) {
 	var noContext context.Context
-	g := newGuard(t, standard())
+	g := rig.Guard(t, standard())
 	_, noFunc := policy.Do[int](t.Context(), g, nil)
 	for name, err := range map[string]error{
 		"function":   noFunc,

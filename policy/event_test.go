@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -21,7 +22,7 @@ func TestTroublesomeListenersHoldUpNothing(t *testing.T) {
 				var g *policy.Guard
 				var kinds []policy.EventKind
 				var log testkit.Log
-				g = newGuard(t, standard(), policy.WithLogger(log.Logger()),
+				g = rig.Guard(t, standard(), policy.WithLogger(log.Logger()),
 					policy.WithListener(func(e policy.Event) {
 						switch trouble {
 						case "reads stats":
@@ -62,7 +63,7 @@ func TestGaveUpIsDeliveredBeforeDoReturns(t *testing.T) {
 		var log testkit.Log
 		var events []policy.Event
 		p := policy.Policy{Name: "job", Retry: policy.Retry{Waits: []time.Duration{time.Minute}, AllErrors: true, ReportGiveUp: true}}
-		g := newGuard(t, p, policy.WithLogger(log.Logger()), policy.WithListener(func(e policy.Event) {
+		g := rig.Guard(t, p, policy.WithLogger(log.Logger()), policy.WithListener(func(e policy.Event) {
 			time.Sleep(20 * time.Second) // a slow webhook
 			events = append(events, e)
 		}))

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -18,7 +19,7 @@ func TestManualControl(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				p := standard()
 				p.Breaker = breaker
-				g := newGuard(t, p)
+				g := rig.Guard(t, p)
 				a, b := policy.ContextWithCircuit(t.Context(), "a"), policy.ContextWithCircuit(t.Context(), "b")
 
 				g.ForceOpen("a")
@@ -32,10 +33,10 @@ func TestManualControl(t *testing.T) {
 				}
 				g.ForceClosed()
 				repeatCall(a, g, 50, errDown)
-				wantState(t, g, policy.Closed)
+				rig.WantState(t, g, policy.Closed)
 				g.Release()
 				repeatCall(a, g, 4, errDown)
-				wantState(t, g, policy.Closed)
+				rig.WantState(t, g, policy.Closed)
 				repeatCall(a, g, 1, errDown)
 				if open := g.Stats().State == policy.Open; open != (breaker != policy.Breaker{}) {
 					t.Errorf("after the release, five failures left it %s", g.Stats().State)
@@ -46,7 +47,7 @@ func TestManualControl(t *testing.T) {
 }
 
 func TestEvictionKeepsOpenCircuitsAndTheTotals(t *testing.T) {
-	g := newGuard(t, standard())
+	g := rig.Guard(t, standard())
 	dead := policy.ContextWithCircuit(t.Context(), "dead")
 	repeatCall(dead, g, 5, errDown)
 	for i := range 20_000 {
@@ -58,7 +59,7 @@ func TestEvictionKeepsOpenCircuitsAndTheTotals(t *testing.T) {
 }
 
 func TestLongKeysAreShortenedAndStayApart(t *testing.T) {
-	g := newGuard(t, standard())
+	g := rig.Guard(t, standard())
 	long := strings.Repeat("é", 1<<16)
 	repeatCall(policy.ContextWithCircuit(t.Context(), long+"a"), g, 5, errDown)
 	if err := call(policy.ContextWithCircuit(t.Context(), long+"b"), g, nil); err != nil {
@@ -73,14 +74,14 @@ func TestLongKeysAreShortenedAndStayApart(t *testing.T) {
 func TestGuardCrossesSynctestBubbles(t *testing.T) {
 	p := standard()
 	p.Limit = policy.Limit{Concurrency: 1}
-	g := newGuard(t, p)
+	g := rig.Guard(t, p)
 	for range 3 {
 		synctest.Test(t, func(t *testing.T) {
 			repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
-			wantState(t, g, policy.Open)
+			rig.WantState(t, g, policy.Open)
 			time.Sleep(time.Hour)
 			repeatCall(t.Context(), g, 1, nil)
-			wantState(t, g, policy.Closed)
+			rig.WantState(t, g, policy.Closed)
 		})
 	}
 }
@@ -91,7 +92,7 @@ func TestASlowListenerHoldsUpAVisitToAllCircuitsOnce(t *testing.T) {
 		"ForceClosed": func(g *policy.Guard) { g.ForceClosed() },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGuard(t, standard(), policy.WithListener(func(policy.Event) { time.Sleep(50 * time.Millisecond) }))
+			g := rig.Guard(t, standard(), policy.WithListener(func(policy.Event) { time.Sleep(50 * time.Millisecond) }))
 			for i := range 100 {
 				repeatCall(policy.ContextWithCircuit(t.Context(), strconv.Itoa(i)), g, 5, errDown)
 			}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -25,7 +26,7 @@ func TestMarkSpeaksOfOneFunction(t *testing.T) {
 		"expected, same guard":  {policy.Expected(errDown), true, policy.Counters{Successes: 1}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			outer, inner, runs := newGuard(t, standard()), newGuard(t, standard()), 0
+			outer, inner, runs := rig.Guard(t, standard()), rig.Guard(t, standard()), 0
 			if test.sameGuard {
 				inner = outer
 			}
@@ -58,7 +59,7 @@ func TestAttemptsForAMark(t *testing.T) {
 		"throttled beyond the schedule": {scheduled, policy.Throttled(errDown, time.Hour), 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGuard(t, test.policy)
+			g := rig.Guard(t, test.policy)
 			if _ = call(t.Context(), g, test.err); int(g.Stats().Retries)+1 != test.want {
 				t.Errorf("%s: %d attempts, want %d", name, g.Stats().Retries+1, test.want)
 			}

@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/property"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -176,10 +176,7 @@ func TestBreakerAgreesWithItsModel(t *testing.T) {
 }
 
 func followModel(t *rapid.T, m *breakerModel) {
-	g, err := policy.NewGuard(policy.Policy{Name: "model", Breaker: m.Breaker}, policy.WithLogger(testkit.Quiet))
-	if err != nil {
-		t.Fatal(err)
-	}
+	g := rig.Guard(t, policy.Policy{Name: "model", Breaker: m.Breaker})
 	var running []*modelCall
 	defer func() {
 		for _, c := range running {

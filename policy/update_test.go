@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -26,17 +27,17 @@ func update(t *testing.T, g *policy.Guard, change func(*policy.Policy)) {
 func TestUpdateKeepsWindowStateAndCounters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log testkit.Log
-		g := newGuard(t, standard(), policy.WithLogger(log.Logger()))
+		g := rig.Guard(t, standard(), policy.WithLogger(log.Logger()))
 		repeatCall(t.Context(), g, 6, nil)
 		repeatCall(t.Context(), g, 2, errDown)
 		update(t, g, func(p *policy.Policy) { p.Breaker.FailureRate, p.Breaker.Window, p.Breaker.Probes = 0.3, time.Hour, 2 })
 		update(t, g, func(*policy.Policy) {})
 		repeatCall(t.Context(), g, 1, errDown)
-		wantState(t, g, policy.Open)
+		rig.WantState(t, g, policy.Open)
 
 		update(t, g, func(p *policy.Policy) { p.Breaker.Reset = time.Hour })
 		time.Sleep(59 * time.Second)
-		wantState(t, g, policy.Open)
+		rig.WantState(t, g, policy.Open)
 		update(t, g, func(p *policy.Policy) { p.Breaker = policy.Breaker{} })
 		if err := call(t.Context(), g, nil); err != nil || g.Stats().Fires != 10 {
 			t.Errorf("with the breaker off: %v, %+v", err, g.Stats().Counters)
@@ -53,7 +54,7 @@ func TestAShorterResetCutsAnOpenPeriodShort(t *testing.T) {
 		var log testkit.Log
 		p := standard()
 		p.Breaker.Reset = 10 * time.Hour
-		g := newGuard(t, p, policy.WithLogger(log.Logger()))
+		g := rig.Guard(t, p, policy.WithLogger(log.Logger()))
 		repeatCall(t.Context(), g, 5, errDown)
 		ends := time.Now().Add(10 * time.Second)
 		time.Sleep(4 * time.Second)
@@ -70,7 +71,7 @@ func TestAShorterResetCutsAnOpenPeriodShort(t *testing.T) {
 
 func TestCallInFlightKeepsItsPolicy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, standard())
+		g := rig.Guard(t, standard())
 		runs := 0
 		_, err := policy.Do(t.Context(), g, func(ctx context.Context) (int, error) {
 			runs++
@@ -84,7 +85,7 @@ func TestCallInFlightKeepsItsPolicy(t *testing.T) {
 }
 
 func TestBadUpdateChangesNothing(t *testing.T) {
-	g := newGuard(t, standard())
+	g := rig.Guard(t, standard())
 	p := standard()
 	p.Name, p.Timeout.Total, p.Breaker.FailureRate = "other", time.Second, 50
 	p.Limit = policy.Limit{Concurrency: -1, Burst: 2}
@@ -110,7 +111,7 @@ func TestGuardSharesNoMemoryWithItsPolicy(t *testing.T) {
 		}}
 	}
 	given := build()
-	g := newGuard(t, given)
+	g := rig.Guard(t, given)
 	for _, p := range []policy.Policy{given, g.Policy()} {
 		p.Retry.Waits[0], p.Schedule[0].Days[0], p.Schedule[0].Retry.Waits[0], p.Schedule[0].From = 2, 2, 2, "x"
 	}
@@ -120,7 +121,7 @@ func TestGuardSharesNoMemoryWithItsPolicy(t *testing.T) {
 }
 
 func TestUpdateUnderLoad(t *testing.T) {
-	g := newGuard(t, standard())
+	g := rig.Guard(t, standard())
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for i := range 300 {
@@ -155,7 +156,7 @@ func TestScheduleFollowsTheWallClock(t *testing.T) {
 		{Days: []time.Weekday{time.Sunday}, Timeout: &policy.Timeout{Total: sunday}},
 	}
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, p)
+		g := rig.Guard(t, p)
 		for _, test := range []struct {
 			utc  string
 			want time.Duration

@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
-var up, down = status(http.StatusOK), status(http.StatusInternalServerError)
+var up, down = testkit.Status(http.StatusOK), testkit.Status(http.StatusInternalServerError)
 
 func TestRateRule(t *testing.T) {
 	for _, c := range []struct {
@@ -24,58 +25,58 @@ func TestRateRule(t *testing.T) {
 		{presets.OpenRouter(), 10 * time.Minute, 2 * time.Minute},
 		{presets.ZenRows(), 30 * time.Minute, 2 * time.Minute},
 	} {
-		opensAt := func(r *rig, nth int, answer reply, gap time.Duration) {
+		opensAt := func(r *scripted, nth int, answer testkit.Base, gap time.Duration) {
 			for range nth {
-				r.wantState(policy.Closed)
+				r.WantState(policy.Closed)
 				time.Sleep(gap)
 				r.calls(1, answer)
 			}
 			r.wantOpenFor(c.reset, policy.HalfOpen)
 		}
-		withRig(t, "five calls, one probe", c.cfg, nil, func(_ *testing.T, r *rig) {
+		withScript(t, "five calls, one probe", c.cfg, nil, func(_ *testing.T, r *scripted) {
 			opensAt(r, 5, down, 0)
 			r.calls(1, down)
 			r.wantOpenFor(c.reset, policy.HalfOpen)
 			r.calls(1, up)
-			r.wantState(policy.Closed)
+			r.WantState(policy.Closed)
 		})
-		withRig(t, "half", c.cfg, nil, func(_ *testing.T, r *rig) {
+		withScript(t, "half", c.cfg, nil, func(_ *testing.T, r *scripted) {
 			r.calls(10, up)
 			opensAt(r, 10, down, 0)
 		})
-		withRig(t, "within the window", c.cfg, nil, func(_ *testing.T, r *rig) { opensAt(r, 5, down, c.window/5) })
-		withRig(t, "twenty, far apart", c.cfg, nil, func(_ *testing.T, r *rig) { opensAt(r, 20, down, c.window*3/10) })
-		withRig(t, "only hangs", c.cfg, nil, func(_ *testing.T, r *rig) { opensAt(r, 5, hangs, 0) })
+		withScript(t, "within the window", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, down, c.window/5) })
+		withScript(t, "twenty, far apart", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 20, down, c.window*3/10) })
+		withScript(t, "only hangs", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, testkit.Hang, 0) })
 	}
 }
 
 func TestAlertRule(t *testing.T) {
-	withRig(t, "opens until its window ends", presets.TwilioAlerts(), nil, func(t *testing.T, r *rig) {
+	withScript(t, "opens until its window ends", presets.TwilioAlerts(), nil, func(t *testing.T, r *scripted) {
 		r.calls(4, down)
 		time.Sleep(3 * time.Minute)
-		r.wantState(policy.Closed)
+		r.WantState(policy.Closed)
 		r.calls(1, down)
 		for range 3 {
-			if err := r.call("POST /Messages.json").err; !errors.Is(err, policy.ErrOpen) || !policy.NotSent(err) {
+			if err := r.call("POST /Messages.json").Err; !errors.Is(err, policy.ErrOpen) || !policy.NotSent(err) {
 				t.Errorf("a suppressed alert returned %v", err)
 			}
 		}
-		if n := r.log.Count("Twilio circuit open — suppressing SMS"); n != 1 || len(r.seen) != 5 {
-			t.Errorf("%d warnings and %d requests, want 1 and 5", n, len(r.seen))
+		if n := r.Log.Count("Twilio circuit open — suppressing SMS"); n != 1 || r.Requests() != 5 {
+			t.Errorf("%d warnings and %d requests, want 1 and 5", n, r.Requests())
 		}
 		r.wantOpenFor(2*time.Minute, policy.Closed)
 		r.calls(4, down)
-		r.wantState(policy.Closed)
+		r.WantState(policy.Closed)
 	})
-	for name, interrupt := range map[string]func(*rig){
-		"a success":    func(r *rig) { r.calls(1, up) },
-		"five minutes": func(*rig) { time.Sleep(5 * time.Minute) },
+	for name, interrupt := range map[string]func(*scripted){
+		"a success":    func(r *scripted) { r.calls(1, up) },
+		"five minutes": func(*scripted) { time.Sleep(5 * time.Minute) },
 	} {
-		withRig(t, "starts again after "+name, presets.TwilioAlerts(), nil, func(_ *testing.T, r *rig) {
+		withScript(t, "starts again after "+name, presets.TwilioAlerts(), nil, func(_ *testing.T, r *scripted) {
 			r.calls(4, down)
 			interrupt(r)
 			r.calls(4, down)
-			r.wantState(policy.Closed)
+			r.WantState(policy.Closed)
 			r.calls(1, down)
 			r.wantOpenFor(5*time.Minute, policy.Closed)
 		})
@@ -84,7 +85,7 @@ func TestAlertRule(t *testing.T) {
 
 func TestPresetsWithNoBreaker(t *testing.T) {
 	for _, cfg := range []transport.Config{presets.Stripe(), presets.OFSI()} {
-		withRig(t, "", cfg, nil, func(t *testing.T, r *rig) {
+		withScript(t, "", cfg, nil, func(t *testing.T, r *scripted) {
 			r.calls(50, down)
 			if s := r.Stats(); s.State != policy.Closed || s.Failures != 50 || s.Rejects != 0 {
 				t.Errorf("after 50 failures: %+v", s)
@@ -95,9 +96,9 @@ func TestPresetsWithNoBreaker(t *testing.T) {
 
 func TestOnlyDefaultHasACircuitForEachHost(t *testing.T) {
 	for _, cfg := range []transport.Config{plain(), presets.Twilio(), presets.TwilioAlerts(), presets.Resend(), presets.OpenRouter(), presets.ZenRows()} {
-		withRig(t, "", cfg, nil, func(t *testing.T, r *rig) {
+		withScript(t, "", cfg, nil, func(t *testing.T, r *scripted) {
 			r.calls(5, down)
-			err := r.call("POST https://other.test/a").err
+			err := r.call("POST https://other.test/a").Err
 			if errors.Is(err, policy.ErrOpen) == (cfg.Name == "Default") {
 				t.Errorf("a call to another host returned %v", err)
 			}
@@ -106,9 +107,9 @@ func TestOnlyDefaultHasACircuitForEachHost(t *testing.T) {
 }
 
 func TestOpenRouterCanHaveACircuitForEachModel(t *testing.T) {
-	withRig(t, "", presets.OpenRouter(), []reply{status(http.StatusBadGateway)}, func(t *testing.T, r *rig) {
+	withScript(t, "", presets.OpenRouter(), []testkit.Base{testkit.Status(http.StatusBadGateway)}, func(t *testing.T, r *scripted) {
 		ask := func(model string) error {
-			return do(r.ClientFor(policy.ContextWithCircuit(t.Context(), model)), request(t, "POST /chat/completions")).err
+			return testkit.Do(r.ClientFor(policy.ContextWithCircuit(t.Context(), model)), request(t, "POST /chat/completions")).Err
 		}
 		for range 5 {
 			if err := ask("dead"); err != nil {

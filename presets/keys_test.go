@@ -5,25 +5,26 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
-func (a arrival) key() string { return a.Header.Get("Idempotency-Key") }
+func key(a testkit.Arrival) string { return a.Header.Get("Idempotency-Key") }
 
 func TestEachCallHasOneIdempotencyKey(t *testing.T) {
 	for line, cfg := range map[string]transport.Config{
 		"POST /v1/charges": presets.Stripe(), "DELETE /v2/core/event_destinations/1": presets.Stripe(),
 		"POST /emails": presets.Resend(), "POST /emails/batch": presets.Resend(),
 	} {
-		withRig(t, line, cfg, nil, func(t *testing.T, r *rig) {
+		withScript(t, line, cfg, nil, func(t *testing.T, r *scripted) {
 			send := func(line string) string {
-				r.seen, r.script = nil, []reply{down, resets, up}
+				r.play(down, resets, up)
 				r.call(line)
-				if len(r.seen) != 3 || r.seen[1].key() != r.seen[0].key() || r.seen[2].key() != r.seen[0].key() {
-					t.Fatalf("want three attempts with one key, got %v", r.seen)
+				if len(r.Seen()) != 3 || key(r.Seen()[1]) != key(r.Seen()[0]) || key(r.Seen()[2]) != key(r.Seen()[0]) {
+					t.Fatalf("want three attempts with one key, got %v", r.Seen())
 				}
-				return r.seen[0].key()
+				return key(r.Seen()[0])
 			}
 			if first, second := send(line), send(line); first == "" || first == second || len(first) > 255 {
 				t.Errorf("two calls got the keys %q and %q", first, second)
@@ -41,9 +42,9 @@ func TestNoKeyIsAddedWhereNoneWorks(t *testing.T) {
 		"GET /v1/charges": presets.Stripe(), "POST /oauth/token": presets.Stripe(),
 		"GET /emails": presets.Resend(), "POST /contacts": presets.Resend(),
 	} {
-		withRig(t, line, cfg, []reply{up}, func(t *testing.T, r *rig) {
-			if r.call(line); r.seen[0].key() != "" {
-				t.Errorf("it got the key %q", r.seen[0].key())
+		withScript(t, line, cfg, []testkit.Base{up}, func(t *testing.T, r *scripted) {
+			if r.call(line); key(r.Seen()[0]) != "" {
+				t.Errorf("it got the key %q", key(r.Seen()[0]))
 			}
 		})
 	}
@@ -51,10 +52,10 @@ func TestNoKeyIsAddedWhereNoneWorks(t *testing.T) {
 
 func TestStripeRecoversABodyThatBreaksOff(t *testing.T) {
 	const whole = `{"id":"ch_1"}`
-	script := []reply{cutJSON, says(200, whole, "Content-Type", "application/json; charset=utf-8")}
-	withRig(t, "", presets.Stripe(), script, func(t *testing.T, r *rig) {
-		if got := r.call("POST /v1/charges"); got.err != nil || got.body != whole {
-			t.Errorf("got %q, %v", got.body, got.err)
+	script := []testkit.Base{cutJSON, testkit.Says(200, whole, "Content-Type", "application/json; charset=utf-8")}
+	withScript(t, "", presets.Stripe(), script, func(t *testing.T, r *scripted) {
+		if got := r.call("POST /v1/charges"); got.Err != nil || got.Body != whole {
+			t.Errorf("got %q, %v", got.Body, got.Err)
 		}
 		r.want(2, success)
 	})
@@ -62,12 +63,12 @@ func TestStripeRecoversABodyThatBreaksOff(t *testing.T) {
 
 func TestResendRepeatsLargeMail(t *testing.T) {
 	mail := strings.Repeat("attachment", 4<<20)
-	withRig(t, "", presets.Resend(), []reply{down, up}, func(t *testing.T, r *rig) {
+	withScript(t, "", presets.Resend(), []testkit.Base{down, up}, func(t *testing.T, r *scripted) {
 		req := request(t, "POST /emails")
 		req.Body = io.NopCloser(strings.NewReader(mail))
-		do(r.Client(), req)
+		testkit.Do(r.Client(), req)
 		r.want(2, success)
-		if last := r.seen[len(r.seen)-1].body; last != mail {
+		if last := r.Seen()[len(r.Seen())-1].Payload; last != mail {
 			t.Errorf("the retry sent %d bytes, which are not the %d of the mail", len(last), len(mail))
 		}
 	})

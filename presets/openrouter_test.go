@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 )
 
@@ -19,10 +20,10 @@ func TestOpenRouterErrorsUnderStatus200(t *testing.T) {
 			"application/json":                 "\n \n" + object,
 			"text/event-stream; charset=utf-8": ": OPENROUTER PROCESSING\n\ndata: {}\n\ndata: " + object + "\n\ndata: [DONE]\n\n",
 		} {
-			script := []reply{says(200, body, "Content-Type", contentType)}
-			withRig(t, contentType, presets.OpenRouter(), script, func(t *testing.T, r *rig) {
-				if got := r.call("POST /chat/completions"); got.err != nil || got.body != body {
-					t.Errorf("got %q, %v; want %q", got.body, got.err, body)
+			script := []testkit.Base{testkit.Says(200, body, "Content-Type", contentType)}
+			withScript(t, contentType, presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
+				if got := r.call("POST /chat/completions"); got.Err != nil || got.Body != body {
+					t.Errorf("got %q, %v; want %q", got.Body, got.Err, body)
 				}
 				r.want(1, outcome)
 			})
@@ -31,10 +32,10 @@ func TestOpenRouterErrorsUnderStatus200(t *testing.T) {
 }
 
 func TestOpenRouterStreamsOutliveTheTotalTimeout(t *testing.T) {
-	script := []reply{drips("text/event-stream", "data: {}\n\n", 30*time.Second, 18, io.EOF)}
-	withRig(t, "", presets.OpenRouter(), script, func(t *testing.T, r *rig) {
-		if got := r.call("POST /chat/completions"); got.err != nil || got.took != 9*time.Minute {
-			t.Errorf("got %v after %v, want a clean end after 9m", got.err, got.took)
+	script := []testkit.Base{drips("text/event-stream", "data: {}\n\n", 30*time.Second, 18, io.EOF)}
+	withScript(t, "", presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
+		if got := r.call("POST /chat/completions"); got.Err != nil || got.Took != 9*time.Minute {
+			t.Errorf("got %v after %v, want a clean end after 9m", got.Err, got.Took)
 		}
 		r.want(1, success)
 	})

@@ -8,15 +8,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 )
 
 func TestResendWaitsAsLongAsItIsTold(t *testing.T) {
 	for _, header := range []string{"retry-after", "ratelimit-reset"} {
-		withRig(t, header, presets.Resend(), []reply{status(429, header, "7"), up}, func(t *testing.T, r *rig) {
+		withScript(t, header, presets.Resend(), []testkit.Base{testkit.Status(429, header, "7"), up}, func(t *testing.T, r *scripted) {
 			r.call("POST /emails")
 			r.want(2, success)
-			if wait := r.seen[len(r.seen)-1].at.Sub(r.seen[0].at); wait < 7*time.Second {
+			if wait := r.Seen()[len(r.Seen())-1].At.Sub(r.Seen()[0].At); wait < 7*time.Second {
 				t.Errorf("it waited %v, want 7s or more", wait)
 			}
 		})
@@ -67,8 +68,8 @@ func FuzzResendErrorBody(f *testing.F) {
 			requests = 4
 		}
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, presets.Resend(), says(code, body))
-			if got := r.call("POST /emails"); got.err != nil || got.resp.StatusCode != code || got.body != body {
+			r := newScripted(t, presets.Resend(), testkit.Says(code, body))
+			if got := r.call("POST /emails"); got.Err != nil || got.Resp.StatusCode != code || got.Body != body {
 				t.Errorf("the caller got %+v", got)
 			}
 			r.want(requests, outcome)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -26,8 +27,8 @@ func TestAPIVendorsFollowNoRedirects(t *testing.T) {
 		if cfg.Name == "Default" || cfg.Name == "OFSI" {
 			want = http.StatusOK
 		}
-		withRig(t, "", cfg, []reply{status(307, "Location", "/moved"), up}, func(t *testing.T, r *rig) {
-			if got := r.call("GET /a"); got.err != nil || got.resp.StatusCode != want {
+		withScript(t, "", cfg, []testkit.Base{testkit.Status(307, "Location", "/moved"), up}, func(t *testing.T, r *scripted) {
+			if got := r.call("GET /a"); got.Err != nil || got.Resp.StatusCode != want {
 				t.Errorf("got %+v, want status %d", got, want)
 			}
 		})
@@ -35,13 +36,15 @@ func TestAPIVendorsFollowNoRedirects(t *testing.T) {
 }
 
 func TestLogsAndStatsHoldNoSecrets(t *testing.T) {
-	echoes := func(req *http.Request) (*http.Response, error) { return nil, fmt.Errorf("cannot get %s", req.URL) }
+	echoes := func(req *http.Request, _ []byte) (*http.Response, error) {
+		return nil, fmt.Errorf("cannot get %s", req.URL)
+	}
 	for _, preset := range apiVendors {
-		withRig(t, "", preset(), []reply{says(200, `{"error":"marker"}`), says(500, "marker"), echoes}, func(t *testing.T, r *rig) {
+		withScript(t, "", preset(), []testkit.Base{testkit.Says(200, `{"error":"marker"}`), testkit.Says(500, "marker"), echoes}, func(t *testing.T, r *scripted) {
 			for range 7 {
 				r.call("POST https://marker:marker@vendor.test/contacts/marker?client_secret=marker marker")
 			}
-			if text := fmt.Sprint(r.log.String(), r.Stats()); strings.Contains(text, "marker") || r.Stats().Failures < 4 {
+			if text := fmt.Sprint(r.Log.String(), r.Stats()); strings.Contains(text, "marker") || r.Stats().Failures < 4 {
 				t.Errorf("want failures and no marker in %s", text)
 			}
 		})
@@ -58,15 +61,15 @@ func TestZenRowsKeyGoesOnlyToZenRows(t *testing.T) {
 		"https://api.zenrows.com.test/v1/":   "",
 		"https://api.zenrows.com@a.test/":    "",
 	} {
-		withRig(t, target, presets.ZenRows(), []reply{down, up}, func(t *testing.T, r *rig) {
+		withScript(t, target, presets.ZenRows(), []testkit.Base{down, up}, func(t *testing.T, r *scripted) {
 			got := r.call("GET " + target)
 			r.want(2, success)
-			for _, seen := range r.seen {
+			for _, seen := range r.Seen() {
 				if seen.URL.RawQuery != want {
 					t.Errorf("the query was %q, want %q", seen.URL.RawQuery, want)
 				}
 			}
-			if got.err != nil || got.resp.Request.URL.String() != target {
+			if got.Err != nil || got.Resp.Request.URL.String() != target {
 				t.Errorf("got %+v, want a response to %s", got, target)
 			}
 		})
@@ -76,12 +79,14 @@ func TestZenRowsKeyGoesOnlyToZenRows(t *testing.T) {
 func TestZenRowsKeyStaysOutOfErrors(t *testing.T) {
 	cfg := presets.ZenRows()
 	cfg.Rules.Sign = presets.ZenRowsKey("marker")
-	quotes := func(req *http.Request) (*http.Response, error) { return nil, fmt.Errorf("proxy refused %q", req.URL) }
-	for name, answer := range map[string]reply{"timeout": hangs, "reset": resets, "quoted": quotes} {
-		withRig(t, name, cfg, []reply{answer}, func(t *testing.T, r *rig) {
-			err := r.call("GET " + zenRowsURL + "?url=x").err
-			if err == nil || strings.Contains(err.Error(), "marker") || r.seen[0].URL.Query().Get("apikey") != "marker" {
-				t.Errorf("sent %s and got %v; want the key in the first only", r.seen[0].URL, err)
+	quotes := func(req *http.Request, _ []byte) (*http.Response, error) {
+		return nil, fmt.Errorf("proxy refused %q", req.URL)
+	}
+	for name, answer := range map[string]testkit.Base{"timeout": testkit.Hang, "reset": resets, "quoted": quotes} {
+		withScript(t, name, cfg, []testkit.Base{answer}, func(t *testing.T, r *scripted) {
+			err := r.call("GET " + zenRowsURL + "?url=x").Err
+			if err == nil || strings.Contains(err.Error(), "marker") || r.Seen()[0].URL.Query().Get("apikey") != "marker" {
+				t.Errorf("sent %s and got %v; want the key in the first only", r.Seen()[0].URL, err)
 			}
 		})
 	}
@@ -90,8 +95,8 @@ func TestZenRowsKeyStaysOutOfErrors(t *testing.T) {
 func TestZenRowsNeedsAKeyAndHTTPS(t *testing.T) {
 	for key, target := range map[string]string{"": zenRowsURL, "key": "http://api.zenrows.com/v1/"} {
 		t.Setenv("ZENROWS_API_KEY", key)
-		withRig(t, target, presets.ZenRows(), []reply{up}, func(t *testing.T, r *rig) {
-			if err := r.call("GET " + target).err; !policy.NotSent(err) {
+		withScript(t, target, presets.ZenRows(), []testkit.Base{up}, func(t *testing.T, r *scripted) {
+			if err := r.call("GET " + target).Err; !policy.NotSent(err) {
 				t.Errorf("got %v, want an error of a request that was not sent", err)
 			}
 			r.want(0, neither)

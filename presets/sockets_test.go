@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -23,7 +24,7 @@ func serve(t *testing.T, cfg transport.Config, handler http.HandlerFunc) (client
 	t.Cleanup(base.CloseIdleConnections)
 	cfg.Timeout.Total = 10 * time.Second // so that a fault fails the test soon
 	cfg.Retry.MinTime = 0
-	return mustNew(t, cfg, transport.WithBase(base), policy.WithLogger(testkit.Quiet)).Client(), server.URL
+	return rig.Transport(t, cfg, transport.WithBase(base)).Client(), server.URL
 }
 
 // net/http itself resends such requests when a connection that it reused breaks.
@@ -46,13 +47,13 @@ func TestARequestDroppedOnAReusedConnectionArrivesOnce(t *testing.T) {
 					panic(http.ErrAbortHandler)
 				}
 			})
-			if err := do(client, request(t, "GET "+url+"/warm")).err; err != nil {
+			if err := testkit.Do(client, request(t, "GET "+url+"/warm")).Err; err != nil {
 				t.Fatal(err)
 			}
 			// None of these vendors honours a key on this path.
 			req := request(t, c.method+" "+url+"/oauth/token key")
 			req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(payload)), nil }
-			if err := do(client, req).err; err == nil || policy.NotSent(err) || arrived.Load() != 1 {
+			if err := testkit.Do(client, req).Err; err == nil || policy.NotSent(err) || arrived.Load() != 1 {
 				t.Errorf("it arrived %d times and returned %v, want once and an error that admits it", arrived.Load(), err)
 			}
 		})

@@ -6,38 +6,39 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 func TestTimeouts(t *testing.T) {
-	every := func(pause time.Duration, contentType string) reply {
+	every := func(pause time.Duration, contentType string) testkit.Base {
 		return drips(contentType, ":\n", pause, 1000, io.EOF)
 	}
 	for _, c := range []struct {
 		name  string
 		cfg   transport.Config
-		reply reply
+		reply testkit.Base
 		want  time.Duration
 	}{
-		{"Default", plain(), hangs, 30 * time.Second},
-		{"Twilio", presets.Twilio(), hangs, 30 * time.Second},
-		{"TwilioAlerts", presets.TwilioAlerts(), hangs, 30 * time.Second},
-		{"Resend", presets.Resend(), hangs, 30 * time.Second},
-		{"Stripe", presets.Stripe(), hangs, 80 * time.Second},
-		{"ZenRows", presets.ZenRows(), hangs, 180 * time.Second},
-		{"OpenRouter", presets.OpenRouter(), hangs, time.Minute},
+		{"Default", plain(), testkit.Hang, 30 * time.Second},
+		{"Twilio", presets.Twilio(), testkit.Hang, 30 * time.Second},
+		{"TwilioAlerts", presets.TwilioAlerts(), testkit.Hang, 30 * time.Second},
+		{"Resend", presets.Resend(), testkit.Hang, 30 * time.Second},
+		{"Stripe", presets.Stripe(), testkit.Hang, 80 * time.Second},
+		{"ZenRows", presets.ZenRows(), testkit.Hang, 180 * time.Second},
+		{"OpenRouter", presets.OpenRouter(), testkit.Hang, time.Minute},
 		{"OpenRouter", presets.OpenRouter(), every(7*time.Second, "application/json"), time.Minute},
 		{"OpenRouter", presets.OpenRouter(), every(time.Hour, "text/event-stream"), time.Minute},
 		{"OpenRouter", presets.OpenRouter(), every(59*time.Second, "text/event-stream"), 10 * time.Minute},
-		{"OFSI", presets.OFSI(), hangs, 10 * time.Minute},
+		{"OFSI", presets.OFSI(), testkit.Hang, 10 * time.Minute},
 		{"OFSI", presets.OFSI(), every(time.Hour, "text/xml"), time.Minute},
 		{"OFSI", presets.OFSI(), every(59*time.Second, "text/xml"), 10 * time.Minute},
 	} {
-		withRig(t, c.want.String(), c.cfg, []reply{c.reply}, func(t *testing.T, r *rig) {
-			if got := r.call("GET /a"); !errors.Is(got.err, policy.ErrTimeout) || got.took != c.want {
-				t.Errorf("got %v after %v, want a timeout after %v", got.err, got.took, c.want)
+		withScript(t, c.want.String(), c.cfg, []testkit.Base{c.reply}, func(t *testing.T, r *scripted) {
+			if got := r.call("GET /a"); !errors.Is(got.Err, policy.ErrTimeout) || got.Took != c.want {
+				t.Errorf("got %v after %v, want a timeout after %v", got.Err, got.Took, c.want)
 			}
 			r.want(1, failure)
 			if s := r.Stats(); s.Name != c.name || s.Timeouts != 1 {

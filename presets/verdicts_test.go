@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -15,19 +16,19 @@ import (
 // A verdict is what follows when a vendor meets every attempt with the same reply.
 type verdict struct {
 	request  string
-	reply    reply
+	reply    testkit.Base
 	requests int
 	outcome  [3]int64
 }
 
 func checkVerdicts(t *testing.T, cfg transport.Config, verdicts []verdict) {
 	for i, v := range verdicts {
-		withRig(t, fmt.Sprint("row ", i+1, " ", v.request), cfg, []reply{v.reply}, func(t *testing.T, r *rig) {
+		withScript(t, fmt.Sprint("row ", i+1, " ", v.request), cfg, []testkit.Base{v.reply}, func(t *testing.T, r *scripted) {
 			r.call(v.request)
 			r.want(v.requests, v.outcome)
-			for _, seen := range r.seen {
-				if seen.body != r.seen[0].body {
-					t.Errorf("a retry sent %q, the first attempt %q", seen.body, r.seen[0].body)
+			for _, seen := range r.Seen() {
+				if seen.Payload != r.Seen()[0].Payload {
+					t.Errorf("a retry sent %q, the first attempt %q", seen.Payload, r.Seen()[0].Payload)
 				}
 			}
 		})
@@ -36,17 +37,17 @@ func checkVerdicts(t *testing.T, cfg transport.Config, verdicts []verdict) {
 
 func TestDefaultVerdicts(t *testing.T) {
 	checkVerdicts(t, plain(), []verdict{
-		{"GET /a", status(200), 1, success},
-		{"GET /a", status(401), 1, success},
-		{"GET /a", status(501), 1, success},
-		{"GET /a", status(408), 4, failure},
+		{"GET /a", testkit.Status(200), 1, success},
+		{"GET /a", testkit.Status(401), 1, success},
+		{"GET /a", testkit.Status(501), 1, success},
+		{"GET /a", testkit.Status(408), 4, failure},
 		{"GET /a", resets, 4, failure},
-		{"PUT /a", status(500), 4, failure},
-		{"DELETE /a", status(503), 4, failure},
-		{"POST /a", status(503), 1, failure},
+		{"PUT /a", testkit.Status(500), 4, failure},
+		{"DELETE /a", testkit.Status(503), 4, failure},
+		{"POST /a", testkit.Status(503), 1, failure},
 		{"POST /a", resets, 1, failure},
-		{"POST /a key", status(503), 4, failure},
-		{"POST /a", status(429), 4, neither},
+		{"POST /a key", testkit.Status(503), 4, failure},
+		{"POST /a", testkit.Status(429), 4, neither},
 		{"POST /a", unreachable, 4, failure},
 	})
 }
@@ -54,12 +55,12 @@ func TestDefaultVerdicts(t *testing.T) {
 func TestVerdictsOfEveryVendor(t *testing.T) {
 	for _, preset := range apiVendors {
 		checkVerdicts(t, preset(), []verdict{
-			{"GET /a", status(401), 1, failure},
-			{"GET /a", status(404), 1, success},
-			{"GET /a", status(501), 1, success},
-			{"GET /a", status(503), 4, failure},
-			{"POST /a", status(400), 1, success},
-			{"POST /a", status(429), 4, neither},
+			{"GET /a", testkit.Status(401), 1, failure},
+			{"GET /a", testkit.Status(404), 1, success},
+			{"GET /a", testkit.Status(501), 1, success},
+			{"GET /a", testkit.Status(503), 4, failure},
+			{"POST /a", testkit.Status(400), 1, success},
+			{"POST /a", testkit.Status(429), 4, neither},
 			{"POST /a", unreachable, 4, failure},
 		})
 	}
@@ -68,12 +69,12 @@ func TestVerdictsOfEveryVendor(t *testing.T) {
 func TestTwilioVerdicts(t *testing.T) {
 	for _, cfg := range []transport.Config{presets.Twilio(), presets.TwilioAlerts()} {
 		checkVerdicts(t, cfg, []verdict{
-			{"POST /Messages.json", status(500), 1, failure},
+			{"POST /Messages.json", testkit.Status(500), 1, failure},
 			{"POST /Messages.json", resets, 1, failure},
-			{"POST /Messages.json key", status(503), 1, failure},
+			{"POST /Messages.json key", testkit.Status(503), 1, failure},
 			{"POST /Messages.json key", resets, 1, failure},
 			{"GET /Messages.json", resets, 4, failure},
-			{"DELETE /Messages/SM1.json", status(500), 4, failure},
+			{"DELETE /Messages/SM1.json", testkit.Status(500), 4, failure},
 		})
 	}
 }
@@ -81,30 +82,30 @@ func TestTwilioVerdicts(t *testing.T) {
 func TestStripeVerdicts(t *testing.T) {
 	const advice = "Stripe-Should-Retry"
 	checkVerdicts(t, presets.Stripe(), []verdict{
-		{"POST /v1/charges", status(500), 4, failure},
+		{"POST /v1/charges", testkit.Status(500), 4, failure},
 		{"POST /v1/charges", resets, 4, failure},
-		{"POST /v1/charges", status(409), 4, success},
-		{"POST /v1/charges", status(402), 1, success},
-		{"POST /v1/charges", status(400, advice, "true"), 4, success},
-		{"POST /v1/charges", status(409, advice, "false"), 1, success},
-		{"POST /v1/charges", status(429, advice, "false"), 1, neither},
-		{"POST /v1/charges", status(500, advice, "false"), 1, failure},
+		{"POST /v1/charges", testkit.Status(409), 4, success},
+		{"POST /v1/charges", testkit.Status(402), 1, success},
+		{"POST /v1/charges", testkit.Status(400, advice, "true"), 4, success},
+		{"POST /v1/charges", testkit.Status(409, advice, "false"), 1, success},
+		{"POST /v1/charges", testkit.Status(429, advice, "false"), 1, neither},
+		{"POST /v1/charges", testkit.Status(500, advice, "false"), 1, failure},
 		{"POST /v1/charges", cutJSON, 4, failure},
-		{"DELETE /v1/customers/1", status(500), 4, failure},
-		{"POST /oauth/token key", status(500, advice, "true"), 1, failure},
+		{"DELETE /v1/customers/1", testkit.Status(500), 4, failure},
+		{"POST /oauth/token key", testkit.Status(500, advice, "true"), 1, failure},
 		{"POST /oauth/token", resets, 1, failure},
 		{"POST /oauth/token", cutJSON, 1, failure},
 	})
 }
 
 func TestResendVerdicts(t *testing.T) {
-	named := func(code int, name string) reply { return says(code, `{"name":"`+name+`"}`) }
+	named := func(code int, name string) testkit.Base { return testkit.Says(code, `{"name":"`+name+`"}`) }
 	checkVerdicts(t, presets.Resend(), []verdict{
-		{"POST /emails", status(500), 4, failure},
+		{"POST /emails", testkit.Status(500), 4, failure},
 		{"POST /emails/batch", resets, 4, failure},
-		{"POST /emails/1/cancel key", status(500), 1, failure},
+		{"POST /emails/1/cancel key", testkit.Status(500), 1, failure},
 		{"POST /broadcasts/1/send key", resets, 1, failure},
-		{"PATCH /emails key", status(500), 1, failure},
+		{"PATCH /emails key", testkit.Status(500), 1, failure},
 		{"POST /emails", named(429, "rate_limit_exceeded"), 4, neither},
 		{"POST /emails", named(429, "daily_quota_exceeded"), 1, failure},
 		{"POST /emails", named(429, "monthly_quota_exceeded"), 1, failure},
@@ -115,51 +116,51 @@ func TestResendVerdicts(t *testing.T) {
 
 func TestOpenRouterVerdicts(t *testing.T) {
 	const chat = "POST /api/v1/chat/completions"
-	limited := func(source string, header ...string) reply {
-		return says(402, `{"error":{"metadata":{"limit_source":"openrouter_`+source+`"}}}`, header...)
+	limited := func(source string, header ...string) testkit.Base {
+		return testkit.Says(402, `{"error":{"metadata":{"limit_source":"openrouter_`+source+`"}}}`, header...)
 	}
 	checkVerdicts(t, presets.OpenRouter(), []verdict{
-		{chat, status(502), 4, failure},
-		{chat, status(503), 4, failure},
-		{chat, status(402), 1, failure},
+		{chat, testkit.Status(502), 4, failure},
+		{chat, testkit.Status(503), 4, failure},
+		{chat, testkit.Status(402), 1, failure},
 		{chat, limited("credits", "Retry-After", "1"), 1, failure},
 		{chat, limited("in_flight_budget"), 1, failure},
 		{chat, limited("in_flight_budget", "Retry-After", "1"), 4, neither},
-		{chat, status(408), 1, failure},
-		{chat, status(500), 1, failure},
-		{chat, status(504), 1, failure},
-		{chat, status(524), 1, failure},
-		{chat, status(529), 1, failure},
+		{chat, testkit.Status(408), 1, failure},
+		{chat, testkit.Status(500), 1, failure},
+		{chat, testkit.Status(504), 1, failure},
+		{chat, testkit.Status(524), 1, failure},
+		{chat, testkit.Status(529), 1, failure},
 		{chat + " key", resets, 1, failure},
 		{chat, cutJSON, 1, failure},
 		// A paid attempt starts only with 30 s left.
-		{chat, after(29*time.Second, status(502)), 2, failure},
-		{chat, after(30*time.Second, status(502)), 1, failure},
+		{chat, testkit.After(29*time.Second, testkit.Status(502)), 2, failure},
+		{chat, testkit.After(30*time.Second, testkit.Status(502)), 1, failure},
 	})
 }
 
 func TestZenRowsVerdicts(t *testing.T) {
 	checkVerdicts(t, presets.ZenRows(), []verdict{
-		{"GET /v1/", status(500), 4, failure},
+		{"GET /v1/", testkit.Status(500), 4, failure},
 		{"GET /v1/", resets, 1, failure},
 		{"GET /v1/", cutJSON, 1, failure},
-		{"GET /v1/", status(408), 1, failure},
-		{"GET /v1/", status(422), 1, success},
-		{"GET /v1/", status(402), 1, failure},
-		{"GET /v1/", status(429), 4, neither},
-		{"POST /v1/ key", status(503), 1, failure},
-		{"PUT /v1/", status(503), 1, failure},
+		{"GET /v1/", testkit.Status(408), 1, failure},
+		{"GET /v1/", testkit.Status(422), 1, success},
+		{"GET /v1/", testkit.Status(402), 1, failure},
+		{"GET /v1/", testkit.Status(429), 4, neither},
+		{"POST /v1/ key", testkit.Status(503), 1, failure},
+		{"PUT /v1/", testkit.Status(503), 1, failure},
 		// A paid attempt starts only with 150 s left.
-		{"GET /v1/", after(29*time.Second, status(500)), 2, failure},
-		{"GET /v1/", after(30*time.Second, status(500)), 1, failure},
+		{"GET /v1/", testkit.After(29*time.Second, testkit.Status(500)), 2, failure},
+		{"GET /v1/", testkit.After(30*time.Second, testkit.Status(500)), 1, failure},
 	})
 }
 
 func TestOFSIVerdicts(t *testing.T) {
 	checkVerdicts(t, presets.OFSI(), []verdict{
-		{"GET /list.xml", status(304), 1, success},
-		{"GET /list.xml", status(429), 1, neither},
-		{"GET /list.xml", status(503), 1, failure},
+		{"GET /list.xml", testkit.Status(304), 1, success},
+		{"GET /list.xml", testkit.Status(429), 1, neither},
+		{"GET /list.xml", testkit.Status(503), 1, failure},
 		{"GET /list.xml", unreachable, 1, failure},
 		{"GET /list.xml", cutJSON, 1, failure},
 	})
@@ -170,8 +171,8 @@ func TestAbandonedPaidCallsAreNotRepeated(t *testing.T) {
 		"POST /Messages.json": presets.Twilio(), "POST /chat/completions": presets.OpenRouter(), "GET /v1/": presets.ZenRows(),
 	} {
 		cfg.Timeout.Attempt = 5 * time.Second // so that time is left for a retry
-		withRig(t, line, cfg, []reply{hangs}, func(t *testing.T, r *rig) {
-			if err := r.call(line).err; !errors.Is(err, policy.ErrTimeout) || policy.NotSent(err) {
+		withScript(t, line, cfg, []testkit.Base{testkit.Hang}, func(t *testing.T, r *scripted) {
+			if err := r.call(line).Err; !errors.Is(err, policy.ErrTimeout) || policy.NotSent(err) {
 				t.Errorf("got %v, want a timeout of a call that may have been sent", err)
 			}
 			r.want(1, failure)
@@ -180,12 +181,12 @@ func TestAbandonedPaidCallsAreNotRepeated(t *testing.T) {
 }
 
 func TestCallersGetTheLastErrorWhole(t *testing.T) {
-	script := []reply{says(429, "first"), says(402, "last", "Request-Id", "2")}
+	script := []testkit.Base{testkit.Says(429, "first"), testkit.Says(402, "last", "Request-Id", "2")}
 	for _, preset := range apiVendors {
-		withRig(t, "", preset(), script, func(t *testing.T, r *rig) {
+		withScript(t, "", preset(), script, func(t *testing.T, r *scripted) {
 			got := r.call("POST /a")
-			if got.err != nil || got.resp.StatusCode != http.StatusPaymentRequired || got.body != "last" ||
-				got.resp.Header.Get("Request-Id") != "2" || got.resp.Request == nil {
+			if got.Err != nil || got.Resp.StatusCode != http.StatusPaymentRequired || got.Body != "last" ||
+				got.Resp.Header.Get("Request-Id") != "2" || got.Resp.Request == nil {
 				t.Errorf("got %+v", got)
 			}
 		})

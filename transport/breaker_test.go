@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -56,7 +57,7 @@ func (s *scene) trip() {
 	for range 5 {
 		_, _, _ = s.fetch(s.Context(), http.MethodPost, "/500")
 	}
-	s.wantState(policy.Open)
+	rig.WantState(s, s.Guard, policy.Open)
 }
 
 func cancelledAfter(ctx context.Context, d time.Duration, cause error) context.Context {
@@ -94,11 +95,11 @@ func TestProbeThatSaysNothingMakesWayForAnother(t *testing.T) {
 				test.probe(s)
 				<-next
 				synctest.Wait()
-				s.wantState(policy.HalfOpen)
+				rig.WantState(s, s.Guard, policy.HalfOpen)
 				if status, _, err := s.get("/200"); status != http.StatusOK {
 					s.Fatal(status, err)
 				}
-				s.wantState(policy.Closed)
+				rig.WantState(s, s.Guard, policy.Closed)
 			})
 		})
 	}
@@ -113,7 +114,7 @@ func TestOnlyProbesPassAHalfOpenCircuit(t *testing.T) {
 		time.Sleep(time.Minute)
 		testkit.Spread(200, 200, func() { _, _, _ = s.get("/slow") })
 		s.wantRequests(5 + 3)
-		s.wantState(policy.Closed)
+		rig.WantState(s, s.Guard, policy.Closed)
 	})
 }
 
@@ -132,7 +133,7 @@ func TestWhatCallersDoIsNoFailure(t *testing.T) {
 	}
 	uploading := func(body func() io.Reader, again bool) func(*scene) {
 		return func(s *scene) {
-			req := newRequest(s.Context(), s, http.MethodPut, s.server.URL+"/hang", body())
+			req := testkit.Request(s.Context(), s, http.MethodPut, s.server.URL+"/hang", body())
 			if again {
 				req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body()), nil }
 			}
@@ -171,14 +172,14 @@ func TestWhatCallersDoIsNoFailure(t *testing.T) {
 					call(s)
 				}
 				s.wantOutcomes(outcomes{ignored: 25})
-				s.wantState(policy.Closed)
+				rig.WantState(s, s.Guard, policy.Closed)
 			})
 		})
 	}
 }
 
 func withHeader(s *scene, name, value string) *http.Request {
-	req := newRequest(s.Context(), s, http.MethodPost, s.server.URL+"/502", strings.NewReader("payload"))
+	req := testkit.Request(s.Context(), s, http.MethodPost, s.server.URL+"/502", strings.NewReader("payload"))
 	req.Header.Set(name, value)
 	return req
 }
@@ -202,14 +203,14 @@ func TestFiveFailuresOfAnyKindOpenTheCircuit(t *testing.T) {
 				s.start(presets.Default("api"), byPath)
 				s.Timeout = test.client
 				for range 5 {
-					s.wantState(policy.Closed)
+					rig.WantState(s, s.Guard, policy.Closed)
 					start := time.Now()
 					if _, _, err := s.get(test.path); err == nil || policy.NotSent(err) || time.Since(start) != test.took {
 						s.Errorf("got %v after %v", err, time.Since(start))
 					}
 				}
 				s.wantOutcomes(outcomes{failures: 5, timeouts: test.timeouts})
-				s.wantState(policy.Open)
+				rig.WantState(s, s.Guard, policy.Open)
 			})
 		})
 	}
@@ -220,10 +221,10 @@ func TestRareFailuresOpenTheCircuitByTheTwentieth(t *testing.T) {
 		s.start(presets.Default("api"), byPath)
 		for range 20 {
 			time.Sleep(90 * time.Second)
-			s.wantState(policy.Closed)
+			rig.WantState(s, s.Guard, policy.Closed)
 			_, _, _ = s.fetch(s.Context(), http.MethodPost, "/500")
 		}
-		s.wantState(policy.Open)
+		rig.WantState(s, s.Guard, policy.Open)
 	})
 }
 
@@ -238,18 +239,15 @@ func TestListenerCannotStopTheTraffic(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var heard atomic.Bool
 				s := &scene{T: t, server: conformance.ServeInMemory(t, conformance.HTTP1, byPath)}
-				tr, err := transport.New(presets.Default("api"), transport.WithBase(s.server.Base), policy.WithLogger(testkit.Quiet),
+				tr := rig.Transport(t, presets.Default("api"), transport.WithBase(s.server.Base),
 					policy.WithListener(func(policy.Event) { heard.Store(true); misbehave(s) }))
-				if err != nil {
-					t.Fatal(err)
-				}
-				s.kit = kit{tr.Client(), tr.Guard()}
+				s.stack = stack{tr.Client(), tr.Guard()}
 				start := time.Now()
 				s.trip()
 				time.Sleep(time.Minute)
 				_, _, _ = s.get("/200")
 				synctest.Wait()
-				s.wantState(policy.Closed)
+				rig.WantState(s, s.Guard, policy.Closed)
 				if lost := time.Since(start) - time.Minute; !heard.Load() || lost > 300*time.Millisecond {
 					t.Errorf("heard %t, and callers lost %v", heard.Load(), lost)
 				}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/errscan"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -40,7 +41,7 @@ func TestConformance(t *testing.T) {
 	alone := func(position int) wrapper {
 		return func(base http.RoundTripper) http.RoundTripper {
 			cfg := everything()
-			return layers(newGuard(t, cfg), &cfg.Rules, decline)[position](base)
+			return layers(rig.Guard(t, cfg.Policy), &cfg.Rules, decline)[position](base)
 		}
 	}
 	whole := func(l layout, cfg transport.Config, fallbacks ...transport.FallbackFunc) wrapper {
@@ -49,10 +50,7 @@ func TestConformance(t *testing.T) {
 	standard := presets.Default("api")
 	standard.Retry.Max = 2 * time.Millisecond
 	clientFor := func(base http.RoundTripper) http.RoundTripper {
-		tr, err := transport.New(standard, transport.WithBase(base))
-		if err != nil {
-			t.Fatal(err)
-		}
+		tr := rig.Transport(t, standard, transport.WithBase(base))
 		// A channel made outside a synctest bubble would stop its clock.
 		ctx, cancel := context.WithCancel(context.Background())
 		_ = cancel // it lasts as long as the client

@@ -164,14 +164,14 @@ func (w *world) standIn(req *http.Request, cause error) (*http.Response, error) 
 	return &http.Response{StatusCode: http.StatusOK, Body: w.track(strings.NewReader("answer"))}, nil
 }
 
-func (w *world) call(t tb, client *http.Client, id int) {
+func (w *world) call(t testkit.TB, client *http.Client, id int) {
 	c := &w.calls[id]
 	time.Sleep(c.Start)
-	req := newRequest(cancelledAfter(context.Background(), c.Patience, nil), t, c.Method, "http://vendor.test/"+strconv.Itoa(id), nil)
+	req := testkit.Request(cancelledAfter(context.Background(), c.Patience, nil), t, c.Method, "http://vendor.test/"+strconv.Itoa(id), nil)
 	switch open := func() (io.ReadCloser, error) { return w.track(strings.NewReader(c.payload())), nil }; c.Upload {
 	case "none":
 	case "bytes":
-		req = newRequest(req.Context(), t, c.Method, req.URL.String(), strings.NewReader(c.payload()))
+		req = testkit.Request(req.Context(), t, c.Method, req.URL.String(), strings.NewReader(c.payload()))
 	case "GetBody":
 		req.GetBody = open
 		fallthrough

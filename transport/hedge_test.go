@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -51,7 +52,7 @@ func TestHedgeRace(t *testing.T) {
 				var sent, answered, closed atomic.Int64
 				cfg := presets.Default("api")
 				cfg.Retry = policy.Retry{HedgeAfter: 100 * ms}
-				tr, err := transport.New(cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+				tr := rig.Transport(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
 					if string(body) != "payload" {
 						return testkit.Reply(200, ""), nil
 					}
@@ -62,9 +63,6 @@ func TestHedgeRace(t *testing.T) {
 					answered.Add(1)
 					return &http.Response{StatusCode: leg.status, Body: countedBody{strings.NewReader("answer"), &closed}}, nil
 				})))
-				if err != nil {
-					t.Fatal(err)
-				}
 				fetch := func(method, body string) (int, string, error) {
 					return testkit.Fetch(context.Background(), tr.Client(), method, "https://vendor.test/", body)
 				}

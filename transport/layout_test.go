@@ -2,7 +2,6 @@ package transport_test
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -10,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -22,25 +22,10 @@ const (
 	separated layout = "separated" // with a user's layer between each two
 )
 
-// A kit is a whole stack, and its guard.
-type kit struct {
+// A stack is a client with all the layers, and their guard.
+type stack struct {
 	*http.Client
 	*policy.Guard
-}
-
-// tb is what testing.T and rapid.T share.
-type tb interface {
-	Helper()
-	Fatal(...any)
-}
-
-func newGuard(t tb, cfg transport.Config) *policy.Guard {
-	t.Helper()
-	g, err := policy.NewGuard(cfg.Policy, policy.WithLogger(testkit.Quiet))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return g
 }
 
 func layers(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.FallbackFunc) []transport.Layer {
@@ -51,21 +36,21 @@ func layers(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.Fall
 	}
 }
 
-func (l layout) build(t tb, cfg transport.Config, base http.RoundTripper, fallbacks ...transport.FallbackFunc) kit {
+func (l layout) build(t testkit.TB, cfg transport.Config, base http.RoundTripper, fallbacks ...transport.FallbackFunc) stack {
 	t.Helper()
 	if l == separated {
-		g := newGuard(t, cfg)
-		return kit{&http.Client{Transport: separate(g, &cfg.Rules, base, fallbacks...)}, g}
+		g := rig.Guard(t, cfg.Policy)
+		return stack{&http.Client{Transport: separate(g, &cfg.Rules, base, fallbacks...)}, g}
 	}
-	opts := []transport.Option{transport.WithBase(base), policy.WithLogger(testkit.Quiet)}
+	tr := rig.Transport(t, cfg, append(withFallbacks(fallbacks), transport.WithBase(base))...)
+	return stack{tr.Client(), tr.Guard()}
+}
+
+func withFallbacks(fallbacks []transport.FallbackFunc) (opts []transport.Option) {
 	for _, f := range fallbacks {
 		opts = append(opts, transport.WithFallback(f))
 	}
-	tr, err := transport.New(cfg, opts...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return kit{tr.Client(), tr.Guard()}
+	return opts
 }
 
 func separate(g *policy.Guard, rules *transport.Rules, base http.RoundTripper, fallbacks ...transport.FallbackFunc) http.RoundTripper {
@@ -84,19 +69,10 @@ func (l usersLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return l.Send(req.WithContext(context.WithValue(req.Context(), key{}, true)))
 }
 
-func newRequest(ctx context.Context, t tb, method, url string, body io.Reader) *http.Request {
-	t.Helper()
-	req, err := http.NewRequestWithContext(ctx, method, url, body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return req
-}
-
 // A scene is one run of a test on fake time, with net/http at both ends.
 type scene struct {
 	*testing.T
-	kit
+	stack
 	layout   layout
 	protocol conformance.Protocol
 	server   *conformance.Server
@@ -116,7 +92,7 @@ func everyWay(t *testing.T, f func(*scene)) {
 
 func (s *scene) start(cfg transport.Config, h conformance.Handler, fallbacks ...transport.FallbackFunc) {
 	s.server = conformance.ServeInMemory(s.T, s.protocol, h)
-	s.kit = s.layout.build(s.T, cfg, s.server.Base, fallbacks...)
+	s.stack = s.layout.build(s.T, cfg, s.server.Base, fallbacks...)
 }
 
 // fetch sends a request, with a body if it is a POST, and reads the answer.
@@ -135,18 +111,7 @@ func (s *scene) get(path string) (int, string, error) {
 // open returns a response with its body unread.
 func (s *scene) open(ctx context.Context, path string) *http.Response {
 	s.Helper()
-	resp, err := s.Do(newRequest(ctx, s.T, http.MethodGet, s.server.URL+path, nil))
-	if err != nil {
-		s.Fatal(err)
-	}
-	return resp
-}
-
-func (s *scene) wantState(want policy.State) {
-	s.Helper()
-	if got := s.Stats().State; got != want {
-		s.Fatalf("the circuit is %s, want %s", got, want)
-	}
+	return testkit.Open(s, s.Client, testkit.Request(ctx, s.T, http.MethodGet, s.server.URL+path, nil))
 }
 
 func (s *scene) wantRequests(want int64) {

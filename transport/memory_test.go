@@ -66,7 +66,7 @@ func TestLargeBodiesStream(t *testing.T) {
 					pour(w, source)
 				}
 			})
-			req := newRequest(t.Context(), t, http.MethodPut, server.URL, nil)
+			req := testkit.Request(t.Context(), t, http.MethodPut, server.URL, nil)
 			if test.upload {
 				req.Body = io.NopCloser(source)
 			}

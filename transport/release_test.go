@@ -51,7 +51,7 @@ func TestRefusedRequestHasItsBodyClosed(t *testing.T) {
 					s.start(cfg, byPath, fallback)
 					test.refuse(s)
 					body := &testkit.Body{Reader: strings.NewReader("payload")}
-					resp, err := s.Do(newRequest(s.Context(), s, http.MethodPost, s.server.URL+"/200", body))
+					resp, err := s.Do(testkit.Request(s.Context(), s, http.MethodPost, s.server.URL+"/200", body))
 					if kind != "served" {
 						if !errors.Is(err, test.want) || !policy.NotSent(err) {
 							s.Errorf("got %v", err)
@@ -146,7 +146,7 @@ func TestPanickingHookReachesTheCallerAndHoldsNothing(t *testing.T) {
 				cfg.Rules = test.rules
 				s.start(cfg, byPath)
 				var bodies diary[*testkit.Body]
-				s.kit = s.layout.build(s, cfg, testkit.Func(func(req *http.Request) (*http.Response, error) {
+				s.stack = s.layout.build(s, cfg, testkit.Func(func(req *http.Request) (*http.Response, error) {
 					resp, err := s.server.Base.RoundTrip(req)
 					body := &testkit.Body{Reader: resp.Body}
 					bodies.add(body)
@@ -155,7 +155,7 @@ func TestPanickingHookReachesTheCallerAndHoldsNothing(t *testing.T) {
 				}), func(*http.Request, error) (*http.Response, error) { panic("boom") })
 				upload := &testkit.Body{Reader: strings.NewReader("payload")}
 				if v := conformance.PanicOf(func() {
-					resp, _ := s.Do(newRequest(s.Context(), s, http.MethodPut, s.server.URL+test.path, upload))
+					resp, _ := s.Do(testkit.Request(s.Context(), s, http.MethodPut, s.server.URL+test.path, upload))
 					defer resp.Body.Close()
 					_, _ = io.ReadAll(resp.Body)
 				}); v != "boom" {

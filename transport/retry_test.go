@@ -22,6 +22,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -92,7 +93,7 @@ func TestNetHTTPDoesNotResendOnAReusedConnection(t *testing.T) {
 				if status, _, err := testkit.Fetch(t.Context(), k.Client, http.MethodGet, server.URL+"/200", ""); status != http.StatusOK {
 					t.Fatal(status, err)
 				}
-				req := newRequest(t.Context(), t, test.method, server.URL+"/reset", strings.NewReader(test.body))
+				req := testkit.Request(t.Context(), t, test.method, server.URL+"/reset", strings.NewReader(test.body))
 				if test.key != "" {
 					req.Header.Set(test.key, "k")
 				}
@@ -120,13 +121,13 @@ func TestUnsafeRequestIsResentOnlyIfHTTP2TurnedItAway(t *testing.T) {
 	} {
 		for kind, request := range map[string]func(url string) *http.Request{
 			"POST": func(url string) *http.Request {
-				return newRequest(t.Context(), t, http.MethodPost, url, strings.NewReader("payload"))
+				return testkit.Request(t.Context(), t, http.MethodPost, url, strings.NewReader("payload"))
 			},
 			"one-shot POST": func(url string) *http.Request {
-				return newRequest(t.Context(), t, http.MethodPost, url, &testkit.Body{Reader: strings.NewReader("payload")})
+				return testkit.Request(t.Context(), t, http.MethodPost, url, &testkit.Body{Reader: strings.NewReader("payload")})
 			},
 			"unsafe GET": func(url string) *http.Request {
-				return newRequest(transport.ContextWithRepeat(t.Context(), false), t, http.MethodGet, url, nil)
+				return testkit.Request(transport.ContextWithRepeat(t.Context(), false), t, http.MethodGet, url, nil)
 			},
 		} {
 			for _, l := range []layout{merged, separated} {
@@ -134,7 +135,7 @@ func TestUnsafeRequestIsResentOnlyIfHTTP2TurnedItAway(t *testing.T) {
 					server := conformance.ServeFrames(t, test.fates...)
 					cfg := presets.Default("api")
 					cfg.Retry.Max = time.Millisecond
-					g := newGuard(t, cfg)
+					g := rig.Guard(t, cfg.Policy)
 					client := &http.Client{Transport: transport.Chain(server.Base, layers(g, &cfg.Rules)...)}
 					if l == separated {
 						client.Transport = separate(g, &cfg.Rules, server.Base)
@@ -374,7 +375,7 @@ func TestPermanentErrorsGetOneAttempt(t *testing.T) {
 				cfg := presets.Default("api")
 				cfg.Rules.CheckRetry = func(context.Context, *http.Response, error) (bool, error) { return true, nil }
 				k := l.build(t, cfg, new(http.Transport))
-				req := newRequest(t.Context(), t, http.MethodGet, test.url, nil)
+				req := testkit.Request(t.Context(), t, http.MethodGet, test.url, nil)
 				req.Header.Set("X", test.header)
 				if _, err := k.Do(req); err == nil || !test.is(err) || k.Stats().Retries != 0 {
 					t.Errorf("got %v after %d retries, NotSent %t", err, k.Stats().Retries, policy.NotSent(err))
@@ -428,7 +429,7 @@ func TestLongOneShotBodyIsSentOnce(t *testing.T) {
 			requests int64
 		}{{10_000, 4}, {10_001, 5}} {
 			body := &testkit.Body{Reader: strings.NewReader(testkit.Noise(step.bytes))}
-			if _, err := s.Do(newRequest(s.Context(), s, http.MethodPut, s.server.URL+"/503", body)); err != nil {
+			if _, err := s.Do(testkit.Request(s.Context(), s, http.MethodPut, s.server.URL+"/503", body)); err != nil {
 				s.Error(err)
 			}
 			s.wantRequests(step.requests)
@@ -440,11 +441,8 @@ func TestLongOneShotBodyIsSentOnce(t *testing.T) {
 func TestGivingUpIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var reports atomic.Int64
-		g, err := policy.NewGuard(policy.Policy{Name: "job", Retry: policy.Retry{Attempts: 2, ReportGiveUp: true}},
-			policy.WithLogger(testkit.Quiet), policy.WithListener(func(policy.Event) { reports.Add(1) }))
-		if err != nil {
-			t.Fatal(err)
-		}
+		g := rig.Guard(t, policy.Policy{Name: "job", Retry: policy.Retry{Attempts: 2, ReportGiveUp: true}},
+			policy.WithListener(func(policy.Event) { reports.Add(1) }))
 		server := conformance.ServeInMemory(t, conformance.HTTP1, byPath)
 		client := &http.Client{Transport: separate(g, new(transport.Rules), server.Base)}
 		get := func(ctx context.Context) (int, error) {

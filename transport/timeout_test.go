@@ -71,7 +71,7 @@ func TestSlowUploadGoesOnAfterAnAttemptTimeout(t *testing.T) {
 			_, _ = io.WriteString(upload, "second")
 			upload.Close()
 		}()
-		resp, err := s.Do(newRequest(s.Context(), s, http.MethodPut, s.server.URL, body))
+		resp, err := s.Do(testkit.Request(s.Context(), s, http.MethodPut, s.server.URL, body))
 		if err != nil {
 			s.Fatal(err)
 		}

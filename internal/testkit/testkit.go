@@ -53,21 +53,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// Fetch sends a request and reads the whole answer. An empty body is none.
-func Fetch(ctx context.Context, client *http.Client, method, url, body string) (status int, answer string, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
-	if err != nil {
-		return 0, "", err
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return 0, "", err
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	return resp.StatusCode, string(data), err
-}
-
 // Spread runs f calls times, from the given number of goroutines.
 func Spread(calls, goroutines int, f func()) {
 	jobs := make(chan struct{}, calls)

@@ -2,7 +2,6 @@ package testkit
 
 import (
 	"runtime"
-	"time"
 )
 
 // LiveHeap returns the bytes that are reachable now.
@@ -12,14 +11,4 @@ func LiveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc) //nolint:gosec // no heap is that large
-}
-
-// Eventually reports whether ok becomes true within ten seconds.
-func Eventually(ok func() bool) bool {
-	for deadline := time.Now().Add(10 * time.Second); !ok(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
 }

@@ -29,7 +29,7 @@ func BenchmarkThroughput(b *testing.B) {
 	var clients [2]*http.Client
 	for i, sharing := range []policy.Option{nil, policy.WithStore(f.join().store)} {
 		t, err := transport.New(presets.Twilio(), transport.WithBase(base), sharing)
-		must(b, err)
+		testkit.Must(b, err)
 		clients[i] = t.Client()
 	}
 	var took [2]time.Duration
@@ -77,7 +77,7 @@ func BenchmarkLoad(b *testing.B) {
 	info := s.client.Info(context.Background(), "all").Val()
 	stat := func(pattern string) float64 {
 		n, err := strconv.ParseFloat(regexp.MustCompile(pattern + `([\d.]+)`).FindStringSubmatch(info)[1], 64)
-		must(b, err)
+		testkit.Must(b, err)
 		return n
 	}
 	scripts := stat("cmdstat_evalsha:calls=")

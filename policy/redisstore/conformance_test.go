@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -22,8 +23,7 @@ type subject struct {
 }
 
 func localSubject(t *testing.T, rule policy.Breaker) subject {
-	g, err := policy.NewGuard(vendor(rule), policy.WithLogger(testkit.Quiet))
-	must(t, err)
+	g := rig.Guard(t, vendor(rule))
 	return subject{t, func() (*policy.Guard, func()) { return g, func() {} }, time.Sleep}
 }
 
@@ -129,10 +129,10 @@ func TestConformance(t *testing.T) {
 		{"forcing needs no breaker", policy.Breaker{}, "ffffff open S release f"},
 	} {
 		t.Run(c.name+"/local", func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { equal(t, "story", localSubject(t, c.rule).run(c.story), c.story) })
+			synctest.Test(t, func(t *testing.T) { testkit.Equal(t, "story", localSubject(t, c.rule).run(c.story), c.story) })
 		})
 		t.Run(c.name+"/shared", func(t *testing.T) {
-			equal(t, "story", sharedSubject(t, s, c.rule).run(c.story), c.story)
+			testkit.Equal(t, "story", sharedSubject(t, s, c.rule).run(c.story), c.story)
 		})
 	}
 }
@@ -153,6 +153,6 @@ func TestRandomStoriesEndAlike(t *testing.T) {
 		}
 		rule, want := rules[seed%len(rules)], ""
 		synctest.Test(t, func(t *testing.T) { want = localSubject(t, rule).run(story.String()) })
-		t.Run(strconv.Itoa(seed), func(t *testing.T) { equal(t, "story", sharedSubject(t, s, rule).run(story.String()), want) })
+		t.Run(strconv.Itoa(seed), func(t *testing.T) { testkit.Equal(t, "story", sharedSubject(t, s, rule).run(story.String()), want) })
 	}
 }

@@ -17,7 +17,7 @@ import (
 // trip opens a rate rule's circuit for the fleet.
 func trip(a, b *instance) {
 	a.t.Helper()
-	equal(a.t, "calls admitted before the opening", a.play("fff")+b.play("ff"), 5)
+	testkit.Equal(a.t, "calls admitted before the opening", a.play("fff")+b.play("ff"), 5)
 }
 
 func TestOpeningAndClosingArePushed(t *testing.T) {
@@ -26,12 +26,12 @@ func TestOpeningAndClosingArePushed(t *testing.T) {
 	trip(all[0], all[1])
 	awaitState(policy.Open, all...)
 	f.elapse(61 * time.Second)
-	equal(t, "probes", f.oneCallEach("s"), 1)
+	testkit.Equal(t, "probes", f.oneCallEach("s"), 1)
 	awaitState(policy.Closed, all...)
 	for _, in := range all {
 		in.logged("circuit opened", 1)
 		in.logged("circuit recovered", 1)
-		equal(t, "sharing", in.circuit("").Sharing, policy.Shared)
+		testkit.Equal(t, "sharing", in.circuit("").Sharing, policy.Shared)
 	}
 }
 
@@ -41,7 +41,7 @@ func TestPollsStandInForPushes(t *testing.T) {
 	s.do("acl", "setuser", "default", "resetchannels")
 	idle := f.join(brisk)
 	idle.play("n")
-	equal(t, "admitted", f.oneCallEach("fffffs"), 5)
+	testkit.Equal(t, "admitted", f.oneCallEach("fffffs"), 5)
 	awaitState(policy.Open, idle)
 	f.join().ForceClosed()
 	awaitState(policy.Closed, idle)
@@ -61,8 +61,8 @@ func TestANarrowACLIsEnough(t *testing.T) {
 func TestOneOpeningIsReportedOnce(t *testing.T) {
 	f, _ := newFleet(t, alertRule)
 	in := f.join()
-	equal(t, "admitted", in.play("fffffsss"), 5)
-	equal(t, "admitted elsewhere", f.oneCallEach("s"), 0)
+	testkit.Equal(t, "admitted", in.play("fffffsss"), 5)
+	testkit.Equal(t, "admitted elsewhere", f.oneCallEach("s"), 0)
 	in.logged("circuit opened", 1)
 	in.logged("refusing calls", 1)
 }
@@ -72,11 +72,11 @@ func TestOneBrokenInstanceOpensOnlyItsOwnCircuit(t *testing.T) {
 	rule.Consecutive = 5
 	f, s := newFleet(t, rule)
 	all := f.warm(s, 2)
-	equal(t, "admitted by the broken one", all[0].play("fffffff"), 5)
-	equal(t, "admitted by a new one", f.oneCallEach("n"), 1)
-	equal(t, "state of the other", all[1].Stats().State, policy.Closed)
+	testkit.Equal(t, "admitted by the broken one", all[0].play("fffffff"), 5)
+	testkit.Equal(t, "admitted by a new one", f.oneCallEach("n"), 1)
+	testkit.Equal(t, "state of the other", all[1].Stats().State, policy.Closed)
 	all[1].play("f")
-	equal(t, "admitted once two have failed", f.oneCallEach("n"), 0)
+	testkit.Equal(t, "admitted once two have failed", f.oneCallEach("n"), 0)
 }
 
 func TestARecoveredInstanceWithdrawsItsFailures(t *testing.T) {
@@ -85,9 +85,9 @@ func TestARecoveredInstanceWithdrawsItsFailures(t *testing.T) {
 	f, s := newFleet(t, rule)
 	in := f.join()
 	in.play("fffff")
-	eventually(t, "a probe", func() bool { return in.play("s") == 1 })
+	testkit.Await(t, "a probe", func() bool { return in.play("s") == 1 })
 	f.oneCallEach("f")
-	equal(t, "end of the fleet's open period", s.field(circuitKey, "ends"), "0")
+	testkit.Equal(t, "end of the fleet's open period", s.field(circuitKey, "ends"), "0")
 }
 
 func TestANewInstanceLeavesThePeriodAsItIs(t *testing.T) {
@@ -100,11 +100,11 @@ func TestANewInstanceLeavesThePeriodAsItIs(t *testing.T) {
 		ends := s.field(circuitKey, "ends")
 		f.elapse(20 * time.Second)
 		in := f.join()
-		equal(t, "admitted", in.play("s"), 0)
+		testkit.Equal(t, "admitted", in.play("s"), 0)
 		if until := in.circuit("").Until.Add(-40 * time.Second); until.Before(before) || until.After(time.Now()) {
 			t.Errorf("skew %v: the period ends %v off", skew, time.Until(until))
 		}
-		equal(t, "end of the period", s.field(circuitKey, "ends"), ends)
+		testkit.Equal(t, "end of the period", s.field(circuitKey, "ends"), ends)
 	}
 }
 
@@ -129,11 +129,11 @@ func TestTheFleetSendsOnlyItsProbes(t *testing.T) {
 				ends = append(ends, end)
 			}
 		})
-		equal(t, "probes", len(ends), probes)
-		equal(t, "leases", len(strings.Fields(s.field(circuitKey, "leases"))), probes)
+		testkit.Equal(t, "probes", len(ends), probes)
+		testkit.Equal(t, "leases", len(strings.Fields(s.field(circuitKey, "leases"))), probes)
 		for _, in := range all {
 			before := in.tap.scripts.Load()
-			equal(t, "admitted during the probe", in.play(strings.Repeat("s", 100)), 0)
+			testkit.Equal(t, "admitted during the probe", in.play(strings.Repeat("s", 100)), 0)
 			// One to learn that the lease is taken, and one if the subscription is only now made.
 			if asked := in.tap.scripts.Load() - before; asked > 2 {
 				t.Errorf("100 refusals made %d round trips", asked)
@@ -153,17 +153,17 @@ func TestAFailedProberLetsOthersGoFirst(t *testing.T) {
 	f.oneCallEach("fffff")
 	f.elapse(11 * time.Second)
 	broken := f.join(noPolls)
-	equal(t, "probes", broken.play("f"), 1)
+	testkit.Equal(t, "probes", broken.play("f"), 1)
 	// Redis's clock now stands still, just after that period's end.
 	ends := s.field(circuitKey, "ends")
 	s.do("hincrby", circuitKey, "opened", 1)
 	f.stopped.Store(&ends)
-	eventually(t, "the period ends", func() bool {
+	testkit.Await(t, "the period ends", func() bool {
 		s.do("publish", "holdfast:v1:changes", "test vendor ")
 		return broken.Stats().State == policy.HalfOpen
 	})
-	equal(t, "admitted by the same instance", broken.play("s"), 0)
-	equal(t, "admitted by another", f.oneCallEach("s"), 1)
+	testkit.Equal(t, "admitted by the same instance", broken.play("s"), 0)
+	testkit.Equal(t, "admitted by another", f.oneCallEach("s"), 1)
 }
 
 func TestRoundTrips(t *testing.T) {
@@ -183,14 +183,14 @@ func TestRoundTrips(t *testing.T) {
 	in.playOn("dead", "fff")
 	f.join().playOn("dead", "ff")
 	awaitState(policy.Open, in)
-	atMost("refusals", 0, func() { equal(t, "admitted", in.playOn("dead", strings.Repeat("s", 1000)), 0) })
+	atMost("refusals", 0, func() { testkit.Equal(t, "admitted", in.playOn("dead", strings.Repeat("s", 1000)), 0) })
 }
 
 func storedCalls(s *server) (total int) {
 	for bucket := range strings.FieldsSeq(s.field(circuitKey, "buckets")) {
 		var start, calls, failures int
 		_, err := fmt.Sscanf(bucket, "%d:%d:%d", &start, &calls, &failures)
-		must(s.t, err)
+		testkit.Must(s.t, err)
 		total += calls
 	}
 	return total
@@ -201,12 +201,12 @@ func TestEveryOutcomeIsStoredOnce(t *testing.T) {
 	polling, closing := f.join(brisk), f.join(noPolls)
 	polling.tap.twice.Store(true)
 	testkit.Spread(40, 8, func() { polling.play("ssfss") })
-	eventually(t, "a poll stores the successes", func() bool { return storedCalls(s) >= 200 })
+	testkit.Await(t, "a poll stores the successes", func() bool { return storedCalls(s) >= 200 })
 	closing.play("ssssssssss")
 	closing.store.Close()
-	equal(t, "calls stored", storedCalls(s), 210)
-	equal(t, "admitted after Close", closing.play("sf"), 2)
-	equal(t, "sharing after Close", closing.circuit("").Sharing, policy.Local)
+	testkit.Equal(t, "calls stored", storedCalls(s), 210)
+	testkit.Equal(t, "admitted after Close", closing.play("sf"), 2)
+	testkit.Equal(t, "sharing after Close", closing.circuit("").Sharing, policy.Local)
 }
 
 func TestARepeatedClaimGetsTheSameLease(t *testing.T) {
@@ -215,7 +215,7 @@ func TestARepeatedClaimGetsTheSameLease(t *testing.T) {
 	f.elapse(61 * time.Second)
 	in := f.join()
 	in.tap.twice.Store(true)
-	equal(t, "admitted", in.play("ss"), 2)
+	testkit.Equal(t, "admitted", in.play("ss"), 2)
 }
 
 func TestALongRunCollectsTheSuccessesThatOthersHold(t *testing.T) {
@@ -223,13 +223,13 @@ func TestALongRunCollectsTheSuccessesThatOthersHold(t *testing.T) {
 	healthy := f.warm(s, 1, noPolls)[0]
 	healthy.play("ss")
 	f.oneCallEach("ff")
-	eventually(t, "the held success is stored", func() bool { return storedCalls(s) == 4 })
+	testkit.Await(t, "the held success is stored", func() bool { return storedCalls(s) == 4 })
 }
 
 func TestASuccessThatEndsARunIsStoredAtOnce(t *testing.T) {
 	f, s := newFleet(t, alertRule)
 	f.join(noPolls).play("sffs")
-	equal(t, "run", s.field(circuitKey, "run"), "0")
+	testkit.Equal(t, "run", s.field(circuitKey, "run"), "0")
 }
 
 func TestAHeldSuccessEndsOnlyTheFailuresBeforeIt(t *testing.T) {
@@ -246,7 +246,7 @@ func TestAHeldSuccessEndsOnlyTheFailuresBeforeIt(t *testing.T) {
 		age := time.Duration(3-c.minutes)*time.Minute - time.Minute/2
 		in.tap.successAge = age
 		in.play("s")
-		equal(t, fmt.Sprint("run with a success in minute ", c.minutes), s.field(circuitKey, "run"), c.run)
+		testkit.Equal(t, fmt.Sprint("run with a success in minute ", c.minutes), s.field(circuitKey, "run"), c.run)
 	}
 }
 
@@ -256,31 +256,31 @@ func TestManualControlReachesTheFleet(t *testing.T) {
 	operator, other := all[0], all[1]
 
 	operator.ForceOpen("eu")
-	eventually(t, "one circuit is forced", func() bool { return other.circuit("eu").Forced })
-	equal(t, "admitted on it", other.playOn("eu", "s")+f.join().playOn("eu", "s"), 0)
-	equal(t, "admitted on another", other.playOn("us", "s"), 1)
+	testkit.Await(t, "one circuit is forced", func() bool { return other.circuit("eu").Forced })
+	testkit.Equal(t, "admitted on it", other.playOn("eu", "s")+f.join().playOn("eu", "s"), 0)
+	testkit.Equal(t, "admitted on another", other.playOn("us", "s"), 1)
 
 	operator.ForceOpen()
-	eventually(t, "all are forced", func() bool { return other.circuit("us").Forced })
-	equal(t, "admitted on a later circuit", other.playOn("new", "s")+f.join().playOn("newer", "s"), 0)
-	equal(t, "state of an unused instance", f.join().Stats().State, policy.Open)
+	testkit.Await(t, "all are forced", func() bool { return other.circuit("us").Forced })
+	testkit.Equal(t, "admitted on a later circuit", other.playOn("new", "s")+f.join().playOn("newer", "s"), 0)
+	testkit.Equal(t, "state of an unused instance", f.join().Stats().State, policy.Open)
 
 	f.join().Release()
 	awaitState(policy.Closed, all...)
-	equal(t, "admitted after release", operator.playOn("eu", "s"), 1)
+	testkit.Equal(t, "admitted after release", operator.playOn("eu", "s"), 1)
 }
 
 func TestReleaseClosesRunningInstances(t *testing.T) {
 	for _, keys := range [][]string{nil, {""}} {
 		f, s := newFleet(t, rateRule)
 		all := f.warm(s, 3, noPolls)
-		equal(t, "admitted by one that opens alone", all[2].play("ffffff"), 5)
+		testkit.Equal(t, "admitted by one that opens alone", all[2].play("ffffff"), 5)
 		f.join().Release(keys...)
 		awaitState(policy.Closed, all...)
 		trip(all[0], all[1])
 		awaitState(policy.Open, all...)
 		all[0].Release(keys...)
-		equal(t, "admitted at once", all[0].play("s"), 1)
+		testkit.Equal(t, "admitted at once", all[0].play("s"), 1)
 		awaitState(policy.Closed, all...)
 		all[0].logged("circuit opened", 1)
 	}
@@ -294,8 +294,8 @@ func TestAShorterResetCutsTheFleetsPeriodShort(t *testing.T) {
 	trip(all[0], all[1])
 	awaitState(policy.Open, all...)
 	f.policy.Breaker.Reset = time.Millisecond
-	must(t, all[0].Update(f.policy))
-	eventually(t, "a probe", func() bool { return all[0].play("s") == 1 })
+	testkit.Must(t, all[0].Update(f.policy))
+	testkit.Await(t, "a probe", func() bool { return all[0].play("s") == 1 })
 	awaitState(policy.Closed, all...)
 	all[0].logged("circuit opened", 1)
 }
@@ -304,9 +304,9 @@ func TestAClockSetBackStartsThePeriodAgainAtWorst(t *testing.T) {
 	f, _ := newFleet(t, rateRule)
 	f.oneCallEach("fffff")
 	f.elapse(-time.Hour)
-	equal(t, "admitted", f.oneCallEach("s"), 0)
+	testkit.Equal(t, "admitted", f.oneCallEach("s"), 0)
 	f.elapse(61 * time.Second)
-	equal(t, "admitted a period later", f.oneCallEach("s"), 1)
+	testkit.Equal(t, "admitted a period later", f.oneCallEach("s"), 1)
 }
 
 func TestThrottledProbesLeaveTheOthersToTheirPolls(t *testing.T) {
@@ -315,14 +315,14 @@ func TestThrottledProbesLeaveTheOthersToTheirPolls(t *testing.T) {
 	f.elapse(61 * time.Second)
 	prober, polling, idle := f.join(noPolls), f.join(brisk), f.warm(s, 1, noPolls)[0]
 	before := idle.tap.scripts.Load()
-	equal(t, "probes", prober.play(strings.Repeat("n", 50)), 50)
+	testkit.Equal(t, "probes", prober.play(strings.Repeat("n", 50)), 50)
 	if reads := idle.tap.scripts.Load() - before; reads > 2 { // for the subscription
 		t.Errorf("another instance made %d round trips", reads)
 	}
 	end := hold(t, prober.Guard)
-	equal(t, "admitted during a probe", polling.play("s"), 0)
+	testkit.Equal(t, "admitted during a probe", polling.play("s"), 0)
 	end('n')
-	eventually(t, "another instance probes", func() bool { return polling.play("s") == 1 })
+	testkit.Await(t, "another instance probes", func() bool { return polling.play("s") == 1 })
 }
 
 func TestAnOlder2xxIsNotDatedByALaterAnswer(t *testing.T) {
@@ -331,11 +331,11 @@ func TestAnOlder2xxIsNotDatedByALaterAnswer(t *testing.T) {
 	in.play("ss")
 	// The circuit opens unannounced, after the 2xx that the instance holds.
 	now := time.Now().Add(200 * time.Millisecond)
-	eventually(t, "the time comes", func() bool { return time.Now().After(now) })
+	testkit.Await(t, "the time comes", func() bool { return time.Now().After(now) })
 	s.do("hset", circuitKey, "opened", now.UnixMicro(), "ends", now.Add(time.Minute).UnixMicro())
 	in.play("x")
 	in.store.Close()
-	equal(t, "admitted", f.oneCallEach("s"), 0)
+	testkit.Equal(t, "admitted", f.oneCallEach("s"), 0)
 }
 
 func TestAListenerMayUseManualControl(t *testing.T) {
@@ -349,7 +349,7 @@ func TestAListenerMayUseManualControl(t *testing.T) {
 	})))
 	f.oneCallEach("fffff")
 	play(context.Background(), g.Load(), "n")
-	eventually(t, "the fleet is forced closed", func() bool { return f.oneCallEach("f") == 1 })
+	testkit.Await(t, "the fleet is forced closed", func() bool { return f.oneCallEach("f") == 1 })
 }
 
 func TestNamesCannotCollide(t *testing.T) {
@@ -363,7 +363,7 @@ func TestNamesCannotCollide(t *testing.T) {
 	for _, want := range []int{1, 0} {
 		for _, p := range places {
 			f.policy.Name = p.name
-			equal(t, fmt.Sprintf("admitted at %.20q", p), f.join(redisstore.WithPrefix(p.prefix)).playOn(p.key, "f"), want)
+			testkit.Equal(t, fmt.Sprintf("admitted at %.20q", p), f.join(redisstore.WithPrefix(p.prefix)).playOn(p.key, "f"), want)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -27,18 +28,18 @@ func TestVersion1DataIsRead(t *testing.T) {
 		s.command(command)
 	}
 	in := f.join()
-	equal(t, "admitted when open", in.playOn("open.example:8443", "s"), 0)
+	testkit.Equal(t, "admitted when open", in.playOn("open.example:8443", "s"), 0)
 	in.logged(`cause="status 503"`, 1)
-	equal(t, "admitted when probing", in.playOn("probing", "s"), 0)
-	equal(t, "state when probing", in.circuit("probing").State, policy.HalfOpen)
-	equal(t, "admitted when failing", in.playOn("failing", "fs"), 1)
+	testkit.Equal(t, "admitted when probing", in.playOn("probing", "s"), 0)
+	testkit.Equal(t, "state when probing", in.circuit("probing").State, policy.HalfOpen)
+	testkit.Equal(t, "admitted when failing", in.playOn("failing", "fs"), 1)
 
 	s.command("hset|holdfast:v1:{vendor}:forces|stamp|1800000001000000|wiped|1800000001000000|all|closed:1800000001000000" +
 		"|circuit:a+b|open:1800000001000001|circuit:wiped|released:1800000001000002")
 	in = f.join()
-	equal(t, "admitted when forced open", in.playOn("a b", "s"), 0)
-	equal(t, "admitted when forced closed", in.playOn("any", "fffffff"), 7)
-	equal(t, "admitted when wiped", in.playOn("wiped", "s"), 1)
+	testkit.Equal(t, "admitted when forced open", in.playOn("a b", "s"), 0)
+	testkit.Equal(t, "admitted when forced closed", in.playOn("any", "fffffff"), 7)
+	testkit.Equal(t, "admitted when wiped", in.playOn("wiped", "s"), 1)
 	in.logged("unreadable", 0)
 }
 
@@ -65,7 +66,7 @@ func TestEveryKeyIsNamespacedAndExpires(t *testing.T) {
 		kind, _, _ := strings.Cut(rest, ":")
 		kinds[kind] = true
 	}
-	equal(t, "kinds of key", fmt.Sprint(kinds), "map[changes:true circuit:true forces:true receipt:true]")
+	testkit.Equal(t, "kinds of key", fmt.Sprint(kinds), "map[changes:true circuit:true forces:true receipt:true]")
 }
 
 func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
@@ -87,7 +88,7 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 		s.command(strings.Replace(command, "|", "|"+stem, 1))
 		a, b := f.join(), f.join()
 		trip(a, b)
-		equal(t, command+": admitted once open", f.oneCallEach("s"), 0)
+		testkit.Equal(t, command+": admitted once open", f.oneCallEach("s"), 0)
 		a.logged("level=WARN msg=\"unreadable value", 1)
 		b.logged("unreadable", 0)
 		a.logged(warning, 0)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
@@ -29,22 +30,22 @@ func survive(t *testing.T, f *fleet, begin, end func(), opts ...redisstore.Optio
 		}
 	}
 	play(context.Background(), sibling, "s")
-	equal(t, "admitted before", a.play("s")+b.play("s"), 2)
+	testkit.Equal(t, "admitted before", a.play("s")+b.play("s"), 2)
 
 	begin()
-	equal(t, "healthy calls admitted", a.play("sssss")+b.play("sssss"), 10)
-	equal(t, "admitted by a dead vendor's circuit", a.playOn("dead", "fffffff")+b.playOn("dead", "f"), 6)
-	eventually(t, "the other guard is degraded", siblingIs(policy.Degraded))
+	testkit.Equal(t, "healthy calls admitted", a.play("sssss")+b.play("sssss"), 10)
+	testkit.Equal(t, "admitted by a dead vendor's circuit", a.playOn("dead", "fffffff")+b.playOn("dead", "f"), 6)
+	testkit.Await(t, "the other guard is degraded", siblingIs(policy.Degraded))
 	awaitSharing(policy.Degraded, a, b)
 	a.ForceOpen("manual")
-	equal(t, "admitted when forced", a.playOn("manual", "s"), 0)
+	testkit.Equal(t, "admitted when forced", a.playOn("manual", "s"), 0)
 
 	end()
 	awaitSharing(policy.Shared, a, b)
-	eventually(t, "the other guard shares", siblingIs(policy.Shared))
-	eventually(t, "the setting made in the outage arrives", func() bool { return b.circuit("manual").Forced })
-	equal(t, "admitted before the fleet opens", a.playOn("next", "fff")+b.playOn("next", "ff"), 5)
-	equal(t, "admitted by a new instance", f.join().playOn("next", "s"), 0)
+	testkit.Await(t, "the other guard shares", siblingIs(policy.Shared))
+	testkit.Await(t, "the setting made in the outage arrives", func() bool { return b.circuit("manual").Forced })
+	testkit.Equal(t, "admitted before the fleet opens", a.playOn("next", "fff")+b.playOn("next", "ff"), 5)
+	testkit.Equal(t, "admitted by a new instance", f.join().playOn("next", "s"), 0)
 	for _, in := range []*instance{a, b} {
 		in.logged(warning, 1)
 		in.logged(recovery, 1)
@@ -69,7 +70,7 @@ func TestRedisIsDownFromTheStart(t *testing.T) {
 	f, s := newFleet(t, rateRule)
 	s.stop()
 	in := f.join(brisk)
-	equal(t, "admitted", in.play("sffffff"), 5)
+	testkit.Equal(t, "admitted", in.play("sffffff"), 5)
 	in.logged(warning, 1)
 	if log := in.log.String(); !strings.Contains(log, "level=WARN") || strings.Contains(log, s.addr) {
 		t.Errorf("log: %s", log)
@@ -93,8 +94,8 @@ func TestAnOpenPeriodRunsItsCourseWithoutRedis(t *testing.T) {
 		end := hold(t, halfOpen.Guard)
 		lose(s)
 		end('s')
-		equal(t, name+": admitted after a good probe", halfOpen.play("ss"), 2)
-		equal(t, name+": admitted while open", open.play("s"), 0)
+		testkit.Equal(t, name+": admitted after a good probe", halfOpen.play("ss"), 2)
+		testkit.Equal(t, name+": admitted while open", open.play("s"), 0)
 	}
 }
 
@@ -105,8 +106,8 @@ func TestTheLatestManualSettingOutlivesAnOlderCopy(t *testing.T) {
 	in.ForceOpen()
 	older := s.client.HGetAll(context.Background(), key).Val()
 	in.Release()
-	must(t, s.client.HSet(context.Background(), key, older).Err())
-	eventually(t, "the release is put back", func() bool { return strings.HasPrefix(s.field(key, "all"), "released:") })
+	testkit.Must(t, s.client.HSet(context.Background(), key, older).Err())
+	testkit.Await(t, "the release is put back", func() bool { return strings.HasPrefix(s.field(key, "all"), "released:") })
 	in.logged("circuit opened", 0)
 }
 
@@ -117,7 +118,7 @@ func TestAManualChangeAfterAFlushKeepsTheOthers(t *testing.T) {
 	s.do("flushall")
 	in.ForceOpen("b")
 	other := f.join()
-	equal(t, "admitted", other.playOn("a", "s")+other.playOn("b", "s"), 0)
+	testkit.Equal(t, "admitted", other.playOn("a", "s")+other.playOn("b", "s"), 0)
 }
 
 func TestLostSettingsAreMergedWithLaterOnes(t *testing.T) {
@@ -137,7 +138,7 @@ func TestLostSettingsAreMergedWithLaterOnes(t *testing.T) {
 		c.later(f.join())
 		keeper.mend()
 		for _, in := range []*instance{keeper, f.join(brisk)} {
-			eventually(t, "the calls admitted are "+c.admitted, func() bool {
+			testkit.Await(t, "the calls admitted are "+c.admitted, func() bool {
 				return fmt.Sprint(in.playOn("a", "n"), in.playOn("b", "n"), in.playOn("c", "n")) == c.admitted
 			})
 		}
@@ -151,19 +152,19 @@ func TestAnExceptionMadeInAnOutageIsKept(t *testing.T) {
 	in.ForceOpen()
 	in.Release("eu")
 	in.mend()
-	equal(t, "admitted on the exception", f.join().playOn("eu", "s"), 1)
-	equal(t, "admitted on another", f.join().playOn("us", "s"), 0)
+	testkit.Equal(t, "admitted on the exception", f.join().playOn("eu", "s"), 1)
+	testkit.Equal(t, "admitted on another", f.join().playOn("us", "s"), 0)
 }
 
 // sever begins an outage for one instance, and mend ends it.
 func (in *instance) sever() {
 	in.tap.severed.Store(true)
-	eventually(in.t, "the instance is degraded", func() bool { return in.Stats().Sharing == policy.Degraded })
+	testkit.Await(in.t, "the instance is degraded", func() bool { return in.Stats().Sharing == policy.Degraded })
 }
 
 func (in *instance) mend() {
 	in.tap.severed.Store(false)
-	eventually(in.t, "the instance shares", func() bool { return in.Stats().Sharing == policy.Shared })
+	testkit.Await(in.t, "the instance shares", func() bool { return in.Stats().Sharing == policy.Shared })
 }
 
 func TestAnOutageAsAProbeEndsDoesNotLockTheFleet(t *testing.T) {
@@ -180,8 +181,8 @@ func TestAnOutageAsAProbeEndsDoesNotLockTheFleet(t *testing.T) {
 			}
 			end(step)
 			in.mend()
-			eventually(t, "the lease is free", func() bool { return s.field(circuitKey, "leases") == "" })
-			equal(t, "the fleet is closed after "+string(step), s.field(circuitKey, "ends") == "0", step == 's')
+			testkit.Await(t, "the lease is free", func() bool { return s.field(circuitKey, "leases") == "" })
+			testkit.Equal(t, "the fleet is closed after "+string(step), s.field(circuitKey, "ends") == "0", step == 's')
 		}
 	}
 }
@@ -196,13 +197,13 @@ func TestARecoveryInAnOutageStands(t *testing.T) {
 			in.play("n")
 		}
 		in.sever()
-		equal(t, "admitted in the outage", in.play("sss"), 3)
+		testkit.Equal(t, "admitted in the outage", in.play("sss"), 3)
 		in.mend()
-		eventually(t, "the fleet closes", func() bool { return s.field(circuitKey, "ends") == "0" })
+		testkit.Await(t, "the fleet closes", func() bool { return s.field(circuitKey, "ends") == "0" })
 		if !knew {
 			in.logged("circuit half-open", 0)
 		}
-		equal(t, "state", in.Stats().State, policy.Closed)
+		testkit.Equal(t, "state", in.Stats().State, policy.Closed)
 	}
 }
 
@@ -222,26 +223,26 @@ func TestRedisIsFlushed(t *testing.T) {
 	all[0].ForceClosed("")
 	all[0].Release("")
 	all[0].ForceOpen("manual")
-	eventually(t, "the other instance hears", func() bool { return all[1].circuit("manual").Forced })
+	testkit.Await(t, "the other instance hears", func() bool { return all[1].circuit("manual").Forced })
 	// The instances now know of stamps later than any that Redis will give.
 	f.elapse(-time.Hour)
 	s.do("flushall")
 	if s.mini == nil {
 		s.do("script", "flush")
 	}
-	eventually(t, "the manual setting is put back", func() bool {
+	testkit.Await(t, "the manual setting is put back", func() bool {
 		return strings.HasPrefix(s.field("holdfast:v1:{vendor}:forces", "circuit:manual"), "open:")
 	})
-	equal(t, "admitted when forced", f.join().playOn("manual", "s"), 0)
+	testkit.Equal(t, "admitted when forced", f.join().playOn("manual", "s"), 0)
 	trip(all[0], all[1])
 	awaitCircuit := func(state policy.State) {
 		for _, in := range all {
-			eventually(t, "the circuit is "+string(state), func() bool { return in.circuit("").State == state })
+			testkit.Await(t, "the circuit is "+string(state), func() bool { return in.circuit("").State == state })
 		}
 	}
 	awaitCircuit(policy.Open)
 	f.elapse(61 * time.Second)
-	equal(t, "probes", f.oneCallEach("s"), 1)
+	testkit.Equal(t, "probes", f.oneCallEach("s"), 1)
 	awaitCircuit(policy.Closed)
 	all[0].logged(warning, 0)
 }

@@ -63,12 +63,12 @@ func spawn(t *testing.T, job ...string) (*exec.Cmd, func() string) {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), childVariable+"="+strings.Join(job, " "), "GORACE=atexit_sleep_ms=0")
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	testkit.Must(t, err)
+	testkit.Must(t, cmd.Start())
 	t.Cleanup(func() { kill(cmd) })
 	return cmd, func() string {
 		line, err := bufio.NewReader(out).ReadString('\n')
-		must(t, errors.Join(err, cmd.Wait()))
+		testkit.Must(t, errors.Join(err, cmd.Wait()))
 		return strings.TrimSpace(line)
 	}
 }
@@ -94,8 +94,8 @@ func TestOneCallProcesses(t *testing.T) {
 				refused++
 			}
 		}
-		equal(t, c.name+": requests", sent.Load(), c.wantsSent)
-		equal(t, c.name+": refusals", refused, 12-c.wantsSent)
+		testkit.Equal(t, c.name+": requests", sent.Load(), c.wantsSent)
+		testkit.Equal(t, c.name+": refusals", refused, 12-c.wantsSent)
 	}
 }
 
@@ -112,10 +112,10 @@ func TestTheProberIsKilled(t *testing.T) {
 	}))
 	defer hangs.Close()
 	prober, _ := spawn(t, "late", s.addr, hangs.URL)
-	eventually(t, "the probe arrives", probing.Load)
+	testkit.Await(t, "the probe arrives", probing.Load)
 	kill(prober)
 
-	equal(t, "admitted under the lease", f.oneCallEach("s"), 0)
+	testkit.Equal(t, "admitted under the lease", f.oneCallEach("s"), 0)
 	f.elapse(31 * time.Second) // the total timeout and a second
-	equal(t, "admitted after it", f.oneCallEach("ss"), 2)
+	testkit.Equal(t, "admitted after it", f.oneCallEach("ss"), 2)
 }

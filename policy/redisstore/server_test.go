@@ -9,10 +9,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/testkit"
 )
 
 // A server is a redis-server of the test's own, or miniredis if there is none on PATH.
@@ -41,7 +42,7 @@ func needRedis(t testing.TB) {
 
 func freePort(t testing.TB) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.Must(t, err)
 	defer l.Close()
 	return portOf(l.Addr().String())
 }
@@ -55,7 +56,7 @@ func startConfigured(t testing.TB, config string, args ...string) *server {
 	if haveRedis(t) {
 		dir, port := t.TempDir(), freePort(t)
 		file := filepath.Join(dir, "redis.conf")
-		must(t, os.WriteFile(file, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %q\n%s\n", port, dir, config), 0o600))
+		testkit.Must(t, os.WriteFile(file, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %q\n%s\n", port, dir, config), 0o600))
 		s.addr, s.args = "127.0.0.1:"+port, append([]string{file}, args...)
 		s.start()
 	} else {
@@ -74,12 +75,12 @@ func startConfigured(t testing.TB, config string, args ...string) *server {
 func (s *server) start() {
 	if s.mini != nil {
 		s.mini.FlushAll()
-		must(s.t, s.mini.Restart())
+		testkit.Must(s.t, s.mini.Restart())
 		return
 	}
 	s.cmd = exec.Command("redis-server", s.args...)
-	must(s.t, s.cmd.Start())
-	eventually(s.t, "Redis listens", func() bool {
+	testkit.Must(s.t, s.cmd.Start())
+	testkit.Await(s.t, "Redis listens", func() bool {
 		conn, err := net.Dial("tcp", s.addr)
 		return err == nil && conn.Close() == nil
 	})
@@ -102,26 +103,10 @@ func kill(cmd *exec.Cmd) {
 func (s *server) do(args ...any) any {
 	s.t.Helper()
 	v, err := s.client.Do(context.Background(), args...).Result()
-	must(s.t, err)
+	testkit.Must(s.t, err)
 	return v
 }
 
 func (s *server) field(key, name string) string {
 	return s.client.HGet(context.Background(), key, name).Val()
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
 }

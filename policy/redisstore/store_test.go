@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
@@ -50,12 +51,12 @@ func TestGoroutinesEnd(t *testing.T) {
 			in := f.warm(s, 1, brisk)[0]
 			in.play("ss")
 			end(in)
-			eventually(t, "the goroutines end", func() bool {
+			testkit.Await(t, "the goroutines end", func() bool {
 				err := goleak.Find()
 				return err == nil || !ours.MatchString(err.Error())
 			})
-			equal(t, "log", in.log.String(), "")
-			equal(t, "admitted afterwards", in.play("ffffff"), 3)
+			testkit.Equal(t, "log", in.log.String(), "")
+			testkit.Equal(t, "admitted afterwards", in.play("ffffff"), 3)
 		})
 	}
 }
@@ -63,9 +64,9 @@ func TestGoroutinesEnd(t *testing.T) {
 func TestAHealthyCallAllocatesNoMore(t *testing.T) {
 	f, s := newFleet(t, rateRule)
 	local, err := policy.NewGuard(f.policy)
-	must(t, err)
+	testkit.Must(t, err)
 	allocations := func(g *policy.Guard) float64 {
 		return testing.AllocsPerRun(2000, func() { play(context.Background(), g, "s") })
 	}
-	equal(t, "allocations", allocations(f.warm(s, 1, noPolls)[0].Guard), allocations(local))
+	testkit.Equal(t, "allocations", allocations(f.warm(s, 1, noPolls)[0].Guard), allocations(local))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
@@ -18,14 +19,14 @@ func lifeCycle(t *testing.T, f *fleet, watch redisstore.Option) {
 	t.Helper()
 	watcher := f.join(watch)
 	watcher.play("n")
-	equal(t, "admitted", f.oneCallEach("fffffs"), 5)
+	testkit.Equal(t, "admitted", f.oneCallEach("fffffs"), 5)
 	awaitState(policy.Open, watcher)
 	f.elapse(61 * time.Second)
-	equal(t, "admitted after the period", f.oneCallEach("ss"), 2)
+	testkit.Equal(t, "admitted after the period", f.oneCallEach("ss"), 2)
 	awaitState(policy.Closed, watcher)
 	f.join().ForceOpen("{a}", "}b{", "c:d")
 	awaitState(policy.Open, watcher)
-	equal(t, "admitted when forced", watcher.playOn("}b{", "s"), 0)
+	testkit.Equal(t, "admitted when forced", watcher.playOn("}b{", "s"), 0)
 	watcher.logged(warning, 0)
 }
 
@@ -44,7 +45,7 @@ func TestCluster(t *testing.T) {
 		}
 	}
 	for _, node := range nodes {
-		eventually(t, "the cluster forms", func() bool {
+		testkit.Await(t, "the cluster forms", func() bool {
 			return strings.Contains(node.client.ClusterInfo(context.Background()).Val(), "cluster_state:ok")
 		})
 	}
@@ -67,7 +68,7 @@ func TestSentinel(t *testing.T) {
 	needRedis(t)
 	primary := startConfigured(t, "repl-diskless-sync-delay 0")
 	replica := startConfigured(t, "replicaof 127.0.0.1 "+portOf(primary.addr))
-	eventually(t, "the replica follows", func() bool {
+	testkit.Await(t, "the replica follows", func() bool {
 		return strings.Contains(replica.client.Info(context.Background(), "replication").Val(), "master_link_status:up")
 	})
 	sentinel := startConfigured(t, fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 1", portOf(primary.addr)), "--sentinel")
@@ -79,14 +80,14 @@ func TestSentinel(t *testing.T) {
 	f.policy.Name = "across the failover"
 	survivor := f.join(brisk)
 	survivor.play("s")
-	eventually(t, "the failover starts", func() bool {
+	testkit.Await(t, "the failover starts", func() bool {
 		return sentinel.client.Do(context.Background(), "sentinel", "failover", "main").Err() == nil
 	})
-	eventually(t, "the replica takes over", func() bool {
+	testkit.Await(t, "the replica takes over", func() bool {
 		return strings.Contains(fmt.Sprint(sentinel.do("sentinel", "get-master-addr-by-name", "main")), portOf(replica.addr))
 	})
 	primary.stop()
-	equal(t, "admitted", survivor.play("nnn"), 3)
+	testkit.Equal(t, "admitted", survivor.play("nnn"), 3)
 	f.oneCallEach("fffff")
 	awaitState(policy.Open, survivor)
 	awaitSharing(policy.Shared, survivor)

@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
@@ -39,22 +40,22 @@ func TestInABrowser(t *testing.T) {
 }
 
 func followsTheCircuit(browser context.Context, t *testing.T) {
-	g := newGuard(t, policy.Policy{Name: "Twilio", Breaker: policy.Breaker{Consecutive: 1, Reset: 1500 * time.Millisecond}})
+	g := rig.Guard(t, policy.Policy{Name: "Twilio", Breaker: policy.Breaker{Consecutive: 1, Reset: 1500 * time.Millisecond}})
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
-	equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Unused: No calls yet.")
-	equal(t, "buttons on a read-only page", tab.eval(`document.querySelectorAll("article button").length`), "0")
+	testkit.Equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Unused: No calls yet.")
+	testkit.Equal(t, "buttons on a read-only page", tab.eval(`document.querySelectorAll("article button").length`), "0")
 	tab.click("summary")
 
 	// Failing on keeps it open, however late the next poll is.
 	tab.await("[data-condition=open] .countdown", "Next probe in", func() { call(g, "", errDown) })
 	tab.await("article .badge", "Half-open")
-	equal(t, "title", tab.eval("document.title"), "1 half-open · holdfast")
+	testkit.Equal(t, "title", tab.eval("document.title"), "1 half-open · holdfast")
 	call(g, "", nil)
 	tab.await("article .badge", "Closed")
-	equal(t, "story", tab.text(".doing"), "Calls are going through.")
-	equal(t, "latest cause", tab.text(".transitions .cause"), "a call succeeded")
-	equal(t, "details still open", tab.eval(`document.querySelector("details").open`), "true")
-	equal(t, "charts drawn", tab.eval(
+	testkit.Equal(t, "story", tab.text(".doing"), "Calls are going through.")
+	testkit.Equal(t, "latest cause", tab.text(".transitions .cause"), "a call succeeded")
+	testkit.Equal(t, "details still open", tab.eval(`document.querySelector("details").open`), "true")
+	testkit.Equal(t, "charts drawn", tab.eval(
 		`["successes", "failures", "share", "p50", "p99"].every((c) => document.querySelector("path." + c).getBBox().width > 0)`), "true")
 }
 
@@ -74,39 +75,39 @@ func buttons(browser context.Context, t *testing.T) {
 	press(1, "force-closed", "#cancel")
 	press(1, "force-open", "#proceed")
 	tab.await("#census", "1 open1 closed")
-	equal(t, "outcome", tab.text("#outcome"), "Done. Force open: Crawler, host-0000.example")
+	testkit.Equal(t, "outcome", tab.text("#outcome"), "Done. Force open: Crawler, host-0000.example")
 	press(2, "force-closed", "#proceed")
 	tab.await("#census", "2 forced closed")
 
 	tab.do(chromedp.Focus(chromedp.CSS("details[open] .buttons:nth-child(2) [value=release]")), chromedp.KeyEvent(kb.Enter+kb.Tab+kb.Enter))
 	tab.await("#census", "2 closed")
-	equal(t, "focus after using the keyboard", tab.eval("document.activeElement.value"), "release")
+	testkit.Equal(t, "focus after using the keyboard", tab.eval("document.activeElement.value"), "release")
 
 	barred.Store(true)
 	press(1, "force-open", "#proceed")
 	tab.await("#outcome", "Not done (not authorised)")
-	equal(t, "state", g.Stats().State, policy.Closed)
-	equal(t, "uses logged", log.Count(`used" who=ana`), 3)
-	equal(t, "denials logged", log.Count(`denied" who=ana`), 1)
+	testkit.Equal(t, "state", g.Stats().State, policy.Closed)
+	testkit.Equal(t, "uses logged", log.Count(`used" who=ana`), 3)
+	testkit.Equal(t, "denials logged", log.Count(`denied" who=ana`), 1)
 }
 
 func namesStayText(browser context.Context, t *testing.T) {
 	const name, key = `<img src=x onerror="alert(1)">&amp;`, `"><script>alert(2)</script>`
-	g := newGuard(t, policy.Policy{Name: name, Breaker: hairTrigger})
+	g := rig.Guard(t, policy.Policy{Name: name, Breaker: hairTrigger})
 	call(g, key, errDown)
 	for _, other := range []string{"__proto__", "txt.\u202eexe\xff", strings.Repeat("w", 260)} {
 		call(g, other, nil)
 	}
 	h := Handler([]*policy.Guard{g}, allowAna)
 	tab := openTab(browser, t, "/ops/", http.StripPrefix("/ops/", h), chromedp.EmulateViewport(320, 640))
-	equal(t, "name", tab.text(".name"), name)
-	equal(t, "key", tab.text(".key"), key)
-	equal(t, "unprintable key", tab.text("article:nth-child(3) .key"), `"txt.\u202eexe\xff"`)
+	testkit.Equal(t, "name", tab.text(".name"), name)
+	testkit.Equal(t, "key", tab.text(".key"), key)
+	testkit.Equal(t, "unprintable key", tab.text("article:nth-child(3) .key"), `"txt.\u202eexe\xff"`)
 	tab.click("summary")
 	tab.click("[value=release]")
-	equal(t, "confirmation", tab.text("#subject"), name+", "+key)
-	equal(t, "elements made from names", tab.eval(`document.querySelectorAll(":is(main, dialog) :is(img, script)").length`), "0")
-	equal(t, "fits a small phone", tab.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
+	testkit.Equal(t, "confirmation", tab.text("#subject"), name+", "+key)
+	testkit.Equal(t, "elements made from names", tab.eval(`document.querySelectorAll(":is(main, dialog) :is(img, script)").length`), "0")
+	testkit.Equal(t, "fits a small phone", tab.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
 }
 
 func lostConnection(browser context.Context, t *testing.T) {
@@ -121,15 +122,15 @@ func lostConnection(browser context.Context, t *testing.T) {
 	}))
 	down.Store(true)
 	tab.await("#lost", "Connection lost: no answer")
-	equal(t, "title", tab.eval("document.title"), "Connection lost · holdfast")
-	equal(t, "the age of the figures is shown", strings.HasSuffix(tab.text("#feed"), " old"), true)
+	testkit.Equal(t, "title", tab.eval("document.title"), "Connection lost · holdfast")
+	testkit.Equal(t, "the age of the figures is shown", strings.HasSuffix(tab.text("#feed"), " old"), true)
 	call(g, host(0), errDown)
 	down.Store(false)
 	tab.await("#census", "1 open")
-	equal(t, "notice", tab.text("#lost"), "")
+	testkit.Equal(t, "notice", tab.text("#lost"), "")
 
 	tab.click("#freeze")
-	equal(t, "title while frozen", tab.eval("document.title"), "Frozen · holdfast")
+	testkit.Equal(t, "title while frozen", tab.eval("document.title"), "Frozen · holdfast")
 	tab.click("#freeze")
 	tab.await("#feed", "Live")
 }
@@ -145,9 +146,9 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 		return err
 	})
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}), wrongClock)
-	equal(t, "census", tab.text("#census"), "2 open998 closed")
-	equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
-	equal(t, "first", tab.text(".key"), host(700))
+	testkit.Equal(t, "census", tab.text("#census"), "2 open998 closed")
+	testkit.Equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
+	testkit.Equal(t, "first", tab.text(".key"), host(700))
 	tab.await(".countdown", "Next probe in 5")
 
 	for _, want := range []string{"2 circuits", "1–20 of 1,000"} {
@@ -162,8 +163,8 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 		g.ForceClosed(step.closes)
 		g.Release(step.closes)
 		tab.await("article:"+step.position+"-child .key", host(900))
-		equal(t, "selection", tab.eval("getSelection()"), host(900))
-		equal(t, "focus", tab.eval(`document.activeElement.matches("details[open] summary")`), "true")
+		testkit.Equal(t, "selection", tab.eval("getSelection()"), host(900))
+		testkit.Equal(t, "focus", tab.eval(`document.activeElement.matches("details[open] summary")`), "true")
 	}
 
 	tab.click("#next")
@@ -173,7 +174,7 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 }
 
 func limitsAndFallbacks(browser context.Context, t *testing.T) {
-	g := newGuard(t, policy.Policy{Name: "ZenRows", Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}}})
+	g := rig.Guard(t, policy.Policy{Name: "ZenRows", Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}}})
 	for range 3 {
 		go func() {
 			_, _, _ = policy.DoWithFallback(t.Context(), g,
@@ -184,7 +185,7 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
 	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
 	tab.await(".counters", "Fallbacks1Retries0Retries denied0Retries held0Hedges0Refused by limits1")
-	equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
+	testkit.Equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
 }
 
 func sharing(browser context.Context, t *testing.T) {
@@ -193,10 +194,7 @@ func sharing(browser context.Context, t *testing.T) {
 	defer client.Close()
 	store := redisstore.New(client, redisstore.WithTimeout(3*time.Second))
 	defer store.Close()
-	g, err := policy.NewGuard(policy.Policy{Name: "G", Breaker: hairTrigger}, policy.WithStore(store), policy.WithLogger(testkit.Quiet))
-	if err != nil {
-		t.Fatal(err)
-	}
+	g := rig.Guard(t, policy.Policy{Name: "G", Breaker: hairTrigger}, policy.WithStore(store))
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}, allowAna, WithLogger(testkit.Quiet)))
 	tab.click("summary")
 	tab.await(".reach", "Acts on the whole fleet")
@@ -209,11 +207,11 @@ func sharing(browser context.Context, t *testing.T) {
 
 	call(g, "", nil)
 	tab.await("article .badge", "Closed")
-	equal(t, "tags", tab.text(".tags"), "Shared")
+	testkit.Equal(t, "tags", tab.text(".tags"), "Shared")
 	press("release", "Acts on the whole fleet", "Done for the whole fleet. Release")
 
 	server.SetError("ERR down")
 	tab.await("article .badge", "Closed, degraded")
-	equal(t, "tags", tab.text(".tags"), "Not shared: using local state")
+	testkit.Equal(t, "tags", tab.text(".tags"), "Not shared: using local state")
 	press("force-open", "Acts on this instance now", "Only this instance has it")
 }

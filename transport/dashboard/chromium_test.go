@@ -17,6 +17,8 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	"github.com/holdfast/holdfast/internal/testkit"
 )
 
 // patience is how long a step may take on a busy machine.
@@ -95,8 +97,8 @@ func openTab(browser context.Context, t *testing.T, path string, h http.Handler,
 	t.Cleanup(func() {
 		mu.Lock()
 		defer mu.Unlock()
-		equal(t, "faults", strings.Join(faults, "\n"), "")
-		equal(t, "page loads", loads, 1)
+		testkit.Equal(t, "faults", strings.Join(faults, "\n"), "")
+		testkit.Equal(t, "page loads", loads, 1)
 	})
 	page := tab{t, ctx}
 	page.do(append(first, chromedp.Navigate(server.URL+path))...)

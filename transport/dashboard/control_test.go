@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -28,10 +29,10 @@ func TestReadOnlyWithoutAnAuthorisationFunction(t *testing.T) {
 	for _, opt := range []Option{nil, WithControls(nil)} {
 		h := Handler([]*policy.Guard{g}, opt)
 		v := poll(t, h, "")
-		equal(t, "controls", v.Controls, false)
-		equal(t, "status", press(h, "force-open", v.Cards[0].ID), http.StatusMethodNotAllowed)
+		testkit.Equal(t, "controls", v.Controls, false)
+		testkit.Equal(t, "status", press(h, "force-open", v.Cards[0].ID), http.StatusMethodNotAllowed)
 	}
-	equal(t, "state", g.Stats().State, policy.Closed)
+	testkit.Equal(t, "state", g.Stats().State, policy.Closed)
 }
 
 func TestControlsActOnOneCircuitAndAreLogged(t *testing.T) {
@@ -42,15 +43,15 @@ func TestControlsActOnOneCircuitAndAreLogged(t *testing.T) {
 		h := Handler([]*policy.Guard{g}, allowAna, WithLogger(log.Logger()))
 		id := poll(t, h, "").Cards[0].ID
 		for _, step := range [][2]string{{"force-closed", "forced-closed"}, {"force-open", "open"}, {"release", "closed"}} {
-			equal(t, "status", press(h, step[0], id), http.StatusOK)
+			testkit.Equal(t, "status", press(h, step[0], id), http.StatusOK)
 			cards := poll(t, h, "").Cards
-			equal(t, "circuits", len(cards), 2)
+			testkit.Equal(t, "circuits", len(cards), 2)
 			for _, c := range cards {
-				equal(t, c.Key+" after "+step[0], c.Condition, map[bool]string{true: step[1], false: "closed"}[c.ID == id])
+				testkit.Equal(t, c.Key+" after "+step[0], c.Condition, map[bool]string{true: step[1], false: "closed"}[c.ID == id])
 			}
-			equal(t, "logged", log.Count(`control used" who=ana remote=192.0.2.1:1234 action=`+step[0]+" name=Crawler all_circuits=false"), 1)
+			testkit.Equal(t, "logged", log.Count(`control used" who=ana remote=192.0.2.1:1234 action=`+step[0]+" name=Crawler all_circuits=false"), 1)
 		}
-		equal(t, "lines in the log", log.Count("\n"), 3)
+		testkit.Equal(t, "lines in the log", log.Count("\n"), 3)
 	}
 }
 
@@ -58,22 +59,22 @@ func TestControlOfAWholeGuardReachesFutureCircuits(t *testing.T) {
 	first, second := crowd(t, 0), crowd(t, 0)
 	h := Handler([]*policy.Guard{first, second}, allowAna, WithLogger(testkit.Quiet))
 	namesake := poll(t, h, "").Cards[1]
-	equal(t, "name", namesake.Name, "Crawler #2")
+	testkit.Equal(t, "name", namesake.Name, "Crawler #2")
 	press(h, "force-open", namesake.GuardID)
 	top := poll(t, h, "").Cards[0]
-	equal(t, "shown as forced open before any call", top.Name == namesake.Name && top.Forced && top.Condition == "open", true)
+	testkit.Equal(t, "shown as forced open before any call", top.Name == namesake.Name && top.Forced && top.Condition == "open", true)
 	call(first, "new", nil)
 	call(second, "new", nil)
-	equal(t, "refused by the first", first.Stats().Rejects, 0)
-	equal(t, "refused by the second", second.Stats().Rejects, 1)
+	testkit.Equal(t, "refused by the first", first.Stats().Rejects, 0)
+	testkit.Equal(t, "refused by the second", second.Stats().Rejects, 1)
 }
 
 func TestTargetsOutliveAChangeInTheListOfGuards(t *testing.T) {
-	a, b := newGuard(t, policy.Policy{Name: "A"}), newGuard(t, policy.Policy{Name: "B"})
+	a, b := rig.Guard(t, policy.Policy{Name: "A"}), rig.Guard(t, policy.Policy{Name: "B"})
 	id := poll(t, Handler([]*policy.Guard{a, b}), "").Cards[0].GuardID
 	press(Handler([]*policy.Guard{b, a}, allowAna, WithLogger(testkit.Quiet)), "force-open", id)
-	equal(t, "A", a.Stats().State, policy.Open)
-	equal(t, "B", b.Stats().State, policy.Closed)
+	testkit.Equal(t, "A", a.Stats().State, policy.Open)
+	testkit.Equal(t, "B", b.Stats().State, policy.Closed)
 }
 
 func TestDeniedControlsChangeNothing(t *testing.T) {
@@ -83,21 +84,21 @@ func TestDeniedControlsChangeNothing(t *testing.T) {
 		return r.Header.Get("User"), r.Header.Get("User") != "guest"
 	}))
 	c := poll(t, h, "").Cards[0]
-	equal(t, "unauthorised", press(h, "force-open", c.ID, "User", "guest"), http.StatusForbidden)
-	equal(t, "cross-site", press(h, "force-open", c.ID, "Sec-Fetch-Site", "cross-site"), http.StatusForbidden)
-	equal(t, "another origin", press(h, "force-open", c.ID, "Origin", "https://other.test"), http.StatusForbidden)
-	equal(t, "unknown action", press(h, "open", c.ID), http.StatusBadRequest)
-	equal(t, "huge form", press(h, "force-open", strings.Repeat("a", maxFormBytes)), http.StatusBadRequest)
+	testkit.Equal(t, "unauthorised", press(h, "force-open", c.ID, "User", "guest"), http.StatusForbidden)
+	testkit.Equal(t, "cross-site", press(h, "force-open", c.ID, "Sec-Fetch-Site", "cross-site"), http.StatusForbidden)
+	testkit.Equal(t, "another origin", press(h, "force-open", c.ID, "Origin", "https://other.test"), http.StatusForbidden)
+	testkit.Equal(t, "unknown action", press(h, "open", c.ID), http.StatusBadRequest)
+	testkit.Equal(t, "huge form", press(h, "force-open", strings.Repeat("a", maxFormBytes)), http.StatusBadRequest)
 	for _, target := range []string{"", "nobody", c.GuardID + ".", c.GuardID + ".bmV3", c.GuardID + ".!"} {
-		equal(t, "target "+target, press(h, "force-open", target), http.StatusNotFound)
+		testkit.Equal(t, "target "+target, press(h, "force-open", target), http.StatusNotFound)
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodOptions} {
 		serve(h, httptest.NewRequest(method, "/?action=force-open&target="+c.ID, nil))
 	}
-	equal(t, "state", g.Stats().State, policy.Closed)
-	equal(t, "circuits", len(g.Stats().Circuits), 1)
-	equal(t, "denials logged", log.Count("control denied"), 10)
-	equal(t, "the guest is named", log.Count("who=guest"), 1)
+	testkit.Equal(t, "state", g.Stats().State, policy.Closed)
+	testkit.Equal(t, "circuits", len(g.Stats().Circuits), 1)
+	testkit.Equal(t, "denials logged", log.Count("control denied"), 10)
+	testkit.Equal(t, "the guest is named", log.Count("who=guest"), 1)
 }
 
 func TestDenialsCannotFloodTheLog(t *testing.T) {
@@ -107,12 +108,12 @@ func TestDenialsCannotFloodTheLog(t *testing.T) {
 		for range 1000 {
 			press(h, "release", "nobody")
 		}
-		equal(t, "denials logged", log.Count("control denied"), 10)
+		testkit.Equal(t, "denials logged", log.Count("control denied"), 10)
 		press(h, "release", poll(t, h, "").Cards[0].ID)
-		equal(t, "uses logged during the flood", log.Count("control used"), 1)
+		testkit.Equal(t, "uses logged during the flood", log.Count("control used"), 1)
 		time.Sleep(10 * time.Second)
 		press(h, "release", "nobody")
-		equal(t, "the rest are counted", log.Count("unlogged=990"), 1)
+		testkit.Equal(t, "the rest are counted", log.Count("unlogged=990"), 1)
 	})
 }
 

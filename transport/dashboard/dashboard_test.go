@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -38,14 +39,14 @@ func TestWorksWhereverItIsMounted(t *testing.T) {
 func TestCannotBeFramedOrCached(t *testing.T) {
 	header := get(Handler(nil), "/").Header()
 	for _, directive := range []string{"default-src 'none'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"} {
-		equal(t, directive, strings.Contains(header.Get("Content-Security-Policy"), directive), true)
+		testkit.Equal(t, directive, strings.Contains(header.Get("Content-Security-Policy"), directive), true)
 	}
-	equal(t, "X-Frame-Options", header.Get("X-Frame-Options"), "DENY")
-	equal(t, "Cache-Control", header.Get("Cache-Control"), "no-store")
+	testkit.Equal(t, "X-Frame-Options", header.Get("X-Frame-Options"), "DENY")
+	testkit.Equal(t, "Cache-Control", header.Get("Cache-Control"), "no-store")
 }
 
 func TestStatsAreEachGuardsOwn(t *testing.T) {
-	busy, idle := crowd(t, 30), newGuard(t, policy.Policy{Name: "Idle"})
+	busy, idle := crowd(t, 30), rig.Guard(t, policy.Policy{Name: "Idle"})
 	var got []policy.Stats
 	if err := json.Unmarshal(get(Handler([]*policy.Guard{busy, idle, busy}), "/?get=stats").Body.Bytes(), &got); err != nil {
 		t.Fatal(err)
@@ -53,16 +54,16 @@ func TestStatsAreEachGuardsOwn(t *testing.T) {
 	if want := []policy.Stats{busy.Stats(), idle.Stats()}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
-	equal(t, "with no guards", get(Handler(nil), "/?get=stats").Body.String(), "[]\n")
+	testkit.Equal(t, "with no guards", get(Handler(nil), "/?get=stats").Body.String(), "[]\n")
 }
 
 func TestInvalidGuardIsNamed(t *testing.T) {
 	for _, bad := range []*policy.Guard{nil, {}} {
 		var log testkit.Log
 		w := get(Handler([]*policy.Guard{crowd(t, 1), bad}, nil, WithLogger(log.Logger())), "/")
-		equal(t, "status", w.Code, http.StatusInternalServerError)
-		equal(t, "the answer names it", strings.Contains(w.Body.String(), "guards[1]"), true)
-		equal(t, "times logged", log.Count("guards[1]"), 1)
+		testkit.Equal(t, "status", w.Code, http.StatusInternalServerError)
+		testkit.Equal(t, "the answer names it", strings.Contains(w.Body.String(), "guards[1]"), true)
+		testkit.Equal(t, "times logged", log.Count("guards[1]"), 1)
 	}
 }
 
@@ -83,13 +84,10 @@ func TestBadQueryNamesItsCause(t *testing.T) {
 func TestShowsNoSecret(t *testing.T) {
 	cfg := presets.Default("API")
 	cfg.Retry, cfg.Breaker = policy.Retry{}, hairTrigger
-	tr, err := transport.New(cfg, policy.WithLogger(testkit.Quiet), transport.WithBase(
+	tr := rig.Transport(t, cfg, transport.WithBase(
 		testkit.Base(func(r *http.Request, _ []byte) (*http.Response, error) {
 			return nil, errors.New(r.URL.String())
 		})))
-	if err != nil {
-		t.Fatal(err)
-	}
 	if _, _, err := testkit.Fetch(t.Context(), tr.Client(), "POST", "http://me:MARKER@api.test/MARKER?key=MARKER", "MARKER"); err == nil {
 		t.Fatal("the call succeeded")
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -23,7 +25,7 @@ func order(v view) string {
 
 func TestTroubleComesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 2, Reset: 10 * time.Second}})
+		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 2, Reset: 10 * time.Second}})
 		for _, key := range []string{"7", "7", "1", "1"} {
 			call(g, key, errDown)
 		}
@@ -38,17 +40,17 @@ func TestTroubleComesFirst(t *testing.T) {
 		for _, key := range []string{"5", "8", "8"} {
 			call(g, key, errDown)
 		}
-		unguarded := newGuard(t, policy.Policy{Name: "NoBreaker"})
+		unguarded := rig.Guard(t, policy.Policy{Name: "NoBreaker"})
 		call(unguarded, "", errDown)
-		h := Handler([]*policy.Guard{newGuard(t, policy.Policy{Name: "Idle"}), g, unguarded})
-		equal(t, "order", order(poll(t, h, "")),
+		h := Handler([]*policy.Guard{rig.Guard(t, policy.Policy{Name: "Idle"}), g, unguarded})
+		testkit.Equal(t, "order", order(poll(t, h, "")),
 			"G8=open G7=half-open NoBreaker=failing G5=failing G4=forced-closed G3=throttled G1=closed G2=closed Idle=unused")
 		time.Sleep(2 * time.Minute)
 		call(g, "5", nil)
-		equal(t, "only a good call clears a failing circuit", order(poll(t, h, "filter=5"))+" "+order(poll(t, h, "filter=NoBreaker")),
+		testkit.Equal(t, "only a good call clears a failing circuit", order(poll(t, h, "filter=5"))+" "+order(poll(t, h, "filter=NoBreaker")),
 			"G5=closed NoBreaker=failing")
 		time.Sleep(5 * time.Minute)
-		equal(t, "once the history is empty", fmt.Sprint(poll(t, h, "").Census), "[{half-open 2} {forced-closed 1} {closed 5} {unused 1}]")
+		testkit.Equal(t, "once the history is empty", fmt.Sprint(poll(t, h, "").Census), "[{half-open 2} {forced-closed 1} {closed 5} {unused 1}]")
 	})
 }
 
@@ -72,13 +74,13 @@ func TestStalled(t *testing.T) {
 		"streams and nothing else": {presets.Stripe().Policy, 0, 75, 75 * time.Second, "closed"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGuard(t, c.Policy)
+			g := rig.Guard(t, c.Policy)
 			if c.before > 0 {
 				slowCall(g, "", c.before, nil)
 			}
 			pileUp(g, c.calls, never)
 			time.Sleep(c.after)
-			equal(t, name, poll(t, Handler([]*policy.Guard{g}), "").Cards[0].Condition, c.want)
+			testkit.Equal(t, name, poll(t, Handler([]*policy.Guard{g}), "").Cards[0].Condition, c.want)
 			time.Sleep(never)
 		})
 	}
@@ -94,14 +96,14 @@ func pileUp(g *policy.Guard, calls int, takes time.Duration) {
 
 func TestBurstAfterALullIsNoStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, presets.Stripe().Policy)
+		g := rig.Guard(t, presets.Stripe().Policy)
 		h := Handler([]*policy.Guard{g})
 		call(g, "", nil)
 		time.Sleep(time.Minute)
 		poll(t, h, "")
 		pileUp(g, 10, 40*time.Second)
 		for _, want := range []string{"closed", "stalled", "closed"} {
-			equal(t, "condition", poll(t, h, "").Cards[0].Condition, want)
+			testkit.Equal(t, "condition", poll(t, h, "").Cards[0].Condition, want)
 			time.Sleep(30 * time.Second)
 		}
 	})
@@ -111,12 +113,12 @@ func TestGuardForcedClosedBeforeItsFirstCall(t *testing.T) {
 	g := crowd(t, 0)
 	g.ForceClosed()
 	c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
-	equal(t, "card", fmt.Sprintln(c.Condition, c.Forced), "forced-closed true\n")
+	testkit.Equal(t, "card", fmt.Sprintln(c.Condition, c.Forced), "forced-closed true\n")
 }
 
 func TestCardTellsTheCircuitsStory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1}, Timeout: policy.Timeout{Total: 30 * time.Second}})
+		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1}, Timeout: policy.Timeout{Total: 30 * time.Second}})
 		slowCall(g, "", 100*time.Millisecond, nil)
 		time.Sleep(69900 * time.Millisecond)
 		call(g, "", errDown)
@@ -124,15 +126,15 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		time.Sleep(18 * time.Second)
 
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
-		equal(t, "countdown", c.OpenFor, 42_000)
-		equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
-		equal(t, "counters", len(c.Counts), len(engine.Counts{}))
-		equal(t, "calls", c.Counts["fires"], 3)
-		equal(t, "points", len(c.Points), 2)
-		equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
-		equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
-		equal(t, "p50 is near 100 ms", c.Points[0][5] > 87_500 && c.Points[0][5] < 112_500, true)
-		equal(t, "transition", c.Transitions[0], transition{
+		testkit.Equal(t, "countdown", c.OpenFor, 42_000)
+		testkit.Equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
+		testkit.Equal(t, "counters", len(c.Counts), len(engine.Counts{}))
+		testkit.Equal(t, "calls", c.Counts["fires"], 3)
+		testkit.Equal(t, "points", len(c.Points), 2)
+		testkit.Equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
+		testkit.Equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
+		testkit.Equal(t, "p50 is near 100 ms", c.Points[0][5] > 87_500 && c.Points[0][5] < 112_500, true)
+		testkit.Equal(t, "transition", c.Transitions[0], transition{
 			time.Now().Add(-18 * time.Second).UTC(), 18_000, "OPEN", "error of type *errors.errorString",
 		})
 	})
@@ -140,7 +142,7 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 
 func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuard(t, policy.Policy{Name: "G", Schedule: []policy.Period{
+		g := rig.Guard(t, policy.Policy{Name: "G", Schedule: []policy.Period{
 			{From: "22:00", To: "06:00", Limit: &policy.Limit{Concurrency: 2, Queue: 3, Pause: true}},
 		}})
 		h := Handler([]*policy.Guard{g})
@@ -149,14 +151,14 @@ func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 		}
 		synctest.Wait()
 		c := poll(t, h, "").Cards[0]
-		equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts["limited"]),
+		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts["limited"]),
 			"22:00–06:00 UTC throttled 2 2 3 1\n")
 		time.Sleep(time.Hour)
 		call(g, "", policy.Throttled(errDown, 8*time.Second))
-		equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)
+		testkit.Equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)
 		time.Sleep(6 * time.Hour)
 		c = poll(t, h, "").Cards[0]
-		equal(t, "by day", c.Period+c.Policy[3].Text, "off")
+		testkit.Equal(t, "by day", c.Period+c.Policy[3].Text, "off")
 	})
 }
 
@@ -176,10 +178,10 @@ func TestPolicyInWords(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, s := range poll(t, Handler([]*policy.Guard{newGuard(t, p)}), "").Cards[0].Policy {
+		for _, s := range poll(t, Handler([]*policy.Guard{rig.Guard(t, p)}), "").Cards[0].Policy {
 			got = append(got, s.Text)
 		}
-		equal(t, p.Name, strings.Join(got, "|"), want)
+		testkit.Equal(t, p.Name, strings.Join(got, "|"), want)
 	}
 }
 
@@ -193,19 +195,19 @@ func TestPagesFilterAndKeptCards(t *testing.T) {
 			seen[c.Key] = true
 		}
 	}
-	equal(t, "circuits on three pages", len(seen), 50)
+	testkit.Equal(t, "circuits on three pages", len(seen), 50)
 	last := poll(t, h, "page=9223372036854775807")
-	equal(t, "a page past the end", fmt.Sprint(last.Page, len(last.Cards)), "2 10")
+	testkit.Equal(t, "a page past the end", fmt.Sprint(last.Page, len(last.Cards)), "2 10")
 
 	found := poll(t, h, "filter=CRAWL+0007")
-	equal(t, "filtered", order(found), "Crawlerhost-0007.example=closed")
-	equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1} {closed 49}]")
+	testkit.Equal(t, "filtered", order(found), "Crawlerhost-0007.example=closed")
+	testkit.Equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1} {closed 49}]")
 
-	equal(t, "by condition", order(poll(t, h, "filter=is:open+example")), "Crawlerhost-0042.example=open")
+	testkit.Equal(t, "by condition", order(poll(t, h, "filter=is:open+example")), "Crawlerhost-0042.example=open")
 
 	kept := poll(t, h, "keep=nobody&keep="+last.Cards[0].ID).Cards
-	equal(t, "cards", len(kept), pageSize+1)
-	equal(t, "the kept card", kept[pageSize].ID, last.Cards[0].ID)
+	testkit.Equal(t, "cards", len(kept), pageSize+1)
+	testkit.Equal(t, "the kept card", kept[pageSize].ID, last.Cards[0].ID)
 }
 
 func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
@@ -232,7 +234,7 @@ func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
 func BenchmarkPoll(b *testing.B) {
 	for _, circuits := range []int{10, 1000, engine.MaxCircuits} {
 		b.Run(fmt.Sprint("circuits=", circuits), func(b *testing.B) {
-			g := newGuard(b, presets.Default("Crawler").Policy)
+			g := rig.Guard(b, presets.Default("Crawler").Policy)
 			g.ForceOpen() // a refusal is the one outcome that can be given a time in the past
 			for age := engine.MaxPoints - 1; age > 0; age-- {
 				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)

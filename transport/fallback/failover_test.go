@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	unreachable = fails(&net.OpError{Op: "dial", Err: errors.New("refused")})
+	unreachable = testkit.Fails(&net.OpError{Op: "dial", Err: errors.New("refused")})
 	echo        = testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
 		return testkit.Reply(200, req.URL.String()+string(body)), nil
 	})
@@ -44,11 +44,11 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 		req.Header.Set("X-Tenant", "SECRET")
 		return nil
 	}
-	r := newRig(t, cfg, fallback.Failover(fallback.Secondary{
+	r := newCaller(t, cfg, fallback.Failover(fallback.Secondary{
 		Transport: server.Client().Transport, URL: server.URL + "/eu/?v=2", KeepPath: true,
 		KeepHeaders: []string{"x-tenant"}, KeepQuery: []string{"q"}, DropQuery: []string{"key"},
 	}))
-	r.vendor = replies(429, "")
+	r.SetVendor(testkit.Says(429, ""))
 	got, header, err := r.do(call{
 		method: http.MethodPut, url: "https://SECRET:SECRET@first.test/a%2Fb?k%65y=SECRET&q=1&q=%26#SECRET", host: "SECRET.test", body: "payload",
 		header: http.Header{
@@ -69,7 +69,7 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 func TestWhatFailsOver(t *testing.T) {
 	paid := presets.ZenRows().Rules
 	safe, unsafe := transport.ContextWithRepeat(t.Context(), true), transport.ContextWithRepeat(t.Context(), false)
-	down, post := replies(503, ""), call{method: http.MethodPost, body: "x"}
+	down, post := testkit.Says(503, ""), call{method: http.MethodPost, body: "x"}
 	for name, c := range map[string]struct {
 		call
 		rules transport.Rules
@@ -77,20 +77,20 @@ func TestWhatFailsOver(t *testing.T) {
 		want  bool
 	}{
 		"GET after 503":          {first: down, want: true},
-		"GET after a reset":      {first: fails(io.EOF), want: true},
-		"GET after 404":          {first: replies(404, "")},
+		"GET after a reset":      {first: testkit.Fails(io.EOF), want: true},
+		"GET after 404":          {first: testkit.Says(404, "")},
 		"GET marked unsafe":      {call: call{ctx: unsafe}, first: down},
-		"paid GET after a reset": {rules: paid, first: fails(io.EOF)},
+		"paid GET after a reset": {rules: paid, first: testkit.Fails(io.EOF)},
 		"paid GET never sent":    {rules: paid, first: unreachable, want: true},
 		"paid GET marked safe":   {call: call{ctx: safe}, rules: paid, first: down, want: true},
 		"POST never sent":        {call: post, first: unreachable, want: true},
-		"POST after 429":         {call: post, first: replies(429, ""), want: true},
+		"POST after 429":         {call: post, first: testkit.Says(429, ""), want: true},
 		"POST after 503":         {call: post, first: down},
-		"POST after a reset":     {call: post, first: fails(io.EOF)},
+		"POST after a reset":     {call: post, first: testkit.Fails(io.EOF)},
 		"POST with a key":        {call: call{method: http.MethodPost, header: http.Header{"Idempotency-Key": {"k"}}}, first: down},
 		"POST marked safe":       {call: call{method: http.MethodPost, ctx: safe}, first: down},
 		"DELETE":                 {call: call{method: http.MethodDelete}, first: down},
-		"body over the cap":      {call: post, rules: transport.Rules{ReplayBytes: -1}, first: replies(429, "")},
+		"body over the cap":      {call: post, rules: transport.Rules{ReplayBytes: -1}, first: testkit.Says(429, "")},
 		"not matched":            {call: call{url: "https://other.test/"}, first: down},
 		"after a redirect": {first: func(req *http.Request, _ []byte) (*http.Response, error) {
 			if req.URL.Path == "/thing" {
@@ -102,8 +102,8 @@ func TestWhatFailsOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cfg, second := plain(), to(echo)
 			cfg.Rules, second.Match = c.rules, func(req *http.Request) bool { return req.URL.Host == "first.test" }
-			r := newRig(t, cfg, fallback.Failover(second))
-			r.vendor = c.first
+			r := newCaller(t, cfg, fallback.Failover(second))
+			r.SetVendor(c.first)
 			got, _, err := r.do(c.call)
 			if (got == "200 https://second.test/"+c.body) != c.want || strings.Contains(fmt.Sprint(err), "fallback") {
 				t.Errorf("got %q, %v; want failover: %t", got, err, c.want)
@@ -113,7 +113,7 @@ func TestWhatFailsOver(t *testing.T) {
 }
 
 func TestUnlistedQueryIsAnError(t *testing.T) {
-	r := newRig(t, plain(), fallback.Failover(to(echo)))
+	r := newCaller(t, plain(), fallback.Failover(to(echo)))
 	r.Guard().ForceOpen()
 	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "SECRET==": "in neither", "a=1;key=SECRET": "malformed"} {
 		_, _, err := r.do(call{url: thing + "?" + query})
@@ -124,7 +124,7 @@ func TestUnlistedQueryIsAnError(t *testing.T) {
 }
 
 func TestSecondaryFailsToo(t *testing.T) {
-	refusing := newRig(t, plain())
+	refusing := newCaller(t, plain())
 	refusing.Guard().ForceOpen()
 	for want, c := range map[string]struct {
 		second  http.RoundTripper
@@ -132,14 +132,14 @@ func TestSecondaryFailsToo(t *testing.T) {
 	}{
 		"refused":      {unreachable, true},
 		"circuit":      {refusing, true},
-		"EOF":          {fails(io.EOF), false},
-		"answered 502": {replies(502, ""), false},
-		"answered 401": {replies(401, ""), false},
-		"answered 307": {replies(307, "", "Location", "https://second.test/again"), false},
+		"EOF":          {testkit.Fails(io.EOF), false},
+		"answered 502": {testkit.Says(502, ""), false},
+		"answered 401": {testkit.Says(401, ""), false},
+		"answered 307": {testkit.Says(307, "", "Location", "https://second.test/again"), false},
 	} {
 		t.Run(want, func(t *testing.T) {
-			r := newRig(t, plain(), fallback.Failover(to(c.second)))
-			r.vendor = replies(429, "")
+			r := newCaller(t, plain(), fallback.Failover(to(c.second)))
+			r.SetVendor(testkit.Says(429, ""))
 			post := call{method: http.MethodPost, body: "x"}
 			_, _, err := r.do(post)
 			first, second, _ := strings.Cut(fmt.Sprint(err), "secondary")
@@ -147,7 +147,7 @@ func TestSecondaryFailsToo(t *testing.T) {
 				t.Errorf("got %v with NotSent %t", err, policy.NotSent(err))
 			}
 
-			r = newRig(t, plain(), fallback.Failover(to(c.second)), fallback.Failover(to(echo)))
+			r = newCaller(t, plain(), fallback.Failover(to(c.second)), fallback.Failover(to(echo)))
 			r.Guard().ForceOpen()
 			if _, _, err := r.do(post); (err == nil) != c.notSent {
 				t.Errorf("with a third vendor, got %v", err)
@@ -158,12 +158,12 @@ func TestSecondaryFailsToo(t *testing.T) {
 }
 
 func TestSecondaryRetriesAOneShotBody(t *testing.T) {
-	second := newRig(t, presets.Default("second"))
-	second.vendor = testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
-		second.vendor = echo
+	second := newCaller(t, presets.Default("second"))
+	second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+		second.SetVendor(echo)
 		return testkit.Reply(503, ""), nil
-	})
-	r := newRig(t, plain(), fallback.Failover(to(second)))
+	}))
+	r := newCaller(t, plain(), fallback.Failover(to(second)))
 	r.Guard().ForceOpen()
 	r.want(call{method: http.MethodPut, body: "payload"}, "200 https://second.test/payload")
 }
@@ -171,7 +171,7 @@ func TestSecondaryRetriesAOneShotBody(t *testing.T) {
 func TestOpaquePath(t *testing.T) {
 	second := to(echo)
 	second.KeepPath = true
-	r := newRig(t, plain(), fallback.Failover(second))
+	r := newCaller(t, plain(), fallback.Failover(second))
 	r.Guard().ForceOpen()
 	for opaque, want := range map[string]string{
 		"/items/a%2Fb":             "https://second.test/items/a%2Fb",
@@ -198,7 +198,7 @@ func keyedPost(key, body string) call {
 }
 
 func TestSecondaryCanTellARetryByItsKey(t *testing.T) {
-	r := newRig(t, plain(), fallback.Failover(to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	r := newCaller(t, plain(), fallback.Failover(to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		return testkit.Reply(200, req.Header.Get("Idempotency-Key")), nil
 	}))))
 	r.Guard().ForceOpen()
@@ -226,14 +226,14 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 			"POST with a hashed key":   {call: keyedPost("k", "x"), want: 1},
 			"POST with a key it knows": {call: keyedPost("k", "x"), keep: []string{"idempotency-key"}, want: 4},
 		} {
-			got, second := 0, newRig(t, presets.Default("second"))
-			second.vendor = testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+			got, second := 0, newCaller(t, presets.Default("second"))
+			second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
 				got++
 				return testkit.Reply(502, ""), nil
-			})
+			}))
 			secondary := to(second.Transport)
 			secondary.KeepHeaders = c.keep
-			r := newRig(t, plain(), fallback.Failover(secondary))
+			r := newCaller(t, plain(), fallback.Failover(secondary))
 			r.Guard().ForceOpen()
 			if _, _, err := r.do(c.call); err == nil || got != c.want {
 				t.Errorf("%s arrived %d times and gave %v, want %d", name, got, err, c.want)
@@ -252,7 +252,7 @@ func TestNetHTTPDoesNotResendForAHashedKey(t *testing.T) {
 			}
 		}))
 		defer server.Close()
-		r := newRig(t, plain(), fallback.Failover(fallback.Secondary{Transport: server.Client().Transport, URL: server.URL}))
+		r := newCaller(t, plain(), fallback.Failover(fallback.Secondary{Transport: server.Client().Transport, URL: server.URL}))
 		r.Guard().ForceOpen()
 		r.want(call{}, "200 ") // leaves a connection to reuse
 		if _, _, err := r.do(keyedPost("k", body)); err == nil || writes.Load() != 1 {

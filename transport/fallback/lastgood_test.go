@@ -30,12 +30,12 @@ const hit, miss = "200 good", "503 down"
 var hourly = fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{"x-nonce"}})
 
 // after makes calls to a vendor, which then goes down.
-func (r *rig) after(vendor http.RoundTripper, calls ...call) *rig {
-	r.vendor = vendor
+func (r *caller) after(vendor http.RoundTripper, calls ...call) *caller {
+	r.SetVendor(vendor)
 	for _, c := range calls {
 		_, _, _ = r.do(c) // what it leaves behind is the point
 	}
-	r.vendor = replies(503, "down")
+	r.SetVendor(testkit.Says(503, "down"))
 	return r
 }
 
@@ -49,8 +49,8 @@ func streams(body func() io.Reader) testkit.Base {
 
 func TestLastGoodIsServedUntilItIsTooOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, get := newRig(t, plain(), hourly), with("Authorization", "mine")
-		r.after(replies(200, "older"), get).vendor = replies(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1")
+		r, get := newCaller(t, plain(), hourly), with("Authorization", "mine")
+		r.after(testkit.Says(200, "older"), get).SetVendor(testkit.Says(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1"))
 		live := r.want(get, hit)
 		if live.Get("Set-Cookie") == "" {
 			t.Error("the live response lost its cookie")
@@ -62,7 +62,7 @@ func TestLastGoodIsServedUntilItIsTooOld(t *testing.T) {
 				t.Errorf("the header is %v", h)
 			}
 		}
-		newRig(t, plain(), hourly).want(get, miss)
+		newCaller(t, plain(), hourly).want(get, miss)
 		time.Sleep(time.Second)
 		r.want(get, miss)
 	})
@@ -84,13 +84,13 @@ func TestLastGoodNeedsTheSameRequest(t *testing.T) {
 		"body":          {{}, {body: "query"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, plain(), hourly).after(replies(200, "good"), pair[0])
+			r := newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), pair[0])
 			r.want(pair[1], miss)
 			r.want(pair[0], hit)
 		})
 	}
 	for _, name := range []string{"traceparent", "X-Request-ID", "X-Nonce"} {
-		newRig(t, plain(), hourly).after(replies(200, "good", "Vary", "Accept"), with(name, "1")).want(with(name, "2"), hit)
+		newCaller(t, plain(), hourly).after(testkit.Says(200, "good", "Vary", "Accept"), with(name, "1")).want(with(name, "2"), hit)
 	}
 }
 
@@ -103,7 +103,7 @@ func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 		req.Header.Set("X-Key", req.Context().Value(tenantKey{}).(string))
 		return nil
 	}
-	r := newRig(t, cfg, hourly).after(replies(200, "good"), as("a"))
+	r := newCaller(t, cfg, hourly).after(testkit.Says(200, "good"), as("a"))
 	r.want(as("b"), miss)
 	r.Guard().ForceOpen()
 	r.want(as("a"), hit)
@@ -114,7 +114,7 @@ func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
 		req.Header.Set("Authorization", "whoever is signed in")
 		return nil
 	}
-	good := replies(200, "good")
+	good := testkit.Says(200, "good")
 	inPlace := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		return testkit.Reply(200, "good"), sign(req)
 	})
@@ -123,9 +123,9 @@ func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
 		resp.Request = req.Clone(req.Context())
 		return resp, sign(resp.Request)
 	})
-	inner := func(base http.RoundTripper, opts ...transport.Option) *rig {
-		r := newRig(t, plain(), opts...)
-		r.vendor = base
+	inner := func(base http.RoundTripper, opts ...transport.Option) *caller {
+		r := newCaller(t, plain(), opts...)
+		r.SetVendor(base)
 		return r
 	}
 	signing, traced := transport.Chain(good, transport.Sign(sign)), otelx.Layer(nil)
@@ -149,7 +149,7 @@ func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
 			return mock
 		}(), hit},
 	} {
-		t.Run(name, func(t *testing.T) { newRig(t, plain(), hourly).after(c.base, call{}).want(call{}, c.want) })
+		t.Run(name, func(t *testing.T) { newCaller(t, plain(), hourly).after(c.base, call{}).want(call{}, c.want) })
 	}
 }
 
@@ -160,16 +160,16 @@ func TestBaseThatGoesByTheContext(t *testing.T) {
 		_ = req.Context().Value(tenantKey{})
 		return testkit.Reply(200, "good"), nil
 	})
-	r := newRig(t, plain(), hourly).after(base, as("a"))
+	r := newCaller(t, plain(), hourly).after(base, as("a"))
 	r.want(as("b"), miss)
 	r.want(call{}, miss)
 	r.after(base, call{}).want(as("b"), miss)
 	r.want(call{}, hit)
-	newRig(t, plain(), hourly).after(replies(200, "good"), as("a")).want(as("b"), hit)
+	newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), as("a")).want(as("b"), hit)
 }
 
 func TestWriteThatAFallbackAnswersIsForgotten(t *testing.T) {
-	second := to(replies(204, ""))
+	second := to(testkit.Says(204, ""))
 	second.Match = func(req *http.Request) bool { return req.Method == http.MethodDelete }
 	readdress := transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
 		if req.Method != http.MethodDelete {
@@ -184,35 +184,35 @@ func TestWriteThatAFallbackAnswersIsForgotten(t *testing.T) {
 		return nil
 	}
 	for _, opts := range [][]transport.Option{{hourly, fallback.Failover(second)}, {fallback.Failover(second), hourly}, {readdress, hourly}} {
-		r := newRig(t, cfg, opts...).after(replies(200, "good"), call{})
+		r := newCaller(t, cfg, opts...).after(testkit.Says(200, "good"), call{})
 		r.after(unreachable, call{method: http.MethodPut}).want(call{}, hit)
 		r.after(unreachable, call{method: http.MethodDelete}).want(call{}, miss)
 	}
 }
 
 func TestWhatIsNotKept(t *testing.T) {
-	good := replies(200, "good")
+	good := testkit.Says(200, "good")
 	for name, c := range map[string]struct {
 		vendor testkit.Base
 		call
 	}{
-		"no-store":           {vendor: replies(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
+		"no-store":           {vendor: testkit.Says(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
 		"no-store requested": {good, with("cache-control", "no-store")},
-		"a new session":      {vendor: replies(200, "good", "Set-Cookie", "session=1")},
-		"Vary *":             {vendor: replies(200, "good", "Vary", "Accept, *")},
-		"Vary on an id":      {vendor: replies(200, "good", "Vary", "baggage")},
+		"a new session":      {vendor: testkit.Says(200, "good", "Set-Cookie", "session=1")},
+		"Vary *":             {vendor: testkit.Says(200, "good", "Vary", "Accept, *")},
+		"Vary on an id":      {vendor: testkit.Says(200, "good", "Vary", "baggage")},
 		"range":              {good, with("Range", "bytes=0-3")},
-		"206":                {vendor: replies(206, "good")},
-		"event stream":       {vendor: replies(200, "good", "Content-Type", "text/event-stream")},
+		"206":                {vendor: testkit.Says(206, "good")},
+		"event stream":       {vendor: testkit.Says(200, "good", "Content-Type", "text/event-stream")},
 		"GET with a body":    {good, call{body: "query"}},
 		"HEAD":               {good, call{method: http.MethodHead}},
-		"too large":          {vendor: replies(200, strings.Repeat("x", 4<<20))},
+		"too large":          {vendor: testkit.Says(200, strings.Repeat("x", 4<<20))},
 		"cut off": {vendor: streams(func() io.Reader {
 			return io.MultiReader(strings.NewReader("go"), iotest.ErrReader(io.ErrUnexpectedEOF))
 		})},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, plain(), hourly).after(c.vendor, c.call)
+			r := newCaller(t, plain(), hourly).after(c.vendor, c.call)
 			r.want(call{header: c.header}, miss)
 		})
 	}
@@ -228,39 +228,39 @@ func TestWhatIsForgotten(t *testing.T) {
 		call
 		want string
 	}{
-		"401":                  {replies(401, ""), get, miss},
-		"401 elsewhere":        {replies(401, ""), mine(http.MethodPost, thing+"2"), miss},
-		"another's 401":        {replies(401, ""), with("Authorization", "theirs"), hit},
-		"403":                  {replies(403, ""), get, miss},
-		"404":                  {replies(404, ""), get, miss},
-		"410":                  {replies(410, ""), get, miss},
-		"404 for another item": {replies(404, ""), mine("", thing+"?id=2"), hit},
-		"anyone's write":       {replies(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
-		"failed write":         {replies(500, ""), mine(http.MethodPut, ""), hit},
-		"write elsewhere":      {replies(200, ""), mine(http.MethodPut, thing+"2"), hit},
-		"newer no-store":       {replies(200, "new", "Cache-Control", "no-store"), get, miss},
-		"429":                  {replies(429, ""), get, hit},
+		"401":                  {testkit.Says(401, ""), get, miss},
+		"401 elsewhere":        {testkit.Says(401, ""), mine(http.MethodPost, thing+"2"), miss},
+		"another's 401":        {testkit.Says(401, ""), with("Authorization", "theirs"), hit},
+		"403":                  {testkit.Says(403, ""), get, miss},
+		"404":                  {testkit.Says(404, ""), get, miss},
+		"410":                  {testkit.Says(410, ""), get, miss},
+		"404 for another item": {testkit.Says(404, ""), mine("", thing+"?id=2"), hit},
+		"anyone's write":       {testkit.Says(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
+		"failed write":         {testkit.Says(500, ""), mine(http.MethodPut, ""), hit},
+		"write elsewhere":      {testkit.Says(200, ""), mine(http.MethodPut, thing+"2"), hit},
+		"newer no-store":       {testkit.Says(200, "new", "Cache-Control", "no-store"), get, miss},
+		"429":                  {testkit.Says(429, ""), get, hit},
 	} {
 		t.Run(name, func(t *testing.T) {
-			newRig(t, plain(), hourly).after(replies(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
+			newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
 		})
 	}
 	t.Run("a vendor preset's 401 reaches the caller", func(t *testing.T) {
-		r := newRig(t, presets.Twilio(), hourly).after(replies(200, "good"), get)
-		r.vendor = replies(401, "revoked")
+		r := newCaller(t, presets.Twilio(), hourly).after(testkit.Says(200, "good"), get)
+		r.SetVendor(testkit.Says(401, "revoked"))
 		r.want(get, "401 revoked")
 	})
 }
 
 func TestSlowReaderCannotBringBackAnOldAnswer(t *testing.T) {
 	for want, meanwhile := range map[string]call{miss: {method: http.MethodPut}, hit: {}} {
-		r := newRig(t, plain(), hourly)
-		r.vendor = replies(200, "old")
+		r := newCaller(t, plain(), hourly)
+		r.SetVendor(testkit.Says(200, "old"))
 		resp, err := r.open(call{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.after(replies(200, "good"), meanwhile)
+		r.after(testkit.Says(200, "good"), meanwhile)
 		if body, err := io.ReadAll(resp.Body); string(body) != "old" || err != nil {
 			t.Errorf("read %q, %v", body, err)
 		}
@@ -277,8 +277,8 @@ func TestBodyClosedEarlyIsKeptOnlyIfWhole(t *testing.T) {
 			strings.NewReader(strings.Repeat(" ", 1000)): miss,
 			stalled: miss,
 		} {
-			r := newRig(t, plain(), hourly)
-			r.vendor = streams(func() io.Reader { return io.MultiReader(strings.NewReader("{}"), rest) })
+			r := newCaller(t, plain(), hourly)
+			r.SetVendor(streams(func() io.Reader { return io.MultiReader(strings.NewReader("{}"), rest) }))
 			resp, err := r.open(call{})
 			if err != nil {
 				t.Fatal(err)
@@ -320,7 +320,7 @@ func TestLastGoodOverSockets(t *testing.T) {
 			cfg.Rules.Repeatable = func(*http.Request) bool { return !paid }
 			for path, want := range wants {
 				c := call{url: server.URL + path}
-				newRig(t, cfg, hourly).after(server.Client().Transport, c).want(c, want)
+				newCaller(t, cfg, hourly).after(server.Client().Transport, c).want(c, want)
 			}
 		}
 	}
@@ -329,28 +329,21 @@ func TestLastGoodOverSockets(t *testing.T) {
 func numbered(i int) call { return call{url: thing + strconv.Itoa(i)} }
 
 func TestOldestGoFirst(t *testing.T) {
-	r, body := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 1 << 20})), strings.Repeat("x", 100<<10)
+	r, body := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 1 << 20})), strings.Repeat("x", 100<<10)
 	for i := range 30 {
-		r.after(replies(200, body), numbered(i))
+		r.after(testkit.Says(200, body), numbered(i))
 	}
 	for i := range 30 {
 		r.want(numbered(i), map[bool]string{false: miss, true: "200 " + body}[i >= 20])
 	}
 }
 
-func heap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
-}
-
 func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 	const limit = 4 << 20
-	r, body := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: limit})), strings.Repeat("x", 512<<10)
-	r.after(replies(200, "good"), call{})
-	r.vendor = streams(func() io.Reader { return strings.NewReader(body) })
-	before := heap()
+	r, body := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: limit})), strings.Repeat("x", 512<<10)
+	r.after(testkit.Says(200, "good"), call{})
+	r.SetVendor(streams(func() io.Reader { return strings.NewReader(body) }))
+	before := testkit.LiveHeap()
 	var open []io.Closer
 	for i := range 100 {
 		resp, err := r.open(numbered(i))
@@ -362,34 +355,34 @@ func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 		}
 		open = append(open, resp.Body)
 	}
-	if grew := heap() - before; grew > limit {
+	if grew := testkit.LiveHeap() - before; grew > limit {
 		t.Errorf("100 bodies under way hold %d bytes", grew)
 	}
 	r.after(nil).want(call{}, hit)
 	for _, body := range open {
 		body.Close()
 	}
-	r.after(replies(200, body), call{}).want(call{}, "200 "+body) // their room is free again
+	r.after(testkit.Says(200, body), call{}).want(call{}, "200 "+body) // their room is free again
 
-	r.vendor = replies(200, "", "Etag", "1", "Content-Type", "text/plain")
+	r.SetVendor(testkit.Says(200, "", "Etag", "1", "Content-Type", "text/plain"))
 	for i := range 5000 {
 		r.want(numbered(i), "200 ")
 	}
-	if grew := heap() - before; grew > limit {
+	if grew := testkit.LiveHeap() - before; grew > limit {
 		t.Errorf("empty responses hold %d bytes", grew)
 	}
 	runtime.KeepAlive(r)
 }
 
 func TestLastGoodUnderLoad(t *testing.T) {
-	r := newRig(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 32 << 10}))
+	r := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 32 << 10}))
 	var calls, attempts atomic.Int64
-	r.vendor = testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	r.SetVendor(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if status := []int{200, 200, 200, 503, 200, 503, 404}[attempts.Add(1)%7]; status != 200 {
 			return testkit.Reply(status, ""), nil
 		}
 		return testkit.Reply(200, req.Header.Get("Authorization")), nil
-	})
+	}))
 	testkit.Spread(3000, 16, func() {
 		user := strconv.FormatInt(calls.Add(1)%3, 10)
 		if got, _, err := r.do(with("Authorization", user)); err != nil || (got[0] == '2' && got != "200 "+user) {

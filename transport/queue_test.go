@@ -1,4 +1,4 @@
-package holdfast_test
+package transport_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -16,10 +17,10 @@ import (
 func TestOpeningEmptiesTheQueueAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Rate: 1}, 0)
-		r.get(t, 1, 1)
+		r.GetMany(1, 1)
 		var queued []<-chan error
 		for range 20 {
-			queued = append(queued, r.start(t.Context()))
+			queued = append(queued, r.Start(t.Context()))
 		}
 		opened := time.Now()
 		r.Guard().ForceOpen()
@@ -40,7 +41,7 @@ func TestCallsInsideDoObeyTheLimits(t *testing.T) {
 			r, start := limited(t, limit, time.Second), time.Now()
 			_, _ = policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) {
 				testkit.Spread(8, 8, func() {
-					if err := r.fetch(ctx); err != nil {
+					if err := r.Try(ctx); err != nil {
 						t.Error(err)
 					}
 				})
@@ -57,15 +58,15 @@ func TestHookSharesThePlaceOfItsRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency = 1
-		var r *rig
+		var r *rig.Rig
 		cfg.Rules.Sign = func(req *http.Request) (err error) {
 			if req.URL.Path != "/token" {
 				_, _, err = testkit.Fetch(req.Context(), r.Client(), http.MethodGet, "https://vendor.test/token", "")
 			}
 			return err
 		}
-		r = newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, time.Second })
-		if served := r.get(t, 3, 3); served != 3 {
+		r = rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, time.Second }))
+		if served := r.GetMany(3, 3); served != 3 {
 			t.Errorf("%d of 3 calls succeeded", served)
 		}
 	})
@@ -76,8 +77,8 @@ func TestQueueFollowsTheSchedule(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Timeout.Total = 0
 		cfg.Schedule = []policy.Period{{From: "00:00", To: "00:01", Limit: &policy.Limit{Rate: 0.001}}}
-		r, start := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, 0 }), time.Now()
-		if served := r.get(t, 3, 3); served != 3 || time.Since(start) != time.Minute {
+		r, start := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, 0 })), time.Now()
+		if served := r.GetMany(3, 3); served != 3 || time.Since(start) != time.Minute {
 			t.Errorf("%d calls succeeded in %v, want 3 as the period ends", served, time.Since(start))
 		}
 	})
@@ -89,9 +90,9 @@ func TestLongerDeadlineNeverShortensTheWait(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := presets.ZenRows()
 			cfg.Limit = policy.Limit{Concurrency: 1}
-			r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, time.Minute })
-			first, start := r.start(t.Context()), time.Now()
-			wantLimitError(t, r.fetch(policy.ContextWithTimeout(t.Context(), allowed*time.Second)))
+			r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, time.Minute }))
+			first, start := r.Start(t.Context()), time.Now()
+			wantLimitError(t, r.Try(policy.ContextWithTimeout(t.Context(), allowed*time.Second)))
 			if time.Since(start) <= waited {
 				t.Errorf("with %d s it waited %v, and with less it waited %v", allowed, time.Since(start), waited)
 			}
@@ -107,8 +108,8 @@ func TestTimeInTheQueueBringsNoHedge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency, cfg.Retry.HedgeAfter = 2, 105*time.Millisecond
-		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, 20 * time.Millisecond })
-		if r.get(t, 200, 200); r.Stats().Hedges != 0 {
+		r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, 20 * time.Millisecond }))
+		if r.GetMany(200, 200); r.Stats().Hedges != 0 {
 			t.Errorf("%d hedges, though each attempt took 20 ms", r.Stats().Hedges)
 		}
 	})
@@ -118,14 +119,14 @@ func TestHedgeDoesNotWaitForItsRivalsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency, cfg.Retry.HedgeAfter = 1, time.Second
-		m := newMocked(t, cfg, status(200))
+		r := rig.New(t, cfg, testkit.Status(200))
 		for range 10 {
-			_, _, _ = m.get()
+			_, _, _ = r.Get(t.Context())
 		}
-		m.answer(status(429).HeaderSet(http.Header{"Retry-After": {"10"}}).Delay(2 * time.Second).Then(status(200)))
+		r.SetVendor(testkit.InTurn(testkit.After(2*time.Second, testkit.Status(429, "Retry-After", "10")), testkit.Status(200)))
 		start := time.Now()
-		if code, _, err := m.get(); code != 200 || time.Since(start) < 12*time.Second || m.Stats().Hedges != 0 {
-			t.Errorf("got %d, %v after %v; %+v", code, err, time.Since(start), m.Stats().Counters)
+		if code, _, err := r.Get(t.Context()); code != 200 || time.Since(start) < 12*time.Second || r.Stats().Hedges != 0 {
+			t.Errorf("got %d, %v after %v; %+v", code, err, time.Since(start), r.Stats().Counters)
 		}
 	})
 }
@@ -134,12 +135,12 @@ func TestCallInsideDoWaitsForAPauseThatBeganMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Resend()
 		cfg.Retry = policy.Retry{}
-		m := newMocked(t, cfg, status(429).HeaderSet(http.Header{"Retry-After": {"10"}}).Then(status(200)))
+		r := rig.New(t, cfg, testkit.InTurn(testkit.Status(429, "Retry-After", "10"), testkit.Status(200)))
 		start := time.Now()
-		code, err := policy.Do(t.Context(), m.Guard(), func(ctx context.Context) (int, error) {
-			_, _, _ = m.get() // another caller's
+		code, err := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) {
+			_, _, _ = r.Get(t.Context()) // another caller's
 			time.Sleep(time.Second)
-			code, _, err := m.post(ctx)
+			code, _, err := r.Post(ctx)
 			return code, err
 		})
 		if err != nil || time.Since(start) < 10*time.Second {

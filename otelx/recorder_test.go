@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -23,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
@@ -35,19 +35,19 @@ const (
 
 var w3c = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 
-// A rig is the real SDK, with everything that it records kept in memory.
-type rig struct {
+// A recorder is the real SDK, with everything that it records kept in memory.
+type recorder struct {
 	*testing.T
-	recorder *tracetest.SpanRecorder
-	traces   *endCounter
-	reader   *sdkmetric.ManualReader
-	metrics  *sdkmetric.MeterProvider
-	log      testkit.Log
+	spanLog *tracetest.SpanRecorder
+	traces  *endCounter
+	reader  *sdkmetric.ManualReader
+	metrics *sdkmetric.MeterProvider
+	log     testkit.Log
 }
 
-func newRig(t *testing.T, opts ...sdktrace.TracerProviderOption) *rig {
-	r := &rig{T: t, recorder: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
-	r.traces = &endCounter{TracerProvider: sdktrace.NewTracerProvider(append(opts, sdktrace.WithSpanProcessor(r.recorder))...)}
+func newRecorder(t *testing.T, opts ...sdktrace.TracerProviderOption) *recorder {
+	r := &recorder{T: t, spanLog: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
+	r.traces = &endCounter{TracerProvider: sdktrace.NewTracerProvider(append(opts, sdktrace.WithSpanProcessor(r.spanLog))...)}
 	r.metrics = sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))
 	return r
 }
@@ -82,56 +82,39 @@ func (s countedSpan) End(opts ...trace.SpanEndOption) {
 	s.Span.End(opts...)
 }
 
-func (r *rig) options() []otelx.Option {
+func (r *recorder) options() []otelx.Option {
 	return []otelx.Option{otelx.WithTracerProvider(r.traces), otelx.WithMeterProvider(r.metrics), otelx.WithPropagator(w3c)}
 }
 
-func (r *rig) transport(cfg transport.Config, base http.RoundTripper, opts ...transport.Option) *transport.Transport {
+func (r *recorder) transport(cfg transport.Config, base http.RoundTripper, opts ...transport.Option) *transport.Transport {
 	r.Helper()
-	tr, err := transport.New(cfg, append(opts, transport.WithBase(base), otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
-	if err != nil {
-		r.Fatal(err)
-	}
-	return tr
+	return rig.Transport(r, cfg, append(opts, transport.WithBase(base), otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
 }
 
-func (r *rig) alone(rules *transport.Rules, base http.RoundTripper) *http.Client {
+func (r *recorder) alone(rules *transport.Rules, base http.RoundTripper) *http.Client {
 	return &http.Client{Transport: transport.Chain(base, otelx.Layer(rules, r.options()...))}
 }
 
-func (r *rig) guard(p policy.Policy, opts ...policy.Option) *policy.Guard {
+func (r *recorder) guard(p policy.Policy, opts ...policy.Option) *policy.Guard {
 	r.Helper()
-	g, err := policy.NewGuard(p, append(opts, otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
-	if err != nil {
-		r.Fatal(err)
-	}
-	return g
+	return rig.Guard(r, p, append(opts, otelx.Instrument(r.options()...), policy.WithLogger(r.log.Logger()))...)
 }
 
 // parent starts a span that is never ended, and so is not among those checked.
-func (r *rig) parent() (context.Context, trace.SpanContext) {
+func (r *recorder) parent() (context.Context, trace.SpanContext) {
 	ctx, span := r.traces.Tracer("test").Start(r.Context(), "parent")
 	return ctx, span.SpanContext()
 }
 
 // spans waits for exactly n spans, each ended once.
-func (r *rig) spans(n int) []sdktrace.ReadOnlySpan {
+func (r *recorder) spans(n int) []sdktrace.ReadOnlySpan {
 	r.Helper()
-	eventually(func() bool { return len(r.recorder.Ended()) >= n })
-	spans := r.recorder.Ended()
+	testkit.Eventually(func() bool { return len(r.spanLog.Ended()) >= n })
+	spans := r.spanLog.Ended()
 	if ends := int(r.traces.ends.Load()); len(spans) != n || ends != n {
 		r.Fatalf("%d spans ended in %d calls of End, want %d", len(spans), ends, n)
 	}
 	return spans
-}
-
-func eventually(done func() bool) bool {
-	for deadline := time.Now().Add(10 * time.Second); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
 }
 
 type attrs = map[string]string
@@ -146,7 +129,7 @@ func attrsOf(list []attribute.KeyValue) attrs {
 
 // check compares the attributes that want names; an empty value means absent. The
 // span's status must be Error if, and only if, it has an error.type.
-func (r *rig) check(span sdktrace.ReadOnlySpan, want attrs) {
+func (r *recorder) check(span sdktrace.ReadOnlySpan, want attrs) {
 	r.Helper()
 	got := attrsOf(span.Attributes())
 	for key, value := range want {
@@ -165,14 +148,14 @@ type point struct {
 	value int64
 }
 
-func (r *rig) collect() (data metricdata.ResourceMetrics) {
+func (r *recorder) collect() (data metricdata.ResourceMetrics) {
 	if err := r.reader.Collect(context.Background(), &data); err != nil {
 		r.Error(err)
 	}
 	return data
 }
 
-func (r *rig) points(name string) (points []point) {
+func (r *recorder) points(name string) (points []point) {
 	add := func(set attribute.Set, value int64) { points = append(points, point{attrsOf(set.ToSlice()), value}) }
 	for _, scope := range r.collect().ScopeMetrics {
 		for _, m := range scope.Metrics {
@@ -200,7 +183,7 @@ func (r *rig) points(name string) (points []point) {
 
 // expect checks the sum of a metric's series that have the given key=value pairs.
 // There must be at least one.
-func (r *rig) expect(want int64, name string, pairs ...string) {
+func (r *recorder) expect(want int64, name string, pairs ...string) {
 	r.Helper()
 	var sum, found int64
 	points := r.points(name)
@@ -223,9 +206,9 @@ func (r *rig) expect(want int64, name string, pairs ...string) {
 }
 
 // everything returns all that has been recorded or logged, as text.
-func (r *rig) everything() string {
+func (r *recorder) everything() string {
 	var all strings.Builder
-	for _, span := range r.recorder.Ended() {
+	for _, span := range r.spanLog.Ended() {
 		fmt.Fprintln(&all, span.Name(), attrsOf(span.Attributes()), span.Status(), span.Events())
 	}
 	for _, scope := range r.collect().ScopeMetrics {
@@ -242,10 +225,10 @@ type wire struct {
 	base         http.RoundTripper
 }
 
-func overSockets(t *testing.T, test func(r *rig, serve func(http.HandlerFunc) wire)) {
+func overSockets(t *testing.T, test func(r *recorder, serve func(http.HandlerFunc) wire)) {
 	for _, version := range []string{"1.1", "2"} {
 		t.Run("HTTP"+version, func(t *testing.T) {
-			test(newRig(t), func(handler http.HandlerFunc) wire {
+			test(newRecorder(t), func(handler http.HandlerFunc) wire {
 				server := httptest.NewUnstartedServer(handler)
 				server.EnableHTTP2 = version == "2"
 				server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -257,38 +240,10 @@ func overSockets(t *testing.T, test func(r *rig, serve func(http.HandlerFunc) wi
 	}
 }
 
-// replies returns a base that gives the statuses in turn, and then the last for ever.
+// replies returns a vendor that gives the statuses in turn, and then the last for ever.
 func replies(statuses ...int) testkit.Base {
 	var sent atomic.Int64
 	return func(*http.Request, []byte) (*http.Response, error) {
 		return testkit.Reply(statuses[min(int(sent.Add(1)), len(statuses))-1], "answer"), nil
 	}
-}
-
-func hang(req *http.Request, _ []byte) (*http.Response, error) {
-	return nil, testkit.Sleep(req.Context(), time.Hour)
-}
-
-func get(ctx context.Context, client *http.Client, url string) error {
-	_, _, err := testkit.Fetch(ctx, client, http.MethodGet, url, "")
-	return err
-}
-
-func (r *rig) request(ctx context.Context, url string) *http.Request {
-	r.Helper()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		r.Fatal(err)
-	}
-	return req
-}
-
-// do returns a response whose body is neither read nor closed.
-func (r *rig) do(client *http.Client, req *http.Request) *http.Response {
-	r.Helper()
-	resp, err := client.Do(req)
-	if err != nil {
-		r.Fatal(err)
-	}
-	return resp
 }

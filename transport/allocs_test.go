@@ -1,6 +1,6 @@
 //go:build !race
 
-package holdfast_test
+package transport_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -50,14 +51,14 @@ func TestAllocationsOfAHealthyCall(t *testing.T) {
 		want    float64
 	}{{http.MethodGet, false, 8}, {http.MethodPost, true, 11}, {http.MethodPost, false, 12}} {
 		bare := allocsOfCall(t, derivingBase, c.method, c.getBody)
-		if added := allocsOfCall(t, mustNew(t, presets.Default("api"), transport.WithBase(derivingBase)), c.method, c.getBody) - bare; added > c.want {
+		if added := allocsOfCall(t, rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase)), c.method, c.getBody) - bare; added > c.want {
 			t.Errorf("%s, GetBody %v: %v allocations added, want at most %v", c.method, c.getBody, added, c.want)
 		}
 	}
 }
 
 func TestSectionsThatAreOffAllocateNothing(t *testing.T) {
-	full := mustNew(t, presets.Default("api"), transport.WithBase(derivingBase))
+	full := rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase))
 	g, rules := full.Guard(), new(transport.Rules)
 	without := transport.Chain(derivingBase, transport.Breaker(g, rules), transport.Timeout(g), transport.Retry(g, rules))
 	if with, without := allocsOfCall(t, full, http.MethodGet, false), allocsOfCall(t, without, http.MethodGet, false); with != without {
@@ -66,7 +67,7 @@ func TestSectionsThatAreOffAllocateNothing(t *testing.T) {
 }
 
 func TestARefusalAllocatesNothing(t *testing.T) {
-	tr := mustNew(t, presets.Default("api"), transport.WithBase(derivingBase))
+	tr := rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase))
 	tr.Guard().ForceOpen()
 	req, _ := http.NewRequest(http.MethodGet, "https://api.vendor.test/", nil)
 	for name, call := range map[string]func() error{
@@ -89,10 +90,7 @@ func TestARefusalAllocatesNothing(t *testing.T) {
 }
 
 func TestAllocationsOfDo(t *testing.T) {
-	g, err := policy.NewGuard(policy.Policy{Name: "job", Timeout: policy.Timeout{Total: time.Minute}, Retry: policy.Retry{Attempts: 4}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	g := rig.Guard(t, policy.Policy{Name: "job", Timeout: policy.Timeout{Total: time.Minute}, Retry: policy.Retry{Attempts: 4}})
 	work := func(context.Context) (int, error) { return 1, nil }
 	if n := testing.AllocsPerRun(200, func() { _, _ = policy.Do(context.Background(), g, work) }); n > 4 {
 		t.Errorf("%v allocations, want at most 4", n)

@@ -1,4 +1,4 @@
-package holdfast_test
+package transport_test
 
 import (
 	"cmp"
@@ -14,9 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jarcoal/httpmock"
-
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -29,20 +28,20 @@ func TestHungVendorBehindAFullQueueOpensTheCircuit(t *testing.T) {
 			cfg := presets.Default("api")
 			cfg.Limit = limit
 			hangsFrom := time.Now().Add(time.Minute)
-			r := newRig(t, cfg, func() (int, time.Duration) {
+			r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) {
 				if time.Now().Before(hangsFrom) {
 					return http.StatusOK, 20 * time.Millisecond
 				}
 				return http.StatusOK, time.Hour
-			})
+			}))
 			var callers sync.WaitGroup
 			for range 5 * 5 * 60 {
-				callers.Go(func() { _ = r.fetch(t.Context()) })
+				callers.Go(func() { _ = r.Try(t.Context()) })
 				time.Sleep(time.Second / 5)
 			}
 			callers.Wait()
-			if toHung := r.requests.Load() - 300; r.opened.Load() == 0 || toHung > 50 {
-				t.Errorf("%+v: opened %d times, and sent %d requests to the hung vendor", limit, r.opened.Load(), toHung)
+			if toHung := r.Requests() - 300; len(r.Events(policy.Opened)) == 0 || toHung > 50 {
+				t.Errorf("%+v: opened %d times, and sent %d requests to the hung vendor", limit, len(r.Events(policy.Opened)), toHung)
 			}
 		})
 	}
@@ -51,19 +50,19 @@ func TestHungVendorBehindAFullQueueOpensTheCircuit(t *testing.T) {
 func TestOverloadOfASlowVendorIsNotItsFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Concurrency: 5}, 8*time.Second)
-		served := r.get(t, 1000, 100)
-		if s := r.Stats(); s.Failures != 0 || int64(served) != r.requests.Load() {
-			t.Errorf("%d of %d requests were of use; %+v", served, r.requests.Load(), s.Counters)
+		served := r.GetMany(1000, 100)
+		if s := r.Stats(); s.Failures != 0 || int64(served) != r.Requests() {
+			t.Errorf("%d of %d requests were of use; %+v", served, r.Requests(), s.Counters)
 		}
 	})
 }
 
 func TestFailureStandsWhenItsRetryIsCutShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, presets.Default("api"), func() (int, time.Duration) { return http.StatusServiceUnavailable, 300 * time.Millisecond })
+		r := rig.New(t, presets.Default("api"), testkit.Varying(func() (int, time.Duration) { return http.StatusServiceUnavailable, 300 * time.Millisecond }))
 		for range 20 {
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
-			_ = r.fetch(ctx)
+			_ = r.Try(ctx)
 			cancel()
 		}
 		if s := r.Stats(); s.Failures != 5 || s.Rejects != 15 {
@@ -76,19 +75,19 @@ func TestRefusedRetryLeavesTheVendorsAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit = policy.Limit{Rate: 1, Queue: -1}
-		m := newMocked(t, cfg, status(503))
-		if code, body, err := m.get(); code != 503 || body != "Service Unavailable" || err != nil || m.Stats().Failures != 1 || m.Stats().Retries != 0 {
-			t.Errorf("got %d %q %v; %+v", code, body, err, m.Stats().Counters)
+		r := rig.New(t, cfg, testkit.Status(503))
+		if code, body, err := r.Get(t.Context()); code != 503 || body != "Service Unavailable" || err != nil || r.Stats().Failures != 1 || r.Stats().Retries != 0 {
+			t.Errorf("got %d %q %v; %+v", code, body, err, r.Stats().Counters)
 		}
-		m.wantRequests(1)
+		r.WantRequests(1)
 	})
 }
 
 func TestThrottledWriteIsNotResentAtTheLastMoment(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.Twilio(), status(429).HeaderSet(http.Header{"Retry-After": {"28"}}))
+		r := rig.New(t, presets.Twilio(), testkit.Status(429, "Retry-After", "28"))
 		start := time.Now()
-		if code, _, err := m.post(t.Context()); code != 429 || time.Since(start) != 0 {
+		if code, _, err := r.Post(t.Context()); code != 429 || time.Since(start) != 0 {
 			t.Errorf("got %d, %v after %v; want the 429 at once", code, err, time.Since(start))
 		}
 	})
@@ -97,33 +96,33 @@ func TestThrottledWriteIsNotResentAtTheLastMoment(t *testing.T) {
 func TestCallerThatLeavesBodiesOpenDoesNotOpenTheCircuit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
-		m := newMocked(t, presets.Default("api"), func(req *http.Request) (*http.Response, error) {
+		r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
 			if calls++; calls%100 == 0 {
-				return status(500)(req)
+				return testkit.Status(500)(req, nil)
 			}
-			return status(200)(req)
-		})
+			return testkit.Status(200)(req, nil)
+		}))
 		for range 1000 {
-			if _, err := m.Client().Post(vendorURL, "text/plain", nil); err != nil { //nolint:bodyclose // the point of the test
+			if _, err := r.Client().Post(rig.URL, "text/plain", nil); err != nil { //nolint:bodyclose // the point of the test
 				t.Fatal(err)
 			}
 			time.Sleep(100 * time.Millisecond)
 		}
 		time.Sleep(time.Minute)
-		m.wantState(policy.Closed)
+		r.WantState(policy.Closed)
 	})
 }
 
 func TestFailedUploadDoesNotBorrowItsSourcesNotSent(t *testing.T) {
 	var took atomic.Int64
-	m := newMocked(t, presets.Default("api"), httpmock.Responder(func(req *http.Request) (*http.Response, error) {
+	r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
 		defer req.Body.Close()
 		n, err := io.Copy(io.Discard, req.Body)
 		took.Add(n)
 		return nil, err
 	}))
 	body := io.MultiReader(strings.NewReader("record\n"), iotest.ErrReader(policy.ErrOpen))
-	_, err := m.Client().Post(vendorURL, "text/plain", body) //nolint:bodyclose // it fails
+	_, err := r.Client().Post(rig.URL, "text/plain", body) //nolint:bodyclose // it fails
 	if took.Load() == 0 || !errors.Is(err, policy.ErrOpen) || policy.NotSent(err) {
 		t.Errorf("the vendor took %d bytes, and NotSent(%v) is %v", took.Load(), err, policy.NotSent(err))
 	}
@@ -133,9 +132,9 @@ func TestShortFixedWaitsDoNotFloodADeadVendor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Breaker, cfg.Retry.Waits = policy.Breaker{}, []time.Duration{250 * time.Millisecond, time.Second}
-		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusServiceUnavailable, 20 * time.Millisecond })
-		r.get(t, 1000, 50)
-		if n := r.requests.Load(); n > 1500 {
+		r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusServiceUnavailable, 20 * time.Millisecond }))
+		r.GetMany(1000, 50)
+		if n := r.Requests(); n > 1500 {
 			t.Errorf("%d requests for 1,000 calls", n)
 		}
 	})
@@ -145,14 +144,14 @@ func TestErrorBodySurvivesAHedgeThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Retry.HedgeAfter = time.Second
-		m := newMocked(t, cfg, status(200))
+		r := rig.New(t, cfg, testkit.Status(200))
 		for range 10 {
-			_, _, _ = m.get()
+			_, _, _ = r.Get(t.Context())
 		}
 		var attempts atomic.Int64
-		m.answer(func(req *http.Request) (*http.Response, error) {
+		r.SetVendor(testkit.Func(func(req *http.Request) (*http.Response, error) {
 			if attempts.Add(1) > 1 {
-				return hang(req)
+				return testkit.Hang(req, nil)
 			}
 			time.Sleep(2 * time.Second)
 			resp := testkit.Reply(503, "why")
@@ -164,8 +163,8 @@ func TestErrorBodySurvivesAHedgeThatHangs(t *testing.T) {
 				return text.Read(p)
 			}))
 			return resp, nil
-		})
-		if code, body, err := m.get(); code != 503 || body != "why" || err != nil {
+		}))
+		if code, body, err := r.Get(t.Context()); code != 503 || body != "why" || err != nil {
 			t.Errorf("got %d %q %v", code, body, err)
 		}
 	})
@@ -176,16 +175,16 @@ func TestOverloadOfAVendorWithSlowBodiesIsNotItsFailure(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := presets.Default("api")
 			cfg.Limit.Concurrency = 5
-			m := newMocked(t, cfg, func(req *http.Request) (*http.Response, error) {
+			r := rig.New(t, cfg, testkit.Func(func(req *http.Request) (*http.Response, error) {
 				resp := testkit.Reply(200, "")
 				resp.Body = io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) {
 					return 0, cmp.Or(testkit.Sleep(req.Context(), bodyTime), io.EOF)
 				}))
 				return resp, nil
-			})
-			testkit.Spread(500, 100, func() { _, _, _ = m.get() })
-			if s := m.Stats(); s.Failures != 0 || int(s.Successes) != m.mock.GetTotalCallCount() {
-				t.Errorf("%v: %d requests; %+v", bodyTime, m.mock.GetTotalCallCount(), s.Counters)
+			}))
+			testkit.Spread(500, 100, func() { _, _, _ = r.Get(t.Context()) })
+			if s := r.Stats(); s.Failures != 0 || s.Successes != r.Requests() {
+				t.Errorf("%v: %d requests; %+v", bodyTime, r.Requests(), s.Counters)
 			}
 		})
 	}
@@ -193,9 +192,9 @@ func TestOverloadOfAVendorWithSlowBodiesIsNotItsFailure(t *testing.T) {
 
 func TestTimeoutAfterALongPauseIsNoFailureOfAnUnknownVendor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.Resend(), status(429).HeaderSet(http.Header{"Retry-After": {"24"}}).Then(hang))
-		if _, _, err := m.get(); !errors.Is(err, policy.ErrTimeout) || m.Stats().Failures != 0 {
-			t.Errorf("got %v; %+v", err, m.Stats().Counters)
+		r := rig.New(t, presets.Resend(), testkit.InTurn(testkit.Status(429, "Retry-After", "24"), testkit.Hang))
+		if _, _, err := r.Get(t.Context()); !errors.Is(err, policy.ErrTimeout) || r.Stats().Failures != 0 {
+			t.Errorf("got %v; %+v", err, r.Stats().Counters)
 		}
 	})
 }

@@ -1,59 +1,21 @@
-package holdfast_test
+package transport_test
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 // These tests hold the figures in docs/performance.md. Run them with -v to see them.
-
-// A rig is a transport in front of a simulated vendor.
-type rig struct {
-	*transport.Transport
-	requests atomic.Int64
-	opened   atomic.Int64
-}
-
-// newRig's vendor answers each request as answer says, after the given time.
-func newRig(t *testing.T, cfg transport.Config, answer func() (int, time.Duration)) *rig {
-	r := new(rig)
-	var mu sync.Mutex
-	vendor := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
-		r.requests.Add(1)
-		mu.Lock()
-		status, latency := answer()
-		mu.Unlock()
-		return testkit.Reply(status, "{}"), testkit.Sleep(req.Context(), latency)
-	})
-	r.Transport = mustNew(t, cfg, transport.WithBase(vendor), policy.WithListener(func(e policy.Event) {
-		if e.Kind == policy.Opened {
-			r.opened.Add(1)
-		}
-	}))
-	return r
-}
-
-// get makes calls from several goroutines, and returns how many got a 200.
-func (r *rig) get(t *testing.T, calls, goroutines int) int {
-	var ok atomic.Int64
-	testkit.Spread(calls, goroutines, func() {
-		if status, _, _ := testkit.Fetch(t.Context(), r.Client(), http.MethodGet, vendorURL, ""); status == http.StatusOK {
-			ok.Add(1)
-		}
-	})
-	return int(ok.Load())
-}
 
 // eachRun runs f twenty times in simulated time, and returns its least and greatest result.
 func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, most int) {
@@ -75,14 +37,14 @@ func TestBrownOutIsRiddenOut(t *testing.T) {
 			t.Run(fmt.Sprintf("%d goroutines, failures take %v", goroutines, failAfter), func(t *testing.T) {
 				total := 0
 				least, most := eachRun(t, func(t *testing.T, random *rand.Rand) int {
-					r := newRig(t, presets.Default("api"), func() (int, time.Duration) {
+					r := rig.New(t, presets.Default("api"), testkit.Varying(func() (int, time.Duration) {
 						if random.Float64() < 0.3 {
 							return http.StatusServiceUnavailable, failAfter
 						}
 						return http.StatusOK, 50 * time.Millisecond
-					})
-					ok := r.get(t, 1000, goroutines)
-					if r.opened.Load() != 0 {
+					}))
+					ok := r.GetMany(1000, goroutines)
+					if len(r.Events(policy.Opened)) != 0 {
 						t.Error("the circuit opened")
 					}
 					total += ok
@@ -102,14 +64,14 @@ func TestBrownOutIsRiddenOut(t *testing.T) {
 func TestBlipDoesNotOpenTheCircuit(t *testing.T) {
 	least, most := eachRun(t, func(t *testing.T, random *rand.Rand) int {
 		blip := time.Now().Add(time.Duration(random.IntN(100)) * time.Millisecond)
-		r := newRig(t, presets.Default("api"), func() (int, time.Duration) {
+		r := rig.New(t, presets.Default("api"), testkit.Varying(func() (int, time.Duration) {
 			if into := time.Since(blip); into >= 0 && into < 300*time.Millisecond {
 				return http.StatusServiceUnavailable, time.Millisecond
 			}
 			return http.StatusOK, 20 * time.Millisecond
-		})
-		ok := r.get(t, 1000, 50)
-		if r.opened.Load() != 0 {
+		}))
+		ok := r.GetMany(1000, 50)
+		if len(r.Events(policy.Opened)) != 0 {
 			t.Error("the circuit opened")
 		}
 		return ok
@@ -134,11 +96,11 @@ func TestOutageIsNotFlooded(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, failures take %v", name, latency), func(t *testing.T) {
 				least, most := eachRun(t, func(t *testing.T, _ *rand.Rand) int {
 					status := http.StatusOK
-					r := newRig(t, test.cfg, func() (int, time.Duration) { return status, latency })
-					r.get(t, 2000, 50)
+					r := rig.New(t, test.cfg, testkit.Varying(func() (int, time.Duration) { return status, latency }))
+					r.GetMany(2000, 50)
 					status = http.StatusServiceUnavailable
-					r.get(t, 1000, 50)
-					return int(r.requests.Load()) - 2000
+					r.GetMany(1000, 50)
+					return int(r.Requests()) - 2000
 				})
 				t.Logf("%d to %d requests reached the dead vendor", least, most)
 				if most > test.limit {

@@ -1,4 +1,4 @@
-package holdfast_test
+package transport_test
 
 import (
 	"context"
@@ -16,28 +16,15 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
-	"github.com/holdfast/holdfast/transport"
 )
 
-func limited(t *testing.T, limit policy.Limit, latency time.Duration) *rig {
+func limited(t *testing.T, limit policy.Limit, latency time.Duration) *rig.Rig {
 	cfg := presets.Default("api")
 	cfg.Limit = limit
-	return newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, latency })
-}
-
-func (r *rig) fetch(ctx context.Context) error {
-	_, _, err := testkit.Fetch(ctx, r.Client(), http.MethodGet, vendorURL, "")
-	return err
-}
-
-// start makes a call in the background, and returns once it has gone as far as it can.
-func (r *rig) start(ctx context.Context) <-chan error {
-	done := make(chan error, 1)
-	go func() { done <- r.fetch(ctx) }()
-	synctest.Wait()
-	return done
+	return rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, latency }))
 }
 
 func wantLimitError(t *testing.T, err error) {
@@ -53,9 +40,9 @@ func TestQueueIsFairAndBounded(t *testing.T) {
 		start := time.Now()
 		var calls []<-chan error
 		for range 6 {
-			calls = append(calls, r.start(t.Context()))
+			calls = append(calls, r.Start(t.Context()))
 		}
-		wantLimitError(t, r.fetch(t.Context()))
+		wantLimitError(t, r.Try(t.Context()))
 		if got, want := r.Stats().Circuits[0].Limit, (policy.LimitStats{Concurrency: 1, InFlight: 1, Queued: 5}); got != want {
 			t.Errorf("limit stats are %+v, want %+v", got, want)
 		}
@@ -73,14 +60,14 @@ func TestQueueIsFairAndBounded(t *testing.T) {
 func TestQueueRespectsDeadlinesAndCancellation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Concurrency: 1}, 20*time.Second)
-		first := r.start(t.Context())
+		first := r.Start(t.Context())
 		ctx, cancel := context.WithCancel(t.Context())
-		cancelled := r.start(ctx)
+		cancelled := r.Start(ctx)
 		cancel()
 		if err := <-cancelled; !errors.Is(err, context.Canceled) || !policy.NotSent(err) {
 			t.Errorf("got %v, want an unsent cancellation", err)
 		}
-		late, tooLate := r.start(t.Context()), r.start(t.Context())
+		late, tooLate := r.Start(t.Context()), r.Start(t.Context())
 		wantLimitError(t, <-tooLate)
 		wantLimitError(t, <-late) // its 10 s could not be enough
 		if err := <-first; err != nil {
@@ -101,13 +88,13 @@ func TestSlotIsHeldUntilTheBodyEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := limited(t, policy.Limit{Concurrency: 1}, 0)
-				resp, err := r.Client().Get(vendorURL)
+				resp, err := r.Client().Get(rig.URL)
 				if err != nil {
 					t.Fatal(err)
 				}
 				time.Sleep(5 * time.Second)
-				second := r.start(t.Context())
-				if n := r.requests.Load(); n != 1 {
+				second := r.Start(t.Context())
+				if n := r.Requests(); n != 1 {
 					t.Errorf("%d requests while the body was open", n)
 				}
 				end(resp.Body)
@@ -123,9 +110,9 @@ func TestQueueDoesNotDrainIntoAnOpenCircuit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Retry, cfg.Limit = policy.Retry{}, policy.Limit{Concurrency: 1}
-		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusBadGateway, 10 * time.Millisecond })
-		r.get(t, 100, 100)
-		if n := r.requests.Load(); n > 6 {
+		r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusBadGateway, 10 * time.Millisecond }))
+		r.GetMany(100, 100)
+		if n := r.Requests(); n > 6 {
 			t.Errorf("%d requests, want the five that open the circuit and at most one more", n)
 		}
 	})
@@ -135,12 +122,12 @@ func TestRateLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Rate: 10, Burst: 5}, 0)
 		start := time.Now()
-		if ok, took := r.get(t, 105, 20), time.Since(start).Round(time.Millisecond); ok != 105 || took != 10*time.Second {
+		if ok, took := r.GetMany(105, 20), time.Since(start).Round(time.Millisecond); ok != 105 || took != 10*time.Second {
 			t.Errorf("%d calls took %v, want 105 in 10s", ok, took)
 		}
 		// The next token is 100 ms away, so there is no point in waiting.
 		start = time.Now()
-		wantLimitError(t, r.fetch(policy.ContextWithTimeout(t.Context(), 50*time.Millisecond)))
+		wantLimitError(t, r.Try(policy.ContextWithTimeout(t.Context(), 50*time.Millisecond)))
 		if time.Since(start) != 0 {
 			t.Errorf("the refusal took %v", time.Since(start))
 		}
@@ -150,14 +137,14 @@ func TestRateLimit(t *testing.T) {
 func TestUpdateReachesThoseWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Concurrency: 1}, 10*time.Second)
-		calls := []<-chan error{r.start(t.Context()), r.start(t.Context()), r.start(t.Context())}
+		calls := []<-chan error{r.Start(t.Context()), r.Start(t.Context()), r.Start(t.Context())}
 		p := r.Guard().Policy()
 		p.Limit = policy.Limit{}
 		if err := r.Guard().Update(p); err != nil {
 			t.Fatal(err)
 		}
 		synctest.Wait()
-		if n := r.requests.Load(); n != 3 {
+		if n := r.Requests(); n != 3 {
 			t.Errorf("%d requests under way, want 3", n)
 		}
 		for _, done := range calls {
@@ -173,9 +160,9 @@ func TestZenRowsFindsThePlansCapacity(t *testing.T) {
 		t.Run(fmt.Sprintf("vendor states its limit: %t", states), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				plan := &testkit.Plan{Slots: func() int { return 20 }, Work: 2 * time.Second, States: states}
-				r := &rig{Transport: mustNew(t, presets.ZenRows(), transport.WithBase(plan))}
+				r := rig.New(t, presets.ZenRows(), plan)
 				start := time.Now()
-				ok := r.get(t, 2000, 100)
+				ok := r.GetMany(2000, 100)
 				took := time.Since(start)
 				t.Logf("%d pages in %v, with %d 429s", ok, took, plan.Throttled())
 				if ok != 2000 || plan.Throttled() > 100 || took > 220*time.Second {
@@ -192,7 +179,7 @@ func TestAdaptiveLimitFallsOnTimeoutsOnly(t *testing.T) {
 		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		for i, ctx := range []context.Context{hurried, t.Context()} {
-			_ = r.fetch(ctx)
+			_ = r.Try(ctx)
 			if got, want := r.Stats().Circuits[0].Limit.Concurrency, 5-i; got != want {
 				t.Errorf("the limit is %d, want %d", got, want)
 			}
@@ -227,8 +214,8 @@ func TestResendCallersPauseTogether(t *testing.T) {
 				cfg := presets.Resend()
 				cfg.Limit.Pause = pause
 				var count atomic.Int64
-				r := &rig{Transport: mustNew(t, cfg, transport.WithBase(perSecond(allowed, &count)))}
-				ok, throttled = r.get(t, 300, 30), count.Load()
+				r := rig.New(t, cfg, perSecond(allowed, &count))
+				ok, throttled = r.GetMany(300, 30), count.Load()
 			})
 			t.Logf("%d a second, pause %t: %d of 300 succeeded, with %d 429s", allowed, pause, ok, throttled)
 			return ok, throttled
@@ -245,16 +232,16 @@ func TestPauseHoldsAllAndReleasesByDegrees(t *testing.T) {
 		cfg := presets.Resend()
 		cfg.Retry = policy.Retry{}
 		var requests atomic.Int64
-		r := &rig{Transport: mustNew(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		r := rig.New(t, cfg, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 			if requests.Add(1) == 1 {
 				return testkit.Reply(http.StatusTooManyRequests, "", "Retry-After", "5"), nil
 			}
 			return testkit.Reply(http.StatusOK, ""), testkit.Sleep(req.Context(), 100*time.Millisecond)
-		})))}
-		_ = r.fetch(t.Context())
-		wantLimitError(t, r.fetch(policy.ContextWithTimeout(t.Context(), 3*time.Second)))
+		}))
+		_ = r.Try(t.Context())
+		wantLimitError(t, r.Try(policy.ContextWithTimeout(t.Context(), 3*time.Second)))
 		done := make(chan int)
-		go func() { done <- r.get(t, 50, 50) }()
+		go func() { done <- r.GetMany(50, 50) }()
 		time.Sleep(4950 * time.Millisecond)
 		var seen []int64
 		for range 4 {
@@ -277,17 +264,17 @@ func TestHedgingCutsTheTail(t *testing.T) {
 			cfg := presets.Default("api")
 			cfg.Retry.HedgeAfter = test.hedgeAfter
 			random := rand.New(rand.NewPCG(1, 1))
-			r := newRig(t, cfg, func() (int, time.Duration) {
+			r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) {
 				if random.Float64() < test.slowShare {
 					return http.StatusOK, 2 * time.Second
 				}
 				return http.StatusOK, 20 * time.Millisecond
-			})
+			}))
 			const calls = 5000
 			times := make(chan time.Duration, calls)
 			testkit.Spread(calls, 50, func() {
 				start := time.Now()
-				if err := r.fetch(t.Context()); err != nil {
+				if err := r.Try(t.Context()); err != nil {
 					t.Error(err)
 				}
 				times <- time.Since(start)
@@ -297,7 +284,7 @@ func TestHedgingCutsTheTail(t *testing.T) {
 				sorted[i] = <-times
 			}
 			slices.Sort(sorted)
-			p99, extra := sorted[calls*99/100], r.requests.Load()-calls
+			p99, extra := sorted[calls*99/100], r.Requests()-calls
 			t.Logf("%.0f%% slow, hedge after %v: p99 %v, %d hedges in %d calls", 100*test.slowShare, test.hedgeAfter, p99, extra, calls)
 			if s := r.Stats(); p99 != test.p99 || extra > calls/10 || s.Hedges != extra || s.Successes != calls {
 				t.Errorf("want p99 %v and at most a tenth hedged; stats are %+v", test.p99, s.Counters)
@@ -312,10 +299,10 @@ func TestAdaptiveLimitIsNotFooledBySlowerWork(t *testing.T) {
 		cfg.Timeout = policy.Timeout{Total: time.Hour, Attempt: 10 * time.Second}
 		cfg.Limit = policy.Limit{Adaptive: true, Concurrency: 50}
 		latency := time.Second
-		r := newRig(t, cfg, func() (int, time.Duration) { return http.StatusOK, latency })
-		r.get(t, 1000, 50)
+		r := rig.New(t, cfg, testkit.Varying(func() (int, time.Duration) { return http.StatusOK, latency }))
+		r.GetMany(1000, 50)
 		latency = 6 * time.Second // however few run at once
-		if ok, limit := r.get(t, 1000, 50), r.Stats().Circuits[0].Limit.Concurrency; ok != 1000 || limit != 50 {
+		if ok, limit := r.GetMany(1000, 50), r.Stats().Circuits[0].Limit.Concurrency; ok != 1000 || limit != 50 {
 			t.Errorf("%d succeeded, and the limit ended at %d", ok, limit)
 		}
 	})

@@ -1,4 +1,4 @@
-package holdfast_test
+package transport_test
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -20,11 +21,11 @@ import (
 
 func TestClientForKeepsWhatTheRequestDoesNotOverride(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newMocked(t, presets.Default("api"), status(502))
-		client := m.ClientFor(policy.ContextWithCircuit(transport.ContextWithRepeat(t.Context(), false), "reports"))
-		_, _, _ = testkit.Fetch(policy.ContextWithTimeout(context.Background(), time.Minute), client, http.MethodGet, vendorURL, "")
-		m.wantRequests(1)
-		if key := m.Stats().Circuits[0].Key; key != "reports" {
+		r := rig.New(t, presets.Default("api"), testkit.Status(502))
+		client := r.ClientFor(policy.ContextWithCircuit(transport.ContextWithRepeat(t.Context(), false), "reports"))
+		_, _, _ = testkit.Fetch(policy.ContextWithTimeout(context.Background(), time.Minute), client, http.MethodGet, rig.URL, "")
+		r.WantRequests(1)
+		if key := r.Stats().Circuits[0].Key; key != "reports" {
 			t.Errorf("the circuit is %q", key)
 		}
 	})
@@ -46,11 +47,11 @@ func TestBodyInMemoryIsSignedAndReplayedFromWhereItStood(t *testing.T) {
 				req.Header.Set("Signature", string(data))
 				return err
 			}
-			tr := mustNew(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+			tr := rig.Transport(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
 				seen = append(seen, fmt.Sprint(string(body), " ", req.Header.Get("Signature"), " ", req.GetBody != nil))
 				return testkit.Reply(503, ""), nil
 			})))
-			req, _ := http.NewRequest(http.MethodPut, vendorURL, io.NopCloser(reader))
+			req, _ := http.NewRequest(http.MethodPut, rig.URL, io.NopCloser(reader))
 			if resp, err := tr.RoundTrip(req); err != nil || resp.Body.Close() != nil {
 				t.Fatal(err)
 			}
@@ -74,7 +75,7 @@ func TestWhatSignAddsStaysOutOfErrors(t *testing.T) {
 				sign(req.URL)
 				return nil
 			}))}
-			_, _, err := testkit.Fetch(t.Context(), client, http.MethodGet, vendorURL+`?css={"t":"h1"}`, "")
+			_, _, err := testkit.Fetch(t.Context(), client, http.MethodGet, rig.URL+`?css={"t":"h1"}`, "")
 			if err == nil || strings.Contains(err.Error(), "SECRET") {
 				t.Errorf("%s: %v", name, err)
 			}
@@ -83,7 +84,7 @@ func TestWhatSignAddsStaysOutOfErrors(t *testing.T) {
 }
 
 func TestNilTransportMeansTheDefaultBase(t *testing.T) {
-	tr := mustNew(t, presets.Default("api"), transport.WithBase((*http.Transport)(nil)))
+	tr := rig.Transport(t, presets.Default("api"), transport.WithBase((*http.Transport)(nil)))
 	if _, _, err := testkit.Fetch(t.Context(), tr.Client(), http.MethodGet, "gopher://vendor.test", ""); !policy.NotSent(err) {
 		t.Errorf("got %v, want net/http's refusal of the scheme", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
@@ -136,9 +137,7 @@ func (f *fleet) join(opts ...redisstore.Option) *instance {
 }
 
 func (in *instance) guard(p policy.Policy, opts ...policy.Option) *policy.Guard {
-	g, err := policy.NewGuard(p, append(opts, policy.WithStore(in.store), policy.WithLogger(in.log.Logger()))...)
-	must(in.t, err)
-	return g
+	return rig.Guard(in.t, p, append(opts, policy.WithStore(in.store), policy.WithLogger(in.log.Logger()))...)
 }
 
 // exit leaves no chance to store anything more.
@@ -165,7 +164,7 @@ func (f *fleet) warm(s *server, n int, opts ...redisstore.Option) []*instance {
 		list[i].play("n")
 	}
 	const channel = "holdfast:v1:changes"
-	eventually(f.t, "all subscribe", func() bool {
+	testkit.Await(f.t, "all subscribe", func() bool {
 		return s.client.PubSubNumSub(context.Background(), channel).Val()[channel] >= int64(n)
 	})
 	return list
@@ -221,29 +220,22 @@ func (in *instance) circuit(key string) policy.CircuitStats {
 func awaitState(state policy.State, instances ...*instance) {
 	for _, in := range instances {
 		in.t.Helper()
-		eventually(in.t, "an instance is "+string(state), func() bool { return in.Stats().State == state })
+		testkit.Await(in.t, "an instance is "+string(state), func() bool { return in.Stats().State == state })
 	}
 }
 
 func awaitSharing(sharing policy.Sharing, instances ...*instance) {
 	for _, in := range instances {
 		in.t.Helper()
-		eventually(in.t, "an instance is "+string(sharing), func() bool { return in.circuit("").Sharing == sharing })
+		testkit.Await(in.t, "an instance is "+string(sharing), func() bool { return in.circuit("").Sharing == sharing })
 	}
 }
 
 // logged waits for text to be logged n times, and fails if it was more.
 func (in *instance) logged(text string, n int) {
 	in.t.Helper()
-	eventually(in.t, "log of "+text, func() bool { return in.log.Count(text) >= n })
+	testkit.Await(in.t, "log of "+text, func() bool { return in.log.Count(text) >= n })
 	if in.log.Count(text) != n {
 		in.t.Errorf("want %q %d times in:\n%s", text, n, &in.log)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }

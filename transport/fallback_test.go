@@ -1,4 +1,4 @@
-package holdfast_test
+package transport_test
 
 import (
 	"context"
@@ -9,82 +9,60 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/jarcoal/httpmock"
-
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 // backedUp returns the Default preset, with fallbacks, in front of a vendor.
-func backedUp(t *testing.T, vendor httpmock.Responder, fallbacks ...transport.FallbackFunc) *mocked {
-	m := &mocked{t: t}
-	opts := []transport.Option{transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
-		return vendor(req)
-	}))}
-	for _, f := range fallbacks {
-		opts = append(opts, transport.WithFallback(f))
-	}
-	m.Transport = mustNew(t, presets.Default("api"), opts...)
-	return m
+func backedUp(t *testing.T, vendor testkit.Base, fallbacks ...transport.FallbackFunc) *rig.Rig {
+	return rig.New(t, presets.Default("api"), vendor, withFallbacks(fallbacks)...)
 }
 
 func spareAnswer(*http.Request, error) (*http.Response, error) {
 	return testkit.Reply(200, "spare"), nil
 }
 
-func noAnswer(_ *http.Request, cause error) (*http.Response, error) { return nil, cause }
-
 func answerWithBody(req *http.Request, _ error) (*http.Response, error) {
 	body, err := io.ReadAll(req.Body)
 	return testkit.Reply(200, string(body)), err
 }
 
-type closeTally struct {
-	io.Reader
-	closes atomic.Int32
-}
-
-func (c *closeTally) Close() error {
-	c.closes.Add(1)
-	return nil
-}
-
 func TestWhenAFallbackRuns(t *testing.T) {
 	for name, c := range map[string]struct {
-		vendor            httpmock.Responder
+		vendor            testkit.Base
 		open              bool
 		cause             string // empty if none should run
 		notSent           bool
 		failures, rejects int64
 	}{
-		"200":         {vendor: status(200)},
-		"404":         {vendor: status(404)},
-		"malformed":   {vendor: httpmock.NewErrorResponder(errors.New("net/http: invalid header field"))},
-		"503":         {vendor: status(503), cause: "answered 503", failures: 1},
-		"429":         {vendor: status(429), cause: "answered 429", notSent: true},
-		"timeout":     {vendor: hang, cause: "timeout", failures: 1},
-		"unreachable": {vendor: httpmock.NewErrorResponder(&net.OpError{Op: "dial", Err: io.EOF}), cause: "dial", notSent: true, failures: 1},
+		"200":         {vendor: testkit.Status(200)},
+		"404":         {vendor: testkit.Status(404)},
+		"malformed":   {vendor: testkit.Fails(errors.New("net/http: invalid header field"))},
+		"503":         {vendor: testkit.Status(503), cause: "answered 503", failures: 1},
+		"429":         {vendor: testkit.Status(429), cause: "answered 429", notSent: true},
+		"timeout":     {vendor: testkit.Hang, cause: "timeout", failures: 1},
+		"unreachable": {vendor: testkit.Fails(&net.OpError{Op: "dial", Err: io.EOF}), cause: "dial", notSent: true, failures: 1},
 		"refused":     {open: true, cause: "open", notSent: true, rejects: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var causes []error
-				m := backedUp(t, c.vendor, func(req *http.Request, cause error) (*http.Response, error) {
+				r := backedUp(t, c.vendor, func(req *http.Request, cause error) (*http.Response, error) {
 					causes = append(causes, cause)
 					return testkit.Reply(200, "spare"), req.Context().Err()
 				})
 				if c.open {
-					m.Guard().ForceOpen()
+					r.Guard().ForceOpen()
 				}
-				_, body, err := m.post(t.Context())
-				if s := m.Stats(); s.Fires != 1 || s.Failures != c.failures || s.Rejects != c.rejects || s.Fallbacks != int64(len(causes)) {
+				_, body, err := r.Post(t.Context())
+				if s := r.Stats(); s.Fires != 1 || s.Failures != c.failures || s.Rejects != c.rejects || s.Fallbacks != int64(len(causes)) {
 					t.Errorf("the counters are %+v", s.Counters)
 				}
 				switch {
@@ -100,16 +78,16 @@ func TestWhenAFallbackRuns(t *testing.T) {
 }
 
 func TestFallbacksDoNotKeepTheCircuitClosed(t *testing.T) {
-	m := backedUp(t, status(503), spareAnswer)
+	r := backedUp(t, testkit.Status(503), spareAnswer)
 	for range 8 {
-		req, _ := http.NewRequest(http.MethodPost, vendorURL, nil)
-		resp, err := m.RoundTrip(req)
+		req, _ := http.NewRequest(http.MethodPost, rig.URL, nil)
+		resp, err := r.RoundTrip(req)
 		if err != nil || resp.Header.Get(transport.FallbackHeader) != "true" || resp.Request != req {
 			t.Fatalf("got %+v, %v", resp, err)
 		}
 		resp.Body.Close()
 	}
-	if s := m.Stats(); s.State != policy.Open || s.Failures != 5 || s.Rejects != 3 || s.Fallbacks != 8 || s.Successes != 0 {
+	if s := r.Stats(); s.State != policy.Open || s.Failures != 5 || s.Rejects != 3 || s.Fallbacks != 8 || s.Successes != 0 {
 		t.Errorf("the stats are %+v", s)
 	}
 }
@@ -118,20 +96,20 @@ func TestFallbacksRunInOrder(t *testing.T) {
 	broken := errors.New("broken")
 	fail := func(*http.Request, error) (*http.Response, error) { return nil, broken }
 	for want, fallbacks := range map[string][]transport.FallbackFunc{
-		"503 Service Unavailable <nil>":        {noAnswer, nil, noAnswer},
-		"200 spare <nil>":                      {noAnswer, spareAnswer, answerWithBody},
+		"503 Service Unavailable <nil>":        {decline, nil, decline},
+		"200 spare <nil>":                      {decline, spareAnswer, answerWithBody},
 		"200 payload <nil>":                    {fail, answerWithBody},
-		"503; the fallback failed too: broken": {fail, noAnswer},
+		"503; the fallback failed too: broken": {fail, decline},
 	} {
-		code, body, err := backedUp(t, status(503), fallbacks...).post(t.Context())
+		code, body, err := backedUp(t, testkit.Status(503), fallbacks...).Post(t.Context())
 		if got := fmt.Sprint(code, " ", body, " ", err); !strings.HasSuffix(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 
-	m := backedUp(t, nil, fail)
-	m.Guard().ForceOpen()
-	if _, _, err := m.post(t.Context()); !errors.Is(err, policy.ErrOpen) || !errors.Is(err, broken) || policy.NotSent(err) {
+	r := backedUp(t, nil, fail)
+	r.Guard().ForceOpen()
+	if _, _, err := r.Post(t.Context()); !errors.Is(err, policy.ErrOpen) || !errors.Is(err, broken) || policy.NotSent(err) {
 		t.Errorf("got %v, want both errors, and no promise that the fallback sent nothing", err)
 	}
 }
@@ -143,34 +121,34 @@ func TestFallbackBodiesAreClosedOnce(t *testing.T) {
 		return nil, cause
 	}
 	for want, fallbacks := range map[string][]transport.FallbackFunc{
-		"spare": {spareAnswer}, "payload": {readSome, answerWithBody}, "": {noAnswer},
+		"spare": {spareAnswer}, "payload": {readSome, answerWithBody}, "": {decline},
 	} {
 		for _, open := range []bool{false, true} {
 			for _, oneShot := range []bool{false, true} {
 				synctest.Test(t, func(t *testing.T) {
-					var bodies []*closeTally
+					var bodies []*testkit.Body
 					track := func(text string) io.ReadCloser {
-						bodies = append(bodies, &closeTally{Reader: strings.NewReader(text)})
+						bodies = append(bodies, &testkit.Body{Reader: strings.NewReader(text)})
 						return bodies[len(bodies)-1]
 					}
-					m := backedUp(t, func(*http.Request) (*http.Response, error) {
+					r := backedUp(t, func(*http.Request, []byte) (*http.Response, error) {
 						return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: track("")}, nil
 					}, fallbacks...)
 					if open {
-						m.Guard().ForceOpen()
+						r.Guard().ForceOpen()
 					}
-					req, _ := http.NewRequest(http.MethodPut, vendorURL, track("payload"))
+					req, _ := http.NewRequest(http.MethodPut, rig.URL, track("payload"))
 					if !oneShot {
 						req.GetBody = func() (io.ReadCloser, error) { return track("payload"), nil }
 					}
 					var got []byte
-					if resp, err := m.RoundTrip(req); err == nil {
+					if resp, err := r.RoundTrip(req); err == nil {
 						got, _ = io.ReadAll(resp.Body)
 						resp.Body.Close()
 					}
 					synctest.Wait()
 					for i, body := range bodies {
-						if n := body.closes.Load(); n != 1 || string(got) != want {
+						if n := body.Closes.Load(); n != 1 || string(got) != want {
 							t.Errorf("open %t, one-shot %t: got %q, want %q; body %d was closed %d times", open, oneShot, got, want, i, n)
 						}
 					}
@@ -182,12 +160,12 @@ func TestFallbackBodiesAreClosedOnce(t *testing.T) {
 
 func TestFallbackNeverGetsPartOfALongBody(t *testing.T) {
 	long := strings.Repeat("x", 2<<20)
-	m := backedUp(t, status(503), answerWithBody)
-	if _, err := m.Client().Post(vendorURL, "", io.MultiReader(strings.NewReader(long))); !strings.Contains(fmt.Sprint(err), "ReplayBytes") {
+	r := backedUp(t, testkit.Status(503), answerWithBody)
+	if _, err := r.Client().Post(rig.URL, "", io.MultiReader(strings.NewReader(long))); !strings.Contains(fmt.Sprint(err), "ReplayBytes") {
 		t.Errorf("a body that was sent and not kept gave %v", err)
 	}
-	m.Guard().ForceOpen()
-	resp, err := m.Client().Post(vendorURL, "", io.MultiReader(strings.NewReader(long)))
+	r.Guard().ForceOpen()
+	resp, err := r.Client().Post(rig.URL, "", io.MultiReader(strings.NewReader(long)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -199,33 +177,33 @@ func TestFallbackNeverGetsPartOfALongBody(t *testing.T) {
 
 func TestFallbackHasATimeoutOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := backedUp(t, hang, func(req *http.Request, _ error) (*http.Response, error) { return hang(req) })
+		r := backedUp(t, testkit.Hang, func(req *http.Request, _ error) (*http.Response, error) { return testkit.Hang(req, nil) })
 		start := time.Now()
-		if _, _, err := m.get(); !errors.Is(err, policy.ErrTimeout) || time.Since(start) != time.Minute {
+		if _, _, err := r.Get(t.Context()); !errors.Is(err, policy.ErrTimeout) || time.Since(start) != time.Minute {
 			t.Errorf("got %v after %v, want a timeout after twice 30s", err, time.Since(start))
 		}
 
-		m = backedUp(t, hang, spareAnswer)
+		r = backedUp(t, testkit.Hang, spareAnswer)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		if _, _, err := m.post(ctx); !errors.Is(err, context.DeadlineExceeded) || m.Stats().Fallbacks != 0 {
+		if _, _, err := r.Post(ctx); !errors.Is(err, context.DeadlineExceeded) || r.Stats().Fallbacks != 0 {
 			t.Errorf("a caller whose time was up got %v", err)
 		}
 	})
 }
 
 func TestFallbackThatUsesItsOwnTransportRunsOnce(t *testing.T) {
-	var m *mocked
+	var r *rig.Rig
 	runs := 0
-	m = backedUp(t, status(503), func(req *http.Request, _ error) (*http.Response, error) {
+	r = backedUp(t, testkit.Status(503), func(req *http.Request, _ error) (*http.Response, error) {
 		if runs++; runs > 5 {
 			return nil, errors.New("endless")
 		}
 		req.URL = &url.URL{Scheme: "https", Host: "other.test"}
-		return m.RoundTrip(req)
+		return r.RoundTrip(req)
 	})
-	if code, _, err := m.post(t.Context()); code != 503 || runs != 1 || m.Stats().Fires != 2 {
-		t.Errorf("got %d, %v after %d runs and %d calls", code, err, runs, m.Stats().Fires)
+	if code, _, err := r.Post(t.Context()); code != 503 || runs != 1 || r.Stats().Fires != 2 {
+		t.Errorf("got %d, %v after %d runs and %d calls", code, err, runs, r.Stats().Fires)
 	}
 }
 
@@ -237,14 +215,14 @@ func TestFailedFallbackTellsTheTruth(t *testing.T) {
 		"wraps the cause": {func(_ *http.Request, cause error) (*http.Response, error) {
 			return nil, fmt.Errorf("the backup broke off, after %w", cause)
 		}, false},
-		"hangs":     {func(req *http.Request, _ error) (*http.Response, error) { return hang(req) }, true},
+		"hangs":     {func(req *http.Request, _ error) (*http.Response, error) { return testkit.Hang(req, nil) }, true},
 		"no status": {func(*http.Request, error) (*http.Response, error) { return new(http.Response), nil }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				m := backedUp(t, hang, c.fallback)
-				m.Guard().ForceOpen()
-				_, _, err := m.post(t.Context())
+				r := backedUp(t, testkit.Hang, c.fallback)
+				r.Guard().ForceOpen()
+				_, _, err := r.Post(t.Context())
 				urlErr, _ := errors.AsType[*url.Error](err)
 				if !errors.Is(err, policy.ErrOpen) || policy.NotSent(err) || urlErr.Timeout() != c.timeout {
 					t.Errorf("got %v, not sent %t", err, policy.NotSent(err))

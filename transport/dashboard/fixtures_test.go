@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -18,15 +18,6 @@ var errDown = errors.New("down")
 
 // hairTrigger opens at the first failure, and stays open for longer than any test.
 var hairTrigger = policy.Breaker{Consecutive: 1, Reset: time.Hour}
-
-func newGuard(tb testing.TB, p policy.Policy) *policy.Guard {
-	tb.Helper()
-	g, err := policy.NewGuard(p, policy.WithLogger(testkit.Quiet))
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return g
-}
 
 // call makes one call on a circuit, which ends with err.
 func call(g *policy.Guard, key string, err error) { slowCall(g, key, 0, err) }
@@ -42,7 +33,7 @@ func host(i int) string { return fmt.Sprintf("host-%04d.example", i) }
 
 // crowd returns a guard with so many healthy circuits.
 func crowd(tb testing.TB, circuits int) *policy.Guard {
-	g := newGuard(tb, policy.Policy{Name: "Crawler", Breaker: hairTrigger})
+	g := rig.Guard(tb, policy.Policy{Name: "Crawler", Breaker: hairTrigger})
 	for i := range circuits {
 		call(g, host(i), nil)
 	}
@@ -68,11 +59,4 @@ func poll(t *testing.T, h http.Handler, query string) (v view) {
 		t.Fatalf("status %d, %q: %v", w.Code, w.Body, err)
 	}
 	return v
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
 }

@@ -1,0 +1,32 @@
+package fallback_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/fallback"
+)
+
+func TestMistakesFailNew(t *testing.T) {
+	second := testkit.Says(200, "")
+	for want, opt := range map[string]transport.Option{
+		"status from 200": fallback.Fixed(0, nil, ""),
+		"Transport":       fallback.Failover(fallback.Secondary{URL: thing}),
+		"must be like":    fallback.Failover(fallback.Secondary{Transport: second, URL: "second.test/SECRET"}),
+		"URL must be":     fallback.Failover(fallback.Secondary{Transport: second, URL: "https://a b/SECRET"}),
+		"userinfo":        fallback.Failover(fallback.Secondary{Transport: second, URL: "https://SECRET@second.test"}),
+		"MaxAge":          fallback.LastGood(fallback.Cache{MaxAge: 60}),
+		"MaxBytes":        fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: -1}),
+		"IgnoreHeaders":   fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{"cookie"}}),
+	} {
+		_, err := transport.New(presets.Default("x"), opt)
+		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "SECRET") {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
