@@ -51,6 +51,14 @@ type Tally struct {
 	Calls, Failures int           // ended within the window
 	Run             int           // failures in a row
 	RunAge          time.Duration // since the first of them
+	Facts
+}
+
+// Facts are what a circuit's owner knows and the circuit does not. Zero says nothing.
+type Facts struct {
+	// UnderWay calls have not ended. The rate rule takes them for successes, so that
+	// fast failures cannot outvote slow successes.
+	UnderWay int
 }
 
 // On reports whether the rule can open a circuit.
@@ -62,7 +70,7 @@ func (r *Rule) Trips(t Tally) bool {
 		return true
 	}
 	return r.FailureRate > 0 && t.Calls >= r.MinCalls &&
-		float64(t.Failures)/float64(t.Calls) >= r.FailureRate
+		float64(t.Failures)/float64(t.Calls+t.UnderWay) >= r.FailureRate
 }
 
 // A FleetTally is a Tally of many instances.
@@ -73,7 +81,7 @@ type FleetTally struct {
 }
 
 // TripsFleet is Trips for a fleet. Under the rate rule one instance cannot open
-// it alone: the fault may be its own, and it has its own Breaker.
+// it alone: the fault may be its own, and it has its own Circuit.
 func (r *Rule) TripsFleet(t FleetTally) bool {
 	if !r.Alert && !t.SeveralFailed {
 		t.Failures = 0

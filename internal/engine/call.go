@@ -18,7 +18,7 @@ type Ticket struct {
 	guard     *Guard
 	circuit   *circuit
 	outer     *Call // the running call on the same guard that this one is part of
-	pass      pass
+	pass      breaker.Admission
 	admitted  bool // by this ticket or an outer one
 	counted   bool // by this ticket, which must therefore settle
 	waited    bool // admission may have taken time
@@ -74,7 +74,7 @@ func (t *Ticket) traceRefusal(ctx context.Context, err error) {
 func (t *Ticket) Nested() bool { return t.outer != nil }
 
 // Probing reports whether the call is testing a half-open circuit.
-func (t *Ticket) Probing() bool { return t.pass.probe != nil }
+func (t *Ticket) Probing() bool { return t.pass.Probing() }
 
 // A Call is a call under way, and the context of the work that it does. Its
 // owner must end it with Finish.

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/fleet"
+)
 
 // EventKind says what an Event reports.
 type EventKind string
@@ -14,9 +18,9 @@ const (
 	GaveUp     EventKind = "gave-up"
 	Updated    EventKind = "updated"
 
-	StoreDown       EventKind = "store-down"
-	StoreUp         EventKind = "store-up"
-	StoreUnreadable EventKind = "store-unreadable"
+	StoreDown       = EventKind(fleet.StoreDown)
+	StoreUp         = EventKind(fleet.StoreUp)
+	StoreUnreadable = EventKind(fleet.StoreUnreadable)
 )
 
 // An Event is the engine's side of a policy.Event.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // ErrNoGuard is returned for a guard that is nil or was declared as a zero value.
@@ -46,7 +47,7 @@ type Guard struct {
 	plan     atomic.Pointer[Plan]
 	totals   counters // apart from the circuits', which eviction forgets
 	circuits table
-	link     *link // nil without a store
+	syncer   *fleet.Syncer // nil without a store
 	// transitions counts changes of state by the state entered.
 	transitions [breaker.Open + 1]atomic.Int64
 }
@@ -71,6 +72,8 @@ func (g *Guard) FirstPlan() *Plan { return g.first }
 func (g *Guard) Plan() *Plan { return g.plan.Load() }
 
 func (g *Guard) settings(now time.Time) *Settings { return g.plan.Load().At(now) }
+
+func (g *Guard) rule(now time.Time) *breaker.Rule { return &g.settings(now).Breaker }
 
 // Update puts plan in force. describe says how it differs from the plan that it
 // replaced; if it does, an event reports that.

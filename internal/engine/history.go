@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -36,74 +38,108 @@ type Transition struct {
 	Cause    string
 }
 
-// history is a circuit's recent past. Spans with no calls have no Point.
+// history is a circuit's recent past. Spans with no calls have no Point. A call
+// takes the lock only to begin a span, so one that ends just then may count in either.
 type history struct {
-	current     Point
-	ends        time.Time // when current is complete
-	latencies   [latencySteps]uint32
+	born      time.Time
+	ends      atomic.Int64 // how long after born the current span ends
+	outcomes  [breaker.Neither + 1]atomic.Int64
+	rejects   atomic.Int64
+	latencies [latencySteps]atomic.Uint32
+
+	mu          sync.Mutex
+	start       time.Time // of the current span; zero before the first
 	points      []Point
 	transitions []Transition
 }
 
 func (h *history) record(now time.Time, took time.Duration, o breaker.Outcome) {
 	h.roll(now)
-	switch o {
-	case breaker.Success:
-		h.current.Successes++
-	case breaker.Failure:
-		h.current.Failures++
-	case breaker.Neither:
-		h.current.Ignored++
-		return
+	h.outcomes[o].Add(1)
+	if o != breaker.Neither {
+		h.latencies[latencyStep(took)].Add(1)
 	}
-	h.latencies[latencyStep(took)]++
 }
 
 func (h *history) reject(now time.Time) {
 	h.roll(now)
-	h.current.Rejects++
+	h.rejects.Add(1)
 }
 
 func (h *history) transition(t Transition) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	h.transitions = appendBounded(h.transitions, t, maxTransitions)
 }
 
+// roll begins a new span if the current one is over.
 func (h *history) roll(now time.Time) {
-	if now.Before(h.ends) {
+	age := int64(now.Sub(h.born))
+	if ends := h.ends.Load(); ends != 0 && age < ends {
 		return
 	}
-	if !h.ends.IsZero() {
-		h.points = appendBounded(h.points, h.summary(), MaxPoints-1)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.start.IsZero() {
+		if age < h.ends.Load() {
+			return
+		}
+		p, latencies := h.current()
+		h.points = appendBounded(h.points, p, MaxPoints-1)
+		// Subtracting, unlike clearing, keeps what has been counted meanwhile.
+		h.outcomes[breaker.Success].Add(-p.Successes)
+		h.outcomes[breaker.Failure].Add(-p.Failures)
+		h.outcomes[breaker.Neither].Add(-p.Ignored)
+		h.rejects.Add(-p.Rejects)
+		for step, n := range latencies {
+			h.latencies[step].Add(-n)
+		}
 	}
-	start := now.Truncate(PointSpan)
-	h.current, h.ends = Point{Start: start}, now.Add(PointSpan-now.Sub(start))
-	clear(h.latencies[:])
+	h.start = now.Truncate(PointSpan)
+	h.ends.Store(age + int64(PointSpan-now.Sub(h.start)))
 }
 
-func (h *history) summary() Point {
-	p := h.current
-	p.P50, p.P99 = h.percentile(0.50), h.percentile(0.99)
-	return p
-}
-
-// recent returns the points of the last MaxPoints spans, oldest first.
-func (h *history) recent(now time.Time) []Point {
-	if h.ends.IsZero() {
-		return nil
+// current sums up the current span. The caller holds mu.
+func (h *history) current() (p Point, latencies latencyCounts) {
+	for step := range latencies {
+		latencies[step] = h.latencies[step].Load()
 	}
-	return slices.DeleteFunc(slices.Concat(h.points, []Point{h.summary()}), func(p Point) bool {
-		return now.Sub(p.Start) >= MaxPoints*PointSpan
-	})
+	return Point{
+		Start: h.start, Successes: h.outcomes[breaker.Success].Load(), Failures: h.outcomes[breaker.Failure].Load(),
+		Ignored: h.outcomes[breaker.Neither].Load(), Rejects: h.rejects.Load(),
+		P50: latencies.percentile(0.50), P99: latencies.percentile(0.99),
+	}, latencies
 }
 
-func (h *history) percentile(q float64) time.Duration {
-	rank := int64(math.Ceil(q * float64(h.current.Successes+h.current.Failures)))
+// recent returns the points of the last MaxPoints spans and the transitions, oldest first.
+func (h *history) recent(now time.Time) ([]Point, []Transition) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var points []Point
+	if !h.start.IsZero() {
+		current, _ := h.current()
+		points = slices.DeleteFunc(slices.Concat(h.points, []Point{current}), func(p Point) bool {
+			return now.Sub(p.Start) >= MaxPoints*PointSpan
+		})
+	}
+	return points, slices.Clone(h.transitions)
+}
+
+// latencyCounts holds how many calls took each step of time.
+type latencyCounts [latencySteps]uint32
+
+func (l *latencyCounts) percentile(q float64) time.Duration {
+	var total int64
+	for _, n := range l {
+		total += int64(n)
+	}
+	rank := int64(math.Ceil(q * float64(total)))
 	if rank == 0 {
 		return 0
 	}
 	step := 0
 	for ; step < latencySteps-1; step++ {
-		if rank -= int64(h.latencies[step]); rank <= 0 {
+		if rank -= int64(l[step]); rank <= 0 {
 			break
 		}
 	}

@@ -9,16 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/gate"
 )
 
-// Sharing says whose outcomes a circuit goes by. policy.Sharing describes the values.
-type Sharing string
-
-// The kinds of Sharing.
-const (
-	Local    Sharing = "local"
-	Shared   Sharing = "shared"
-	Degraded Sharing = "degraded"
-)
-
 // A Snapshot is a guard's state at one moment.
 type Snapshot struct {
 	State       breaker.State // the worst
@@ -42,21 +32,18 @@ type CircuitSnapshot struct {
 
 // Snapshot returns the guard's state now.
 func (g *Guard) Snapshot() Snapshot {
-	if g.link != nil {
-		g.link.refresh()
-	}
+	g.syncer.Refresh()
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Forced: forced, Sharing: g.link.guardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	if forced == ForcedOpen {
 		s.State = breaker.Open
 	}
-	var visit sweep
+	var sweep breaker.Sweep
 	for i, c := range circuits {
-		c.mu.Lock()
 		s.Circuits[i] = c.snapshot(now, settings)
-		visit.unlock(c)
+		sweep.Wait(c.breaker)
 		s.State = max(s.State, s.Circuits[i].State)
 	}
 	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })
@@ -68,10 +55,13 @@ func (g *Guard) Snapshot() Snapshot {
 }
 
 func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
-	c.advance(now, &s.Breaker)
+	status := c.breaker.Status(now, &s.Breaker)
+	if status.State != breaker.Open {
+		status.Until = time.Time{}
+	}
 	return CircuitSnapshot{
-		Key: c.key, State: c.state, Forced: c.forced, Until: c.reopens(),
-		Counts: c.counters.load(), Sharing: c.guard.link.sharing(), Limits: c.gate.Status(now, &s.Limit),
+		Key: c.key, State: status.State, Forced: status.Forced, Until: status.Until,
+		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.gate.Status(now, &s.Limit),
 	}
 }
 
@@ -82,7 +72,5 @@ func (g *Guard) History(key string) ([]Point, []Transition) {
 	if c == nil {
 		return nil, nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.history.recent(time.Now()), slices.Clone(c.history.transitions)
+	return c.history.recent(time.Now())
 }

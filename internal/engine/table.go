@@ -80,23 +80,20 @@ func (t *table) evict(now time.Time) {
 	type candidate struct {
 		key   string
 		worth int
-		used  time.Time
+		used  int64
 	}
 	candidates := make([]candidate, 0, len(t.byKey))
 	for key, c := range t.byKey {
 		if key != "" {
-			worth, used := c.worth(now, t.forced)
-			candidates = append(candidates, candidate{key, worth, used})
+			candidates = append(candidates, candidate{key, c.worth(now, t.forced), c.used.Load()})
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.worth, b.worth), a.used.Compare(b.used))
+		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(a.used, b.used))
 	})
 	for _, c := range candidates[:evictBatch] {
 		evicted := t.byKey[c.key]
-		if evicted.shared != nil {
-			evicted.guard.link.forget(evicted)
-		}
+		evicted.guard.syncer.Forget(c.key)
 		t.first.CompareAndSwap(evicted, nil)
 		delete(t.byKey, c.key)
 	}
@@ -104,18 +101,17 @@ func (t *table) evict(now time.Time) {
 
 // worth ranks c by what forgetting it would lose. usual is the guard-wide
 // Force, which a new circuit would get back.
-func (c *circuit) worth(now time.Time, usual Force) (worth int, used time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.forced != usual:
-		worth = 3
-	case !c.until.IsZero() && now.Sub(c.until) < c.guard.settings(now).Breaker.Window:
-		worth = 2
+func (c *circuit) worth(now time.Time, usual Force) int {
+	switch s := c.breaker.LastStatus(); {
+	case s.Forced != usual:
+		return 3
+	case !s.Until.IsZero() && now.Sub(s.Until) < c.guard.rule(now).Window:
+		return 2
 	case c.inFlight() > 0:
-		worth = 1
+		return 1
+	default:
+		return 0
 	}
-	return worth, c.used
 }
 
 // all returns the circuits, and the guard-wide Force.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // GuardSet is what options can say about a guard.
@@ -15,7 +16,7 @@ type GuardSet struct {
 	Listeners []func(name string, e engine.Event)
 	Tracer    engine.Tracer
 	// Fleet gives the guard's store. It is nil if there is none.
-	Fleet func() (*engine.Fleet, error)
+	Fleet func() (*fleet.Client, error)
 	// Built are told of the guard once it exists. An error fails its constructor.
 	Built []func(*engine.Guard) error
 }

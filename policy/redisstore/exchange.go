@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -29,8 +29,8 @@ type backend struct {
 	names  names
 }
 
-// Exchange implements engine.Backend.
-func (b *backend) Exchange(ctx context.Context, req *engine.Request) (*engine.Reply, error) {
+// Exchange implements fleet.Backend.
+func (b *backend) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Reply, error) {
 	keys, request := encode(b.names, req)
 	argument, err := json.Marshal(request)
 	if err != nil {
@@ -49,7 +49,7 @@ func (b *backend) Exchange(ctx context.Context, req *engine.Request) (*engine.Re
 
 func describe(err error) error {
 	if errors.Is(err, redis.ErrClosed) {
-		return engine.ErrBackendClosed
+		return fleet.ErrBackendClosed
 	}
 	if refusal, ok := errors.AsType[redis.Error](err); ok {
 		return redact.Plain("Redis error " + errorCode.FindString(refusal.Error()))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -19,9 +19,9 @@ const (
 	forbiddenDelay = time.Minute
 )
 
-// Listen implements engine.Backend. PubSub.Channel is not used because it redials
+// Listen implements fleet.Backend. PubSub.Channel is not used because it redials
 // ten times a second through an outage.
-func (b *backend) Listen(ctx context.Context, notify func(engine.Notice)) {
+func (b *backend) Listen(ctx context.Context, notify func(fleet.Notice)) {
 	for {
 		delay := resubscribeDelay
 		if err := b.subscribe(ctx, notify); redis.HasErrorPrefix(err, "NOPERM") {
@@ -37,7 +37,7 @@ func (b *backend) Listen(ctx context.Context, notify func(engine.Notice)) {
 
 // subscribe passes on notices for as long as one connection lasts, and returns
 // what ended it.
-func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) error {
+func (b *backend) subscribe(ctx context.Context, notify func(fleet.Notice)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	sub := b.client.Subscribe(ctx, b.names.channel())
@@ -50,10 +50,10 @@ func (b *backend) subscribe(ctx context.Context, notify func(engine.Notice)) err
 		pinged = err != nil
 		switch received := received.(type) {
 		case *redis.Subscription:
-			notify(engine.Notice{}) // for what happened before it
+			notify(fleet.Notice{}) // for what happened before it
 		case *redis.Message:
 			if words := strings.SplitN(received.Payload, " ", 3); len(words) > 1 {
-				n := engine.Notice{Sender: words[0], Name: unescape(words[1]), HasCircuit: len(words) > 2}
+				n := fleet.Notice{Sender: words[0], Name: unescape(words[1]), HasCircuit: len(words) > 2}
 				if n.HasCircuit {
 					n.Circuit = unescape(words[2])
 				}

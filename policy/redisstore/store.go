@@ -18,7 +18,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // A Store is one process's place in a fleet. Make one, and share it among the
@@ -26,10 +26,10 @@ import (
 //
 // It connects when a guard is first used. Its goroutines end when it or its
 // client is closed, or at most five minutes after any guard was last used.
-type Store struct {
-	fleet *engine.Fleet
-	err   error
-}
+type Store struct{ handle }
+
+// handle makes a Store a policy.Store.
+type handle = fleet.Handle
 
 // An Option configures [New].
 type Option func(*config)
@@ -63,9 +63,9 @@ func New(client redis.UniversalClient, opts ...Option) *Store {
 		}
 	}
 	if problems := c.problems(client); len(problems) > 0 {
-		return &Store{err: errors.New("holdfast: invalid Redis store: " + strings.Join(problems, "; "))}
+		return &Store{fleet.NewHandle(nil, errors.New("holdfast: invalid Redis store: "+strings.Join(problems, "; ")))}
 	}
-	return &Store{fleet: engine.NewFleet(&backend{client: client, names: names(c.prefix)}, c.timeout, c.interval)}
+	return &Store{fleet.NewHandle(fleet.NewClient(&backend{client: client, names: names(c.prefix)}, c.timeout, c.interval), nil)}
 }
 
 func (c *config) problems(client redis.UniversalClient) (list []string) {
@@ -89,15 +89,7 @@ func (c *config) problems(client redis.UniversalClient) (list []string) {
 // timeout, and ends the Store's goroutines. Its guards carry on, each by itself.
 // The client stays open.
 func (s *Store) Close() {
-	if s != nil && s.fleet != nil {
-		s.fleet.Close()
+	if client, err := fleet.ClientOf(s); err == nil {
+		client.Close()
 	}
-}
-
-// Fleet implements policy.Store. It is of no use to other callers.
-func (s *Store) Fleet() (*engine.Fleet, error) {
-	if s == nil || (s.fleet == nil && s.err == nil) {
-		return nil, errors.New("holdfast: the store is nil or did not come from redisstore.New")
-	}
-	return s.fleet, s.err
 }

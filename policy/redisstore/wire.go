@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // These are the script's argument and result, in JSON. They are not part of the
@@ -114,11 +114,11 @@ type view struct {
 }
 
 var (
-	forceNames   = []string{engine.Released: "released", engine.ForcedOpen: "open", engine.ForcedClosed: "closed"}
+	forceNames   = []string{breaker.Released: "released", breaker.ForcedOpen: "open", breaker.ForcedClosed: "closed"}
 	outcomeNames = []string{breaker.Success: "success", breaker.Failure: "failure", breaker.Neither: "neither"}
 )
 
-func encode(n names, req *engine.Request) ([]string, *request) {
+func encode(n names, req *fleet.Request) ([]string, *request) {
 	stem := n.guard(req.Name)
 	keys := []string{stem + "forces", stem + "changes", stem + "receipt:" + req.Sender}
 	place := func(key string) circuit {
@@ -128,8 +128,8 @@ func encode(n names, req *engine.Request) ([]string, *request) {
 	}
 	r := &request{
 		Name: escape(req.Name), Channel: n.channel(), Instance: req.Instance, Sender: req.Sender,
-		Cursor: req.Cursor, LedgerStamp: req.LedgerStamp,
-		Restore: encodeLedger(req.Restore), Change: encodeChange(req.Forces, place),
+		Cursor: req.Cursor, LedgerStamp: req.ManualStamp,
+		Restore: encodeLedger(req.Restore), Change: encodeChange(req.Change, place),
 		Rule: rule{
 			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
 			Reset: req.Rule.Reset.Microseconds(), Lease: req.Rule.Lease.Microseconds(),
@@ -146,7 +146,7 @@ func encode(n names, req *engine.Request) ([]string, *request) {
 	return keys, r
 }
 
-func encodeChange(f engine.Forces, place func(string) circuit) *change {
+func encodeChange(f fleet.ManualChange, place func(string) circuit) *change {
 	if f.Empty() {
 		return nil
 	}
@@ -160,7 +160,7 @@ func encodeChange(f engine.Forces, place func(string) circuit) *change {
 	return &c
 }
 
-func encodeLedger(l *engine.Ledger) *ledger {
+func encodeLedger(l *fleet.ManualLog) *ledger {
 	if l == nil {
 		return nil
 	}
@@ -171,7 +171,7 @@ func encodeLedger(l *engine.Ledger) *ledger {
 	return out
 }
 
-func encodeEntry(e *engine.Entry, c circuit) entry {
+func encodeEntry(e *fleet.Entry, c circuit) entry {
 	out := entry{
 		circuit: c, Epoch: e.Epoch,
 		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
@@ -179,21 +179,21 @@ func encodeEntry(e *engine.Entry, c circuit) entry {
 		OpenFor: e.OpenFor.Microseconds(), Cause: e.Cause, Claims: e.Claims,
 	}
 	for _, v := range e.Verdicts {
-		out.Verdicts = append(out.Verdicts, verdict{v.Lease, v.Period, outcomeNames[v.Outcome], v.Cause})
+		out.Verdicts = append(out.Verdicts, verdict{v.Lease.Name, v.Lease.Period, outcomeNames[v.Outcome], v.Cause})
 	}
 	return out
 }
 
-func (r *reply) decode() *engine.Reply {
-	out := &engine.Reply{Cursor: r.Cursor, AllChanged: r.AllChanged, Ledger: r.Ledger.decode()}
+func (r *reply) decode() *fleet.Reply {
+	out := &fleet.Reply{Cursor: r.Cursor, AllChanged: r.AllChanged, Manual: r.Ledger.decode()}
 	for _, key := range r.Changed {
 		out.Changed = append(out.Changed, unescape(key))
 	}
 	for _, u := range r.Unreadable {
-		out.Unreadable = append(out.Unreadable, engine.Unreadable{Circuit: unescape(u.Key), What: u.What})
+		out.Unreadable = append(out.Unreadable, fleet.Unreadable{Circuit: unescape(u.Key), What: u.What})
 	}
 	for _, v := range r.Views {
-		out.Views = append(out.Views, engine.View{
+		out.Views = append(out.Views, fleet.View{
 			Epoch: v.Epoch, Period: v.Period, Length: micros(v.Length), Remaining: micros(v.Remaining), Cause: v.Cause,
 			Busy: micros(v.Busy), Granted: v.Granted,
 			Tally: breaker.FleetTally{
@@ -205,20 +205,20 @@ func (r *reply) decode() *engine.Reply {
 	return out
 }
 
-func (l *ledger) decode() *engine.Ledger {
+func (l *ledger) decode() *fleet.ManualLog {
 	if l == nil {
 		return nil
 	}
-	out := &engine.Ledger{Stamp: l.Stamp, All: l.All.decode(), Circuits: map[string]engine.Setting{}}
+	out := &fleet.ManualLog{Stamp: l.Stamp, All: l.All.decode(), Circuits: map[string]fleet.ManualEntry{}}
 	for key, s := range l.Circuits {
 		out.Circuits[unescape(key)] = s.decode()
 	}
 	return out
 }
 
-func (s setting) decode() engine.Setting {
-	force := engine.Force(max(slices.Index(forceNames, s.Force), 0)) //nolint:gosec // one of three
-	return engine.Setting{Force: force, Stamp: s.Stamp}
+func (s setting) decode() fleet.ManualEntry {
+	force := breaker.Force(max(slices.Index(forceNames, s.Force), 0)) //nolint:gosec // one of three
+	return fleet.ManualEntry{Force: force, Stamp: s.Stamp}
 }
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

@@ -1,4 +1,4 @@
-package engine_test
+package fleet_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -21,22 +22,21 @@ const storeTimeout = 100 * time.Millisecond
 
 // stubStore has every circuit in one state, at first closed. These tests are about when it is asked.
 type stubStore struct {
-	fleet                       *engine.Fleet
-	view                        atomic.Pointer[engine.View]
+	fleet.Handle
+	client                      *fleet.Client
+	view                        atomic.Pointer[fleet.View]
 	delay, openings             atomic.Int64
 	requests, entries, failures atomic.Int64
 	successes, listening        atomic.Int64
 }
 
-func (s *stubStore) Fleet() (*engine.Fleet, error) { return s.fleet, nil }
-
-func (s *stubStore) Exchange(ctx context.Context, req *engine.Request) (*engine.Reply, error) {
+func (s *stubStore) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Reply, error) {
 	s.requests.Add(1)
 	if err := testkit.Sleep(ctx, time.Duration(s.delay.Load())); err != nil {
 		return nil, err
 	}
 	s.entries.Add(int64(len(req.Entries)))
-	reply := &engine.Reply{Views: make([]engine.View, len(req.Entries))}
+	reply := &fleet.Reply{Views: make([]fleet.View, len(req.Entries))}
 	for i, e := range req.Entries {
 		if view := s.view.Load(); view != nil {
 			reply.Views[i] = *view
@@ -51,7 +51,7 @@ func (s *stubStore) Exchange(ctx context.Context, req *engine.Request) (*engine.
 	return reply, nil
 }
 
-func (s *stubStore) Listen(ctx context.Context, _ func(engine.Notice)) {
+func (s *stubStore) Listen(ctx context.Context, _ func(fleet.Notice)) {
 	s.listening.Add(1)
 	defer s.listening.Add(-1)
 	<-ctx.Done()
@@ -66,8 +66,9 @@ type linked struct {
 func withStub(t *testing.T, test func(*testing.T, *linked)) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &linked{stubStore: &stubStore{}}
-		l.fleet = engine.NewFleet(l.stubStore, storeTimeout, time.Second)
-		defer l.fleet.Close()
+		l.client = fleet.NewClient(l.stubStore, storeTimeout, time.Second)
+		l.Handle = fleet.NewHandle(l.client, nil)
+		defer l.client.Close()
 		var err error
 		l.guard, err = policy.NewGuard(policy.Policy{Name: "vendor", Breaker: policy.Breaker{Consecutive: 100}},
 			policy.WithStore(l.stubStore), policy.WithLogger(l.log.Logger()))
@@ -163,7 +164,7 @@ func TestCloseIsBounded(t *testing.T) {
 		l.call("", nil)
 		l.delay.Store(int64(time.Hour))
 		began := time.Now()
-		l.fleet.Close()
+		l.client.Close()
 		wantEqual(t, "wait", time.Since(began), storeTimeout)
 	})
 }
@@ -277,7 +278,7 @@ func TestAGuardThatRestedInAnOutageReadsFirst(t *testing.T) {
 }
 
 // halfOpen grants no lease.
-var halfOpen = engine.View{Period: 1, Length: time.Minute, Remaining: -time.Second}
+var halfOpen = fleet.View{Period: 1, Length: time.Minute, Remaining: -time.Second}
 
 // within makes a call that has the given time, and returns how long it took.
 func (l *linked) within(d time.Duration) (admitted bool, took time.Duration) {
@@ -341,7 +342,7 @@ func TestASlowStoreThatIsInTimeStaysInCharge(t *testing.T) {
 	})
 	withStub(t, func(t *testing.T, l *linked) {
 		l.call("", nil)
-		l.view.Store(&engine.View{Tally: breaker.FleetTally{Tally: breaker.Tally{Run: 100}, SeveralInRun: true}})
+		l.view.Store(&fleet.View{Tally: breaker.FleetTally{Tally: breaker.Tally{Run: 100}, SeveralInRun: true}})
 		l.delay.Store(int64(trip))
 		l.call("", errDown)
 		wantEqual(t, "openings stored before the failure returns", l.openings.Load(), 1)

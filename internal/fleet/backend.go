@@ -1,4 +1,4 @@
-package engine
+package fleet
 
 import (
 	"context"
@@ -12,14 +12,8 @@ import (
 // ErrBackendClosed says that a Backend's owner has shut it down.
 const ErrBackendClosed = redact.Plain("the client is closed")
 
-// A Store is what users give to policy.WithStore.
-type Store interface {
-	// Fleet returns the store's working part, or what is wrong with the store.
-	Fleet() (*Fleet, error)
-}
-
 // A Backend keeps a fleet's state. It counts, and changes state atomically by
-// its own clock; whether a count opens a circuit is for the engine to say.
+// its own clock; whether a count opens a circuit is for the Syncer to say.
 //
 // Its clock shows only as stamps. Those are compared with each other, never with
 // this process's clock.
@@ -49,18 +43,18 @@ type Request struct {
 	// answer reads and still be of no use.
 	Test bool
 	Rule *breaker.Rule
-	// Cursor and LedgerStamp are those last read, or Unknown.
-	Cursor, LedgerStamp int64
+	// Cursor and ManualStamp are those last read, or Unknown.
+	Cursor, ManualStamp int64
 	// Restore, if set, has settings that the backend may have lost. It takes those
 	// that are later than its own.
-	Restore *Ledger
-	Forces  Forces // a change; the circuits that it covers start again
+	Restore *ManualLog
+	Change  ManualChange // the circuits that it covers start again
 	Entries []Entry
 }
 
 // Writes reports whether r does more than read.
 func (r *Request) Writes() bool {
-	return r.Test || r.Restore != nil || !r.Forces.Empty() || slices.ContainsFunc(r.Entries, func(e Entry) bool {
+	return r.Test || r.Restore != nil || !r.Change.Empty() || slices.ContainsFunc(r.Entries, func(e Entry) bool {
 		return e.Outcomes != Outcomes{} || e.Proven || e.Recovered || e.OpenFor > 0 || len(e.Verdicts)+len(e.Claims) > 0
 	})
 }
@@ -77,8 +71,8 @@ type Entry struct {
 	Outcomes Outcomes
 	// SuccessAge is how long ago the last success of the Outcomes was.
 	SuccessAge time.Duration
-	// Proven says that a call, ProofAge ago, did what closes an open circuit. It
-	// does so if that was after the period's end, or under the alert rule its start.
+	// Proven says that a call succeeded, ProofAge ago, without a lease. That closes the
+	// circuit if it was after the open period ended, or under the alert rule after it began.
 	Proven   bool
 	ProofAge time.Duration
 	// Recovered withdraws the Instance's failures, if no other has any.
@@ -97,8 +91,7 @@ type Outcomes struct {
 
 // A ProbeVerdict is the outcome of a leased probe.
 type ProbeVerdict struct {
-	Lease   string
-	Period  int64
+	Lease   breaker.Lease
 	Outcome breaker.Outcome
 	Cause   string
 }
@@ -106,9 +99,9 @@ type ProbeVerdict struct {
 // A Reply answers a Request.
 type Reply struct {
 	Cursor     int64
-	Changed    []string // circuits, since the request's Cursor
-	AllChanged bool     // or may have: the list is incomplete
-	Ledger     *Ledger  // nil if its stamp is the request's
+	Changed    []string   // circuits, since the request's Cursor
+	AllChanged bool       // or may have: the list is incomplete
+	Manual     *ManualLog // nil if its stamp is the request's
 	Unreadable []Unreadable
 	Views      []View // one for each Entry
 }

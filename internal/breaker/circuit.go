@@ -1,0 +1,181 @@
+package breaker
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Force is a manual setting that overrides the Rule.
+type Force uint8
+
+// The manual settings.
+const (
+	Released Force = iota
+	ForcedOpen
+	ForcedClosed
+)
+
+// An Admitter decides which calls go ahead, and learns how they ended. A Circuit
+// is one. One that consults a store may wait for it, for as long as ctx allows.
+type Admitter interface {
+	// Admit reports whether a call may go ahead. If so, it must be settled.
+	Admit(ctx context.Context, now time.Time, r *Rule) (Admission, bool)
+	// Settle counts the result of a call that was admitted.
+	Settle(ctx context.Context, now time.Time, r *Rule, a Admission, result Result)
+}
+
+// An Admission is permission for one call.
+type Admission struct {
+	// Waited says that the decision may have taken time, for listeners or a store.
+	Waited bool
+	epoch  uint64
+	probe  *probe
+}
+
+// Probing reports whether the call is testing a half-open circuit.
+func (a Admission) Probing() bool { return a.probe != nil }
+
+// A Result is how a call ended.
+type Result struct {
+	Outcome   Outcome
+	Confirmed bool   // the vendor did the work, which is more than being up
+	Cause     string // of a Failure
+	Facts     Facts  // for the Tally by which a Failure is judged
+}
+
+// A Status is a circuit's state at one moment.
+type Status struct {
+	State  State
+	Until  time.Time // the end of the latest open period; zero if closed or forced
+	Forced Force
+}
+
+// A Change is a change of a circuit's state, or of when its open period ends.
+type Change struct {
+	Time     time.Time
+	From, To State
+	Until    time.Time // when calls may next go through; zero unless that is known and To is Open
+	Cause    string
+	// EndMoved says that only the end of the period has changed: this is no new opening.
+	EndMoved bool
+}
+
+// A Circuit is one state machine: closed, open or half-open. It is safe for
+// concurrent use. It has no timer, so what time alone changes is noticed at its
+// next use. Each use gives it the Rule, which may differ from the last.
+type Circuit struct {
+	onChange func(Change) (wait func())
+	// closedEpoch is epoch while the circuit is closed and zero otherwise, so that
+	// a healthy call is admitted without the lock.
+	closedEpoch atomic.Uint64
+
+	mu      sync.Mutex
+	machine machine
+	status  Status   // as last announced
+	epoch   uint64   // rises with each fresh start, so that older calls are not held against it
+	waits   []func() // from onChange, to be run once mu is released
+}
+
+// NewCircuit returns a circuit with no record.
+//
+// onChange is called under the circuit's lock, which keeps changes in order, so it
+// must not block or use the circuit. If it returns a function, the caller that
+// caused the change runs that after the lock is released, to wait for listeners.
+func NewCircuit(forced Force, onChange func(Change) (wait func())) *Circuit {
+	c := &Circuit{onChange: onChange, status: Status{Forced: forced}, epoch: 1}
+	if forced != ForcedOpen {
+		c.closedEpoch.Store(c.epoch)
+	}
+	return c
+}
+
+// Closed reports, without the lock or the time, whether the circuit was closed
+// when last used. If not, Refusing tells whether that is still so.
+func (c *Circuit) Closed() bool { return c.closedEpoch.Load() != 0 }
+
+// AdmitIfClosed is the part of Admit that takes no lock.
+func (c *Circuit) AdmitIfClosed() (Admission, bool) {
+	epoch := c.closedEpoch.Load()
+	return Admission{epoch: epoch}, epoch != 0
+}
+
+// Admit implements Admitter.
+func (c *Circuit) Admit(_ context.Context, now time.Time, r *Rule) (Admission, bool) {
+	if a, ok := c.AdmitIfClosed(); ok {
+		return a, true
+	}
+	l := c.Lock()
+	defer l.Unlock()
+	return l.Admit(now, r)
+}
+
+// Settle implements Admitter.
+func (c *Circuit) Settle(_ context.Context, now time.Time, r *Rule, a Admission, result Result) {
+	l := c.Lock()
+	defer l.Unlock()
+	l.Settle(now, r, a, result)
+}
+
+// Refusing reports whether a call that is not a probe would be refused now.
+func (c *Circuit) Refusing(now time.Time, r *Rule) bool {
+	if c.Closed() {
+		return false
+	}
+	l := c.Lock()
+	defer l.Unlock()
+	return l.Advance(now, r).State != Closed
+}
+
+// Open opens a closed circuit for r.Reset, whatever its tally, and reports whether
+// it did. A circuit that is forced, or whose rule is off, stays as it is.
+func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
+	l := c.Lock()
+	defer l.Unlock()
+	if s := l.Advance(now, r); s.State != Closed || s.Forced != Released || !r.On() {
+		return false
+	}
+	c.machine.open(r, now, now.Add(r.OpenFor(Tally{})))
+	l.announce(now, r, cause)
+	return true
+}
+
+// Force applies a manual setting, and starts the circuit again with no record.
+// It leaves the wait for listeners to a Sweep.
+func (c *Circuit) Force(now time.Time, r *Rule, f Force) {
+	l := c.Lock()
+	defer l.UnlockNoWait()
+	l.Force(now, r, f)
+}
+
+// Status returns the state at now. It leaves the wait for listeners to a Sweep.
+func (c *Circuit) Status(now time.Time, r *Rule) Status {
+	l := c.Lock()
+	defer l.UnlockNoWait()
+	return l.Advance(now, r)
+}
+
+// LastStatus returns the state as last announced, and changes nothing.
+func (c *Circuit) LastStatus() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.status
+}
+
+// A Sweep waits for the listeners of many circuits in turn. It stops waiting after
+// sweepPatience in all, so that a slow listener delays it once, not once a circuit.
+type Sweep struct{ waited time.Duration }
+
+const sweepPatience = 25 * time.Millisecond
+
+// Wait gives listeners time to see the changes of c that no one has waited for.
+func (s *Sweep) Wait(c *Circuit) {
+	for _, wait := range c.Lock().unlockAndTakeWaits() {
+		if s.waited < sweepPatience {
+			began := time.Now()
+			wait()
+			s.waited += time.Since(began)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package breaker
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+)
+
+var (
+	errFailure = errors.New("failure")
+	errNeither = errors.New("neither")
+	// asError turns an Outcome into what gobreaker takes.
+	asError = [...]error{Success: nil, Failure: errFailure, Neither: errNeither}
+)
+
+// A machine applies a Rule to outcomes. The zero machine is closed. The lock of
+// its Circuit guards it.
+//
+// gobreaker runs the trial that follows an opening: it hands out the places for
+// probes, counts their results, and closes or opens again. The window and the end
+// of the open period are kept here, so that the rule can change without losing them.
+type machine struct {
+	window window
+	trial  *gobreaker.TwoStepCircuitBreaker[struct{}] // nil while closed
+	since  time.Time                                  // when the latest open period began
+	until  time.Time                                  // when it ends; zero while closed
+	probes []*probe                                   // those that hold a place
+}
+
+// A probe is permission for one call to test a half-open circuit.
+type probe struct {
+	period  time.Time // the end of the open period that it follows
+	expires time.Time
+	done    func(error)
+	lease   Lease // zero unless it was permitted elsewhere
+}
+
+// state returns the state at now, and when the latest open period ends. A rule
+// with a shorter Reset cuts short a period that is running.
+func (m *machine) state(now time.Time, r *Rule) (State, time.Time) {
+	if !r.Alert && now.Before(m.until) && m.until.Sub(m.since) > r.Reset {
+		m.until = m.since.Add(r.Reset)
+	}
+	switch {
+	case m.until.IsZero():
+		return Closed, time.Time{}
+	case r.On() && now.Before(m.until):
+		return Open, m.until
+	case !r.On() || r.Alert:
+		m.reset()
+		return Closed, time.Time{}
+	default:
+		return HalfOpen, m.until
+	}
+}
+
+// reset closes the machine and forgets every outcome.
+func (m *machine) reset() { *m = machine{} }
+
+// record counts a call that was admitted while closed.
+func (m *machine) record(now time.Time, r *Rule, result Result) {
+	if result.Outcome == Neither || !r.On() || !m.until.IsZero() {
+		return
+	}
+	m.window.add(now, r, result.Outcome == Failure)
+	if result.Outcome == Success {
+		return
+	}
+	tally := m.window.tally(now, r)
+	if tally.Facts = result.Facts; r.Trips(tally) {
+		m.open(r, now, now.Add(r.OpenFor(tally)))
+	}
+}
+
+// open begins an open period, which may already be over.
+func (m *machine) open(r *Rule, since, until time.Time) {
+	*m = machine{since: since, until: until}
+	m.trial = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		MaxRequests: uint32(r.Probes), //nolint:gosec // validated to be small
+		Timeout:     time.Nanosecond,  // m.until is checked before a probe is asked for
+		ReadyToTrip: func(gobreaker.Counts) bool { return true },
+		IsExcluded:  func(err error) bool { return errors.Is(err, errNeither) },
+	})
+	// gobreaker starts closed, and only a failure opens it.
+	if done, err := m.trial.Allow(); err == nil {
+		done(errFailure)
+	}
+}
+
+// startProbe takes a place in a half-open machine. It returns nil if none is free.
+func (m *machine) startProbe(now time.Time, r *Rule) *probe {
+	m.withdraw(func(p *probe) bool { return !now.Before(p.expires) })
+	done, err := m.trial.Allow()
+	if err != nil {
+		return nil
+	}
+	p := &probe{period: m.until, expires: now.Add(r.Lease), done: done}
+	m.probes = append(m.probes, p)
+	return p
+}
+
+// withdraw frees the places of the probes that match.
+func (m *machine) withdraw(match func(*probe) bool) {
+	m.probes = slices.DeleteFunc(m.probes, func(p *probe) bool {
+		if !match(p) {
+			return false
+		}
+		p.done(errNeither)
+		return true
+	})
+}
+
+// endProbe counts a probe's outcome, or returns false if it came too late to matter.
+func (m *machine) endProbe(now time.Time, r *Rule, p *probe, o Outcome) bool {
+	if m.trial == nil || !p.period.Equal(m.until) {
+		return false
+	}
+	if !slices.Contains(m.probes, p) {
+		if o == Neither {
+			return false
+		}
+		// A late answer still counts, or a vendor slower than the lease could never recover.
+		m.withdraw(func(*probe) bool { return true })
+		if p = m.startProbe(now, r); p == nil {
+			return false
+		}
+	}
+	m.probes = slices.DeleteFunc(m.probes, func(other *probe) bool { return other == p })
+	p.done(asError[o])
+	switch {
+	case m.trial.State() == gobreaker.StateClosed:
+		m.reset()
+	case o == Failure:
+		m.since, m.until, m.probes = now, now.Add(r.Reset), nil
+	}
+	return true
+}

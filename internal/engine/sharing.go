@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/fleet"
+)
+
+// Sharing says whose outcomes a circuit goes by.
+type Sharing = fleet.Sharing
+
+// The kinds of Sharing.
+const (
+	Local    = fleet.Local
+	Shared   = fleet.Shared
+	Degraded = fleet.Degraded
+)
+
+// Join makes g share its circuits through client. It must come before any other use of g.
+func (g *Guard) Join(client *fleet.Client) { g.syncer = client.Join(fleetGuard{g}) }
+
+// share returns what admits the calls of b, which a store would know by key.
+func (g *Guard) share(key string, b *breaker.Circuit) breaker.Admitter {
+	if g.syncer == nil {
+		return b
+	}
+	return g.syncer.Share(key, b)
+}
+
+// fleetGuard implements fleet.Guard.
+type fleetGuard struct{ *Guard }
+
+func (g fleetGuard) Rule(now time.Time) *breaker.Rule { return g.rule(now) }
+
+func (g fleetGuard) Calls() (begun, underWay int64) {
+	n := g.totals.load()
+	return n[Fires], n.UnderWay()
+}
+
+func (g fleetGuard) Prepare(change fleet.ManualChange) {
+	now := time.Now()
+	for key := range change.Circuits {
+		g.circuit(key, now)
+	}
+	g.circuits.setDefault(change)
+}
+
+func (g fleetGuard) Report(e fleet.Event) {
+	g.owner.Publish(Event{Kind: EventKind(e.Kind), Time: time.Now(), Circuit: e.Circuit, Cause: e.Cause, Logged: e.Logged})
+}

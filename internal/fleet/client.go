@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Client is one process's place in a fleet. It refers only to the syncers that
+// are running, and listens to the store only while there are any.
+type Client struct {
+	backend  Backend
+	timeout  time.Duration // of each round trip
+	interval time.Duration // between polls
+	instance string
+	ctx      context.Context
+	cancel   context.CancelFunc
+	closed   atomic.Bool
+	closing  chan struct{}
+
+	mu            sync.Mutex
+	running       map[*Syncer]<-chan struct{} // each with a channel that is closed when it stops
+	stopListening context.CancelFunc
+	downSince     time.Time // zero unless an outage has been logged, and its end has not
+}
+
+// NewClient returns a Client that has not yet used backend.
+func NewClient(backend Backend, timeout, interval time.Duration) *Client {
+	c := &Client{
+		backend: backend, timeout: timeout, interval: interval, instance: newID(),
+		closing: make(chan struct{}), running: map[*Syncer]<-chan struct{}{},
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c
+}
+
+func newID() string { return rand.Text()[:16] }
+
+// Close gives the guards one timeout to store what they hold, and leaves them local.
+func (c *Client) Close() {
+	c.mu.Lock()
+	if !c.closed.Swap(true) {
+		close(c.closing)
+	}
+	running := slices.Collect(maps.Values(c.running))
+	c.mu.Unlock()
+	defer time.AfterFunc(c.timeout, c.cancel).Stop()
+	for _, stopped := range running {
+		<-stopped
+	}
+	c.cancel()
+}
+
+// register notes that s is about to run. It returns false if c is closed.
+func (c *Client) register(s *Syncer, stopped <-chan struct{}) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed.Load() {
+		return false
+	}
+	if len(c.running) == 0 {
+		ctx, cancel := context.WithCancel(c.ctx)
+		c.stopListening = cancel
+		go c.backend.Listen(ctx, c.notify)
+	}
+	c.running[s] = stopped
+	return true
+}
+
+func (c *Client) unregister(s *Syncer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.running, s); len(c.running) == 0 {
+		c.stopListening()
+	}
+}
+
+// notify passes a notice to the syncers that it concerns.
+func (c *Client) notify(n Notice) {
+	c.mu.Lock()
+	syncers := slices.Collect(maps.Keys(c.running))
+	c.mu.Unlock()
+	for _, s := range syncers {
+		switch {
+		case n.Name != "" && (n.Name != s.guard.Name() || n.Sender == s.id):
+		case n.HasCircuit:
+			s.reread(n.Circuit)
+		default:
+			s.wakeUp()
+		}
+	}
+}
+
+// noteDown reports whether an outage is yet to be logged. It is a new one if the
+// guard that met it has written successfully since the last was logged.
+func (c *Client) noteDown(lastGoodWrite time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.downSince.IsZero() && lastGoodWrite.Before(c.downSince) {
+		return false
+	}
+	c.downSince = time.Now()
+	return true
+}
+
+// noteUp reports whether the end of an outage is yet to be logged.
+func (c *Client) noteUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	news := !c.downSince.IsZero()
+	c.downSince = time.Time{}
+	return news
+}
