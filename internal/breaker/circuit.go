@@ -76,6 +76,7 @@ type Circuit struct {
 	status  Status   // as last announced
 	epoch   uint64   // rises with each fresh start, so that older calls are not held against it
 	waits   []func() // from onChange, to be run once mu is released
+	byFile  bool     // the policy file keeps it open, whatever status.Forced says
 }
 
 // NewCircuit returns a circuit with no record.
@@ -147,6 +148,17 @@ func (c *Circuit) Force(now time.Time, r *Rule, f Force) {
 	l := c.Lock()
 	defer l.UnlockNoWait()
 	l.Force(now, r, f)
+}
+
+// ForceByFile sets whether the policy file keeps the circuit open. The record and
+// the manual setting stay as they are. It leaves the wait for listeners to a Sweep.
+func (c *Circuit) ForceByFile(now time.Time, r *Rule, open bool) {
+	l := c.Lock()
+	defer l.UnlockNoWait()
+	if c.byFile != open {
+		c.byFile = open
+		l.announce(now, r, "the policy file no longer forces it open")
+	}
 }
 
 // Status returns the state at now. It leaves the wait for listeners to a Sweep.

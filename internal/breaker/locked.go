@@ -161,13 +161,16 @@ func (l Locked) announce(now time.Time, r *Rule, cause string) {
 	if was.Forced == ForcedOpen {
 		state = Open
 	}
+	if c.byFile {
+		state, until, cause = Open, time.Time{}, "forced open by the policy file"
+	}
 	if state == was.State && until.Equal(was.Until) {
 		if state == Closed {
 			c.closedEpoch.Store(c.epoch)
 		}
 		return
 	}
-	opens := state == Open && was.Forced == Released
+	opens := state == Open && was.Forced == Released && !c.byFile
 	if opens && was.State == HalfOpen {
 		cause = "probe failed: " + cause
 	}

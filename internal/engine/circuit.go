@@ -39,6 +39,7 @@ func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 	c := &circuit{guard: g, key: key, history: history{born: now}}
 	c.used.Store(now.UnixNano())
 	c.breaker = breaker.NewCircuit(forced, c.changed)
+	c.obeyFile(now)
 	c.admitter = g.share(key, c.breaker)
 	return c
 }

@@ -48,6 +48,8 @@ type Guard struct {
 	totals   counters // apart from the circuits', which eviction forgets
 	circuits table
 	syncer   *fleet.Syncer // nil without a store
+	// fileForce is nil until a policy file is applied.
+	fileForce atomic.Pointer[FileForce]
 	// transitions counts changes of state by the state entered.
 	transitions [breaker.Open + 1]atomic.Int64
 }

@@ -37,14 +37,14 @@ func (g *Guard) Snapshot() Snapshot {
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
 	s := Snapshot{Forced: forced, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
-	if forced == ForcedOpen {
-		s.State = breaker.Open
-	}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
 		s.Circuits[i] = c.snapshot(now, settings)
 		sweep.Wait(c.breaker)
 		s.State = max(s.State, s.Circuits[i].State)
+	}
+	if g.showFileForce(&s); s.Forced == ForcedOpen {
+		s.State = breaker.Open
 	}
 	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })
 	s.Counts = g.totals.load()

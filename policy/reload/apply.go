@@ -1,8 +1,10 @@
 package reload
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -11,16 +13,19 @@ import (
 	"github.com/holdfast/holdfast/policy"
 )
 
-// Apply reads the file at path and updates every guard: one with no entry
+// Apply is [Watcher.Apply] with the default settings.
+func Apply(path string, guards ...*policy.Guard) error { return Watcher{}.Apply(path, guards...) }
+
+// Apply reads the file at path once and updates every guard: one with no entry
 // returns to the policy that it was built with. If the file has a mistake, Apply
 // changes nothing, and its error gives the line and cause of each.
 //
-// An entry that names none of the guards is a mistake, so pass them all at once.
-func Apply(path string, guards ...*policy.Guard) error {
+// Unless w.Shared is set, an entry that names none of the guards is a mistake.
+func (w Watcher) Apply(path string, guards ...*policy.Guard) error {
 	if err := checkGuards(guards); err != nil {
 		return err
 	}
-	return read(path).apply(guards)
+	return w.apply(context.Background(), readSettled(w.paths(path)), guards)
 }
 
 func checkGuards(guards []*policy.Guard) error {
@@ -35,57 +40,91 @@ func checkGuards(guards []*policy.Guard) error {
 	return nil
 }
 
-func (f file) apply(guards []*policy.Guard) error {
-	if f.err != nil {
-		return f.err
+func (w Watcher) apply(ctx context.Context, files []file, guards []*policy.Guard) error {
+	for _, f := range files {
+		if f.err != nil {
+			return f.err
+		}
 	}
-	r := &report{path: f.path}
-	policies := resolve(r, f.text, guards)
+	r := &report{files: files}
+	decoders := w.decode(r, guards)
 	if err := r.err(); err != nil {
 		return err
 	}
 	var err error
 	for i, g := range guards {
-		// Update makes the checks that resolve has just made.
-		err = errors.Join(err, g.Update(policies[i]))
+		engine.Of(g).SetFileForce(decoders[i].force)
+		// Update cannot fail: decode has made the same checks.
+		err = errors.Join(err, g.Update(decoders[i].policy))
+	}
+	for _, n := range r.notes {
+		w.log(ctx, n.level, n.message, "path", files[n.file].path, "line", n.line, "cause", n.cause)
 	}
 	return err
 }
 
-// resolve returns the policy that text gives each guard.
-func resolve(r *report, text string, guards []*policy.Guard) []policy.Policy {
-	policies := make([]policy.Policy, len(guards))
-	byName := map[string][]*policy.Policy{}
+func (w Watcher) valid(files []file, guards []*policy.Guard) bool {
+	r := &report{files: files}
+	w.decode(r, guards)
+	return r.err() == nil
+}
+
+// decode returns a decoder for each guard, which holds what r's files give it.
+func (w Watcher) decode(r *report, guards []*policy.Guard) []*decoder {
+	decoders := make([]*decoder, len(guards))
+	byName := map[string][]*decoder{}
 	for i, g := range guards {
-		policies[i], _ = engine.Of(g).FirstPlan().Source.(policy.Policy)
-		name := foldName(policies[i].Name)
-		byName[name] = append(byName[name], &policies[i])
-	}
-	root := parse(r, text)
-	if root == nil {
-		return nil
+		built, _ := engine.Of(g).FirstPlan().Source.(policy.Policy)
+		decoders[i] = newDecoder(r, built.Name, maxValues*len(r.files))
+		decoders[i].policy = built
+		byName[foldName(built.Name)] = append(byName[foldName(built.Name)], decoders[i])
 	}
 	names := slices.Sorted(maps.Keys(byName))
-	top := newDecoder(r, "the file", maxValues+len(guards))
-	for _, entry := range top.pairs(root, foldName) {
-		if r.full {
-			break
+	parsed := true
+	for i, f := range r.files {
+		r.current = i
+		root := parse(r, f.text)
+		if root == nil {
+			parsed = false
+			continue
 		}
-		name := entry.key.Value
-		named := byName[foldName(name)]
-		for _, p := range named {
-			d := newDecoder(r, p.Name, maxValues)
-			d.entry(entry, p)
-			d.validate(*p)
-		}
-		if named == nil {
-			r.add(entry.key.Line, "no guard is named %s%s", quoteKey(name), hint(foldName(name), names))
-			d := newDecoder(r, quoteKey(name), maxValues)
-			d.foreign = true
-			d.entry(entry, new(policy.Policy)) // for its other mistakes
+		for _, entry := range newDecoder(r, "the file", maxValues+len(guards)).pairs(root, foldName) {
+			if r.full {
+				break
+			}
+			named := byName[foldName(entry.key.Value)]
+			for _, d := range named {
+				d.entry(entry)
+			}
+			if named == nil {
+				w.unknownName(r, entry, names)
+			}
 		}
 	}
-	return policies
+	for _, d := range decoders {
+		d.failed = d.failed || !parsed
+		d.finish()
+		d.validate()
+	}
+	return decoders
+}
+
+// unknownName reports an entry that is for none of the guards.
+func (w Watcher) unknownName(r *report, entry pair, names []string) {
+	name, line := entry.key.Value, entry.key.Line
+	cause := "no guard is named " + quoteKey(name)
+	switch {
+	case !w.Shared:
+		r.add(line, "%s%s", cause, hint(foldName(name), names))
+		d := newDecoder(r, quoteKey(name), maxValues)
+		d.foreign = true
+		d.entry(entry) // for its other mistakes
+		d.finish()
+	case nearest(foldName(name), names) != "":
+		r.note(slog.LevelWarn, "policy file entry skipped", line, cause+hint(foldName(name), names))
+	default:
+		r.note(slog.LevelInfo, "policy file entry skipped", line, cause)
+	}
 }
 
 // foldName goes through upper case for the letters that have two lower forms.

@@ -44,7 +44,15 @@ func write(t testing.TB, path, text string) string {
 
 func apply(t testing.TB, text string, guards ...*policy.Guard) error {
 	t.Helper()
-	return reload.Apply(write(t, filepath.Join(t.TempDir(), "p.yaml"), text), guards...)
+	return reload.Watcher{Logger: testkit.Quiet}.Apply(saved(t, "p.yaml", text), guards...)
+}
+
+// saved returns a file that is old enough to be read without a pause.
+func saved(t testing.TB, name, text string) string {
+	t.Helper()
+	path := write(t, filepath.Join(t.TempDir(), name), text)
+	must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	return path
 }
 
 func wantPolicy(t testing.TB, g *policy.Guard, want policy.Policy) {
@@ -227,6 +235,11 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"stripe: {}", `line 2: no guard is named "stripe"; the choices are search, twilio`},
 		{"SEARCH: {}", `line 2: the file repeats "SEARCH" from line 1`},
 		{"twilio: off", `line 2: Twilio must be keys with values`},
+		{"twilio:\n  force_open: api.test", `line 3: Twilio.force_open must be true, false, or a list of circuits`},
+		{"twilio:\n  force_open:", `line 3: Twilio.force_open has no value`},
+		{"twilio:\n  force_open: [[a]]", `line 3: Twilio.force_open[0] must be text`},
+		{"twilio:\n  forced_open: true", `did you mean "force_open"?`},
+		{"twilio:\n  breaker: {force_open: true}", `it belongs directly under the guard's name`},
 		{"twilio:\n  name: x", `line 3: Twilio has no key "name"`},
 		{"twilio:\n  timout: {}", `line 3: Twilio has no key "timout"; did you mean "timeout"?`},
 		{"twilio:\n  timeout:\n  total: 1s", `line 4: Twilio has no key "total"; it belongs under timeout`},

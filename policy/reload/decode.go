@@ -2,11 +2,14 @@ package reload
 
 import (
 	"fmt"
+	"log/slog"
+	"maps"
 	"reflect"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -14,21 +17,25 @@ import (
 // set every key take about a third of it.
 const maxValues = 20_000
 
-// A decoder lays one entry over one policy. That policy shares its slices and
-// pointers with the guard, so the decoder replaces those and never writes through them.
+// A decoder lays a guard's entries, one from each file, over its policy. That policy
+// shares slices and pointers with the guard, so the decoder replaces those and never
+// writes through them.
 type decoder struct {
+	policy policy.Policy
+	force  engine.FileForce
+
 	report *report
-	name   string         // of the entry, as messages show it
-	left   int            // how many more nodes it may visit
-	lines  map[string]int // of what the entry sets, by path as in Go
+	name   string           // of the entry, as messages show it
+	left   int              // how many more nodes it may visit
+	places map[string]place // where each value was set, by its path as in Go
+	last   []func()         // what finish decodes
 	failed bool
 	// foreign says that the entry names no guard, so the file may be another program's.
 	foreign bool
-	policy  reflect.Value
 }
 
 func newDecoder(r *report, name string, nodes int) *decoder {
-	return &decoder{report: r, name: name, left: nodes, lines: map[string]int{}}
+	return &decoder{report: r, name: name, left: nodes, places: map[string]place{}}
 }
 
 // fail notes a mistake in the value at path.
@@ -37,9 +44,14 @@ func (d *decoder) fail(line int, path, format string, args ...any) {
 	d.report.add(line, "%s %s", strings.TrimSuffix(d.name+"."+snake(path), "."), fmt.Sprintf(format, args...))
 }
 
-func (d *decoder) entry(entry pair, p *policy.Policy) {
-	d.policy = reflect.ValueOf(p).Elem()
-	d.value(entry, "", d.policy)
+func (d *decoder) entry(entry pair) { d.value(entry, "", reflect.ValueOf(&d.policy).Elem()) }
+
+// finish decodes the lists of sections, such as the schedule. They come last
+// because their sections start from the entry's, which any file may change.
+func (d *decoder) finish() {
+	for _, decode := range d.last {
+		decode()
+	}
 }
 
 // value sets v from what the file says at path.
@@ -48,7 +60,7 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 	if n == nil {
 		return
 	}
-	d.lines[path] = at.key.Line
+	d.places[path] = place{d.report.current, at.key.Line}
 	t := v.Type()
 	group := t != daysType && (t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice)
 	switch {
@@ -59,7 +71,7 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 	case t.Kind() == reflect.Pointer:
 		// A period's section starts as a copy of the entry's.
 		section := reflect.New(t.Elem())
-		if own := d.policy.FieldByName(path[strings.LastIndex(path, ".")+1:]); own.IsValid() {
+		if own := reflect.ValueOf(&d.policy).Elem().FieldByName(path[strings.LastIndex(path, ".")+1:]); own.IsValid() {
 			section.Elem().Set(own)
 		}
 		v.Set(section)
@@ -74,7 +86,7 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 		d.list(n, path, v)
 	default:
 		if want := setScalar(v, n); want != "" {
-			delete(d.lines, path)
+			delete(d.places, path)
 			d.wrong(n, path, want)
 		}
 	}
@@ -88,7 +100,7 @@ func (d *decoder) wrong(n *yaml.Node, path, want string) {
 	case n.Kind == yaml.SequenceNode:
 		got = "a list"
 	case d.foreign || path == "":
-		// Only one of our own keys shows that a value is no secret: "stripe: sk_live_…".
+		// Outside a known key the value may be a secret, as in "stripe: sk_live_…".
 		got = "this value" + spaceHint(n.Value)
 	default:
 		got = quote(n.Value)
@@ -110,18 +122,41 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 		if d.stopped() {
 			return
 		}
+		if t == policyType && foldKey(p.key.Value) == foldKey(forceKey) {
+			d.forceOpen(p)
+			continue
+		}
 		field, ok := fieldFor(t, p.key.Value)
 		if !ok {
 			d.fail(p.key.Line, path, "has no key %s%s", quoteKey(p.key.Value), keyHint(t, p.key.Value))
 			continue
 		}
-		set := func() { d.value(p, strings.TrimPrefix(path+"."+field.Name, "."), v.FieldByIndex(field.Index)) }
-		if field.Type == reflect.SliceOf(periodType) {
-			defer set() // after the sections that its periods overlay
-		} else {
-			set()
+		inner, file := strings.TrimPrefix(path+"."+field.Name, "."), d.report.current
+		if t != policyType || field.Type.Kind() != reflect.Slice {
+			d.value(p, inner, v.FieldByIndex(field.Index))
+			continue
+		}
+		d.last = append(d.last, func() {
+			if !isNull(p.value) { // this list replaces any from an earlier file
+				maps.DeleteFunc(d.places, func(path string, _ place) bool { return strings.HasPrefix(path, inner+"[") })
+			}
+			d.report.current = file
+			d.value(p, inner, v.FieldByIndex(field.Index))
+		})
+	}
+	if t == periodType && !hasSection(v) {
+		d.report.note(slog.LevelWarn, "policy file period changes nothing", n.Line,
+			d.name+"."+snake(path)+" has no section of its own; one that is not indented under it applies all day")
+	}
+}
+
+func hasSection(period reflect.Value) bool {
+	for _, v := range period.Fields() {
+		if v.Kind() == reflect.Pointer && !v.IsNil() {
+			return true
 		}
 	}
+	return false
 }
 
 func (d *decoder) list(n *yaml.Node, path string, v reflect.Value) {

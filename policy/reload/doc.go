@@ -15,5 +15,10 @@
 // the sections of a period overlay the entry's. A section or the schedule can be
 // set to off. A file that changes nothing is written {}.
 //
+// An entry's force_open, which is true or a list of circuits, refuses their calls for
+// as long as the file says so.
+//
+// A [Watcher] can lay the file over base files, or share it with other programs.
+//
 // A file with any mistake changes no guard.
 package reload

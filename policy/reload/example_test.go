@@ -18,11 +18,24 @@ func ExampleWatch() {
 	path := "testdata/sample.yaml"
 
 	if err := reload.Watch(ctx, path, sms.Guard(), search.Guard()); err != nil {
-		log.Print(err) // the file is wrong now, and nothing is watching it
-		return
+		log.Print(err) // the file is wrong now; its correction will be applied
 	}
 	fmt.Println(sms.Guard().Policy().Timeout.Total)
 	// Output: 10s
+}
+
+func ExampleWatcher() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	sms, _ := transport.New(presets.Twilio())
+	base, staging := "testdata/sample.yaml", "testdata/staging.yaml"
+
+	watcher := reload.Watcher{Base: []string{base}, Shared: true}
+	err := watcher.Watch(ctx, staging, sms.Guard())
+
+	p := sms.Guard().Policy()
+	fmt.Println(p.Timeout.Total, p.Breaker.FailureRate, err)
+	// Output: 5s 0.3 <nil>
 }
 
 func ExampleApply() {

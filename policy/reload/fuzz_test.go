@@ -15,6 +15,8 @@ func FuzzApply(f *testing.F) {
 	f.Add("twilio: &a {retry: {waits: [&w 1s, *w]}}\nsearch: {<<: [*a], schedule: [{days: fri-mon}]}\n")
 	f.Add("\xff\xfe{\x00}\x00")
 	f.Add("%YAML 1.1\n---\n? twilio\n: breaker:\n    warning: |\n      text\n...\n")
+	f.Add("twilio: {force_open: [a, b]}\nsearch: {force_open: yes}")
+	w := Watcher{Logger: testkit.Quiet}
 	f.Fuzz(func(t *testing.T, text string) {
 		presets := []policy.Policy{presets.Twilio().Policy, presets.Default("search").Policy}
 		var guards []*policy.Guard
@@ -25,9 +27,9 @@ func FuzzApply(f *testing.F) {
 			}
 			guards = append(guards, g)
 		}
-		err := file{path: "p", text: text}.apply(guards)
+		err := w.apply(t.Context(), []file{{path: "p", text: text}}, guards)
 		if err == nil {
-			err = file{text: "{}"}.apply(guards)
+			err = w.apply(t.Context(), []file{{text: "{}"}}, guards)
 			if err != nil {
 				t.Fatal(err)
 			}

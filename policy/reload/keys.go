@@ -38,12 +38,16 @@ func keysOf(section reflect.Type) []string {
 			keys = append(keys, snake(field.Name))
 		}
 	}
+	if section == policyType {
+		keys = append(keys, forceKey)
+	}
 	return keys
 }
 
-// keyHint is hint for a key, which may only be indented too little or too much.
+// keyHint says where an unknown key belongs if it is wrongly indented, and otherwise
+// suggests a spelling.
 func keyHint(section reflect.Type, key string) string {
-	if _, ok := fieldFor(policyType, key); ok {
+	if _, ok := fieldFor(policyType, key); ok || foldKey(key) == foldKey(forceKey) {
 		return "; it belongs directly under the guard's name"
 	}
 	for field := range policyType.Fields() {

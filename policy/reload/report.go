@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,20 +19,47 @@ const (
 	maxQuoted   = 40
 )
 
-// A report collects the mistakes in one file.
+// A report collects what there is to say about the files of one reading.
 type report struct {
-	path     string
+	files    []file
+	current  int // the index of the file that new mistakes and notes are in
 	mistakes []mistake
-	full     bool // there are more than it holds, so the search can stop
+	full     bool // there are more mistakes than it holds, so the search can stop
+	notes    []note
+}
+
+type place struct {
+	file int
+	line int // zero for the file as a whole
 }
 
 type mistake struct {
-	line  int // zero for the file as a whole
+	place
 	cause string
 }
 
+// A note is logged, and does not keep the files from being applied.
+type note struct {
+	place
+	level          slog.Level
+	message, cause string
+}
+
+// note keeps up to maxMistakes of each level, so that no warning is crowded out.
+func (r *report) note(level slog.Level, message string, line int, cause string) {
+	n, alike := note{place{r.current, line}, level, message, cause}, 0
+	for _, earlier := range r.notes {
+		if earlier.level == level {
+			alike++
+		}
+	}
+	if alike < maxMistakes && !slices.Contains(r.notes, n) {
+		r.notes = append(r.notes, n)
+	}
+}
+
 func (r *report) add(line int, format string, args ...any) {
-	m := mistake{line, fmt.Sprintf(format, args...)}
+	m := mistake{place{r.current, line}, fmt.Sprintf(format, args...)}
 	switch {
 	case slices.Contains(r.mistakes, m): // guards that share a name share its mistakes
 	case len(r.mistakes) == maxMistakes:
@@ -45,17 +73,17 @@ func (r *report) err() error {
 	if len(r.mistakes) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(r.mistakes, func(a, b mistake) int { return cmp.Or(a.file-b.file, a.line-b.line) })
 	var lines []string
 	for _, m := range r.mistakes {
-		place := r.path
+		where := r.files[m.file].path
 		if m.line > 0 {
-			place += ": line " + strconv.Itoa(m.line)
+			where += ": line " + strconv.Itoa(m.line)
 		}
-		lines = append(lines, "holdfast: "+place+": "+m.cause)
+		lines = append(lines, "holdfast: "+where+": "+m.cause)
 	}
 	if r.full {
-		lines = append(lines, "holdfast: "+r.path+": and more mistakes")
+		lines = append(lines, "holdfast: "+r.files[r.mistakes[maxMistakes-1].file].path+": and more mistakes")
 	}
 	return errors.New(strings.Join(lines, "\n"))
 }
@@ -70,7 +98,7 @@ func quote(token string) string {
 	return strconv.Quote(start) + spaceHint(start)
 }
 
-// plainKey is short, with two digits at most. Tokens and hashes are not.
+// plainKey matches words with at most two digits, which tokens and hashes rarely are.
 var plainKey = regexp.MustCompile(`^(?:[\pL\pZ_.<-]*\d){0,2}[\pL\pZ_.<-]*$`)
 
 // quoteKey is quote for a name or a key, which in the wrong file could be a secret.
@@ -92,20 +120,25 @@ func spaceHint(token string) string {
 // hint names the choice that is nearest to a wrong word, or else lists some.
 func hint(word string, choices []string) string {
 	const maxListed = 12
-	letters := []rune(fmt.Sprintf("%.*s", maxQuoted, word))
-	nearest, least := "", 1+max(2, len(letters)/3)
-	for _, choice := range choices {
-		if d := distance(letters, []rune(choice)); d < least {
-			nearest, least = choice, d
-		}
+	if choice := nearest(word, choices); choice != "" {
+		return fmt.Sprintf("; did you mean %q?", choice)
 	}
-	switch {
-	case nearest != "":
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	case len(choices) > maxListed:
+	if len(choices) > maxListed {
 		choices = append(choices[:maxListed:maxListed], "…")
 	}
 	return "; the choices are " + strings.Join(choices, ", ")
+}
+
+// nearest returns the choice of which word looks like a mistyping, or "".
+func nearest(word string, choices []string) (best string) {
+	letters := []rune(fmt.Sprintf("%.*s", maxQuoted, word))
+	least := 1 + max(2, len(letters)/3)
+	for _, choice := range choices {
+		if d := distance(letters, []rune(choice)); d < least {
+			best, least = choice, d
+		}
+	}
+	return best
 }
 
 // distance is the Levenshtein distance.

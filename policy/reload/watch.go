@@ -12,23 +12,34 @@ import (
 	"github.com/holdfast/holdfast/policy"
 )
 
+// cutOffReads is how many intervals a file that looks half written must hold still.
+const cutOffReads = 30
+
 // Watch is [Watcher.Watch] with the default settings.
 func Watch(ctx context.Context, path string, guards ...*policy.Guard) error {
 	return Watcher{}.Watch(ctx, path, guards...)
 }
 
-// A Watcher holds the settings for following a file. The zero value is ready to use.
+// A Watcher holds the settings for reading and following a file. The zero value is
+// ready to use.
 type Watcher struct {
+	// Base lists files that are applied first, in order. Each later file overrides
+	// them key by key. All must exist, and all are watched.
+	Base []string
+	// Shared says that the files also serve programs with other guards. An entry for
+	// an unknown guard is then logged and skipped, with a warning if it looks mistyped.
+	Shared bool
 	// Interval is how often the file is read, and so how long it must hold still
 	// to be applied. Zero means 1 s.
 	Interval time.Duration
-	// Logger is told of a file that cannot be applied. Nil means [slog.Default].
+	// Logger is told of mistakes and warnings. Nil means [slog.Default].
 	// Changes are logged by each guard, to its own logger.
 	Logger *slog.Logger
 }
 
-// Watch does what [Apply] does and returns its error. If there is none, a
-// goroutine goes on to apply each change to the file, until ctx ends.
+// Watch does what [Watcher.Apply] does and returns its error. A goroutine goes on to
+// apply each change until ctx ends, even if the file is wrong or missing at first.
+// Only a wrong argument keeps it from starting.
 //
 // The file may be rewritten, renamed over, swapped behind a symlink, or deleted
 // and made again. While it is wrong, empty or missing the guards keep their
@@ -45,17 +56,18 @@ func (w Watcher) Watch(ctx context.Context, path string, guards ...*policy.Guard
 	if err := checkGuards(guards); err != nil {
 		return err
 	}
-	first := read(path)
-	if err := first.apply(guards); err != nil {
-		return err
-	}
-	go w.follow(ctx, first, slices.Clone(guards))
-	return nil
+	paths := w.paths(path)
+	first := readSettled(paths)
+	err := w.apply(ctx, first, guards)
+	go w.follow(ctx, paths, first, err != nil, slices.Clone(guards))
+	return err
 }
 
+func (w Watcher) paths(path string) []string { return append(slices.Clone(w.Base), path) }
+
 // follow compares content, since times and sizes can stay the same across a change.
-func (w Watcher) follow(ctx context.Context, handled file, guards []*policy.Guard) {
-	previous, failing := handled, false
+func (w Watcher) follow(ctx context.Context, paths []string, handled []file, failing bool, guards []*policy.Guard) {
+	previous, good, unchanged := handled, handled, 0
 	for {
 		// A ticker could fire twice in quick succession after a slow read.
 		select {
@@ -63,20 +75,31 @@ func (w Watcher) follow(ctx context.Context, handled file, guards []*policy.Guar
 			return
 		case <-time.After(cmp.Or(w.Interval, time.Second)):
 		}
-		current := read(handled.path)
-		still := current.equal(previous)
-		previous = current
-		if !still || current.equal(handled) || ctx.Err() != nil {
+		current := readAll(paths)
+		if unchanged++; !same(current, previous) {
+			previous, unchanged = current, 0
+		}
+		if unchanged == 0 || same(current, handled) || ctx.Err() != nil {
+			continue
+		}
+		if unchanged < cutOffReads && looksCutOff(current, good) && w.valid(current, guards) {
 			continue
 		}
 		handled = current
-		err := current.apply(guards)
-		switch logger := cmp.Or(w.Logger, slog.Default()); {
+		err := w.apply(ctx, current, guards)
+		switch path := paths[len(paths)-1]; {
 		case err != nil:
-			logger.ErrorContext(ctx, "policy file not applied, keeping the last good policies", "path", current.path, "error", err)
+			w.log(ctx, slog.LevelError, "policy file not applied, keeping the last good policies", "path", path, "error", err)
 		case failing:
-			logger.InfoContext(ctx, "policy file is good again", "path", current.path)
+			w.log(ctx, slog.LevelInfo, "policy file is good again", "path", path)
 		}
-		failing = err != nil
+		if failing = err != nil; !failing {
+			good = current
+		}
 	}
+}
+
+func (w Watcher) log(ctx context.Context, level slog.Level, message string, args ...any) {
+	defer func() { _ = recover() }() // on the watcher's goroutine, a logger's panic would end the program
+	cmp.Or(w.Logger, slog.Default()).Log(ctx, level, message, args...)
 }

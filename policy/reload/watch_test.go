@@ -3,8 +3,10 @@ package reload_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,19 +116,76 @@ func TestWatchWaitsForASlowWriter(t *testing.T) {
 	})
 }
 
-func TestWatchDoesNotStartAfterAnError(t *testing.T) {
+func TestWatchWaitsForAWriterThatStallsInALine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, path := newGuard(t, twilio()), write(t, filepath.Join(t.TempDir(), "p.yaml"), withTotal("1"))
-		if err := reload.Watch(t.Context(), path, g); err == nil {
-			t.Error("a bad file gave no error")
+		path := write(t, filepath.Join(t.TempDir(), "p.yaml"), withTotal("1s"))
+		w := watch(t, path)
+		write(t, path, strings.TrimSuffix(withTotal("5ms"), "s\n"))
+		w.settle(time.Second, 1, 0)
+		write(t, path, withTotal("5ms"))
+		w.settle(5*time.Millisecond, 2, 0)
+
+		write(t, path, strings.TrimSpace(withTotal("2s"))) // whole, but with no last line break
+		time.Sleep(30 * time.Second)
+		w.settle(2*time.Second, 3, 0)
+	})
+}
+
+func TestApplyWaitsForAFileThatIsBeingWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, text := newGuard(t, twilio()), withTotal("5ms")
+		path := write(t, filepath.Join(t.TempDir(), "p.yaml"), strings.TrimSuffix(text, "s\n"))
+		must(t, os.Chtimes(path, time.Time{}, time.Now()))
+		time.AfterFunc(50*time.Millisecond, func() { write(t, path, text) })
+		must(t, reload.Apply(path, g))
+		if got := g.Policy().Timeout.Total; got != 5*time.Millisecond {
+			t.Errorf("the total is %v", got)
 		}
-		write(t, path, withTotal("1s"))
-		ended, cancel := context.WithCancel(t.Context())
-		cancel()
-		if err := reload.Watch(ended, path, g); !errors.Is(err, context.Canceled) {
-			t.Errorf("an ended context gave %v", err)
+	})
+}
+
+func TestWatchAppliesTheCorrectionOfAFileThatWasWrongAtFirst(t *testing.T) {
+	for _, exists := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			w, path := &watched{t: t}, filepath.Join(t.TempDir(), "p.yaml")
+			w.guard = newGuard(t, twilio(), policy.WithLogger(w.log.Logger()))
+			if exists {
+				write(t, path, withTotal("1"))
+			}
+			if err := (reload.Watcher{Logger: w.log.Logger()}).Watch(t.Context(), path, w.guard); err == nil {
+				t.Error("a bad file gave no error")
+			}
+			time.Sleep(time.Millisecond)
+			w.settle(30*time.Second, 0, 0)
+			write(t, path, withTotal("1s"))
+			if w.settle(time.Second, 1, 0); w.log.Count("good again") != 1 {
+				t.Errorf("want a recovery in:\n%s", &w.log)
+			}
+		})
+	}
+}
+
+func TestWatchWithAnEndedContext(t *testing.T) {
+	g := newGuard(t, twilio())
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := reload.Watch(ended, saved(t, "p.yaml", withTotal("1s")), g); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	wantPolicy(t, g, twilio())
+}
+
+func TestWatchOutlivesALoggerThatPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, path := newGuard(t, twilio()), saved(t, "p.yaml", "{}")
+		broken := slog.New(slog.NewTextHandler(nil, nil)) // it has no writer
+		must(t, reload.Watcher{Logger: broken}.Watch(t.Context(), path, g))
+		for _, total := range []string{"wrong", "1s"} {
+			write(t, path, withTotal(total))
+			time.Sleep(2500 * time.Millisecond)
 		}
-		time.Sleep(time.Minute)
-		wantPolicy(t, g, twilio())
+		if got := g.Policy().Timeout.Total; got != time.Second {
+			t.Errorf("the total is %v", got)
+		}
 	})
 }

@@ -1,0 +1,29 @@
+package reload
+
+import (
+	"reflect"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// forceKey is the one key of an entry that is not a field of the policy.
+const forceKey = "force_open"
+
+// forceOpen reads true, false, or a list of circuit keys.
+func (d *decoder) forceOpen(at pair) {
+	n := d.visit(at.value)
+	if n == nil {
+		return
+	}
+	d.force = engine.FileForce{}
+	switch {
+	case isNull(n):
+		d.fail(at.key.Line, forceKey, "has no value")
+	case n.Kind == yaml.SequenceNode:
+		d.list(n, forceKey, reflect.ValueOf(&d.force.Keys).Elem())
+	case setScalar(reflect.ValueOf(&d.force.All).Elem(), n) != "":
+		d.wrong(n, forceKey, "true, false, or a list of circuits such as [api.example.com]")
+	}
+}

@@ -1,0 +1,3 @@
+twilio:
+  timeout:
+    total: 5s
