@@ -37,12 +37,12 @@ func clean(s string) string {
 		s = s[:maxTextBytes] + "…"
 	}
 	if utf8.ValidString(s) {
-		return s // this check is much the quicker
+		return s // checking is much faster than ToValidUTF8
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }
 
-// appendAttempt adds what a says, but for the guard's name. resend is the key for
+// appendAttempt adds the attributes of a, except the guard's name. resend is the key for
 // the number of earlier attempts.
 func appendAttempt(attrs []attribute.KeyValue, a *engine.Attempt, resend attribute.Key) []attribute.KeyValue {
 	if a.Circuit != "" {
@@ -60,11 +60,11 @@ func appendAttempt(attrs []attribute.KeyValue, a *engine.Attempt, resend attribu
 	return attrs
 }
 
-// labels are the values that have been given series of their own. A value keeps
-// its place, or the series would grow in number without bound over time.
+// labels are the values that have metric series of their own. None is ever evicted,
+// since that would let the number of series grow without bound.
 type labels map[string]struct{}
 
-// admit reports whether value has a place, giving it one if fewer than limit are taken.
+// admit reports whether value is in l, adding it first if l has fewer than limit.
 func (l *labels) admit(value string, limit int) bool {
 	if _, ok := (*l)[value]; ok || len(*l) >= limit {
 		return ok

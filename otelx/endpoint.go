@@ -17,7 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 )
 
-// Past these bounds attributes are still right, but are built for each attempt.
+// These bound the cache. Past them, attributes are built anew for each attempt.
 const (
 	maxEndpoints = engine.MaxCircuits
 	maxEndings   = 16
@@ -39,7 +39,7 @@ type endpoint struct {
 	endings     atomic.Pointer[[]ending]
 }
 
-// An ending is one way in which attempts at an endpoint have ended.
+// An ending caches the metric's attributes for one status and error type.
 type ending struct {
 	answer    answer
 	errorType string
@@ -55,8 +55,8 @@ type endpoints struct {
 	hosts labels
 }
 
-func (es *endpoints) of(guard string, req *http.Request) *endpoint {
-	t := target{guard: guard, method: knownMethod(req.Method), host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
+func (es *endpoints) of(guard, method string, req *http.Request) *endpoint {
+	t := target{guard: guard, method: method, host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
 	if e := es.first.Load(); e != nil && e.target == t {
 		return e
 	}
@@ -67,8 +67,8 @@ func (es *endpoints) of(guard string, req *http.Request) *endpoint {
 }
 
 func (es *endpoints) add(t target) *endpoint {
-	// Both may be slices of a text that is large or secret.
-	t.method, t.host = strings.Clone(t.method), strings.Clone(t.host[:min(len(t.host), maxHostBytes)])
+	// The host is a slice of the URL, which must not be kept: it may be large or secret.
+	t.host = strings.Clone(t.host[:min(len(t.host), maxHostBytes)])
 	u := url.URL{Host: strings.ToLower(t.host)}
 	address, port := u.Hostname(), t.defaultPort
 	if stated, err := strconv.Atoi(u.Port()); err == nil {
@@ -118,7 +118,7 @@ func (e *endpoint) series(a answer, errorType string) []metric.RecordOption {
 	}
 	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attrs...))}
 	if len(known) < maxEndings {
-		// If another attempt got in first, a later one adds this.
+		// If the swap loses a race, a later attempt caches this ending.
 		e.endings.CompareAndSwap(seen, new(append(slices.Clip(known), ending{a, errorType, options})))
 	}
 	return options
@@ -153,18 +153,6 @@ func (a answer) append(attrs []attribute.KeyValue) []attribute.KeyValue {
 		attrs = append(attrs, semconv.NetworkProtocolVersion(a.version))
 	}
 	return attrs
-}
-
-func knownMethod(method string) string {
-	switch method {
-	case "":
-		return http.MethodGet
-	case http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
-		http.MethodHead, http.MethodOptions, http.MethodConnect, http.MethodTrace, "QUERY":
-		return method
-	default:
-		return other
-	}
 }
 
 func defaultPort(scheme string) int {

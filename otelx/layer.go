@@ -65,7 +65,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (l *layer) begin(req *http.Request, guard string) *trip {
-	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(guard, req)}
+	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(guard, l.methods.name(req.Method), req)}
 	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
 	t.ctx, t.span = scope.NewRelay(ctx, req.Context()), span
 	if l.meters.duration.Enabled(&t.ctx) {

@@ -25,6 +25,7 @@ type config struct {
 	traces     trace.TracerProvider
 	metrics    metric.MeterProvider
 	propagator propagation.TextMapPropagator
+	methods    knownMethods
 }
 
 // WithTracerProvider sends spans to p. Nil means the global provider.
@@ -63,10 +64,11 @@ type telemetry struct {
 	tracer     trace.Tracer
 	meters     *meters
 	propagator propagation.TextMapPropagator
+	methods    knownMethods
 }
 
 func newTelemetry(opts []Option) *telemetry {
-	var c config
+	c := config{methods: methodsFromEnv()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)
@@ -76,6 +78,7 @@ func newTelemetry(opts []Option) *telemetry {
 		tracer:     orGlobal(c.traces, otel.GetTracerProvider).Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL)),
 		meters:     metersOf(orGlobal(c.metrics, otel.GetMeterProvider)),
 		propagator: orGlobal(c.propagator, otel.GetTextMapPropagator),
+		methods:    c.methods,
 	}
 }
 

@@ -67,3 +67,25 @@ func TestPathsAreMaskedByDefault(t *testing.T) {
 		}
 	}
 }
+
+func TestKnownMethodsCanBeReplaced(t *testing.T) {
+	for _, c := range []struct {
+		env          string
+		option       otelx.Option
+		method, want string
+	}{
+		{"", nil, "QUERY", "QUERY"},
+		{"", nil, "PROPFIND", "_OTHER"},
+		{"GET, PROPFIND", nil, "PROPFIND", "PROPFIND"},
+		{"GET,PROPFIND", nil, "propfind", "_OTHER"},
+		{"PROPFIND", nil, "GET", "_OTHER"},
+		{"PROPFIND", otelx.WithKnownMethods("PURGE"), "PURGE", "PURGE"},
+		{"PROPFIND", otelx.WithKnownMethods("PURGE"), "PROPFIND", "_OTHER"},
+		{"", otelx.WithKnownMethods(), "GET", "_OTHER"},
+	} {
+		t.Setenv("OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS", c.env)
+		if got := tracedBothWays(t, presets.Default("x"), c.method, "https://vendor.test", "http.request.method", c.option); got != c.want {
+			t.Errorf("with %q in the environment, %s is recorded as %s, want %s", c.env, c.method, got, c.want)
+		}
+	}
+}
