@@ -24,6 +24,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -33,7 +34,7 @@ func main() {
 	err := run(ctx, os.Args[1:], os.Stdin, slog.Default())
 	stop()
 	if err != nil {
-		log.Fatal(err)
+		log.Fatal(policy.Redact(err))
 	}
 }
 

@@ -85,7 +85,7 @@ func (r reply) String() string {
 	case !r.called:
 		return "the SDK rejects the credentials"
 	case r.err != nil:
-		return r.err.Error()
+		return policy.Redact(r.err).Error()
 	default:
 		return fmt.Sprintf("status %d, code %d", r.status, r.code)
 	}

@@ -31,7 +31,7 @@ import (
 func main() {
 	addr := flag.String("addr", "127.0.0.1:9464", "where to serve the metrics")
 	flag.Parse()
-	log.Fatal(run(*addr))
+	log.Fatal(policy.Redact(run(*addr)))
 }
 
 func run(addr string) error {

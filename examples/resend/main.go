@@ -13,13 +13,14 @@ import (
 
 	"github.com/resend/resend-go/v3"
 
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
-		log.Fatal(err)
+		log.Fatal(policy.Redact(err))
 	}
 }
 

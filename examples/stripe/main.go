@@ -14,13 +14,14 @@ import (
 
 	"github.com/stripe/stripe-go/v85"
 
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
-		log.Fatal(err)
+		log.Fatal(policy.Redact(err))
 	}
 }
 
@@ -52,6 +53,8 @@ func newClient(t *transport.Transport) *stripe.Client {
 	backends := stripe.NewBackendsWithConfig(&stripe.BackendConfig{
 		HTTPClient:        t.Client(),
 		MaxNetworkRetries: stripe.Int64(0), // or they multiply the kit's
+		// Its own log quotes whole URLs.
+		LeveledLogger: &stripe.LeveledLogger{Level: stripe.LevelNull},
 	})
 	return stripe.NewClient(os.Getenv("STRIPE_SECRET_KEY"), stripe.WithBackends(backends))
 }

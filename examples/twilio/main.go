@@ -22,7 +22,7 @@ import (
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
-		log.Fatal(err)
+		log.Fatal(policy.Redact(err))
 	}
 }
 
