@@ -6,6 +6,7 @@ require (
 	github.com/OpenRouterTeam/go-sdk v0.8.19
 	github.com/alicebob/miniredis/v2 v2.40.0
 	github.com/holdfast/holdfast v0.0.0
+	github.com/google/renameio/v2 v2.0.2
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/redis/go-redis/v9 v9.24.0

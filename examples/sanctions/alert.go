@@ -14,7 +14,8 @@ import (
 )
 
 // postAlert posts {"text": text} to webhook, taking 30 s at most. It passes on no
-// error from net/http, as those quote the URL.
+// error from net/http, as those quote the URL. policy.Redact would keep its host,
+// which for some webhooks is the secret.
 func postAlert(ctx context.Context, webhook, text string, opts ...transport.Option) error {
 	cfg := presets.Default("SanctionsAlert")
 	cfg.Rules.NoRedirects = true // a redirected POST becomes a GET, which would pass for a delivery

@@ -21,6 +21,8 @@ type job struct {
 	schedule policy.Policy
 	log      *slog.Logger
 	base     http.RoundTripper // nil means the network
+
+	acceptShrink bool // take a list however much shorter it is
 }
 
 // run retries the whole update and not just its request, because a download can
@@ -53,7 +55,7 @@ func (j job) run(ctx context.Context) error {
 }
 
 func (j job) attempt(ctx context.Context, client *http.Client) (outcome, error) {
-	result, err := update(ctx, client, j.source, j.path)
+	result, err := j.update(ctx, client)
 	switch {
 	case err == nil || ctx.Err() != nil:
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
@@ -69,7 +71,7 @@ func (j job) raise(ctx context.Context, e policy.Event) {
 		j.log.Warn("no alert sent: " + webhookEnv + " is not set")
 		return
 	}
-	// The event hides the error's text in case it holds a secret. Ours hold none.
+	// The event hides the error's text in case it holds a secret. Ours are redacted.
 	text := fmt.Sprintf("The UK sanctions list was not updated (attempts: %d): %v", e.Attempts, errors.Unwrap(e.Err))
 	if err := postAlert(ctx, j.webhook, text, transport.WithBase(j.base), policy.WithLogger(j.log)); err != nil {
 		j.log.Error("the alert was not delivered", "error", err)

@@ -4,7 +4,7 @@
 //
 // A failed update is tried again after 5 min, 15 min and 1 h. After that the job
 // logs an error, posts an alert to the webhook and exits with status 1. Only a
-// whole list with entries in it ever replaces the file.
+// whole list, not much shorter than the last, ever replaces the file.
 package main
 
 import (
@@ -31,6 +31,7 @@ func main() {
 	j := job{webhook: os.Getenv(webhookEnv), schedule: presets.OFSISync(), log: slog.Default()}
 	flag.StringVar(&j.source, "url", fcdoList, "where to get the list, as XML")
 	flag.StringVar(&j.path, "file", "", "where to keep it (required)")
+	flag.BoolVar(&j.acceptShrink, "accept-shrink", false, "accept a list that has lost more than a tenth of its entries")
 	flag.Parse()
 	if err := j.validate(flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -28,11 +28,11 @@ func TestMain(m *testing.M) {
 
 // exec runs the program against the site and checks how it ends. When ctx ends,
 // the program gets SIGTERM.
-func (s *site) exec(ctx context.Context, wantStatus int, wantOutput string) {
+func (s *site) exec(ctx context.Context, wantStatus int, wantOutput string, flags ...string) {
 	s.t.Helper()
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, os.Args[0], "-url", s.source, "-file", s.path)
+	cmd := exec.CommandContext(ctx, os.Args[0], append(flags, "-url", s.source, "-file", s.path)...)
 	cmd.Env = append(os.Environ(), asProgram+"=1", webhookEnv+"="+s.webhook)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 20 * time.Second

@@ -2,48 +2,57 @@ package main
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
+	"regexp"
+	"time"
 )
 
-// replaceFile gives path the content that write produces, if write returns nil.
-// Readers see the old file or the new, whole, even after a power cut.
-func replaceFile(path string, write func(io.Writer) error) error {
-	dir := filepath.Dir(path) // a rename is atomic only within one file system
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name()) // finds nothing once it is renamed
-	defer temp.Close()
+const (
+	newFileMode = 0o644
+	maxLinks    = 40
+	// abandonedAfter is far longer than a download may take.
+	abandonedAfter = time.Hour
+)
 
-	if err := write(temp); err != nil {
-		return err
+// followLinks returns the file that path leads to, which need not exist yet.
+// Renaming over path itself would replace a symlink, not its target.
+func followLinks(path string) (string, error) {
+	for range maxLinks {
+		dir, name := filepath.Split(path)
+		dir, err := filepath.EvalSymlinks(dir + ".")
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(dir, name)
+		if info, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) || (err == nil && info.Mode()&fs.ModeSymlink == 0) {
+			return path, nil
+		}
+		if path, err = os.Readlink(path); err != nil {
+			return "", err
+		}
+		if !filepath.IsAbs(path) {
+			path = dir + string(filepath.Separator) + path // Join would resolve ".." without following links
+		}
 	}
-	mode := fs.FileMode(0o644)
-	if old, err := os.Stat(path); err == nil {
-		mode = old.Mode().Perm()
-	}
-	if err := errors.Join(temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
-		return err
-	}
-	return syncDir(dir)
+	return "", errors.New("too many symlinks lead to " + path)
 }
 
-// syncDir makes a rename in dir last.
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it cannot sync a directory
-	}
-	d, err := os.Open(filepath.Clean(dir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+// removeLeftovers deletes the temporary files that killed runs left beside path.
+// Until release is called, other runs leave this one's alone.
+func removeLeftovers(path string) (release func()) {
+	dir := filepath.Dir(path)
+	temporary := regexp.MustCompile(`^\.` + regexp.QuoteMeta(filepath.Base(path)) + `\d{12,19}$`)
+	return shareFolder(dir, func(alone bool) {
+		files, _ := os.ReadDir(dir) // tidying must not stop the update
+		for _, file := range files {
+			if !temporary.MatchString(file.Name()) {
+				continue
+			}
+			if info, err := file.Info(); err == nil && (alone || time.Since(info.ModTime()) > abandonedAfter) {
+				_ = os.Remove(filepath.Join(dir, file.Name())) // the next run tries again
+			}
+		}
+	})
 }

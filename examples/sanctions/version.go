@@ -54,7 +54,7 @@ func loadVersion(source, path string) version {
 }
 
 func (v version) save(path string) error {
-	return replaceFile(path+versionSuffix, func(w io.Writer) error { return json.NewEncoder(w).Encode(v) })
+	return replaceFile(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(v) })
 }
 
 // addConditions asks for the list only if it is not v, and reports whether it could.
