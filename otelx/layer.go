@@ -74,15 +74,20 @@ func (l *layer) begin(req *http.Request, guard string) *trip {
 	return t
 }
 
+// headersFor returns req's headers as they are to be sent, using h to build them.
+func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) http.Header {
+	h.header = req.Header
+	if l.sendHeaders {
+		l.propagator.Inject(ctx, h)
+	} else {
+		h.withhold()
+	}
+	return h.header
+}
+
 func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
 	t.sent = *t.original.WithContext(&t.ctx)
-	t.headers.header = t.original.Header
-	if t.layer.sendHeaders {
-		t.layer.propagator.Inject(&t.ctx, &t.headers)
-	} else {
-		t.headers.withhold()
-	}
-	t.sent.Header = t.headers.header
+	t.sent.Header = t.layer.headersFor(&t.ctx, t.original, &t.headers)
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {

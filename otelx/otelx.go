@@ -101,6 +101,8 @@ func (t *telemetry) ApplyToGuard(s *option.GuardSet) {
 // ApplyToTransport implements transport.Option.
 func (t *telemetry) ApplyToTransport(s *option.TransportSet) {
 	s.Tracing = func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper {
-		return &layer{Next: httpx.NewNext(next), telemetry: t, maskPath: maskPath, sendHeaders: sendHeaders}
+		l := &layer{Next: httpx.NewNext(next), telemetry: t, maskPath: maskPath, sendHeaders: sendHeaders}
+		s.TraceHeaders = func(req *http.Request) { req.Header = l.headersFor(req.Context(), req, new(headers)) }
+		return l
 	}
 }

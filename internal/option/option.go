@@ -33,8 +33,15 @@ type TransportSet struct {
 	// Sign and Repeatable are from the config's Rules, there for options to read.
 	Sign       func(*http.Request) error
 	Repeatable func(*http.Request) bool
-	// Taps are layers just above the base, which see requests as they are sent.
+	// Taps are layers just above the base, which see requests as they are sent. A
+	// user's layer must not stand between them and the fallbacks: what it did to a
+	// request or a response would be missing from a fallback's answer.
 	Taps []func(http.RoundTripper) http.RoundTripper
+	// TapsOnTop says that the Taps are just below the fallbacks instead, and so above Sign.
+	TapsOnTop bool
+	// TraceHeaders changes a request's headers as the tracing layer would. It is
+	// set once that layer has been built.
+	TraceHeaders func(*http.Request)
 	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.
 	Tracing func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper
 }

@@ -31,23 +31,10 @@ func appendQuery(b []byte, query string) []byte {
 	separator := byte('?')
 	for pair := range strings.SplitSeq(query, "&") {
 		b, separator = append(b, separator), '&'
-		// A pair with no value, or only base64 padding for one, may itself be a token.
-		if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" && isName(name) {
+		if name, value, _ := strings.Cut(pair, "="); ShowsName(name, value) {
 			b = append(append(b, name...), '=')
 		}
 		b = append(b, Mask...)
 	}
 	return b
-}
-
-// isName reports whether s is spelt like a parameter's name, and not like a bare
-// value that has an equals sign somewhere in it.
-func isName(s string) bool {
-	for i := range len(s) {
-		switch s[i] {
-		case ';', '?', '@', '/', ':', '+', ',', ' ':
-			return false
-		}
-	}
-	return true
 }

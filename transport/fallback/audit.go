@@ -15,38 +15,59 @@ import (
 // maxAbsent bounds the context keys that an entry holds.
 const maxAbsent = 32
 
-// impersonalPackages keep nothing in a context that says who is calling.
+// impersonalPackages put nothing in a context that says who is calling, apart from
+// the tenant, which is in the key, and OpenTelemetry's baggage.
 var impersonalPackages = []string{
-	"github.com/holdfast/holdfast/internal/", "go.opentelemetry.io/", "internal/", "net/", "runtime/",
+	"github.com/holdfast/holdfast/internal/", "go.opentelemetry.io/", "internal/nettrace", "net/http/httptrace", "runtime/",
 }
 
-// An audit is the context of an attempt in the base. It looks for signs that the
-// base sent it in a name that the request's key does not cover: a change to the
-// request, or a value taken from the caller's context. The second also gives away
-// what leaves no mark on the request, such as the choice of a client certificate.
+// An audit is the context that the tap passes down. It watches for signs that a
+// layer below sent the request for a user whom its key does not name. One sign is
+// a change to the request. The other is a value read from the context, which also
+// shows what no request does, such as the choice of a client certificate.
 type audit struct {
 	scope.Relay
-	key     digest
-	ignored []string
+	original digest // the fingerprint of the request that the tap passed down
+	ignored  []string
 
 	mu       sync.Mutex
-	personal bool
-	absent   []any // the keys that the base asked for in vain
+	found    conditions
+	personal bool // the answer must not be kept
 }
 
-func newAudit(ctx context.Context, key digest, ignored []string) *audit {
-	a := &audit{key: key, ignored: ignored}
-	a.Relay = scope.NewRelay(httpx.WithWitness(ctx, a.see), ctx)
+// conditions say which callers may be given an answer, besides having its key.
+type conditions struct {
+	// audited is false if the request had a scope. Then there are no conditions.
+	audited bool
+	// absent are the context keys that were looked up and had no value. A caller
+	// must have none either.
+	absent []any
+	// changedTo is the fingerprint of the request as it was sent, or zero if it was
+	// not changed. Sign must make the same of a caller's request.
+	changedTo digest
+}
+
+func newAudit(req *http.Request, ignored []string) *audit {
+	a := &audit{original: fingerprint(req, ignored), ignored: ignored}
+	a.Relay = scope.NewRelay(httpx.WithWitness(req.Context(), a.see), req.Context())
 	return a
 }
 
-// see checks one form of the request. It may be nil.
+// see checks the request as one of the layers below sent it. req may be nil.
 func (a *audit) see(req *http.Request) {
-	if req != nil && req.URL != nil && requestKey(req, a.ignored) != a.key {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.personal = true
+	if req == nil || req.URL == nil {
+		return
 	}
+	sum := fingerprint(req, a.ignored)
+	if sum == a.original {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if earlier := a.found.changedTo; earlier != (digest{}) && earlier != sum {
+		a.personal = true // Sign alone would have made one change
+	}
+	a.found.changedTo = sum
 }
 
 // Value implements context.Context.
@@ -57,29 +78,37 @@ func (a *audit) Value(key any) any {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if value != nil || len(a.absent) == maxAbsent {
+	switch {
+	case value != nil || !reflect.ValueOf(key).Comparable():
 		a.personal = true
-	} else {
-		a.absent = append(a.absent, key)
+	case slices.Contains(a.found.absent, key):
+	case len(a.found.absent) == maxAbsent:
+		a.personal = true
+	default:
+		a.found.absent = append(a.found.absent, key)
 	}
 	return value
 }
 
-// verdict reports whether the answer may be shared, and if so with whom: callers
-// whose contexts lack the same keys.
-func (a *audit) verdict() (absent []any, shareable bool) {
+// result reports whether the answer may be kept, and on what conditions.
+func (a *audit) result() (_ conditions, keep bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.Clone(a.absent), !a.personal
+	return conditions{true, slices.Clone(a.found.absent), a.found.changedTo}, !a.personal
 }
 
+// impersonal reports whether a context key is known not to say who is calling.
 func impersonal(key, value any) bool {
 	t := reflect.TypeOf(key)
 	if _, isContext := value.(context.Context); t == reflect.TypeFor[*int]() && (isContext || value == nil) {
-		return true // package context, in search of a parent
+		return true // this is how package context finds a parent to cancel with
 	}
 	if t != nil && t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	return t == nil || slices.ContainsFunc(impersonalPackages, func(prefix string) bool { return strings.HasPrefix(t.PkgPath(), prefix) })
+	if t == nil {
+		return true
+	}
+	return !strings.HasSuffix(t.PkgPath(), "/baggage") &&
+		slices.ContainsFunc(impersonalPackages, func(prefix string) bool { return strings.HasPrefix(t.PkgPath(), prefix) })
 }

@@ -4,4 +4,5 @@
 //
 // Each answer carries transport.FallbackHeader, and the failure still counts.
 // Fallbacks are tried in the order of the options given to transport.New.
+// For a stack made with transport.Chain, give the same options to [Layer].
 package fallback

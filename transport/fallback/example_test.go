@@ -70,6 +70,24 @@ func ExampleFailover() {
 	// Output: from https://eu.geocoder.example/v1/search?q=Leeds <nil>
 }
 
+func ExampleLayer() {
+	cfg := presets.Default("rates")
+	guard, err := policy.NewGuard(cfg.Policy)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fallbacks, err := fallback.Layer(guard, &cfg.Rules, fallback.Fixed(http.StatusOK, nil, "no rates"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: transport.Chain(nil, fallbacks, transport.Breaker(guard, &cfg.Rules), transport.Timeout(guard))}
+
+	guard.ForceOpen()
+	fmt.Println(testkit.Fetch(context.Background(), client, http.MethodGet, "https://rates.example/gbp", ""))
+	// Output: 200 no rates <nil>
+}
+
 func Example_ofYourOwn() {
 	enqueue := func(req *http.Request) error {
 		_, err := fmt.Println("queued", req.URL.Path)

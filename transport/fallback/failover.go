@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,16 +19,19 @@ import (
 )
 
 var (
-	// contentHeaders say what is sent and what is wanted, not by whom.
+	// contentHeaders describe the format of a request or its answer. None is a credential.
 	contentHeaders = []string{"Accept", "Accept-Encoding", "Accept-Language", "Content-Encoding", "Content-Language", "Content-Type"}
-	// Without its conditions a write could overwrite what it was meant to spare.
+	// conditionHeaders keep a write from overwriting a newer version, so they must stay with it.
 	conditionHeaders = []string{"If-Match", "If-None-Match", "If-Unmodified-Since"}
+
+	// keyHeader matches the names that vendors give to an idempotency key.
+	keyHeader = regexp.MustCompile(`(?i)idempoten|^(paypal|repeatability)-request-id$`)
 
 	failedStatuses = []int{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
 )
 
 // A Secondary is a second vendor or region. It is sent a new request, with the
-// first one's method and body and no more of the rest than these fields allow.
+// first one's method and body. These fields say what else is carried over.
 type Secondary struct {
 	// Transport sends the request, and adds the secondary's own credentials. It
 	// is required.
@@ -39,20 +43,23 @@ type Secondary struct {
 	KeepPath bool
 	// KeepHeaders are carried over, besides Accept, Accept-Encoding,
 	// Accept-Language, Content-Encoding, Content-Language, Content-Type, and a
-	// write's If-Match, If-None-Match and If-Unmodified-Since. A write's
-	// idempotency key goes as a hash. Name it here if the secondary honours it:
-	// then it goes as it is, and Transport may retry on the strength of it.
+	// write's If-Match, If-None-Match and If-Unmodified-Since.
 	KeepHeaders []string
 	// KeepQuery and DropQuery name the query parameters that are carried over and
 	// left out. Any other is an error: it could be a key, or change the answer.
 	KeepQuery, DropQuery []string
+	// SharesKeys says that both vendors look idempotency keys up in one store, so
+	// that a write sent to both takes effect once. The key is then carried over.
+	// Otherwise a write that has a key never fails over: the caller may be
+	// retrying one that the first vendor has already carried out.
+	SharesKeys bool
 	// Match picks the requests that the secondary can serve. Nil means all.
 	Match func(*http.Request) bool
 }
 
 // Failover adds a fallback that sends the request to a secondary, if that cannot
 // duplicate its effect: it was not sent, or it is a read that may be repeated.
-// An idempotency key makes no write safe here.
+// A write with an idempotency key also needs [Secondary.SharesKeys].
 //
 // If the secondary fails too, with an error, a redirect, 401, 408, 429 or 5xx,
 // the next fallback runs. After the last, the caller gets an error that holds
@@ -63,7 +70,7 @@ func Failover(to Secondary) transport.Option {
 	case to.Transport == nil:
 		return invalid("Secondary.Transport must not be nil")
 	case err != nil || (base.Scheme != "https" && base.Scheme != "http") || base.Host == "":
-		return invalid(`Secondary.URL must be like "https://host/path"`) // err would quote it
+		return invalid(`Secondary.URL must be like "https://host/path"`) // err would quote the URL, which may hold a secret
 	case base.User != nil:
 		return invalid("Secondary.URL must hold no userinfo: have Secondary.Transport add the credentials")
 	}
@@ -82,8 +89,8 @@ type failover struct {
 }
 
 func (f *failover) answer(req *http.Request, cause error) (*http.Response, error) {
-	// After a redirect the URL is of the first vendor's making, and may be signed.
-	if httpx.Redirected(req) || (f.Match != nil && !f.Match(req)) || (!policy.NotSent(cause) && !f.harmless(req)) {
+	// After a redirect the URL comes from the first vendor, and may hold its signature.
+	if httpx.Redirected(req) || (f.Match != nil && !f.Match(req)) || f.couldDuplicate(req, cause) {
 		return nil, cause
 	}
 	target, err := f.address(req.URL)
@@ -92,34 +99,51 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	}
 	second := (&http.Request{Method: req.Method, URL: target, Header: f.header(req)}).WithContext(req.Context())
 	if httpx.HasBody(req) {
-		// Opening it now finds a body that is gone before the secondary sees half a request.
+		// Open the body now, so that the secondary is not called if it cannot be read again.
 		if second.Body, err = req.GetBody(); err != nil {
 			return nil, cause
 		}
 		second.GetBody, second.ContentLength = req.GetBody, req.ContentLength
 	}
-	resp, err := httpx.NewNext(f.Transport).Send(f.withKeys(second, req))
+	resp, err := httpx.NewNext(f.Transport).Send(second)
 	if err != nil {
-		return nil, fmt.Errorf("secondary: %w", err) // never equal to cause, which would mean no attempt
+		return nil, fmt.Errorf("secondary: %w", err) // wrapped, since returning cause itself means that nothing was tried
 	}
 	status := resp.StatusCode
 	// The client would follow a redirect with the first vendor's headers.
 	redirect := status/100 == 3 && status != http.StatusNotModified
 	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) {
 		httpx.Discard(resp)
-		// Even a 429 may follow an attempt of the secondary's transport that took effect.
+		// Even after a 429 the request may have taken effect, on an earlier attempt by f.Transport.
 		return nil, engine.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), false)
 	}
-	resp.Header.Del("Set-Cookie") // a jar would file it under the first vendor
+	resp.Header.Del("Set-Cookie") // the client's jar would send it to the first vendor
 	return resp, nil
 }
 
-// harmless reports whether req may reach both vendors.
-func (f *failover) harmless(req *http.Request) bool {
-	if said := engine.CallersRepeat(req.Context()); said != engine.RepeatByRules {
-		return isRead(req) && said == engine.RepeatSafe
+// couldDuplicate reports whether sending req to the secondary could repeat an effect.
+func (f *failover) couldDuplicate(req *http.Request, cause error) bool {
+	if !isRead(req) {
+		return !policy.NotSent(cause) || (hasKey(req.Header) && !f.SharesKeys)
 	}
-	return isRead(req) && (f.repeatable == nil || f.repeatable(req))
+	return !policy.NotSent(cause) && !f.mayRepeat(req)
+}
+
+// mayRepeat reports whether a read may be sent twice. One that is billed may not.
+func (f *failover) mayRepeat(read *http.Request) bool {
+	if said := engine.CallersRepeat(read.Context()); said != engine.RepeatByRules {
+		return said == engine.RepeatSafe
+	}
+	return f.repeatable == nil || f.repeatable(read)
+}
+
+func hasKey(header http.Header) bool {
+	for name, values := range header {
+		if keyHeader.MatchString(name) && strings.TrimSpace(strings.Join(values, "")) != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *failover) address(first *url.URL) (*url.URL, error) {
@@ -131,7 +155,7 @@ func (f *failover) address(first *url.URL) (*url.URL, error) {
 		target.RawPath = strings.TrimSuffix(target.EscapedPath(), "/") + path.EscapedPath()
 		target.Path = strings.TrimSuffix(target.Path, "/") + path.Path
 	}
-	// Some servers split at a semicolon, so a kept value could hide a key.
+	// ParseQuery rejects a semicolon. Some servers split there, so a key could follow one.
 	query, err := url.ParseQuery(first.RawQuery)
 	if err != nil {
 		return nil, errors.New("holdfast: the request's query is malformed, so it cannot go to the secondary")
@@ -141,8 +165,8 @@ func (f *failover) address(first *url.URL) (*url.URL, error) {
 		case slices.Contains(f.DropQuery, name):
 			delete(query, name)
 		case !slices.Contains(f.KeepQuery, name):
-			if strings.Trim(query.Get(name), "=") == "" {
-				name = redact.Mask // a bare parameter may be a token, padded or not
+			if !redact.ShowsName(name, query.Get(name)) {
+				name = redact.Mask
 			}
 			return nil, fmt.Errorf("holdfast: the query parameter %.40q is in neither Secondary.KeepQuery nor DropQuery", name)
 		}
@@ -154,7 +178,8 @@ func (f *failover) address(first *url.URL) (*url.URL, error) {
 func (f *failover) header(req *http.Request) http.Header {
 	header := http.Header{}
 	for name, values := range req.Header {
-		if listed(f.KeepHeaders, name) || (!isRead(req) && listed(conditionHeaders, name)) {
+		forWrites := listed(conditionHeaders, name) || (f.SharesKeys && keyHeader.MatchString(name))
+		if listed(f.KeepHeaders, name) || (forWrites && !isRead(req)) {
 			name = http.CanonicalHeaderKey(name)
 			header[name] = append(header[name], values...)
 		}

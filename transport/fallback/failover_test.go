@@ -8,9 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -52,7 +50,7 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 	got, header, err := r.do(call{
 		method: http.MethodPut, url: "https://SECRET:SECRET@first.test/a%2Fb?k%65y=SECRET&q=1&q=%26#SECRET", host: "SECRET.test", body: "payload",
 		header: http.Header{
-			"Cookie": {"SECRET"}, "x-api-key": {"SECRET"}, "Referer": {"SECRET"}, "Idempotency-Key": {"SECRET"}, "User-Agent": {"SECRET"},
+			"Cookie": {"SECRET"}, "x-api-key": {"SECRET"}, "Referer": {"SECRET"}, "X-Request-Id": {"SECRET"}, "User-Agent": {"SECRET"},
 			"content-type": {"text/x"}, "X-Tenant": {"7"}, "If-Match": {"v1"},
 		},
 	})
@@ -115,7 +113,7 @@ func TestWhatFailsOver(t *testing.T) {
 func TestUnlistedQueryIsAnError(t *testing.T) {
 	r := newCaller(t, plain(), fallback.Failover(to(echo)))
 	r.Guard().ForceOpen()
-	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "SECRET==": "in neither", "a=1;key=SECRET": "malformed"} {
+	for query, want := range map[string]string{"page=SECRET": `"page" is in neither`, "SECRET": "in neither", "SECRET==": "in neither", "me:SECRET@x=1": "in neither", "a=1;key=SECRET": "malformed"} {
 		_, _, err := r.do(call{url: thing + "?" + query})
 		if text := fmt.Sprint(errors.Unwrap(err)); !strings.Contains(text, want) || strings.Contains(text, "SECRET") || !policy.NotSent(err) {
 			t.Errorf("%s gave %v", query, err)
@@ -197,34 +195,56 @@ func keyedPost(key, body string) call {
 	return call{method: http.MethodPost, body: body, header: http.Header{"Idempotency-Key": {key}}}
 }
 
-func TestSecondaryCanTellARetryByItsKey(t *testing.T) {
-	r := newCaller(t, plain(), fallback.Failover(to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
-		return testkit.Reply(200, req.Header.Get("Idempotency-Key")), nil
-	}))))
-	r.Guard().ForceOpen()
-	elsewhere := keyedPost("order-1", "x")
-	elsewhere.url = thing + "2"
-	var keys []string
-	for _, c := range []call{keyedPost("order-1", "x"), keyedPost("order-1", "x"), keyedPost("order-2", "x"), elsewhere} {
-		got, _, _ := r.do(c)
-		keys = append(keys, strings.TrimPrefix(got, "200 "))
+func TestRetryOfAKeyedWriteDoesNotReachASecondVendor(t *testing.T) {
+	second := testkit.InTurn(echo)
+	r := newCaller(t, presets.Twilio(), fallback.Failover(to(second)))
+	r.SetVendor(testkit.Says(504, "done, but late"))
+	for i := range 5 {
+		r.want(keyedPost(fmt.Sprint(i), "x"), "504 done, but late")
 	}
-	if len(keys[0]) != 32 || keys[1] != keys[0] || slices.Contains(keys[2:], keys[0]) {
-		t.Errorf("the keys are %q", keys)
+	for i := range 5 {
+		if _, _, err := r.do(keyedPost(fmt.Sprint(i), "x")); !errors.Is(err, policy.ErrOpen) {
+			t.Errorf("the retry gave %v", err)
+		}
 	}
+	testkit.Equal(t, "effects", int(r.Requests())+len(second.Seen()), 5)
+}
+
+func TestKeyedWriteFailsOverOnlyIfKeysAreShared(t *testing.T) {
+	for _, name := range []string{"Idempotency-Key", "x-idempotency-key", "I-Twilio-Idempotency-Token", "PayPal-Request-Id"} {
+		for _, shared := range []bool{false, true} {
+			second := to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+				return testkit.Reply(200, req.Header.Get(name)), nil
+			}))
+			second.SharesKeys = shared
+			r := newCaller(t, plain(), fallback.Failover(second))
+			r.SetVendor(testkit.Says(429, "busy"))
+			for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodDelete} {
+				r.want(call{method: method, header: http.Header{name: {"k"}}}, map[bool]string{false: "429 busy", true: "200 k"}[shared])
+			}
+			r.want(call{method: http.MethodPost, header: http.Header{name: {""}}}, "200 ")
+			r.want(with(name, "k"), "200 ")
+		}
+	}
+}
+
+func TestKeyThatTheKitAddsDoesNotStopFailover(t *testing.T) {
+	cfg := plain()
+	cfg.Rules.NeedsKey = func(*http.Request) bool { return true }
+	r := newCaller(t, cfg, fallback.Failover(to(echo)))
+	r.SetVendor(unreachable)
+	r.want(call{method: http.MethodPost, body: "x"}, "200 https://second.test/x")
 }
 
 func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for name, c := range map[string]struct {
 			call
-			keep []string
 			want int
 		}{
-			"POST marked safe":         {call: call{method: http.MethodPost, ctx: transport.ContextWithRepeat(t.Context(), true)}, want: 1},
-			"PUT marked unsafe":        {call: call{method: http.MethodPut, ctx: transport.ContextWithRepeat(t.Context(), false)}, want: 1},
-			"POST with a hashed key":   {call: keyedPost("k", "x"), want: 1},
-			"POST with a key it knows": {call: keyedPost("k", "x"), keep: []string{"idempotency-key"}, want: 4},
+			"POST marked safe":       {call: call{method: http.MethodPost, ctx: transport.ContextWithRepeat(t.Context(), true)}, want: 1},
+			"PUT marked unsafe":      {call: call{method: http.MethodPut, ctx: transport.ContextWithRepeat(t.Context(), false)}, want: 1},
+			"POST with a shared key": {call: keyedPost("k", "x"), want: 4},
 		} {
 			got, second := 0, newCaller(t, presets.Default("second"))
 			second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
@@ -232,7 +252,7 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 				return testkit.Reply(502, ""), nil
 			}))
 			secondary := to(second.Transport)
-			secondary.KeepHeaders = c.keep
+			secondary.SharesKeys = true
 			r := newCaller(t, plain(), fallback.Failover(secondary))
 			r.Guard().ForceOpen()
 			if _, _, err := r.do(c.call); err == nil || got != c.want {
@@ -240,23 +260,4 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestNetHTTPDoesNotResendForAHashedKey(t *testing.T) {
-	for _, body := range []string{"", "x"} {
-		var writes atomic.Int32
-		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-			if req.Header.Get("Idempotency-Key") != "" {
-				writes.Add(1)
-				panic(http.ErrAbortHandler)
-			}
-		}))
-		defer server.Close()
-		r := newCaller(t, plain(), fallback.Failover(fallback.Secondary{Transport: server.Client().Transport, URL: server.URL}))
-		r.Guard().ForceOpen()
-		r.want(call{}, "200 ") // leaves a connection to reuse
-		if _, _, err := r.do(keyedPost("k", body)); err == nil || writes.Load() != 1 {
-			t.Errorf("with the body %q it arrived %d times and gave %v", body, writes.Load(), err)
-		}
-	}
 }

@@ -23,7 +23,7 @@ func Fixed(status int, header http.Header, body string) transport.Option {
 	})
 }
 
-// respond returns a response that shares body, and has a header of its own.
+// respond returns a response with a copy of header. body is not copied.
 func respond(req *http.Request, status int, header http.Header, body []byte) *http.Response {
 	resp := &http.Response{
 		StatusCode: status,

@@ -8,11 +8,16 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// invalid returns an option that makes transport.New fail. A mistake in a
-// fallback would otherwise first show during an outage.
+// A mistake is an option that makes transport.New and [Layer] fail. A fallback that
+// is set up wrongly would otherwise go unnoticed until an outage.
+type mistake struct {
+	option.GuardFunc
+	err error
+}
+
 func invalid(format string, args ...any) transport.Option {
 	err := fmt.Errorf("holdfast: fallback."+format, args...)
-	return option.GuardFunc(func(s *option.GuardSet) {
+	return mistake{err: err, GuardFunc: func(s *option.GuardSet) {
 		s.Built = append(s.Built, func(*engine.Guard) error { return err })
-	})
+	}}
 }

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/transport/fallback"
 )
 
-func TestMistakesFailNew(t *testing.T) {
+func TestMistakesFailNewAndLayer(t *testing.T) {
 	second := testkit.Says(200, "")
 	for want, opt := range map[string]transport.Option{
 		"status from 200": fallback.Fixed(0, nil, ""),
@@ -25,6 +26,8 @@ func TestMistakesFailNew(t *testing.T) {
 		"IgnoreHeaders":   fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{"cookie"}}),
 	} {
 		_, err := transport.New(presets.Default("x"), opt)
+		_, layerErr := fallback.Layer(rig.Guard(t, plain().Policy), nil, opt)
+		testkit.Equal(t, "the error of Layer", fmt.Sprint(layerErr), fmt.Sprint(err))
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "SECRET") {
 			t.Errorf("got %s, want %s", got, want)
 		}

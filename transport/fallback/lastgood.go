@@ -21,19 +21,27 @@ type Cache struct {
 	// response may take a quarter of it. Zero means 16 MiB.
 	MaxBytes int64
 	// IgnoreHeaders names request headers that differ on each call and have no
-	// bearing on the answer, besides those of tracing and request ids.
+	// bearing on the answer, besides trace ids and request ids. Baggage counts
+	// unless it is named here.
 	IgnoreHeaders []string
+	// Scope names the user that a request is for, where its URL, its headers and
+	// its tenant do not. Requests in different scopes never share a response. It
+	// must cover whatever credentials the base adds, since for a request that has
+	// a scope the base is not checked. Nil, or an empty result, means no scope.
+	Scope func(*http.Request) string
 }
 
 // LastGood adds a fallback that answers a GET with the last whole 200 response
-// to the same request: the same URL and headers, after Rules.Sign. It sets Age.
-// A healthy call is never answered from memory.
+// to the same request: the same URL and headers after Rules.Sign, and the same
+// tenant and [Cache.Scope]. It sets Age. A healthy call is never answered from memory.
 //
-// Nothing is kept of no-store, ranges or event streams, nor if the base changes
-// the request or takes a value from its context: it may have added credentials.
-// A response that sets a cookie is kept only if the request had Authorization,
-// and without the cookie. What a 401, 403, 404, 410 or a successful write puts in
-// doubt is forgotten.
+// Nothing is kept of no-store, ranges or event streams. Without a scope, nothing
+// is kept if the base changes the request or takes a value from its context: it
+// may have added credentials. A response that sets a cookie is kept only if the
+// request had Authorization, and without the cookie.
+//
+// A 401, 403, 404 or 410 removes that user's responses which it contradicts, and
+// a successful write removes every user's for its path.
 func LastGood(c Cache) transport.Option {
 	const leastBytes = 4 << 10
 	switch {
@@ -47,7 +55,7 @@ func LastGood(c Cache) transport.Option {
 	ignored := slices.Concat(perCallHeaders, c.IgnoreHeaders)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		// Each transport has its own, since their bases may differ.
-		l := &lastGood{store: newStore(c.MaxAge, cmp.Or(c.MaxBytes, 16<<20)), ignored: ignored, sign: s.Sign}
+		l := &lastGood{store: newStore(c.MaxAge, cmp.Or(c.MaxBytes, 16<<20)), ignored: ignored, scope: c.Scope, stack: s}
 		s.Fallbacks = append(s.Fallbacks, l.answer)
 		s.FallbackTaps = append(s.FallbackTaps, l.tapFallback)
 		s.Taps = append(s.Taps, func(next http.RoundTripper) http.RoundTripper {
@@ -59,19 +67,20 @@ func LastGood(c Cache) transport.Option {
 type lastGood struct {
 	store   *store
 	ignored []string
-	sign    func(*http.Request) error // may be nil
+	scope   func(*http.Request) string // may be nil
+	stack   *option.TransportSet       // says what the layers around the tap do
 }
 
 func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error) {
 	if !isPlainGet(req) || httpx.HasBody(req) {
 		return nil, cause
 	}
-	signed := l.signed(req)
-	if signed == nil {
+	tapped := l.atTap(req)
+	if tapped == nil {
 		return nil, cause
 	}
-	kept, ok := l.store.find(requestKey(signed, l.ignored))
-	if !ok || slices.ContainsFunc(kept.absent, func(key any) bool { return req.Context().Value(key) != nil }) {
+	kept, ok := l.store.find(l.key(tapped, l.ownerOf(tapped)))
+	if !ok || !l.meets(req, kept.conditions) {
 		return nil, cause
 	}
 	resp := respond(req, http.StatusOK, kept.header, kept.body)
@@ -80,23 +89,47 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	return resp, nil
 }
 
-// signed returns a copy of req as the tap would see it, or nil if there is none.
+func (l *lastGood) meets(req *http.Request, c conditions) bool {
+	if slices.ContainsFunc(c.absent, func(key any) bool { return req.Context().Value(key) != nil }) {
+		return false
+	}
+	if !l.signsBelowTap() || !c.audited {
+		return true
+	}
+	signed := l.signed(req)
+	return signed != nil && fingerprint(signed, l.ignored) == cmp.Or(c.changedTo, fingerprint(req, l.ignored))
+}
+
+func (l *lastGood) signsBelowTap() bool { return l.stack.TapsOnTop && l.stack.Sign != nil }
+
+// atTap returns a fallback's request as the tap would see it, or nil if it would not get there.
+func (l *lastGood) atTap(req *http.Request) *http.Request {
+	if l.stack.TapsOnTop {
+		return req
+	}
+	return l.signed(req)
+}
+
+// signed returns a copy of req with its trace headers and credentials, or nil if Sign fails.
 func (l *lastGood) signed(req *http.Request) *http.Request {
 	req = req.Clone(req.Context())
-	if l.sign != nil && (l.sign(req) != nil || req.URL == nil) {
+	if l.stack.TraceHeaders != nil {
+		l.stack.TraceHeaders(req)
+	}
+	if sign := l.stack.Sign; sign != nil && (sign(req) != nil || req.URL == nil) {
 		return nil
 	}
 	return req
 }
 
-// tapFallback runs a fallback, and forgets what a write that it answers puts in doubt.
+// tapFallback runs a fallback, and forgets a path if the fallback accepts a write to it.
 func (l *lastGood) tapFallback(fallback option.Fallback, req *http.Request, cause error) (*http.Response, error) {
 	if isRead(req) {
 		return fallback(req, cause)
 	}
-	resp, err := fallback(req.Clone(req.Context()), cause) // it may readdress its request
+	resp, err := fallback(req.Clone(req.Context()), cause) // a copy, since it may change the URL
 	if err == nil && resp != nil && resp.StatusCode < http.StatusBadRequest {
-		l.store.forget(samePath(cmp.Or(l.signed(req), req)))
+		l.store.forget(samePath(cmp.Or(l.atTap(req), req)))
 	}
 	return resp, err
 }

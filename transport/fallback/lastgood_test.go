@@ -200,7 +200,7 @@ func TestWhatIsNotKept(t *testing.T) {
 		"no-store requested": {good, with("cache-control", "no-store")},
 		"a new session":      {vendor: testkit.Says(200, "good", "Set-Cookie", "session=1")},
 		"Vary *":             {vendor: testkit.Says(200, "good", "Vary", "Accept, *")},
-		"Vary on an id":      {vendor: testkit.Says(200, "good", "Vary", "baggage")},
+		"Vary on an id":      {vendor: testkit.Says(200, "good", "Vary", "traceparent")},
 		"range":              {good, with("Range", "bytes=0-3")},
 		"206":                {vendor: testkit.Says(206, "good")},
 		"event stream":       {vendor: testkit.Says(200, "good", "Content-Type", "text/event-stream")},
@@ -228,18 +228,22 @@ func TestWhatIsForgotten(t *testing.T) {
 		call
 		want string
 	}{
-		"401":                  {testkit.Says(401, ""), get, miss},
-		"401 elsewhere":        {testkit.Says(401, ""), mine(http.MethodPost, thing+"2"), miss},
-		"another's 401":        {testkit.Says(401, ""), with("Authorization", "theirs"), hit},
-		"403":                  {testkit.Says(403, ""), get, miss},
-		"404":                  {testkit.Says(404, ""), get, miss},
-		"410":                  {testkit.Says(410, ""), get, miss},
-		"404 for another item": {testkit.Says(404, ""), mine("", thing+"?id=2"), hit},
-		"anyone's write":       {testkit.Says(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
-		"failed write":         {testkit.Says(500, ""), mine(http.MethodPut, ""), hit},
-		"write elsewhere":      {testkit.Says(200, ""), mine(http.MethodPut, thing+"2"), hit},
-		"newer no-store":       {testkit.Says(200, "new", "Cache-Control", "no-store"), get, miss},
-		"429":                  {testkit.Says(429, ""), get, hit},
+		"401":                   {testkit.Says(401, ""), get, miss},
+		"401 elsewhere":         {testkit.Says(401, ""), mine(http.MethodPost, thing+"2"), miss},
+		"another's 401":         {testkit.Says(401, ""), with("Authorization", "theirs"), hit},
+		"403":                   {testkit.Says(403, ""), get, miss},
+		"403 as a rate limit":   {testkit.Status(403, "Retry-After", "60"), get, hit},
+		"403 for a write":       {testkit.Status(403), mine(http.MethodPut, ""), hit},
+		"404 for a delete":      {testkit.Status(404), mine(http.MethodDelete, ""), miss},
+		"404 in another format": {testkit.Status(404), call{header: http.Header{"Authorization": {"mine"}, "Accept": {"text/csv"}}}, miss},
+		"404":                   {testkit.Says(404, ""), get, miss},
+		"410":                   {testkit.Says(410, ""), get, miss},
+		"404 for another item":  {testkit.Says(404, ""), mine("", thing+"?id=2"), hit},
+		"anyone's write":        {testkit.Says(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
+		"failed write":          {testkit.Says(500, ""), mine(http.MethodPut, ""), hit},
+		"write elsewhere":       {testkit.Says(200, ""), mine(http.MethodPut, thing+"2"), hit},
+		"newer no-store":        {testkit.Says(200, "new", "Cache-Control", "no-store"), get, miss},
+		"429":                   {testkit.Says(429, ""), get, hit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), get).after(c.vendor, c.call).want(get, c.want)

@@ -1,13 +1,16 @@
 package fallback
 
 import (
+	"context"
 	"io"
+	"net/http"
+	"runtime"
 	"sync"
 	"time"
 )
 
-// A JSON decoder stops at the last brace, short of a newline and the end. So
-// Close looks this far, for this long, to see whether the body was whole.
+// A JSON decoder stops at the last brace, and leaves a newline and the EOF unread.
+// So Close reads this much more, for this long, to see whether the body was whole.
 const (
 	tailBytes = 512
 	tailWait  = 10 * time.Millisecond
@@ -18,10 +21,19 @@ type recorder struct {
 	body   io.ReadCloser
 	store  *store
 	entry  *entry
-	unhook func() bool
+	unhook func() bool // stops watching the request's context
 
 	reading sync.Mutex
-	left    int64 // of the stated length; negative if there is none
+	left    int64 // bytes of Content-Length still to come; negative if it is unknown
+}
+
+// record has resp's body copied into e. The entry's room is freed if ctx ends
+// first, or if the caller drops the body without closing it.
+func record(ctx context.Context, resp *http.Response, s *store, e *entry) {
+	r := &recorder{body: resp.Body, store: s, entry: e, left: resp.ContentLength}
+	r.unhook = context.AfterFunc(ctx, func() { s.abandon(e) })
+	runtime.AddCleanup(r, s.abandon, e)
+	resp.Body = r
 }
 
 func (r *recorder) Read(p []byte) (int, error) {

@@ -10,8 +10,8 @@ import (
 // entryBytes is charged for an entry's own bookkeeping, and fieldBytes for each header's.
 const entryBytes, fieldBytes = 2048, 128
 
-// A store holds responses from the moment that they are asked for, so that
-// forgetting also reaches those still on their way.
+// A store holds the responses. An entry is made before its request is sent, so
+// that forget also drops the responses that are still on their way.
 type store struct {
 	maxAge   time.Duration
 	maxBytes int64
@@ -20,7 +20,7 @@ type store struct {
 	whole            map[digest]*entry
 	byAge            list.List // of the whole entries, oldest first
 	groups           map[digest]map[*entry]struct{}
-	used, unfinished int64 // bytes; the second is part of the first
+	used, unfinished int64 // bytes of all entries, and of those still being recorded
 	serial           uint64
 }
 
@@ -28,14 +28,14 @@ type response struct {
 	header  http.Header
 	body    []byte
 	arrived time.Time
-	absent  []any // context keys under which a caller must have no value to be given it
+	conditions
 }
 
 type entry struct {
 	response
 	key     digest
-	groups  []digest
-	serial  uint64
+	groups  []digest // forgetting any of these drops it
+	serial  uint64   // the order in which the requests began
 	size    int64
 	place   *list.Element // in byAge, once it is whole
 	dropped bool
@@ -62,8 +62,8 @@ func (s *store) begin(key digest, groups ...digest) *entry {
 
 // start gives e its header, and reports whether e is still wanted. length is
 // that of the body, or negative.
-func (s *store) start(e *entry, header http.Header, absent []any, length int64) bool {
-	size := int64(entryBytes + fieldBytes*len(absent))
+func (s *store) start(e *entry, header http.Header, c conditions, length int64) bool {
+	size := int64(entryBytes + fieldBytes*len(c.absent))
 	for name, values := range header {
 		for _, value := range values {
 			size += int64(fieldBytes + len(name) + len(value))
@@ -75,7 +75,7 @@ func (s *store) start(e *entry, header http.Header, absent []any, length int64) 
 	if !s.charge(e, size+length) {
 		return false
 	}
-	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now(), absent: absent}
+	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now(), conditions: c}
 	return true
 }
 

@@ -1,7 +1,6 @@
 package fallback
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -10,7 +9,8 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// A tap sees each attempt as it is sent, and keeps the store in step with the answers.
+// A tap is the layer that records good responses, and forgets those that a later
+// answer contradicts.
 type tap struct {
 	httpx.Next
 	*lastGood
@@ -20,67 +20,65 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	if !isPlainGet(req) || !bodiless(req) {
-		return t.send(req)
+	o := t.ownerOf(req)
+	if !isPlainGet(req) || !t.bodiless(req) {
+		resp, err := t.Send(req)
+		if err == nil {
+			t.forgetOutdated(req, o, resp)
+		}
+		return resp, err
 	}
-	key := requestKey(req, t.ignored)
-	e := t.store.begin(key, samePath(req), sameURL(req), sameAuthorization(req))
+	key := t.key(req, o)
+	e := t.store.begin(key, samePath(req), t.sameResource(req, o), t.sameCredentials(req, o))
 	recording := false
 	defer func() {
 		if !recording {
 			t.store.abandon(e)
 		}
 	}()
-	audit := newAudit(req.Context(), key, t.ignored)
-	sent := req.WithContext(audit)
-	resp, err := t.send(sent)
+	resp, found, keep, err := t.sendAudited(req, o)
 	if err != nil {
 		return nil, err
 	}
-	audit.see(sent) // a careless base changes it in place
-	if resp.Request != sent {
-		audit.see(resp.Request)
-	}
-	httpx.Repoint(resp, sent, req)
+	t.forgetOutdated(req, o, resp)
 	if resp.StatusCode >= http.StatusBadRequest {
 		return resp, nil
 	}
-	absent, shareable := audit.verdict()
-	if !shareable || !t.storable(req, resp) {
-		t.store.forget(key) // there is a newer answer than the one kept
+	if !keep || !t.storable(req, resp) {
+		t.store.forget(key) // what was kept is older than this answer
 		return resp, nil
 	}
 	header := resp.Header.Clone()
 	header.Del("Set-Cookie")
 	switch {
-	case !t.store.start(e, header, absent, resp.ContentLength):
+	case !t.store.start(e, header, found, resp.ContentLength):
 	case httpx.DropEmptyBody(req, resp):
 		t.store.finish(e)
 	default:
 		recording = true
-		r := &recorder{body: resp.Body, store: t.store, entry: e, left: resp.ContentLength}
-		r.unhook = context.AfterFunc(req.Context(), func() { t.store.abandon(e) })
-		resp.Body = r
+		record(req.Context(), resp, t.store, e)
 	}
 	return resp, nil
 }
 
-// send passes req down, and forgets what the answer puts in doubt.
-func (t *tap) send(req *http.Request) (*http.Response, error) {
-	resp, err := t.Send(req)
-	if err != nil {
-		return nil, err
+// sendAudited passes req down, and reports whether the answer may be kept, and on what conditions.
+func (t *tap) sendAudited(req *http.Request, o owner) (resp *http.Response, found conditions, keep bool, err error) {
+	if o.scope != "" {
+		resp, err = t.Send(req)
+		return resp, found, true, err
 	}
-	switch status := resp.StatusCode; {
-	case status == http.StatusUnauthorized:
-		// Else the circuit would open, and other URLs hide that the key is revoked.
-		t.store.forget(sameAuthorization(req))
-	case status == http.StatusForbidden, status == http.StatusNotFound, status == http.StatusGone:
-		t.store.forget(sameURL(req))
-	case status < http.StatusBadRequest && !isRead(req):
-		t.store.forget(samePath(req))
+	audit := newAudit(req, t.ignored)
+	sent := req.WithContext(audit)
+	if resp, err = t.Send(sent); err != nil {
+		return nil, found, false, err
 	}
-	return resp, nil
+	audit.see(sent) // some bases change the request in place
+	if resp.Request != sent {
+		audit.see(resp.Request)
+	}
+	httpx.Repoint(resp, sent, req)
+	found, keep = audit.result()
+	return resp, found, keep && (found.changedTo == digest{} || t.signsBelowTap()), nil
 }
 
 func (t *tap) storable(req *http.Request, resp *http.Response) bool {
@@ -91,21 +89,21 @@ func (t *tap) storable(req *http.Request, resp *http.Response) bool {
 	unframed := resp.ProtoMajor == 1 && resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && !resp.Uncompressed
 	// The base may be a transport with fallbacks of its own.
 	secondHand := resp.Header.Get(transport.FallbackHeader) != ""
-	// Strangers' requests look alike, and the body may belong to the session that this begins.
+	// The body may belong to the session that the cookie begins, and the next visitor's request would look the same.
 	session := len(resp.Header["Set-Cookie"]) > 0 && httpx.HeaderValue(req.Header, "Authorization") == ""
 	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand && !session &&
 		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
 }
 
-// bodiless also sees through the empty body that a GET is given to keep net/http
-// from replaying it. A read of no bytes takes nothing from a real one.
-func bodiless(req *http.Request) bool {
+// bodiless reports whether req has no body, or only the empty one that the retry
+// layer gives a GET to keep net/http from resending it.
+func (t *tap) bodiless(req *http.Request) bool {
 	if !httpx.HasBody(req) {
 		return true
 	}
-	if req.ContentLength != 0 || req.GetBody != nil {
+	if t.stack.TapsOnTop || req.ContentLength != 0 || req.GetBody != nil {
 		return false
 	}
-	_, err := req.Body.Read(nil)
+	_, err := req.Body.Read(nil) // this takes nothing from a real body
 	return err == io.EOF
 }
