@@ -19,7 +19,7 @@ func Request(ctx context.Context, t TB, method, url string, body io.Reader) *htt
 // Open returns a response whose body is neither read nor closed, or ends the test.
 func Open(t TB, client *http.Client, req *http.Request) *http.Response {
 	t.Helper()
-	resp, err := client.Do(req)
+	resp, err := client.Do(req) //nolint:gosec // the test chose the URL
 	Must(t, err)
 	return resp
 }
@@ -35,7 +35,7 @@ type Result struct {
 // Do sends a request and reads the whole answer.
 func Do(client *http.Client, req *http.Request) Result {
 	start := time.Now()
-	resp, err := client.Do(req)
+	resp, err := client.Do(req) //nolint:gosec // the test chose the URL
 	if err != nil {
 		return Result{Err: err, Took: time.Since(start)}
 	}
