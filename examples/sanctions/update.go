@@ -72,7 +72,7 @@ func (j job) update(ctx context.Context, client *http.Client) (outcome, error) {
 func checkSize(entries int, path string) error {
 	old, err := os.Open(filepath.Clean(path))
 	if err != nil {
-		return nil //nolint:nilerr // there is nothing to compare with
+		return nil // there is nothing to compare with
 	}
 	defer old.Close()
 	if before, _ := countEntries(old); entries < before*9/10 {

@@ -272,6 +272,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n\ttimeout: off", `line 3: not valid YAML: found character that cannot start any token; indent with spaces, not tabs`},
 		{"twilio: {retry: off\n\nx: 1", `that begins on line 2`},
 		{"twilio:\n  retry:\u00a0off", `line 3: Twilio must be keys with values, such as "timeout: …", not this value (retype its no-break space`},
+		{"twilio:\n  force_open:\u00a0true\n  retry: off", `retype the no-break space on line 3`},
 		{"```", "remove any ``` fence"},
 		{"twilio: *nope", `line 2: not valid YAML: unknown anchor`},
 		{"twilio: {<<: 1}", `line 2: Twilio can merge only keys`},

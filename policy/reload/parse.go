@@ -61,6 +61,9 @@ func reportSyntax(r *report, text string, err error) {
 	case e.ContextMark.Line > 0 && e.ContextMark.Line != line:
 		cause += fmt.Sprintf(" (%s that begins on line %d)", e.ContextMsg, e.ContextMark.Line)
 	}
+	if before, _, found := strings.Cut(text, ":\u00a0"); found {
+		cause += fmt.Sprintf("; retype the no-break space on line %d as a plain one", 1+strings.Count(before, "\n"))
+	}
 	r.add(line, "not valid YAML: %s", cause)
 }
 
