@@ -23,6 +23,8 @@ const (
 	StoreDown       EventKind = "store-down"       // WARN: the [Store] failed or was too slow; circuits are [Degraded]
 	StoreUp         EventKind = "store-up"         // INFO: they are [Shared] again
 	StoreUnreadable EventKind = "store-unreadable" // WARN: a stored value made no sense, and was discarded
+
+	StoreMisconfigured EventKind = "store-misconfigured" // WARN: instances disagree on the Breaker, or the store forbids notices
 )
 
 // An Event is something that a guard logs and tells its listeners. No timer

@@ -227,6 +227,8 @@ func (r *reporter) log(e engine.Event) {
 		message = "store recovered, circuits are shared"
 	case engine.StoreUnreadable:
 		level, message = slog.LevelWarn, "unreadable value in store, discarded"
+	case engine.StoreMisconfigured:
+		level, message = slog.LevelWarn, "store is misconfigured"
 	case engine.GaveUp:
 		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
 	}

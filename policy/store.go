@@ -13,7 +13,7 @@ type fleetStore = fleet.Store
 
 // WithStore makes every guard that has this policy's Name and uses store, in any
 // process, act as one breaker: they count their outcomes together, open together,
-// send one probe between them and obey the same manual control. Counters, limits
+// share the probes and obey the same manual control. Counters, limits
 // and the retry budget stay each guard's own.
 //
 // Trouble with the store never fails a call. The guard is [Degraded] until it passes.

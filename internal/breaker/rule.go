@@ -73,25 +73,6 @@ func (r *Rule) Trips(t Tally) bool {
 		float64(t.Failures)/float64(t.Calls+t.UnderWay) >= r.FailureRate
 }
 
-// A FleetTally is a Tally of many instances.
-type FleetTally struct {
-	Tally
-	// Whether more than one instance had a part in Failures, and in Run.
-	SeveralFailed, SeveralInRun bool
-}
-
-// TripsFleet is Trips for a fleet. Under the rate rule one instance cannot open
-// it alone: the fault may be its own, and it has its own Circuit.
-func (r *Rule) TripsFleet(t FleetTally) bool {
-	if !r.Alert && !t.SeveralFailed {
-		t.Failures = 0
-	}
-	if !r.Alert && !t.SeveralInRun {
-		t.Run = 0
-	}
-	return r.Trips(t.Tally)
-}
-
 // OpenFor returns how long a circuit that tripped at t stays open.
 func (r *Rule) OpenFor(t Tally) time.Duration {
 	if r.Alert {

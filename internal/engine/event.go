@@ -21,6 +21,8 @@ const (
 	StoreDown       = EventKind(fleet.StoreDown)
 	StoreUp         = EventKind(fleet.StoreUp)
 	StoreUnreadable = EventKind(fleet.StoreUnreadable)
+
+	StoreMisconfigured = EventKind(fleet.StoreMisconfigured)
 )
 
 // An Event is the engine's side of a policy.Event.

@@ -38,6 +38,13 @@ func (g fleetGuard) Calls() (begun, underWay int64) {
 	return n[Fires], n.UnderWay()
 }
 
+func (g fleetGuard) UnderWay(key string) int64 {
+	if c := g.circuits.find(key); c != nil {
+		return c.inFlight()
+	}
+	return 0
+}
+
 func (g fleetGuard) Prepare(change fleet.ManualChange) {
 	now := time.Now()
 	for key := range change.Circuits {

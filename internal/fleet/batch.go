@@ -1,10 +1,14 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
 )
+
+// maxLag is how much later than the store an instance may end an open period.
+const maxLag = time.Second
 
 // A batch is what one request tells and asks the store about a circuit.
 type batch struct {
@@ -13,8 +17,7 @@ type batch struct {
 	lastCause   string    // of the last failure
 	provenAt    time.Time // see Entry.Proven; zero if there is no proof
 	recovered   bool
-	openFor     time.Duration
-	openCause   string
+	judge       bool
 	claims      []*claim
 	probes      []endedProbe
 	waiters     []chan struct{}
@@ -42,7 +45,11 @@ func (c *Circuit) takeBatch(now time.Time, rule *breaker.Rule) Entry {
 	c.inFlight, c.next, c.staleView, c.ignoreView = c.next, batch{}, false, false
 	b := &c.inFlight
 	b.done() // so that calls can wait for this request instead of sending another
-	e := Entry{Key: c.key, Epoch: c.epoch, Outcomes: b.outcomes, Recovered: b.recovered, OpenFor: b.openFor, Cause: b.openCause}
+	e := Entry{
+		Key: c.key, Epoch: c.epoch, Outcomes: b.outcomes, Cause: b.lastCause, Recovered: b.recovered,
+		Answered: c.answered, Judge: b.judge, LastFailure: c.lastFailure,
+	}
+	c.sentSuccesses += b.outcomes.Successes
 	if e.Outcomes.Successes > 0 {
 		if e.SuccessAge = max(now.Sub(b.lastSuccess), 0); e.SuccessAge >= rule.Window {
 			e.Outcomes.Successes = 0 // they left the window while the store was down
@@ -78,18 +85,40 @@ func (c *Circuit) applyView(now time.Time, rule *breaker.Rule, sent *Entry, v *V
 			c.grantLease(l, claim, v.Period)
 		}
 	}
+	c.answered = RecountAnswer{v.Recount, sent.UnderWay}
 	switch {
-	case c.ignoreView || v.Period != 0:
-	case sent.Outcomes.Failures > 0 && rule.TripsFleet(v.Tally):
-		// Whoever waits for the failure to be stored waits for the opening too.
-		c.next.openFor, c.next.openCause = rule.OpenFor(v.Tally.Tally), c.inFlight.lastCause
-		c.next.waiters, c.inFlight.waiters = append(c.next.waiters, c.inFlight.waiters...), nil
-		c.syncer.sendNow(c)
-	case v.Tally.Run > 0 && rule.Consecutive > 0:
-		if c.storeNextSuccess = true; c.next.outcomes.Successes > 0 {
-			c.syncer.sendNow(c)
+	case c.ignoreView:
+	case v.Period != 0:
+		c.noteProbes(sent.Verdicts, v.Period)
+	default:
+		if v.VerdictIn > 0 && sent.Outcomes.Failures > 0 {
+			c.awaitVerdict(v.VerdictIn)
+		}
+		if v.InRun && rule.Consecutive > 0 {
+			if c.storeNextSuccess = true; c.next.outcomes.Successes > 0 {
+				c.syncer.sendNow(c)
+			}
 		}
 	}
+}
+
+// noteProbes remembers a failure among the probes that the store has just taken.
+func (c *Circuit) noteProbes(verdicts []ProbeVerdict, period int64) {
+	if slices.ContainsFunc(verdicts, func(v ProbeVerdict) bool { return v.Outcome == breaker.Failure }) {
+		c.lastFailure = period
+	}
+}
+
+// awaitVerdict asks for the verdict of a recount when its time is up. The calls that
+// wait for the batch in flight wait for that too, since their process may end next.
+func (c *Circuit) awaitVerdict(after time.Duration) {
+	waiters := c.inFlight.waiters
+	c.inFlight.waiters = nil
+	time.AfterFunc(after, func() {
+		defer c.local.Lock().UnlockNoWait()
+		c.next.judge, c.next.waiters = true, append(c.next.waiters, waiters...)
+		c.syncer.sendNow(c)
+	})
 }
 
 // follow brings the local breaker into line with the fleet. If the store has lost
@@ -98,13 +127,15 @@ func (c *Circuit) follow(l breaker.Locked, now time.Time, rule *breaker.Rule, v 
 	l.Advance(now, rule)
 	if closedSince := c.epoch != Unknown && v.Epoch > c.epoch; closedSince {
 		l.Forget()
-		if c.next.openFor = 0; !rule.Alert {
+		if c.sentSuccesses = 0; !rule.Alert {
 			c.next.outcomes = Outcomes{}
 		}
 	}
 	fleetWasClosed := c.period == 0
-	if v.Period != c.period {
-		c.since, c.unusedLease = now.Add(v.Remaining-v.Length), nil
+	// A period is timed once, unless this process's clock has fallen behind, as it may
+	// while the machine sleeps.
+	if since := now.Add(v.Remaining - v.Length); v.Period != c.period || c.since.Sub(since) > maxLag {
+		c.since, c.unusedLease = since, nil
 	}
 	c.until = c.since.Add(v.Length)
 	c.epoch, c.period, c.busyUntil = v.Epoch, v.Period, now.Add(v.Busy)

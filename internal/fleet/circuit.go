@@ -22,6 +22,10 @@ type Circuit struct {
 	// storeNextSuccess makes the next success wait for the store, because it ends a
 	// run of failures, or because the process may end or be suspended after one call.
 	storeNextSuccess bool
+	sentSuccesses    int // since sentSince, which is less than half a window ago
+	sentSince        time.Time
+	lastFailure      int64 // see Entry.LastFailure
+	answered         RecountAnswer
 
 	epoch, period int64     // of the last View
 	since, until  time.Time // that period, by this process's clock
@@ -119,6 +123,9 @@ func (c *Circuit) Settle(caller context.Context, now time.Time, rule *breaker.Ru
 	}
 	following := c.following(l)
 	lease, leased := a.Lease()
+	if r.Outcome == breaker.Success {
+		c.lastFailure = NoFailure
+	}
 	switch {
 	case following && leased:
 		c.next.probes = append(c.next.probes, endedProbe{ProbeVerdict{lease, r.Outcome, r.Cause}, a})
@@ -164,10 +171,17 @@ func (c *Circuit) noteProof(l breaker.Locked, now time.Time, rule *breaker.Rule,
 	return false
 }
 
-// addOutcome adds a result to the next batch, and reports whether that must be sent now.
+// addOutcome adds a result to the next batch, and reports whether the call must wait
+// for that to be stored.
 func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result) bool {
 	sum := &c.next.outcomes
 	if r.Outcome == breaker.Failure {
+		if c.lastFailure > CallFailed {
+			// Its probe failed and it has had no success since, yet the fleet is closed.
+			// The fault is probably its own, so it is left to its own breaker.
+			return false
+		}
+		c.lastFailure = CallFailed
 		sum.Failures++
 		sum.Run++
 		c.next.lastCause = r.Cause
@@ -179,13 +193,26 @@ func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result
 		c.next.provenAt = now
 	}
 	if c.storeNextSuccess {
-		c.storeNextSuccess = false
+		c.storeNextSuccess, c.sentSuccesses, c.sentSince = false, 0, now
 		return true
 	}
-	if sum.Successes == 1 {
+	switch {
+	case c.overdue(now, rule):
+		c.syncer.sendNow(c)
+	case sum.Successes == 1:
 		c.syncer.sendLater(c)
 	}
 	return false
+}
+
+// overdue reports whether the success just added should not wait for a poll: the fleet
+// has none from this instance, or a recount would not be heard and it has too few.
+func (c *Circuit) overdue(now time.Time, rule *breaker.Rule) bool {
+	held := c.next.outcomes.Successes
+	if held == 1 && now.Sub(c.sentSince) >= rule.Window/2 {
+		c.sentSuccesses, c.sentSince = 0, now
+	}
+	return held == c.sentSuccesses+1 && (held == 1 || c.syncer.client.noticesLost.Load())
 }
 
 // markStale makes the next call read the store first.
@@ -196,6 +223,6 @@ func (c *Circuit) markStale() {
 
 // forgetFleet drops the fleet's open period and the unsent outcomes, as a manual change requires.
 func (c *Circuit) forgetFleet() {
-	c.period, c.unusedLease, c.next.outcomes, c.next.openFor = 0, nil, Outcomes{}, 0
+	c.period, c.unusedLease, c.next.outcomes, c.lastFailure = 0, nil, Outcomes{}, NoFailure
 	c.markStale()
 }

@@ -21,9 +21,13 @@ type Client struct {
 	cancel   context.CancelFunc
 	closed   atomic.Bool
 	closing  chan struct{}
+	// noticesLost says that a call for a recount would not be heard.
+	noticesLost atomic.Bool
 
 	mu            sync.Mutex
 	running       map[*Syncer]<-chan struct{} // each with a channel that is closed when it stops
+	keepers       map[string]*Syncer          // by guard name; see keep
+	misconfigured map[string]bool             // the causes that have been reported
 	stopListening context.CancelFunc
 	downSince     time.Time // zero unless an outage has been logged, and its end has not
 }
@@ -33,6 +37,7 @@ func NewClient(backend Backend, timeout, interval time.Duration) *Client {
 	c := &Client{
 		backend: backend, timeout: timeout, interval: interval, instance: newID(),
 		closing: make(chan struct{}), running: map[*Syncer]<-chan struct{}{},
+		keepers: map[string]*Syncer{}, misconfigured: map[string]bool{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -74,8 +79,37 @@ func (c *Client) register(s *Syncer, stopped <-chan struct{}) bool {
 func (c *Client) unregister(s *Syncer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if name := s.guard.Name(); c.keepers[name] == s {
+		delete(c.keepers, name)
+	}
 	if delete(c.running, s); len(c.running) == 0 {
 		c.stopListening()
+	}
+}
+
+// keep reports whether s is the one syncer of its name that stays awake, to put a
+// manual setting back if the store loses it. Others rest, so that a program which
+// makes many guards does not pile them up.
+func (c *Client) keep(s *Syncer) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name := s.guard.Name()
+	if c.keepers[name] == nil {
+		c.keepers[name] = s
+	}
+	return c.keepers[name] == s
+}
+
+// reportMisconfigured has s report cause, unless it is empty or has been reported.
+func (c *Client) reportMisconfigured(s *Syncer, cause string) {
+	if cause == "" {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.misconfigured[cause] {
+		c.misconfigured[cause] = true
+		s.guard.Report(Event{Kind: StoreMisconfigured, Cause: cause})
 	}
 }
 
@@ -84,8 +118,11 @@ func (c *Client) notify(n Notice) {
 	c.mu.Lock()
 	syncers := slices.Collect(maps.Keys(c.running))
 	c.mu.Unlock()
+	c.noticesLost.Store(n.Lost)
 	for _, s := range syncers {
 		switch {
+		case n.Lost:
+			c.reportMisconfigured(s, n.Misconfigured)
 		case n.Name != "" && (n.Name != s.guard.Name() || n.Sender == s.id):
 		case n.HasCircuit:
 			s.reread(n.Circuit)

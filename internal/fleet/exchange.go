@@ -17,6 +17,9 @@ const (
 	// A request that is abandonAfter past its timeout is given up, so that another can be tried.
 	abandonAfter = 3 * time.Second
 
+	// maxRecount is how long instances get to answer a recount, unless the timeout is short.
+	maxRecount = 50 * time.Millisecond
+
 	errSlow = redact.Plain("no answer in time")
 )
 
@@ -33,14 +36,21 @@ type outgoing struct {
 func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 	began := time.Now()
 	out := s.nextRequest(began, poll)
-	reply, late, err := s.send(&out.Request)
+	reply, late, err := s.deliver(out)
+	if err != nil {
+		s.manual.putBack(out.Settings)
+	} else if reply.WriteError != nil && out.Writes() {
+		// A store that cannot be written to still has the last word on manual settings.
+		s.manual.putBack(out.Settings)
+		s.applyManualLog(reply.Manual, false)
+		err = reply.WriteError
+	}
 	backendClosed = errors.Is(err, ErrBackendClosed)
 	// If an idle guard finds the backend closed, the program is ending: that is no outage.
 	if err != nil && (out.awaited || !backendClosed) {
 		s.degrade(err)
 	}
 	if err != nil {
-		s.manual.putBack(out.Change)
 		for _, c := range out.circuits {
 			c.failBatch(time.Now(), out.Rule)
 		}
@@ -65,13 +75,13 @@ func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 
 // nextRequest gathers what is queued. While degraded it only tests the store.
 func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
-	s.serial++
 	trial := s.degraded.Load()
 	out := &outgoing{trial: trial, Request: Request{
-		Name: s.guard.Name(), Instance: s.client.instance, Sender: s.id, Serial: s.serial,
-		Test: trial || s.outageReported, Rule: s.guard.Rule(now),
-		Cursor: s.cursor, ManualStamp: s.manual.log.Stamp,
+		Name: s.guard.Name(), Instance: s.client.instance, Sender: s.id,
+		Test: trial || s.outageReported, Rule: s.guard.Rule(now), RecountFor: min(s.client.timeout/2, maxRecount),
+		Cursor: s.cursor, ManualStamp: s.manual.log.Stamp, Forced: s.manual.log.forces(),
 	}}
+	s.rules.use(now, out.Rule)
 	if trial {
 		return out
 	}
@@ -94,12 +104,16 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 	// No manual change may come between taking the unsent ones and taking the batches.
 	s.manual.mu.Lock()
 	defer s.manual.mu.Unlock()
-	out.Change, s.manual.unsent = s.manual.unsent, ManualChange{}
-	if s.manual.restore || !out.Change.Empty() {
+	out.Settings, s.manual.unsent = s.manual.unsent, nil
+	if s.manual.restore || len(out.Settings) > 0 {
 		out.Restore = s.manual.log
 	}
 	for _, c := range out.circuits {
-		out.Entries = append(out.Entries, c.takeBatch(now, out.Rule))
+		// In this order, a call that ends in between is counted twice, not missed.
+		underWay := s.guard.UnderWay(c.key)
+		e := c.takeBatch(now, out.Rule)
+		e.UnderWay = underWay
+		out.Entries = append(out.Entries, e)
 	}
 	return out
 }
@@ -115,6 +129,25 @@ func (s *Syncer) dequeue(list []*Circuit, queue map[*Circuit]struct{}) []*Circui
 		delete(s.later, c)
 	}
 	return list
+}
+
+// deliver sends out. The store turns back manual settings that it cannot date, because
+// its clock had not been read or they were held up on the way. Those are sent again.
+func (s *Syncer) deliver(out *outgoing) (reply *Reply, late bool, err error) {
+	for range 2 {
+		s.serial++
+		req, sent := out.Request, time.Now()
+		req.Serial, req.ArriveBy = s.serial, s.clock.earliest(sent.Add(s.client.timeout))
+		var wasLate bool
+		if reply, wasLate, err = s.send(&req); err != nil {
+			return nil, true, err
+		}
+		late, s.clock = late || wasLate, storeClock{stamp: reply.Now, asked: sent, answered: time.Now()}
+		if !reply.Resend {
+			return reply, late, nil
+		}
+	}
+	return nil, true, errSlow
 }
 
 // send degrades the Syncer as soon as the reply is late, and goes on waiting for it.
@@ -159,7 +192,8 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 	for _, u := range reply.Unreadable {
 		s.guard.Report(Event{Kind: StoreUnreadable, Circuit: u.Circuit, Cause: u.What})
 	}
-	wiped, recovered := s.applyManualLog(out, reply.Manual), out.trial && inTime
+	s.client.reportMisconfigured(s, reply.Misconfigured)
+	wiped, recovered := s.applyManualLog(reply.Manual, out.Restore != nil), out.trial && inTime
 	if wiped || recovered || reply.AllChanged {
 		s.markAllStale()
 	}
@@ -188,6 +222,7 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 		s.guard.Report(Event{Kind: StoreUp, Logged: !s.client.noteUp()})
 	}
 	for i, c := range out.circuits {
+		s.checkRule(now, out.Rule, &reply.Views[i])
 		c.applyView(now, out.Rule, &out.Entries[i], &reply.Views[i])
 	}
 }

@@ -14,6 +14,8 @@ type Guard interface {
 	Rule(now time.Time) *breaker.Rule
 	// Calls returns how many calls have ever begun, and how many have not ended.
 	Calls() (begun, underWay int64)
+	// UnderWay returns how many calls have not ended on the circuit for key.
+	UnderWay(key string) int64
 	// Prepare makes the circuits that change names, and has later ones start with
 	// its guard-wide setting, if it has one. The Syncer then applies it.
 	Prepare(change ManualChange)
@@ -36,9 +38,10 @@ type EventKind string
 
 // The kinds of Event.
 const (
-	StoreDown       EventKind = "store-down"
-	StoreUp         EventKind = "store-up"
-	StoreUnreadable EventKind = "store-unreadable"
+	StoreDown          EventKind = "store-down"
+	StoreUp            EventKind = "store-up"
+	StoreUnreadable    EventKind = "store-unreadable"
+	StoreMisconfigured EventKind = "store-misconfigured"
 )
 
 // An Event is news of the store.

@@ -9,7 +9,8 @@ import (
 )
 
 // The goroutine rests (ends) when the guard goes unused, so that a guard that the
-// program has dropped can be collected.
+// program has dropped can be collected. It stays while the store lacks a manual
+// setting, or might lose one.
 const (
 	// restSoon applies to a guard with nothing pending, unless it has been used
 	// again after a rest, which shows that the program keeps it.
@@ -48,17 +49,17 @@ func (s *Syncer) run(stopped chan<- struct{}) {
 }
 
 func (s *Syncer) mayRest(unused time.Duration) bool {
-	return unused >= restAfter || (unused >= restSoon && !s.hasRested && !s.pending())
+	idle := unused >= restAfter || (unused >= restSoon && !s.hasRested && !s.pending())
+	return idle && !s.manual.unstored.Load() && (!s.manual.log.forces() || !s.client.keep(s))
 }
 
-// pending reports whether the guard has something to store, a manual setting to put
-// back if the store loses it, or an open period or a call that has yet to end.
+// pending reports whether the guard has something to store, or an open period or a
+// call that has yet to end.
 func (s *Syncer) pending() bool {
 	_, underWay := s.guard.Calls()
-	return underWay > 0 || s.manual.log.All.Force != breaker.Released || s.GuardSharing() != Shared || s.hasWork() ||
+	return underWay > 0 || s.GuardSharing() != Shared || s.hasWork() ||
 		slices.ContainsFunc(s.all(), func(c *Circuit) bool {
-			status := c.local.LastStatus()
-			return status.State != breaker.Closed || status.Forced != breaker.Released
+			return c.local.LastStatus().State != breaker.Closed
 		})
 }
 

@@ -18,18 +18,42 @@ type ManualChange struct {
 	Circuits map[string]breaker.Force // the exceptions to All
 }
 
-// Empty reports whether m sets nothing.
-func (m *ManualChange) Empty() bool { return !m.Whole && len(m.Circuits) == 0 }
+// A Setting is one part of a ManualChange, on its way to the store.
+type Setting struct {
+	Whole bool // it is for the whole guard, not for Key
+	Key   string
+	Force breaker.Force
+	Made  time.Time
+}
 
-// add applies a later change to m, which then shares no memory with it.
-func (m *ManualChange) add(later ManualChange) {
-	if later.Whole {
-		*m = ManualChange{Whole: true, All: later.All}
+func (m *ManualChange) settings(made time.Time) (list []Setting) {
+	if m.Whole {
+		list = append(list, Setting{Whole: true, Force: m.All, Made: made})
 	}
-	if m.Circuits == nil {
-		m.Circuits = map[string]breaker.Force{}
+	for key, force := range m.Circuits {
+		list = append(list, Setting{Key: key, Force: force, Made: made})
 	}
-	maps.Copy(m.Circuits, later.Circuits)
+	return list
+}
+
+func (m *ManualChange) apply(s Setting) {
+	if s.Whole {
+		*m = ManualChange{Whole: true, All: s.Force, Circuits: map[string]breaker.Force{}}
+	} else {
+		m.Circuits[s.Key] = s.Force
+	}
+}
+
+// combine returns the settings of both lists, without those that a later one replaces.
+func combine(earlier, later []Setting) []Setting {
+	keys := map[string]bool{}
+	for _, s := range later {
+		if s.Whole {
+			return later
+		}
+		keys[s.Key] = true
+	}
+	return append(slices.DeleteFunc(slices.Clone(earlier), func(s Setting) bool { return !s.Whole && keys[s.Key] }), later...)
 }
 
 // A ManualLog is a guard's manual settings as the store has them. Each has a stamp
@@ -46,14 +70,31 @@ type ManualEntry struct {
 	Stamp int64
 }
 
-// lacks reports whether other has a setting that l neither has nor has replaced.
-func (l *ManualLog) lacks(other *ManualLog) bool {
+// stampFor returns the stamp of the setting that applies to key.
+func (l *ManualLog) stampFor(key string) int64 { return max(l.All.Stamp, l.Circuits[key].Stamp) }
+
+// merge adds the settings of other that are later than l's, and reports whether there were any.
+func (l *ManualLog) merge(other *ManualLog) (added bool) {
+	if other.All.Stamp > l.All.Stamp {
+		l.All, added = other.All, true
+		maps.DeleteFunc(l.Circuits, func(_ string, e ManualEntry) bool { return e.Stamp <= l.All.Stamp })
+	}
 	for key, e := range other.Circuits {
-		if e.Stamp > max(l.All.Stamp, l.Circuits[key].Stamp) {
+		if e.Stamp > l.stampFor(key) {
+			l.Circuits[key], added = e, true
+		}
+	}
+	return added
+}
+
+// forces reports whether l holds any circuit open or closed.
+func (l *ManualLog) forces() bool {
+	for _, e := range l.Circuits {
+		if e.Force != breaker.Released {
 			return true
 		}
 	}
-	return other.All.Stamp > l.All.Stamp
+	return l.All.Force != breaker.Released
 }
 
 func (l *ManualLog) asChange() ManualChange {
@@ -69,22 +110,19 @@ func (l *ManualLog) asChange() ManualChange {
 // manual is a Syncer's manual settings.
 type manual struct {
 	mu       sync.Mutex
-	unsent   ManualChange
+	unsent   []Setting   // oldest first
 	unstored atomic.Bool // a change is unsent, or on its way
 
 	// Only the Syncer's goroutine uses these.
-	log     *ManualLog // as last read
+	log     *ManualLog // as last read, with whatever the store had lost
 	restore bool       // the store has lost some of it
 }
 
-// putBack returns a change that did not reach the store to the unsent ones.
-func (m *manual) putBack(change ManualChange) {
+// putBack returns settings that did not reach the store to the unsent ones.
+func (m *manual) putBack(settings []Setting) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var unsent ManualChange
-	unsent.add(change)
-	unsent.add(m.unsent)
-	m.unsent = unsent
+	m.unsent = combine(settings, m.unsent)
 }
 
 // Force makes a manual change for the fleet. It holds here at once, and is kept
@@ -94,7 +132,7 @@ func (s *Syncer) Force(change ManualChange) {
 	s.manual.mu.Lock()
 	s.forceHere(change, true)
 	if !s.client.closed.Load() {
-		s.manual.unsent.add(change)
+		s.manual.unsent = combine(s.manual.unsent, change.settings(time.Now()))
 		s.manual.unstored.Store(true)
 	}
 	s.manual.mu.Unlock()
@@ -131,25 +169,48 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 	}
 }
 
-// applyManualLog takes in the log from the reply to out, which is nil if it has not
-// changed. It reports whether a guard-wide setting is new, which restarts circuits
-// without listing them as changed.
-func (s *Syncer) applyManualLog(out *outgoing, log *ManualLog) (wiped bool) {
+// applyManualLog takes in a reply's log, which is nil if it has not changed. restored
+// says that the store has just been offered this Syncer's own. It reports whether a
+// guard-wide setting is new, which restarts circuits without listing them as changed.
+func (s *Syncer) applyManualLog(log *ManualLog, restored bool) (wiped bool) {
 	m := &s.manual
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.unstored.Store(!m.unsent.Empty())
-	// A loss of data must not undo what someone did by hand.
-	if m.restore = log != nil && out.Restore == nil && log.lacks(m.log); m.restore {
-		s.wakeUp()
-	}
-	if log == nil || m.restore {
+	defer func() { m.unstored.Store(len(m.unsent) > 0) }()
+	if log == nil {
 		return false
+	}
+	// A loss of data must not undo what someone did by hand.
+	if m.restore = !restored && log.merge(m.log); m.restore {
+		s.wakeUp()
 	}
 	wiped = m.log.Stamp != Unknown && log.All.Stamp != m.log.All.Stamp
 	m.log = log
+
+	// An unsent setting holds here, except where the store has a later one.
 	inForce := log.asChange()
-	inForce.add(m.unsent)
+	m.unsent = slices.DeleteFunc(m.unsent, func(unsent Setting) bool {
+		if unsent.Whole {
+			return s.madeAfter(log.All.Stamp, unsent)
+		}
+		return s.madeAfter(log.stampFor(unsent.Key), unsent)
+	})
+	for _, unsent := range m.unsent {
+		if inForce.apply(unsent); !unsent.Whole {
+			continue
+		}
+		for key, e := range log.Circuits {
+			if s.madeAfter(e.Stamp, unsent) {
+				inForce.Circuits[key] = e.Force
+			}
+		}
+	}
 	s.forceHere(inForce, false)
 	return wiped
+}
+
+// madeAfter reports whether stamp is surely later than unsent. A stamp in the future
+// is not: it dates from before the store's clock was set back.
+func (s *Syncer) madeAfter(stamp int64, unsent Setting) bool {
+	return s.clock.latest(unsent.Made) < stamp && stamp <= s.clock.stamp
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxTrips is the most round trips in one wait: the one in flight, the
-	// caller's own, and the opening that follows from it.
+	// caller's own, and the verdict of a recount that it starts.
 	maxTrips = 3
 	// A wait may take the caller's remaining time divided by deadlineShare.
 	deadlineShare = 10
@@ -49,6 +49,8 @@ type Syncer struct {
 	// Only the goroutine uses the rest.
 	serial         int64
 	cursor         int64
+	clock          storeClock
+	rules          ruleWatch
 	hasRested      bool
 	lastGoodWrite  time.Time // when it began
 	outageReported bool

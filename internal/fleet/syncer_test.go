@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -11,10 +12,10 @@ import (
 	"time"
 	"weak"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -24,8 +25,9 @@ const storeTimeout = 100 * time.Millisecond
 type stubStore struct {
 	fleet.Handle
 	client                      *fleet.Client
+	manual                      atomic.Pointer[fleet.ManualLog] // holds only a guard-wide setting
 	view                        atomic.Pointer[fleet.View]
-	delay, openings             atomic.Int64
+	delay, verdicts             atomic.Int64
 	requests, entries, failures atomic.Int64
 	successes, listening        atomic.Int64
 }
@@ -37,13 +39,23 @@ func (s *stubStore) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Re
 	}
 	s.entries.Add(int64(len(req.Entries)))
 	reply := &fleet.Reply{Views: make([]fleet.View, len(req.Entries))}
+	if req.Restore != nil {
+		s.manual.Store(req.Restore)
+	}
+	for _, setting := range req.Settings {
+		stamp := time.Now().UnixMicro()
+		s.manual.Store(&fleet.ManualLog{Stamp: stamp, All: fleet.ManualEntry{Force: setting.Force, Stamp: stamp}})
+	}
+	if log := *cmp.Or(s.manual.Load(), &fleet.ManualLog{}); log.Stamp != req.ManualStamp || req.Restore != nil {
+		reply.Manual = &log
+	}
 	for i, e := range req.Entries {
 		if view := s.view.Load(); view != nil {
 			reply.Views[i] = *view
 			reply.Views[i].Granted = min(view.Granted, len(e.Claims))
 		}
-		if e.OpenFor > 0 {
-			s.openings.Add(1)
+		if e.Judge {
+			s.verdicts.Add(1)
 		}
 		s.successes.Add(int64(e.Outcomes.Successes))
 		s.failures.Add(int64(e.Outcomes.Failures))
@@ -251,7 +263,7 @@ func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
 		subscriptions int64
 	}{
 		"healthy":  {func(l *linked) { l.call("", nil) }, 0},
-		"forced":   {func(l *linked) { l.guard.ForceClosed("") }, 1},
+		"forced":   {func(l *linked) { l.guard.ForceClosed() }, 1},
 		"open":     {func(l *linked) { l.view.Store(&halfOpen); l.call("", nil) }, 1},
 		"degraded": {func(l *linked) { l.delay.Store(int64(time.Hour)); l.call("", nil) }, 1},
 	} {
@@ -261,6 +273,27 @@ func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
 			wantEqual(t, name+": subscriptions", l.listening.Load(), c.subscriptions)
 		})
 	}
+}
+
+func TestOneIdleGuardKeepsAManualSettingUntilItIsReleased(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.guard.ForceOpen()
+		sibling := func() *policy.Guard { return rig.Guard(t, l.guard.Policy(), policy.WithStore(l.stubStore)) }
+		for range 10 {
+			sibling().Stats()
+		}
+		time.Sleep(time.Hour + time.Second/2)
+		before := l.requests.Load()
+		time.Sleep(10 * time.Second)
+		testkit.Equal(t, "requests in 10 s", l.requests.Load()-before, 10)
+
+		l.manual.Store(nil)
+		time.Sleep(time.Second)
+		testkit.Equal(t, "state of a new guard after the store lost all", sibling().Stats().State, policy.Open)
+		sibling().Release()
+		time.Sleep(6 * time.Minute)
+		testkit.Equal(t, "subscriptions once released", l.listening.Load(), 0)
+	})
 }
 
 func TestAGuardThatRestedInAnOutageReadsFirst(t *testing.T) {
@@ -342,9 +375,9 @@ func TestASlowStoreThatIsInTimeStaysInCharge(t *testing.T) {
 	})
 	withStub(t, func(t *testing.T, l *linked) {
 		l.call("", nil)
-		l.view.Store(&fleet.View{Tally: breaker.FleetTally{Tally: breaker.Tally{Run: 100}, SeveralInRun: true}})
+		l.view.Store(&fleet.View{Recount: 1, VerdictIn: storeTimeout / 2})
 		l.delay.Store(int64(trip))
 		l.call("", errDown)
-		wantEqual(t, "openings stored before the failure returns", l.openings.Load(), 1)
+		wantEqual(t, "verdicts asked for before the failure returns", l.verdicts.Load(), 1)
 	})
 }

@@ -92,7 +92,7 @@ func BenchmarkLoad(b *testing.B) {
 // it to the event on the last instance to learn of it.
 func BenchmarkPropagation(b *testing.B) {
 	needRedis(b)
-	f, s := newFleet(b, policy.Breaker{Alert: true, Consecutive: 1, Window: time.Hour})
+	f, s := newFleet(b, policy.Breaker{Alert: true, Consecutive: 2, Window: time.Hour})
 	opened := make(chan time.Time, fleetSize)
 	var guards []*policy.Guard
 	f.policy.Name = "unused"
@@ -109,6 +109,7 @@ func BenchmarkPropagation(b *testing.B) {
 		for _, g := range guards {
 			play(ctx, g, "n")
 		}
+		play(ctx, guards[(len(took)+1)%fleetSize], "f")
 		began, last := time.Now(), time.Time{}
 		play(ctx, guards[len(took)%fleetSize], "f")
 		for range fleetSize {

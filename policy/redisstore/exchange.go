@@ -4,8 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
-	"regexp"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,9 +15,6 @@ var (
 	//go:embed exchange.lua
 	source string
 	script = redis.NewScript(source)
-	// errorCode finds the word that begins an error of Redis's, such as OOM. The
-	// rest can quote anything.
-	errorCode = regexp.MustCompile(`^[A-Z]{2,20}\b`)
 )
 
 const errBadReply = redact.Plain("a reply that cannot be read")
@@ -41,18 +36,8 @@ func (b *backend) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Repl
 		return nil, describe(err)
 	}
 	var r reply
-	if json.Unmarshal([]byte(text), &r) != nil || len(r.Views) != len(req.Entries) {
+	if json.Unmarshal([]byte(text), &r) != nil || (!r.Resend && len(r.Views) != len(req.Entries)) {
 		return nil, errBadReply
 	}
 	return r.decode(), nil
-}
-
-func describe(err error) error {
-	if errors.Is(err, redis.ErrClosed) {
-		return fleet.ErrBackendClosed
-	}
-	if refusal, ok := errors.AsType[redis.Error](err); ok {
-		return redact.Plain("Redis error " + errorCode.FindString(refusal.Error()))
-	}
-	return err
 }

@@ -46,37 +46,25 @@ func TestPollsStandInForPushes(t *testing.T) {
 	f.join().ForceClosed()
 	awaitState(policy.Closed, idle)
 	idle.logged("store unavailable", 0)
-}
-
-// The commands are those that docs/redis.md lists.
-func TestANarrowACLIsEnough(t *testing.T) {
-	needRedis(t)
-	f, s := newFleet(t, rateRule)
-	s.command("acl|setuser|default|resetkeys|~holdfast:*|resetchannels|&holdfast:v1:changes|-@all|" + strings.ReplaceAll(
-		"+evalsha +eval +time +get +set +del +pexpire +hgetall +hmget +hset "+
-			"+zadd +zrevrange +zrangebyscore +zremrangebyrank +publish +subscribe +ping", " ", "|"))
-	lifeCycle(t, f, noPolls)
+	idle.logged("the ACL forbids the channel", 1)
 }
 
 func TestOneOpeningIsReportedOnce(t *testing.T) {
 	f, _ := newFleet(t, alertRule)
 	in := f.join()
-	testkit.Equal(t, "admitted", in.play("fffffsss"), 5)
+	f.oneCallEach("f")
+	testkit.Equal(t, "admitted", in.play("ffffsss"), 4)
 	testkit.Equal(t, "admitted elsewhere", f.oneCallEach("s"), 0)
 	in.logged("circuit opened", 1)
 	in.logged("refusing calls", 1)
-}
 
-func TestOneBrokenInstanceOpensOnlyItsOwnCircuit(t *testing.T) {
-	rule := rateRule
-	rule.Consecutive = 5
-	f, s := newFleet(t, rule)
-	all := f.warm(s, 2)
-	testkit.Equal(t, "admitted by the broken one", all[0].play("fffffff"), 5)
-	testkit.Equal(t, "admitted by a new one", f.oneCallEach("n"), 1)
-	testkit.Equal(t, "state of the other", all[1].Stats().State, policy.Closed)
-	all[1].play("f")
-	testkit.Equal(t, "admitted once two have failed", f.oneCallEach("n"), 0)
+	// Here the instance's own breaker opens first.
+	f.policy.Name = "other"
+	in = f.join()
+	in.play("fffff")
+	f.oneCallEach("f")
+	testkit.Equal(t, "admitted after both", f.oneCallEach("s")+in.play("s"), 0)
+	in.logged("circuit opened", 1)
 }
 
 func TestARecoveredInstanceWithdrawsItsFailures(t *testing.T) {
@@ -144,26 +132,6 @@ func TestTheFleetSendsOnlyItsProbes(t *testing.T) {
 		}
 		awaitState(policy.Closed, all...)
 	}
-}
-
-func TestAFailedProberLetsOthersGoFirst(t *testing.T) {
-	rule := rateRule
-	rule.Reset = 10 * time.Second
-	f, s := newFleet(t, rule)
-	f.oneCallEach("fffff")
-	f.elapse(11 * time.Second)
-	broken := f.join(noPolls)
-	testkit.Equal(t, "probes", broken.play("f"), 1)
-	// Redis's clock now stands still, just after that period's end.
-	ends := s.field(circuitKey, "ends")
-	s.do("hincrby", circuitKey, "opened", 1)
-	f.stopped.Store(&ends)
-	testkit.Await(t, "the period ends", func() bool {
-		s.do("publish", "holdfast:v1:changes", "test vendor ")
-		return broken.Stats().State == policy.HalfOpen
-	})
-	testkit.Equal(t, "admitted by the same instance", broken.play("s"), 0)
-	testkit.Equal(t, "admitted by another", f.oneCallEach("s"), 1)
 }
 
 func TestRoundTrips(t *testing.T) {
@@ -353,14 +321,14 @@ func TestAListenerMayUseManualControl(t *testing.T) {
 }
 
 func TestNamesCannotCollide(t *testing.T) {
-	f, _ := newFleet(t, policy.Breaker{Alert: true, Consecutive: 1})
+	f, _ := newFleet(t, policy.Breaker{Alert: true, Consecutive: 2})
 	type place struct{ prefix, name, key string }
 	places := []place{
 		{"p", "a", ""}, {"q", "a", ""}, {"p:v1:", "a", ""}, {"p", "a", "b"}, {"p", "a}:circuit:b", ""}, {"p", "{}", "{}"},
 		{"p", "a", "b c"}, {"p", "a", "b+c"}, {"p", "a", "b%20c"}, {"p", "a b", "c"}, {"p", "a", "\xff\x00\n"}, {"p", "a", "\xfe\x00\n"},
 		{"p", "a", strings.Repeat("k", 5000)}, {"p", "a", strings.Repeat("k", 5001)},
 	}
-	for _, want := range []int{1, 0} {
+	for _, want := range []int{1, 1, 0} {
 		for _, p := range places {
 			f.policy.Name = p.name
 			testkit.Equal(t, fmt.Sprintf("admitted at %.20q", p), f.join(redisstore.WithPrefix(p.prefix)).playOn(p.key, "f"), want)

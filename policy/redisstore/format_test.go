@@ -51,12 +51,13 @@ func (s *server) command(words string) {
 	s.do(args...)
 }
 
-func TestEveryKeyIsNamespacedAndExpires(t *testing.T) {
+func TestEveryKeyIsNamespacedAndExpiresOnceReleased(t *testing.T) {
 	f, s := newFleet(t, rateRule)
 	f.oneCallEach("fffff")
 	in := f.join()
 	in.playOn("healthy", "s")
 	in.ForceOpen("manual")
+	in.Release("manual")
 	kinds := map[string]bool{}
 	for _, key := range s.client.Keys(context.Background(), "*").Val() {
 		rest, ok := strings.CutPrefix(key, "holdfast:v1:{vendor}:")
@@ -78,7 +79,8 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 		"hset|forces|stamp|1|all|ajar:1", "hset|forces|stamp|1|circuit:|open", "set|changes|junk", "zadd|changes|1e300|junk",
 	}
 	for _, field := range []string{
-		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "run_times|1 x",
+		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "shares|1:x", "rules|x", "rules|rate=..,min=1,run=1,window=1s,alert=true:A:1", "spared|x",
+		"run_times|1 x",
 		"cause|" + strings.Repeat("x", 2000),
 	} {
 		damage = append(damage, "hset|circuit:|epoch|0|"+field)

@@ -61,6 +61,7 @@ type tap struct {
 	scripts    atomic.Int64  // that have been answered
 	successAge time.Duration // if set, how long each success seems to have been held
 	twice      atomic.Bool   // send each script twice, as after a lost reply
+	delay      atomic.Int64  // how long the next script is held up on its way
 	severed    atomic.Bool   // fail each script, as in an outage
 }
 
@@ -78,6 +79,7 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		if p.severed.Load() {
 			return io.EOF
 		}
+		time.Sleep(time.Duration(p.delay.Swap(0)))
 		const now = "local now = "
 		args := cmd.Args()
 		if at := p.stopped.Load(); at != nil {

@@ -24,8 +24,12 @@ const (
 func (b *backend) Listen(ctx context.Context, notify func(fleet.Notice)) {
 	for {
 		delay := resubscribeDelay
+		lost := fleet.Notice{Lost: true}
 		if err := b.subscribe(ctx, notify); redis.HasErrorPrefix(err, "NOPERM") {
-			delay = forbiddenDelay
+			delay, lost.Misconfigured = forbiddenDelay, string(explain(err.Error()))
+		}
+		if ctx.Err() == nil {
+			notify(lost)
 		}
 		select {
 		case <-ctx.Done():

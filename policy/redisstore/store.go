@@ -6,7 +6,7 @@
 // probe; [WithTimeout] bounds those waits. While Redis is slow or down no call
 // waits, and each process goes by its own breaker.
 //
-// docs/redis.md has the rules, the format of the keys and the load on Redis.
+// docs/redis.md says how to run it, and docs/redis-format.md what it stores.
 package redisstore
 
 import (
@@ -22,10 +22,11 @@ import (
 )
 
 // A Store is one process's place in a fleet. Make one, and share it among the
-// process's guards: the rate rule takes each Store for one instance.
+// process's guards: each Store counts as one instance.
 //
 // It connects when a guard is first used. Its goroutines end when it or its
-// client is closed, or at most five minutes after any guard was last used.
+// client is closed, or at most five minutes after any guard was last used. They
+// go on while a circuit is forced, to put the setting back if Redis loses it.
 type Store struct{ handle }
 
 // handle makes a Store a policy.Store.

@@ -41,7 +41,7 @@ func TestBadArguments(t *testing.T) {
 }
 
 func TestGoroutinesEnd(t *testing.T) {
-	ours := regexp.MustCompile(`/internal/engine\.|/redisstore\.`)
+	ours := regexp.MustCompile(`/internal/fleet\.|/redisstore\.`)
 	for name, end := range map[string]func(*instance){
 		"store closed":  func(in *instance) { in.store.Close(); in.store.Close() },
 		"client closed": func(in *instance) { in.client.Close() },

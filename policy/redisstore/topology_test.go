@@ -27,7 +27,7 @@ func lifeCycle(t *testing.T, f *fleet, watch redisstore.Option) {
 	f.join().ForceOpen("{a}", "}b{", "c:d")
 	awaitState(policy.Open, watcher)
 	testkit.Equal(t, "admitted when forced", watcher.playOn("}b{", "s"), 0)
-	watcher.logged(warning, 0)
+	testkit.Equal(t, "trouble with the store", watcher.log.Count("store"), 0)
 }
 
 func TestCluster(t *testing.T) {
@@ -38,6 +38,7 @@ func TestCluster(t *testing.T) {
 	for i := range nodes {
 		bus := freePort(t)
 		nodes[i] = startConfigured(t, "cluster-enabled yes\ncluster-port "+bus)
+		nodes[i].addDocumentedUser()
 		nodes[i].do("cluster", "set-config-epoch", i+1)
 		nodes[i].do("cluster", "addslotsrange", i*slots/3, (i+1)*slots/3-1)
 		for _, earlier := range nodes[:i] {
@@ -51,12 +52,13 @@ func TestCluster(t *testing.T) {
 	}
 	for _, name := range []string{"Twilio", "b", "{}", "}a{b}", "a:b"} {
 		f := &fleet{t: t, policy: vendor(rateRule), connect: func() redis.UniversalClient {
-			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].addr}})
+			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].addr}, Username: "holdfast", Password: "PASSWORD"})
 		}}
 		f.policy.Name = name
 		lifeCycle(t, f, noPolls)
 	}
 	for i, node := range nodes {
+		node.forbadeNothing()
 		if node.do("dbsize") == int64(0) {
 			t.Errorf("node %d was not used", i)
 		}

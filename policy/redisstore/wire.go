@@ -13,41 +13,42 @@ import (
 // and come back as strings because Lua's JSON keeps only 14 digits.
 
 type request struct {
-	Name        string  `json:"name"`
-	Channel     string  `json:"channel"`
-	Instance    string  `json:"instance"`
-	Sender      string  `json:"sender"`
-	Serial      int64   `json:"serial,omitzero"` // set if the request writes
-	Rule        rule    `json:"rule"`
-	Cursor      int64   `json:"cursor"`
-	LedgerStamp int64   `json:"ledger_stamp"`
-	Restore     *ledger `json:"restore,omitzero"`
-	Change      *change `json:"change,omitzero"`
-	Entries     []entry `json:"entries,omitzero"`
+	Name        string     `json:"name"`
+	Channel     string     `json:"channel"`
+	Instance    string     `json:"instance"`
+	Sender      string     `json:"sender"`
+	Serial      int64      `json:"serial"`
+	Writes      bool       `json:"writes,omitzero"`
+	Rule        rule       `json:"rule"`
+	RecountFor  int64      `json:"recount_for"`
+	Cursor      int64      `json:"cursor"`
+	ManualStamp int64      `json:"manual_stamp"`
+	Forced      bool       `json:"forced,omitzero"`
+	Restore     *manualLog `json:"restore,omitzero"`
+	Settings    []setting  `json:"settings,omitzero"`
+	ArriveBy    int64      `json:"arrive_by"`
+	Entries     []entry    `json:"entries,omitzero"`
 }
 
 type rule struct {
-	Window  int64 `json:"window"`
-	Bucket  int64 `json:"bucket"`
-	Reset   int64 `json:"reset"`
-	Lease   int64 `json:"lease"`
-	Probes  int   `json:"probes"`
-	Alert   bool  `json:"alert"`
-	LongRun int   `json:"long_run"` // a run that others are told of, so that their successes can end it
+	On      bool   `json:"on"`
+	Terms   string `json:"terms"`
+	Window  int64  `json:"window"`
+	Bucket  int64  `json:"bucket"`
+	Reset   int64  `json:"reset"`
+	Lease   int64  `json:"lease"`
+	Probes  int    `json:"probes"`
+	Alert   bool   `json:"alert"`
+	LongRun int    `json:"long_run"` // a run that others are told of, so that their successes can end it
 }
 
-type change struct {
-	All      string   `json:"all,omitzero"`
-	Circuits []forced `json:"circuits,omitzero"`
+type manualLog struct {
+	Stamp    int64                  `json:"stamp,string"`
+	All      manualEntry            `json:"all"`
+	Circuits map[string]manualEntry `json:"circuits,omitempty"`
 }
 
-type ledger struct {
-	Stamp    int64              `json:"stamp,string"`
-	All      setting            `json:"all"`
-	Circuits map[string]setting `json:"circuits,omitempty"`
-}
-
-type setting struct {
+type manualEntry struct {
 	Force string `json:"force"`
 	Stamp int64  `json:"stamp,string"`
 }
@@ -57,25 +58,30 @@ type circuit struct {
 	Slot int    `json:"slot"` // in KEYS
 }
 
-type forced struct {
-	circuit
-	Force string `json:"force"`
+type setting struct {
+	*circuit        // nil for the whole guard
+	Force    string `json:"force"`
+	Age      int64  `json:"age"`
 }
 
 type entry struct {
 	circuit
-	Epoch      int64     `json:"epoch"`
-	Successes  int       `json:"successes"`
-	Failures   int       `json:"failures"`
-	Run        int       `json:"run"`
-	SuccessAge int64     `json:"success_age"`
-	Proven     bool      `json:"proven,omitzero"`
-	ProofAge   int64     `json:"proof_age,omitzero"`
-	Recovered  bool      `json:"recovered,omitzero"`
-	OpenFor    int64     `json:"open_for,omitzero"`
-	Cause      string    `json:"cause,omitzero"`
-	Verdicts   []verdict `json:"verdicts,omitzero"`
-	Claims     []string  `json:"claims,omitzero"`
+	Epoch       int64     `json:"epoch"`
+	Successes   int       `json:"successes"`
+	Failures    int       `json:"failures"`
+	Run         int       `json:"run"`
+	SuccessAge  int64     `json:"success_age"`
+	Cause       string    `json:"cause,omitzero"`
+	Proven      bool      `json:"proven,omitzero"`
+	ProofAge    int64     `json:"proof_age,omitzero"`
+	Recovered   bool      `json:"recovered,omitzero"`
+	UnderWay    int64     `json:"under_way"`
+	Recount     int64     `json:"recount"`
+	Declared    int64     `json:"declared"`
+	Judge       bool      `json:"judge,omitzero"`
+	LastFailure int64     `json:"last_failure"`
+	Verdicts    []verdict `json:"verdicts,omitzero"`
+	Claims      []string  `json:"claims,omitzero"`
 }
 
 type verdict struct {
@@ -86,11 +92,15 @@ type verdict struct {
 }
 
 type reply struct {
-	Cursor     int64    `json:"cursor,string"`
-	Changed    []string `json:"changed"`
-	AllChanged bool     `json:"all_changed"`
-	Ledger     *ledger  `json:"ledger"`
-	Unreadable []struct {
+	Cursor       int64      `json:"cursor,string"`
+	Changed      []string   `json:"changed"`
+	AllChanged   bool       `json:"all_changed"`
+	Manual       *manualLog `json:"manual"`
+	Now          int64      `json:"now,string"`
+	Resend       bool       `json:"resend"`
+	WriteError   string     `json:"write_error"`
+	PublishError string     `json:"publish_error"`
+	Unreadable   []struct {
 		Key  string `json:"key"`
 		What string `json:"what"`
 	} `json:"unreadable"`
@@ -98,19 +108,18 @@ type reply struct {
 }
 
 type view struct {
-	Epoch         int64  `json:"epoch,string"`
-	Period        int64  `json:"period,string"`
-	Length        int64  `json:"length,string"`
-	Remaining     int64  `json:"remaining,string"`
-	Cause         string `json:"cause"`
-	Busy          int64  `json:"busy,string"`
-	Granted       int    `json:"granted,string"`
-	Calls         int    `json:"calls,string"`
-	Failures      int    `json:"failures,string"`
-	Run           int    `json:"run,string"`
-	RunAge        int64  `json:"run_age,string"`
-	SeveralFailed bool   `json:"several_failed"`
-	SeveralInRun  bool   `json:"several_in_run"`
+	Epoch        int64  `json:"epoch,string"`
+	Period       int64  `json:"period,string"`
+	Length       int64  `json:"length,string"`
+	Remaining    int64  `json:"remaining,string"`
+	Cause        string `json:"cause"`
+	Busy         int64  `json:"busy,string"`
+	Granted      int    `json:"granted,string"`
+	InRun        bool   `json:"in_run"`
+	Recount      int64  `json:"recount,string"`
+	VerdictIn    int64  `json:"verdict_in,string"`
+	OtherRule    string `json:"other_rule"`
+	OtherRuleAge int64  `json:"other_rule_age,string"`
 }
 
 var (
@@ -128,45 +137,36 @@ func encode(n names, req *fleet.Request) ([]string, *request) {
 	}
 	r := &request{
 		Name: escape(req.Name), Channel: n.channel(), Instance: req.Instance, Sender: req.Sender,
-		Cursor: req.Cursor, LedgerStamp: req.ManualStamp,
-		Restore: encodeLedger(req.Restore), Change: encodeChange(req.Change, place),
+		Serial: req.Serial, Writes: req.Writes(), RecountFor: req.RecountFor.Microseconds(), Cursor: req.Cursor,
+		ManualStamp: req.ManualStamp, Forced: req.Forced, Restore: encodeLog(req.Restore), ArriveBy: req.ArriveBy,
 		Rule: rule{
+			On: req.Rule.On(), Terms: fleet.Terms(req.Rule),
 			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
 			Reset: req.Rule.Reset.Microseconds(), Lease: req.Rule.Lease.Microseconds(),
 			Probes: req.Rule.Probes, Alert: req.Rule.Alert,
 			LongRun: min(req.Rule.Consecutive, max(req.Rule.Consecutive/2, 1)),
 		},
 	}
+	for _, s := range req.Settings {
+		out := setting{Force: forceNames[s.Force], Age: time.Since(s.Made).Microseconds()}
+		if !s.Whole {
+			out.circuit = new(place(s.Key))
+		}
+		r.Settings = append(r.Settings, out)
+	}
 	for _, e := range req.Entries {
 		r.Entries = append(r.Entries, encodeEntry(&e, place(e.Key)))
-	}
-	if req.Writes() {
-		r.Serial = req.Serial
 	}
 	return keys, r
 }
 
-func encodeChange(f fleet.ManualChange, place func(string) circuit) *change {
-	if f.Empty() {
-		return nil
-	}
-	var c change
-	if f.Whole {
-		c.All = forceNames[f.All]
-	}
-	for key, force := range f.Circuits {
-		c.Circuits = append(c.Circuits, forced{place(key), forceNames[force]})
-	}
-	return &c
-}
-
-func encodeLedger(l *fleet.ManualLog) *ledger {
+func encodeLog(l *fleet.ManualLog) *manualLog {
 	if l == nil {
 		return nil
 	}
-	out := &ledger{Stamp: l.Stamp, All: setting{forceNames[l.All.Force], l.All.Stamp}, Circuits: map[string]setting{}}
-	for key, s := range l.Circuits {
-		out.Circuits[escape(key)] = setting{forceNames[s.Force], s.Stamp}
+	out := &manualLog{Stamp: l.Stamp, All: manualEntry{forceNames[l.All.Force], l.All.Stamp}, Circuits: map[string]manualEntry{}}
+	for key, e := range l.Circuits {
+		out.Circuits[escape(key)] = manualEntry{forceNames[e.Force], e.Stamp}
 	}
 	return out
 }
@@ -175,8 +175,10 @@ func encodeEntry(e *fleet.Entry, c circuit) entry {
 	out := entry{
 		circuit: c, Epoch: e.Epoch,
 		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
-		SuccessAge: e.SuccessAge.Microseconds(), Proven: e.Proven, ProofAge: e.ProofAge.Microseconds(), Recovered: e.Recovered,
-		OpenFor: e.OpenFor.Microseconds(), Cause: e.Cause, Claims: e.Claims,
+		SuccessAge: e.SuccessAge.Microseconds(), Cause: e.Cause,
+		Proven: e.Proven, ProofAge: e.ProofAge.Microseconds(), Recovered: e.Recovered,
+		UnderWay: e.UnderWay, Recount: e.Answered.Recount, Declared: e.Answered.UnderWay, Judge: e.Judge,
+		LastFailure: e.LastFailure, Claims: e.Claims,
 	}
 	for _, v := range e.Verdicts {
 		out.Verdicts = append(out.Verdicts, verdict{v.Lease.Name, v.Lease.Period, outcomeNames[v.Outcome], v.Cause})
@@ -185,7 +187,13 @@ func encodeEntry(e *fleet.Entry, c circuit) entry {
 }
 
 func (r *reply) decode() *fleet.Reply {
-	out := &fleet.Reply{Cursor: r.Cursor, AllChanged: r.AllChanged, Manual: r.Ledger.decode()}
+	out := &fleet.Reply{Now: r.Now, Resend: r.Resend, Cursor: r.Cursor, AllChanged: r.AllChanged, Manual: r.Manual.decode()}
+	if r.WriteError != "" {
+		out.WriteError = explain(r.WriteError)
+	}
+	if forbidden(r.PublishError) {
+		out.Misconfigured = string(explain(r.PublishError))
+	}
 	for _, key := range r.Changed {
 		out.Changed = append(out.Changed, unescape(key))
 	}
@@ -195,30 +203,27 @@ func (r *reply) decode() *fleet.Reply {
 	for _, v := range r.Views {
 		out.Views = append(out.Views, fleet.View{
 			Epoch: v.Epoch, Period: v.Period, Length: micros(v.Length), Remaining: micros(v.Remaining), Cause: v.Cause,
-			Busy: micros(v.Busy), Granted: v.Granted,
-			Tally: breaker.FleetTally{
-				Tally:         breaker.Tally{Calls: v.Calls, Failures: v.Failures, Run: v.Run, RunAge: micros(v.RunAge)},
-				SeveralFailed: v.SeveralFailed, SeveralInRun: v.SeveralInRun,
-			},
+			Busy: micros(v.Busy), Granted: v.Granted, InRun: v.InRun, Recount: v.Recount, VerdictIn: micros(v.VerdictIn),
+			OtherRule: v.OtherRule, OtherRuleAge: micros(v.OtherRuleAge),
 		})
 	}
 	return out
 }
 
-func (l *ledger) decode() *fleet.ManualLog {
+func (l *manualLog) decode() *fleet.ManualLog {
 	if l == nil {
 		return nil
 	}
 	out := &fleet.ManualLog{Stamp: l.Stamp, All: l.All.decode(), Circuits: map[string]fleet.ManualEntry{}}
-	for key, s := range l.Circuits {
-		out.Circuits[unescape(key)] = s.decode()
+	for key, e := range l.Circuits {
+		out.Circuits[unescape(key)] = e.decode()
 	}
 	return out
 }
 
-func (s setting) decode() fleet.ManualEntry {
-	force := breaker.Force(max(slices.Index(forceNames, s.Force), 0)) //nolint:gosec // one of three
-	return fleet.ManualEntry{Force: force, Stamp: s.Stamp}
+func (e manualEntry) decode() fleet.ManualEntry {
+	force := breaker.Force(max(slices.Index(forceNames, e.Force), 0)) //nolint:gosec // one of three
+	return fleet.ManualEntry{Force: force, Stamp: e.Stamp}
 }
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
