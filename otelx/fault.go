@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A fault is why an attempt went wrong, in words that hold no secret. The zero
@@ -92,13 +91,6 @@ func (f fault) end(span trace.Span) {
 func interruption(req *http.Request) error {
 	ctx := req.Context()
 	err := ctx.Err()
-	// An attempt's scope is released as its body is closed, even if that is because
-	// the call ran out of time.
-	if attempt, ok := ctx.(*scope.Context); ok && errors.Is(err, context.Canceled) {
-		if cause := attempt.Parent().Err(); cause != nil {
-			return cause
-		}
-	}
 	select {
 	case <-req.Cancel: //nolint:staticcheck // http.Client's timeout closes it, at times before the context ends
 		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {

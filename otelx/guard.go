@@ -20,14 +20,14 @@ type guardTracer struct {
 }
 
 func (t *guardTracer) attach(g *engine.Guard) error {
-	if g.Tracer() != engine.Tracer(t) {
+	if g.Observer() != engine.Observer(t) {
 		return nil // a later Instrument has taken its place
 	}
 	ctx, name := context.Background(), clean(g.Name())
 	t.attemptName, t.refusalName = name+" attempt", name+" refused"
 	t.spanOptions = []trace.SpanStartOption{trace.WithAttributes(nameKey.String(name))}
 	t.named = metric.WithAttributes(nameKey.String(name))
-	if g.SettingsFor(ctx).Retry.ReportGiveUp {
+	if g.Settings().Retry.ReportGiveUp {
 		t.meters.giveUps.Add(ctx, 0, t.named) // a series that starts at 1 shows no increase
 	}
 	t.meters.roster.add(name, g)
@@ -44,8 +44,8 @@ func (t *guardTracer) hear(_ string, e engine.Event) {
 	}
 }
 
-// Refused implements engine.Tracer.
-func (t *guardTracer) Refused(ctx context.Context, a engine.Attempt, err error) {
+// Refused implements engine.Observer.
+func (t *guardTracer) Refused(ctx context.Context, a engine.AttemptInfo, err error) {
 	_, span := t.start(ctx, t.refusalName, &a)
 	var f fault
 	if span.IsRecording() {
@@ -54,8 +54,12 @@ func (t *guardTracer) Refused(ctx context.Context, a engine.Attempt, err error) 
 	f.end(span)
 }
 
-// Attempt implements engine.Tracer.
-func (t *guardTracer) Attempt(ctx context.Context, a engine.Attempt) (context.Context, func(engine.Result)) {
+// Began implements engine.Observer. The span of an HTTP attempt is the layer's to
+// make, since it must also reach the request's headers and outlast its body.
+func (t *guardTracer) Began(ctx context.Context, a engine.AttemptInfo) (context.Context, func(engine.Result)) {
+	if !a.Function {
+		return ctx, nil
+	}
 	inner, span := t.start(ctx, t.attemptName, &a)
 	return new(scope.NewRelay(inner, ctx)), func(r engine.Result) {
 		var f fault
@@ -66,7 +70,7 @@ func (t *guardTracer) Attempt(ctx context.Context, a engine.Attempt) (context.Co
 	}
 }
 
-func (t *guardTracer) start(ctx context.Context, name string, a *engine.Attempt) (context.Context, trace.Span) {
+func (t *guardTracer) start(ctx context.Context, name string, a *engine.AttemptInfo) (context.Context, trace.Span) {
 	ctx, span := t.tracer.Start(ctx, name, t.spanOptions...)
 	if span.IsRecording() {
 		span.SetAttributes(appendAttempt(nil, a, resendKey)...)

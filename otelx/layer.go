@@ -50,7 +50,10 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	attempt, _ := engine.AttemptIn(req.Context())
+	var attempt engine.AttemptInfo
+	if a := engine.AttemptIn(req.Context()); a != nil {
+		attempt = a.Info
+	}
 	t := l.begin(req, attempt.Guard)
 	panicking := true
 	defer func() {
@@ -85,7 +88,7 @@ func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) h
 	return h.header
 }
 
-func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
+func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
 	t.sent = *t.original.WithContext(&t.ctx)
 	t.sent.Header = t.layer.headersFor(&t.ctx, t.original, &t.headers)
 
@@ -113,7 +116,7 @@ func (t *trip) send(attempt *engine.Attempt) (*http.Response, error) {
 
 // describe sets the attributes that could not be cached, in one call because each
 // makes the SDK copy those before.
-func (t *trip) describe(attempt *engine.Attempt) {
+func (t *trip) describe(attempt *engine.AttemptInfo) {
 	req := t.original
 	attrs := append(make([]attribute.KeyValue, 0, 4), text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath)))
 	attrs = t.answer.append(attrs)

@@ -12,16 +12,11 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 )
 
-// outcomes are the values of holdfast.outcome, with the counter of each.
-var outcomes = map[string]engine.Counter{
-	"success": engine.Successes, "failure": engine.Failures, "ignored": engine.Ignored, "rejected": engine.Rejects,
-}
-
 // observed are the instruments that are read at collection, and so cost a call
 // nothing. None is a gauge: all can be summed over circuits, guards and processes.
 type observed struct {
 	calls, transitions                    metric.Int64Observable
-	plain                                 map[engine.Counter]metric.Int64Observable
+	plain                                 map[int]metric.Int64Observable
 	active, state, sharing                metric.Int64Observable
 	concurrency, inFlight, queued, paused metric.Int64Observable
 }
@@ -41,15 +36,7 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 	*o = observed{
 		calls:       counter("holdfast.calls", "{call}", "Calls that have ended, by outcome."),
 		transitions: counter("holdfast.circuit.transitions", "{transition}", "Changes of state, by the state entered."),
-		plain: map[engine.Counter]metric.Int64Observable{
-			engine.Timeouts:      counter("holdfast.timeouts", "{call}", "Failed calls that ran out of time."),
-			engine.Retries:       counter("holdfast.retries", "{attempt}", "Attempts after a call's first."),
-			engine.RetriesDenied: counter("holdfast.retries_denied", "{attempt}", "Retries not made because the budget was empty."),
-			engine.RetriesHeld:   counter("holdfast.retries_held", "{attempt}", "Retries not made because another had just failed in their place."),
-			engine.Hedges:        counter("holdfast.hedges", "{attempt}", "Attempts that raced a slow one."),
-			engine.Limited:       counter("holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."),
-			engine.Fallbacks:     counter("holdfast.fallbacks", "{call}", "Calls that a fallback answered."),
-		},
+		plain:       map[int]metric.Int64Observable{},
 		active:      level("holdfast.active_calls", "{call}", "Calls under way."),
 		state:       level("holdfast.circuit.state", "{circuit}", "Circuits in each state."),
 		sharing:     level("holdfast.circuit.sharing", "{circuit}", "Circuits that reach their store, and that do not."),
@@ -57,6 +44,11 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 		inFlight:    level("holdfast.limit.in_flight", "{attempt}", "Attempts that hold a place within the limits."),
 		queued:      level("holdfast.limit.queued", "{attempt}", "Attempts that wait for a place."),
 		paused:      level("holdfast.limit.paused", "{circuit}", "Circuits paused at the vendor's request."),
+	}
+	for i, c := range engine.Counters {
+		if c.Metric != "" {
+			o.plain[i] = counter(c.Metric, c.Unit, c.About)
+		}
 	}
 	return all
 }
@@ -78,8 +70,10 @@ func (m *meters) collect(_ context.Context, to metric.Observer) error {
 }
 
 func (o *observed) guard(to recorder, r *reading) {
-	for outcome, counter := range outcomes {
-		to.with(outcomeKey.String(outcome)).observe(o.calls, r.counts[counter])
+	for i, c := range engine.Counters {
+		if c.Outcome != "" {
+			to.with(outcomeKey.String(c.Outcome)).observe(o.calls, r.counts[i])
+		}
 	}
 	for counter, instrument := range o.plain {
 		to.observe(instrument, r.counts[counter])

@@ -93,7 +93,7 @@ func orGlobal[T any](given T, global func() T) T {
 // ApplyToGuard implements policy.Option.
 func (t *telemetry) ApplyToGuard(s *option.GuardSet) {
 	tracer := &guardTracer{telemetry: t}
-	s.Tracer = tracer
+	s.Observer = tracer
 	s.Built = append(s.Built, tracer.attach)
 	s.Listeners = append(s.Listeners, tracer.hear)
 }

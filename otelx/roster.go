@@ -1,7 +1,6 @@
 package otelx
 
 import (
-	"context"
 	"runtime"
 	"sync"
 	"weak"
@@ -92,7 +91,7 @@ func (gr *group) read() *reading {
 		if len(s.Circuits) == 0 {
 			s.Circuits = []engine.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
 		}
-		limited := g.SettingsFor(context.Background()).Limit.On()
+		limited := g.Settings().Limit.On()
 		for i := range s.Circuits {
 			label := gr.label(&s.Circuits[i])
 			if r.circuits[label] == nil {

@@ -30,8 +30,8 @@ func (p Policy) plan() *engine.Plan {
 
 // settings gives each zero field the meaning that its comment states.
 func (p Policy) settings() *engine.Settings {
-	limit := func(kind string, d time.Duration) scope.Limit {
-		return scope.Limit{Guard: p.Name, Kind: kind, After: d}
+	limit := func(kind string, d time.Duration) scope.Timeout {
+		return scope.Timeout{Guard: p.Name, Kind: kind, After: d}
 	}
 	return &engine.Settings{
 		Total:   limit("total", p.Timeout.Total),

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/scope"
 )
@@ -40,97 +39,98 @@ func DoWithFallback[T any](
 	case ctx == nil || f == nil:
 		return value, false, errors.New("holdfast: Do needs a context and a function, and one is nil")
 	}
-	now := time.Now()
-	ticket := g.engine().Enter(ctx, now)
-	ticket.Bind("", now)
-	if err = ticket.Admit(ctx, now); err == nil {
-		j := &job[T]{f: f, tracer: g.engine().Tracer()}
-		j.call.Begin(ctx, now, &ticket)
+	request := engine.Request{Now: time.Now(), Stages: engine.AllStages, Enclosing: engine.AttemptIn(ctx), Function: true}
+	var admission engine.Admission
+	if err = g.engine().Start(ctx, request, &admission); err == nil {
+		j := &job[T]{f: f}
+		j.call.Begin(ctx, &admission, j)
 		value, err = j.run()
 	}
 	if err == nil {
 		return value, false, nil
 	}
-	defer func() { err = spendMark(err, ticket.Nested()) }()
+	defer func() { err = spendMark(err, admission.Nested()) }()
 	if fallback == nil {
 		return value, false, err
 	}
-	ctx = ticket.FallbackContext(ctx)
+	ctx = admission.FallbackContext(ctx)
 	if mark, _ := markOf(err); ctx == nil || mark == expected {
 		return value, false, err
 	}
 	cause := err
-	other, err := within(ctx, ticket.TotalLimit(), func(ctx context.Context) (T, error) { return fallback(ctx, cause) })
+	other, err := within(ctx, admission.TotalTimeout(), func(ctx context.Context) (T, error) { return fallback(ctx, cause) })
 	if err != nil {
 		return value, false, engine.FallbackError(cause, err)
 	}
-	ticket.CountFallback()
+	admission.CountFallback()
 	return other, true, nil
 }
 
 // within runs f under one timeout, which may be off.
-func within[T any](ctx context.Context, limit *scope.Limit, f func(context.Context) (T, error)) (T, error) {
-	if limit.After == 0 {
+func within[T any](ctx context.Context, timeout *scope.Timeout, f func(context.Context) (T, error)) (T, error) {
+	if timeout.After == 0 {
 		return f(ctx)
 	}
 	var bounded scope.Context
 	bounded.Init(ctx, time.Now())
 	defer bounded.Release()
-	bounded.Limit(limit)
+	bounded.SetTimeout(timeout, 0)
 	value, err := f(&bounded)
 	return value, bounded.Explain(err)
 }
 
 // A job is a plain function as the engine's Work.
 type job[T any] struct {
-	call   engine.Call
-	f      func(context.Context) (T, error)
-	tracer engine.Tracer
-	value  T
+	call  engine.Call
+	f     func(context.Context) (T, error)
+	first engine.Attempt
+	next  *engine.Attempt
+	value T
 }
 
 func (j *job[T]) run() (T, error) {
 	result := engine.Abandoned
 	defer j.call.Finish(&result)
-	j.call.Limit(j.call.TotalLimit())
-	result = j.call.Run(j).Result
+	result = j.call.Run().Result
 	return j.value, engine.MarkDelivery(result.Err, !j.call.HadEffect())
 }
 
-func (j *job[T]) Try(ctx context.Context) engine.Verdict {
-	if ctx.Err() != nil {
-		return engine.Verdict{Result: j.call.Blame(engine.ContextError(ctx), true), NoEffect: true}
+func (j *job[T]) NextAttempt() *engine.Attempt {
+	if j.next == nil {
+		j.next = &j.first
+	} else {
+		j.next = new(engine.Attempt)
 	}
-	return j.call.Limited(ctx, func() engine.Verdict { return j.attempt(ctx) })
+	return j.next
 }
 
-func (j *job[T]) attempt(ctx context.Context) (v engine.Verdict) {
-	if j.tracer != nil {
-		attempt, _ := engine.AttemptIn(ctx)
-		var end func(engine.Result)
-		ctx, end = j.tracer.Attempt(ctx, attempt)
-		v.Result = engine.Abandoned
-		defer func() { end(v.Result) }()
-	}
+func (j *job[T]) Try() engine.Verdict {
+	a := j.next
+	j.call.Keep(a)
 	var err error
-	j.value, err = within(ctx, &j.call.Settings.Attempt, j.f)
-	return judge(&j.call, err)
+	j.value, err = j.f(a.Begin())
+	a.Answered()
+	v := judge(a, err)
+	a.End(&v)
+	return v
 }
-
-func (j *job[T]) Rewind(context.Context) bool { return true }
 
 // judge gives the verdict on what a plain function returned.
-func judge(call *engine.Call, err error) engine.Verdict {
+func judge(a *engine.Attempt, err error) engine.Verdict {
 	if err == nil {
-		return engine.Verdict{Result: engine.Result{Outcome: breaker.Success, Confirmed: true}}
+		return engine.Verdict{Result: engine.Result{Confirmed: true}}
 	}
-	switch mark, after := markOf(err); mark {
+	mark, after := markOf(err)
+	v := engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
+	switch mark {
 	case expected:
-		return engine.Verdict{Result: engine.Result{Outcome: breaker.Success, Err: err}}
 	case throttled, stillThrottled:
-		return engine.Verdict{Result: engine.Result{Outcome: breaker.Neither, Err: err}, Retry: mark.repeats(), Throttled: true, After: after}
+		v.Fault = engine.Throttled
 	default:
-		retry := mark == retryable || (mark == unmarked && call.Settings.Retry.AllErrors)
-		return engine.Verdict{Result: call.Blame(err, false), Retry: retry, After: after}
+		if v.Result = a.Blame(err, engine.Evidence{}); v.Fault.Failed() && mark != retryable {
+			v.Fault = engine.Vendor
+		}
+		v.Transient = v.Transient || (mark == unmarked && a.Call().Settings.Retry.AllErrors)
 	}
+	return v
 }

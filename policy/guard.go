@@ -59,7 +59,7 @@ func NewGuard(p Policy, opts ...Option) (*Guard, error) {
 			opt.ApplyToGuard(&set)
 		}
 	}
-	g := engine.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Tracer)
+	g := engine.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Observer)
 	if set.Fleet != nil {
 		fleet, err := set.Fleet()
 		if err != nil {
@@ -119,7 +119,14 @@ func (g *Guard) force(f engine.Force, circuits []string) {
 // circuit with the given key, such as a model or a region. The key appears in
 // logs and stats, so it must not be secret.
 func ContextWithCircuit(ctx context.Context, key string) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Circuit, o.HasCircuit = key, true })
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Circuit = &key })
+}
+
+// ContextWithTenant says on whose behalf the calls under the returned context are made.
+// Failures that are confined to one tenant then neither hold nor refuse the others'
+// calls. Without it a request's credential stands for its tenant. Only a hash is kept.
+func ContextWithTenant(ctx context.Context, tenant string) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Tenant = tenant })
 }
 
 // ContextWithTimeout replaces Timeout.Total, with a longer or a shorter one, for

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
@@ -116,21 +117,19 @@ func (g *Guard) Stats() Stats {
 	return s
 }
 
-func publicCounters(n engine.Counts) Counters {
-	judged := max(n[engine.Successes]+n[engine.Failures], 1)
-	return Counters{
-		Fires:         n[engine.Fires],
-		Successes:     n[engine.Successes],
-		Failures:      n[engine.Failures],
-		Ignored:       n[engine.Ignored],
-		Rejects:       n[engine.Rejects],
-		Timeouts:      n[engine.Timeouts],
-		Retries:       n[engine.Retries],
-		RetriesDenied: n[engine.RetriesDenied],
-		RetriesHeld:   n[engine.RetriesHeld],
-		Hedges:        n[engine.Hedges],
-		Limited:       n[engine.Limited],
-		Fallbacks:     n[engine.Fallbacks],
-		FailureRate:   fmt.Sprintf("%.2f%%", 100*float64(n[engine.Failures])/float64(judged)),
+// counterFields holds the index in Counters of each of the engine's counters.
+var counterFields = func() (fields [len(engine.Counters)]int) {
+	for i, counter := range engine.Counters {
+		field, _ := reflect.TypeFor[Counters]().FieldByName(counter.Field)
+		fields[i] = field.Index[0]
 	}
+	return fields
+}()
+
+func publicCounters(n engine.Counts) (c Counters) {
+	for i, field := range counterFields {
+		reflect.ValueOf(&c).Elem().Field(field).SetInt(n[i])
+	}
+	c.FailureRate = fmt.Sprintf("%.2f%%", 100*float64(c.Failures)/float64(max(c.Successes+c.Failures, 1)))
+	return c
 }

@@ -51,9 +51,7 @@ func vendor(name string, own judge) transport.Config {
 var accountFailure = transport.Verdict{Outcome: transport.Failure, Retry: transport.NoRetry}
 
 // isRead reports whether req only fetches something.
-func isRead(req *http.Request) bool {
-	return req.Method == "" || req.Method == http.MethodGet || req.Method == http.MethodHead
-}
+func isRead(req *http.Request) bool { return httpx.IsRead(req.Method) }
 
 func isReadOrDelete(req *http.Request) bool { return isRead(req) || req.Method == http.MethodDelete }
 

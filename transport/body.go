@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/scope"
@@ -17,19 +16,31 @@ import (
 // end, a broken read, Close and the call's context, settles the call.
 type responseBody struct {
 	x       *exchange
+	attempt *attempt
 	inner   io.ReadCloser
 	stream  bool
-	flowed  atomic.Bool                  // it has delivered something
-	above   atomic.Pointer[responseBody] // that of a separate layer, which wraps this one
-	status  int
-	closed  atomic.Bool // by the caller
-	dropped atomic.Bool // inner has been closed
+	flowed  atomic.Bool              // it has delivered something
+	below   atomic.Pointer[exchange] // that of a later stack, whose body this one reads
+	closed  atomic.Bool              // by the caller
+	dropped atomic.Bool              // inner has been closed
 	ended   atomic.Bool
 
 	mu      sync.Mutex // a Close may come during a Read
 	scanner Scanner
 	asked   bool  // the scanner, for its verdict; only a panic could lead to a second time
 	err     error // what reads return once the body has ended
+}
+
+// replace puts b in place of the body of a's response.
+func (b *responseBody) replace(a *attempt, scanner Scanner, stream bool) {
+	b.x, b.attempt, b.inner, b.scanner, b.stream = a.x, a, a.resp.Body, scanner, stream
+	a.resp.Body = b
+	a.x.call.Watch(b)
+	if below := a.below(); below != nil {
+		if b.below.Store(below); below.body.dropped.Load() {
+			below.body.tellAbove()
+		}
+	}
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
@@ -45,8 +56,12 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
 	}
 	b.x.call.EndWait()
-	if n > 0 && !b.flowed.Load() {
+	switch {
+	case n == 0:
+	case !b.flowed.Load():
 		b.flowed.Store(true)
+	case !b.stream && err == nil:
+		b.attempt.Moved() // not at the first read, which for most bodies is the only one
 	}
 	if b.scanner != nil {
 		b.scan(p[:n])
@@ -77,7 +92,7 @@ func (b *responseBody) Close() (err error) {
 // Inner implements httpx.Wrapper.
 func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 
-// Interrupted implements scope.Observer, for a caller that may never come back.
+// Interrupted implements scope.Watcher, for a caller that may never come back.
 func (b *responseBody) Interrupted() { b.interrupt(b.x.call.Err()) }
 
 func (b *responseBody) interrupt(cause error) {
@@ -90,10 +105,11 @@ func (b *responseBody) interrupt(cause error) {
 	b.settle(cause)
 }
 
-// tellAbove passes one of our timeouts up. Other ends reach each layer by its context.
+// tellAbove passes one of our timeouts to an earlier stack, whatever wraps the body
+// between the two. Other ends reach each stack by its context.
 func (b *responseBody) tellAbove() {
-	if above := b.above.Load(); above != nil && b.ended.Load() && errors.Is(b.err, scope.ErrTimeout) {
-		above.interrupt(b.err)
+	if above := b.x.above; above != nil && above.body.below.Load() == b.x && b.ended.Load() && errors.Is(b.err, scope.ErrTimeout) {
+		above.body.interrupt(b.err)
 	}
 }
 
@@ -122,26 +138,11 @@ func (b *responseBody) settle(cause error) {
 		return
 	}
 	call := &b.x.call
-	answered := engine.Result{Status: b.status, Confirmed: b.status/100 == 2}
-	r := answered
+	r := b.attempt.verdict.Result
 	switch {
 	case httpx.Broke(cause) || (cause == nil && call.Err() != nil):
-		interrupted := call.Err() != nil
-		if interrupted {
-			cause = engine.ContextError(call)
-		}
-		failed, slow := b.x.uploaded.Fault()
-		// A caller's deadline on a stream that works is only the end of its listening.
-		listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
-		r = call.Blame(cause, slow || listened || (interrupted && !call.Stalled()))
-		if failed || (b.x.cancelledByChannel() && !r.Timeout) {
-			r.Outcome = breaker.Neither
-		}
+		r = b.blame(cause)
 		b.err = engine.MarkDelivery(r.Err, false)
-		if call.Passed() != nil && !call.Stalled() && !b.flowed.Load() && !slow && !failed {
-			// A caller that wants only the status must not keep a circuit from ever closing.
-			r, r.Unread = answered, true
-		}
 	case cause == nil:
 		b.err = http.ErrBodyReadAfterClose
 	default:
@@ -153,4 +154,25 @@ func (b *responseBody) settle(cause error) {
 	}
 	call.Settle(&r)
 	b.ended.Store(true)
+}
+
+// blame judges a body that broke, or whose call ended before it did.
+func (b *responseBody) blame(cause error) engine.Result {
+	call := &b.x.call
+	interrupted := call.Err() != nil
+	if interrupted {
+		cause = engine.ContextError(call)
+	}
+	uploadFailed, uploadSlow := b.attempt.source.Fault()
+	// A caller's deadline on a stream that works is only the end of its listening.
+	listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
+	idle := interrupted && !call.Stalled() // no read was waiting
+	r := b.attempt.Blame(cause, engine.Evidence{
+		BadRequest: uploadFailed, Cancelled: b.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,
+	})
+	if idle && call.Passed() != nil && !b.flowed.Load() && !uploadSlow && !uploadFailed {
+		// A caller that wants only the status must not keep a circuit from ever closing.
+		r = engine.Result{Err: r.Err, Status: b.attempt.verdict.Status, Confirmed: b.attempt.verdict.Confirmed, Unread: true}
+	}
+	return r
 }

@@ -23,8 +23,26 @@ func (b *bound) RoundTrip(req *http.Request) (*http.Response, error) {
 		return sendAs(b.Next, req, req.WithContext(b.ctx))
 	}
 	ctx, cancel := merge(req.Context(), b.ctx)
-	return sendThen(b.Next, req, req.WithContext(ctx), func(*http.Response) { cancel() })
+	watching := false
+	defer func() {
+		if !watching {
+			cancel()
+		}
+	}()
+	resp, err := sendAs(b.Next, req, req.WithContext(ctx))
+	if watching = err == nil && !httpx.Finished(ctx, req, resp); watching {
+		body := &cancelAtEnd{cancel: cancel}
+		body.Watch(resp, body)
+	}
+	return resp, err
 }
+
+type cancelAtEnd struct {
+	httpx.Watched
+	cancel context.CancelFunc
+}
+
+func (c *cancelAtEnd) BodyEnded(error) { c.cancel() }
 
 // merge returns a context that ends with either of two, and has the values of
 // both: own's first.

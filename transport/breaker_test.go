@@ -195,8 +195,8 @@ func TestFiveFailuresOfAnyKindOpenTheCircuit(t *testing.T) {
 		"body stalls":                 {"/stall", 0, 30 * time.Second, 5},
 		"body is cut":                 {"/cut", 0, time.Millisecond, 0},
 		"stream goes silent":          {"/dead-events", 0, 30 * time.Second, 5},
-		"hangs, with Client.Timeout":  {"/hang", 2 * time.Second, 2 * time.Second, 5},
-		"stalls, with Client.Timeout": {"/stall", 2 * time.Second, 2 * time.Second, 5},
+		"hangs, with Client.Timeout":  {"/hang", 10 * time.Second, 10 * time.Second, 5},
+		"stalls, with Client.Timeout": {"/stall", 10 * time.Second, 10 * time.Second, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			everyWay(t, func(s *scene) {

@@ -1,29 +1,28 @@
 package transport
 
 import (
-	"context"
-	"io"
 	"net/http"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-// An exchange is one request on its way through a stack.
+// An exchange is one HTTP call on its way through a stack. It is the call's engine.Work.
 type exchange struct {
 	call     engine.Call
 	stack    *stack
 	rules    *Rules
+	above    *exchange // that of an earlier stack, if layers of the user's stand between ours
 	original *http.Request
 	keyed    *http.Request // original, or a copy that has gained an idempotency key
 	upload   upload
-	resp     *http.Response // of the latest attempt
-	uploaded *httpx.Tape    // of the latest attempt, or nil
-	body     responseBody
 	// repeatable says that the request may take effect twice.
 	repeatable bool
-	dropped    bool // resp was closed to make way for a retry
-	attempts   int
+
+	first attempt
+	next  *attempt // about to be made
+	last  *attempt // the one whose result the caller would get; nil until there is one
+	body  responseBody
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -31,91 +30,164 @@ func (x *exchange) run() (*http.Response, error) {
 	defer func() {
 		x.upload.release()
 		if panicking {
-			httpx.Discard(x.resp)
+			httpx.Discard(x.response())
 			x.call.Finish(&engine.Abandoned)
 		}
 	}()
-	verdict := x.send()
+	x.prepare()
+	verdict := x.call.Run()
 	resp, err := x.deliver(&verdict)
-	if x.stack.has(fallbackStage) {
-		if cause := x.fallbackCause(&verdict, resp, err); cause != nil {
-			resp, err = x.stack.fallBack(failedCall{ticket: &x.call.Ticket, upload: &x.upload, cause: cause, resp: resp, err: err})
+	if x.call.Stages.Has(engine.FallbackStage) {
+		if cause := fallbackCause(x, &verdict, resp, err); cause != nil {
+			resp, err = x.stack.fallBack(failedCall{admission: &x.call.Admission, upload: &x.upload, cause: cause, resp: resp, err: err})
 		}
 	}
 	panicking = false
 	return resp, err
 }
 
-// send takes the request through the stages below the breaker.
-func (x *exchange) send() engine.Verdict {
-	s := x.stack
-	x.upload.init(x.original)
-	if s.has(timeoutStage) {
-		x.startTimeouts()
-	}
-	if s.has(keyStage) {
-		x.keyed = withKey(x.rules, x.original)
-	}
+// prepare settles what is the same for every attempt.
+func (x *exchange) prepare() {
+	x.keyed = x.stack.withKey(x.original)
 	var keep int64
-	if s.has(fallbackStage) || (s.has(retryStage) && x.call.Settings.Retry.Attempts > 1) {
+	if stages := x.call.Stages; stages.Has(engine.FallbackStage) || (stages.Has(engine.RetryStage) && x.call.Settings.Retry.Attempts > 1) {
 		keep = x.rules.replayBytes()
 	}
-	x.upload.begin(&x.call, keep)
-	if !s.has(retryStage) {
-		return x.call.TryOnce(&x.call, x)
+	if x.upload.init(x.original, keep); x.call.Stages.Has(engine.RetryStage) {
+		x.repeatable = x.rules.mayRepeat(x.keyed, x.call.Repeat())
 	}
-	x.repeatable = x.mayRepeat()
-	return x.call.Run(x)
+}
+
+// harmless reports whether it is of no consequence that the request was sent.
+func (x *exchange) harmless() bool { return x.repeatable && httpx.IsRead(x.original.Method) }
+
+// cancelledByChannel covers the old way to cancel, which http.Client's own
+// timeout also uses.
+func (x *exchange) cancelledByChannel() bool {
+	select {
+	case <-x.original.Cancel: //nolint:staticcheck // deprecated, but net/http still honours it
+		return true
+	default:
+		return false
+	}
+}
+
+func (x *exchange) response() *http.Response {
+	if x.last == nil {
+		return nil
+	}
+	return x.last.resp
+}
+
+// NextAttempt implements engine.Work.
+func (x *exchange) NextAttempt() *engine.Attempt {
+	if x.next == nil {
+		x.next = &x.first
+	} else {
+		x.next = new(attempt)
+	}
+	x.next.x = x
+	return &x.next.Attempt
 }
 
 // Try implements engine.Work.
-func (x *exchange) Try(ctx context.Context) engine.Verdict {
-	x.attempts++
-	// A fallback layer on its own passes even a cancelled call down, to be counted.
-	if ctx.Err() != nil && x.stack.stages != fallbackStage {
-		return engine.Verdict{Result: x.call.Blame(engine.ContextError(ctx), true), NoEffect: true}
+func (x *exchange) Try() engine.Verdict {
+	a, earlier := x.next, x.last
+	if (earlier != nil && x.cancelledByChannel()) || !a.openBody() {
+		a.Drop()
+		return engine.Verdict{Unstarted: true}
 	}
-	if x.hedges() {
-		return x.race(ctx)
+	// An earlier answer that is all in memory is kept, in case this attempt gets none.
+	if earlier != nil && earlier.resp != nil && !httpx.Whole(earlier.resp) {
+		httpx.Discard(earlier.resp)
+		earlier, x.last = nil, nil
 	}
-	sent := x.sendOnce(ctx, x.upload.take())
-	return x.judge(&sent)
+	a.mayStepAside = earlier != nil
+	a = a.run()
+	if a.verdict.Unstarted || x.prefers(earlier, a) {
+		a.Drop()
+		return engine.Verdict{Unstarted: true}
+	}
+	httpx.Discard(x.response())
+	x.last = a
+	x.call.Keep(&a.Attempt)
+	return a.verdict
 }
 
-// A sending is what came of passing one request down.
-type sending struct {
-	resp    *http.Response
-	err     error
-	journey *httpx.Journey
-	upload  *httpx.Tape // what the request body was read through, if anything
+// prefers reports whether the caller is better served by the vendor's earlier failure than
+// by the error of a retry that ran out of time, and is told no less of what took effect.
+func (x *exchange) prefers(earlier, retry *attempt) bool {
+	return earlier != nil && earlier.resp != nil && earlier.verdict.Fault.Failed() && retry.err != nil && x.call.OutOfTime() &&
+		(x.harmless() || (x.repeatable && earlier.resp.StatusCode >= http.StatusInternalServerError))
 }
 
-// neverLeft reports whether an attempt that ended in an error provably had no effect.
-func (s *sending) neverLeft() bool {
-	// The error of a body that failed is about its source, whatever it says.
-	failed, _ := s.upload.Fault()
-	return !failed && s.journey.NeverLeft(s.err)
+// deliver hands the last attempt's result to the caller, and sees to it that the
+// call is settled and finished: now, or when the body ends.
+func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
+	call, resp := &x.call, x.response()
+	if v.Err != nil {
+		httpx.Discard(resp)
+		call.Finish(&v.Result)
+		if x.last == nil && v.Err == x.original.Context().Err() { //nolint:errorlint // only the bare error
+			return nil, v.Err // the context had ended before the call began, and callers compare it with ==
+		}
+		return nil, httpx.MarkDelivery(x.original, v.Err, !call.HadEffect())
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		call.HandOver(&v.Result)
+		return resp, nil
+	}
+	failed := resp.StatusCode >= http.StatusBadRequest
+	if failed && x.rules.Mend != nil && !x.mendedAbove() {
+		x.rules.mend(call, resp)
+	}
+	if resp.Body == http.NoBody {
+		call.Finish(&v.Result)
+		return resp, nil
+	}
+	var scanner Scanner
+	if x.rules.Scan != nil && call.Stages.Has(engine.BreakerStage) && !failed {
+		scanner = x.rules.Scan(resp)
+	}
+	if buffered, ok := resp.Body.(*httpx.BufferedBody); ok && x.finishBuffered(buffered, scanner, v.Result) {
+		return resp, nil
+	}
+	stream := !failed && httpx.IsStream(resp)
+	if stream {
+		call.BeginStream()
+	}
+	if failed || (stream && call.Probing()) {
+		call.Settle(&v.Result)
+	}
+	x.body.replace(x.last, scanner, stream)
+	return resp, nil
 }
 
-// refused reports whether the kit itself turned the attempt away.
-func (s *sending) refused() bool { return s.err != nil && engine.Refusal(s.err) && s.neverLeft() }
+// mendedAbove reports whether an earlier stack will apply the same Mend rule.
+func (x *exchange) mendedAbove() bool {
+	above := x.above
+	for above != nil && above.rules != x.rules {
+		above = above.above
+	}
+	return above != nil
+}
 
-// sendOnce passes down a copy of the caller's request. It changes nothing in x, so
-// two can run at once.
-func (x *exchange) sendOnce(ctx context.Context, body io.ReadCloser) (s sending) {
-	once := !x.repeatable && x.stack.has(retryStage)
-	if !x.harmless() {
-		s.journey = httpx.Follow(ctx, once)
-		ctx = s.journey
+// finishBuffered finishes the call if its body is already all in memory.
+func (x *exchange) finishBuffered(buffered *httpx.BufferedBody, scanner Scanner, r engine.Result) bool {
+	head, end := buffered.Head()
+	if end == nil {
+		return false
 	}
-	req := x.keyed.WithContext(ctx)
-	req.Body = body
-	if s.upload = x.upload.tape; s.upload == nil {
-		s.upload = httpx.Interruptible(req)
+	if httpx.Broke(end) {
+		blame := x.last.Blame(end, engine.Evidence{})
+		buffered.Explain(engine.MarkDelivery(blame.Err, false))
+		if r.Status < http.StatusBadRequest {
+			r = blame
+		}
+	} else if scanner != nil {
+		_, _ = scanner.Write(head) // a scanner's trouble is not the caller's
+		r = scanned(scanner, r)
 	}
-	if once {
-		forbidReplay(req)
-	}
-	s.resp, s.err = sendAs(x.stack.Next, x.original, req)
-	return s
+	x.call.Finish(&r)
+	return true
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/option"
@@ -52,7 +51,7 @@ func Fallback(g *policy.Guard, rules *Rules, fallbacks ...FallbackFunc) Layer {
 		if len(fallbacks) == 0 {
 			return Chain(next)
 		}
-		rt := stageLayer(fallbackStage, g, rules.orStandard())(next)
+		rt := stageLayer(engine.FallbackStage, g, rules.orStandard())(next)
 		if s, ok := rt.(*stack); ok {
 			s.fallbacks = fallbacks
 		}
@@ -62,36 +61,35 @@ func Fallback(g *policy.Guard, rules *Rules, fallbacks ...FallbackFunc) Layer {
 
 // A failedCall is a call's own result, for which fallbacks may have a better one.
 type failedCall struct {
-	ticket *engine.Ticket
-	upload *upload
-	cause  error
-	resp   *http.Response
-	err    error
+	admission *engine.Admission
+	upload    *upload
+	cause     error
+	resp      *http.Response
+	err       error
 }
 
 // fallBackFromRefusal handles a call that its circuit did not admit.
-func (s *stack) fallBackFromRefusal(ticket engine.Ticket, req *http.Request, err error) (*http.Response, error) {
+func (s *stack) fallBackFromRefusal(admission engine.Admission, req *http.Request, err error) (*http.Response, error) {
 	u := new(upload)
-	u.init(req)
-	u.begin(req.Context(), s.rules.replayBytes())
+	u.init(req, s.rules.replayBytes())
 	defer u.release()
 	err = httpx.MarkDelivery(req, err, true)
-	return s.fallBack(failedCall{ticket: &ticket, upload: u, cause: err, err: err})
+	return s.fallBack(failedCall{admission: &admission, upload: u, cause: err, err: err})
 }
 
 // fallbackCause returns why the call needs a fallback, or nil if it does not.
-func (x *exchange) fallbackCause(v *engine.Verdict, resp *http.Response, err error) error {
+func fallbackCause(x *exchange, v *engine.Verdict, resp *http.Response, err error) error {
 	if err != nil {
 		if malformed, _ := httpx.Malformed(err); malformed {
 			return nil
 		}
 		return err
 	}
-	if v.Outcome != breaker.Failure && !v.Throttled {
+	if !v.Fault.Failed() && v.Fault != engine.Throttled {
 		return nil
 	}
-	if ahead := httpx.FindAhead(resp.Body); ahead != nil && resp.StatusCode < http.StatusBadRequest {
-		_, err := ahead.Head()
+	if buffered := httpx.FindBuffered(resp.Body); buffered != nil && resp.StatusCode < http.StatusBadRequest {
+		_, err := buffered.Head()
 		return err
 	}
 	return httpx.MarkDelivery(x.original, &StatusError{StatusCode: resp.StatusCode}, !x.call.HadEffect())
@@ -100,7 +98,7 @@ func (x *exchange) fallbackCause(v *engine.Verdict, resp *http.Response, err err
 func (s *stack) fallBack(failed failedCall) (*http.Response, error) {
 	req, cause := failed.upload.req, failed.cause
 	for _, fallback := range s.fallbacks {
-		ctx := failed.ticket.FallbackContext(req.Context())
+		ctx := failed.admission.FallbackContext(req.Context())
 		if ctx == nil {
 			break
 		}
@@ -110,7 +108,7 @@ func (s *stack) fallBack(failed failedCall) (*http.Response, error) {
 		}
 		httpx.Discard(failed.resp)
 		if err == nil {
-			failed.ticket.CountFallback()
+			failed.admission.CountFallback()
 			resp.Request = req
 			return resp, nil
 		}
@@ -141,7 +139,7 @@ func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *uploa
 	})
 	bodiless := u.req.WithContext(ctx)
 	bodiless.Body = nil
-	bounded := stack{Next: httpx.NewNext(base), stages: timeoutStage, guard: s.guard}
+	bounded := stack{Next: httpx.NewNext(base), stages: engine.TimeoutStage, guard: s.guard}
 	resp, err := bounded.RoundTrip(bodiless)
 	return resp, declined, err
 }

@@ -1,120 +1,167 @@
 package transport
 
 import (
-	"context"
 	"net/http"
-	"sync/atomic"
-	"time"
+	"sync"
 
-	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-// hedges reports whether a second attempt may race this request's first.
-func (x *exchange) hedges() bool {
-	return x.call.Settings.Retry.HedgeAfter > 0 && x.repeatable && x.upload.tape == nil && x.upload.replayable() &&
-		!x.call.Probing() && x.keyed.Header["Upgrade"] == nil && len(x.original.Trailer) == 0
-}
-
-// A race is an attempt and its hedge. The attempt runs on the caller's
-// goroutine, so a call that needs no hedge starts no other.
+// A race is a slow attempt and the second one that runs beside it. The first runs on
+// the caller's goroutine, so a call that is answered in time starts no other.
 type race struct {
-	x            *exchange
-	first, hedge racer
-	winner       atomic.Pointer[racer]
-	hedgeDone    chan struct{}
-	hedgePanic   any
+	first *attempt
+
+	mu       sync.Mutex
+	over     bool          // the first has its answer, so no second may start
+	second   *attempt      // nil unless one was sent
+	winner   *attempt      // nil until one has an answer that settles the race
+	done     chan struct{} // closed when Ring returns; nil unless it has begun
+	panicked any
 }
 
-type racer struct {
-	sending
-	cancel context.CancelFunc
-	ran    bool
-}
-
-func (x *exchange) race(ctx context.Context) engine.Verdict {
-	if x.attempts == 1 {
+// mayBegin reports whether first can be raced, and if so sets the alarm for that.
+func (r *race) mayBegin(first *attempt) bool {
+	x := first.x
+	after := x.call.Settings.Retry.HedgeAfter
+	if after == 0 || !x.repeatable || !x.upload.hasCopies() || x.call.Probing() ||
+		x.keyed.Header["Upgrade"] != nil || len(x.original.Trailer) > 0 {
+		return false
+	}
+	if r.first = first; first.Info.Resend == 0 {
 		x.call.EarnHedge()
 	}
-	r := &race{x: x, hedgeDone: make(chan struct{})}
-	r.run(ctx)
-	if r.hedgePanic != nil {
-		httpx.Discard(r.first.resp)
-		panic(r.hedgePanic)
-	}
-	winner, loser := &r.first, &r.hedge
-	if won := r.winner.Load(); won == loser || (won == nil && loser.ran && !winner.conclusive()) {
-		winner, loser = loser, winner
-	}
-	httpx.Discard(loser.resp)
-	loser.cancel()
-	v := x.judge(&winner.sending)
-	v.NoEffect = v.NoEffect && (!loser.ran || loser.hadNoEffect())
-	return v
+	x.call.SetAlarm(r, first.Start(), after)
+	return true
 }
 
-// run returns when both racers have. The winner's context ends with the call.
-func (r *race) run(ctx context.Context) {
-	firstCtx, cancelFirst := context.WithCancel(ctx)
-	hedgeCtx, cancelHedge := context.WithCancel(ctx)
-	r.first.cancel, r.hedge.cancel = cancelFirst, cancelHedge
-	timer := time.AfterFunc(r.x.call.Settings.Retry.HedgeAfter, func() { r.runHedge(hedgeCtx) })
+// run sends the first attempt, and returns the better of the two when both have ended.
+func (r *race) run() *attempt {
+	first, returned := r.first, false
 	defer func() {
-		panicking := !r.first.ran
-		if panicking {
-			cancelHedge()
-		}
-		if !timer.Stop() {
-			<-r.hedgeDone
-		}
-		if panicking {
-			httpx.Discard(r.hedge.resp)
+		if !returned {
+			r.abandon()
 		}
 	}()
-	r.finish(&r.first, &r.hedge, r.x.sendOnce(firstCtx, r.x.upload.take()))
+	first.send()
+	alone := first.x.call.StopAlarm()
+	if !alone {
+		r.close()
+	}
+	if first.judge(); !alone {
+		r.finish(first)
+		r.wait()
+	}
+	if r.panicked != nil {
+		httpx.Discard(first.resp)
+		panic(r.panicked)
+	}
+	returned = true
+	return r.choose()
 }
 
-func (r *race) runHedge(ctx context.Context) {
-	defer close(r.hedgeDone)
-	defer func() { r.hedgePanic = recover() }() // for the caller's goroutine to raise
-	if ctx = r.x.call.Hedge(ctx); ctx == nil {
+// Ring implements scope.Alarm. It runs the second attempt.
+func (r *race) Ring() {
+	if !r.open() {
 		return
 	}
-	if body, ok := r.x.upload.fresh(); ok {
-		if sent := r.x.sendOnce(ctx, body); !sent.refused() {
-			r.finish(&r.hedge, &r.first, sent)
-		}
+	defer close(r.done)
+	defer func() { r.panicked = recover() }() // for the caller's goroutine to raise
+	second := &attempt{x: r.first.x, mayStepAside: true}
+	if second.x.call.Hedge(&second.Attempt, &r.first.Attempt) {
+		r.runSecond(second)
 	}
 }
 
-// finish records a racer's result, and stops its rival if that settles the race.
-// An error status settles it only for a read: for a write it may be the rival's
-// doing, such as a 409 for a key that is in use.
-func (r *race) finish(own, rival *racer, s sending) {
-	own.sending, own.ran = s, true
-	if s.err != nil {
+func (r *race) runSecond(a *attempt) {
+	if !r.enter(a) || !a.openBody() {
+		a.Drop()
 		return
 	}
-	status := s.resp.StatusCode
-	wins := status < http.StatusBadRequest ||
-		(r.x.harmless() && status < http.StatusInternalServerError && status != http.StatusRequestTimeout && own.conclusive())
-	if wins && r.winner.CompareAndSwap(nil, own) {
-		rival.cancel()
+	a.send()
+	a.judge()
+	r.finish(a)
+}
+
+func (r *race) open() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.over {
+		r.done = make(chan struct{})
 	}
-	if status >= http.StatusBadRequest {
-		httpx.ReadAhead(&r.x.call, s.resp) // the rival may use up the call's time
+	return !r.over
+}
+
+func (r *race) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.over = true
+}
+
+// wait returns when Ring has. Call close first.
+func (r *race) wait() {
+	if r.done != nil {
+		<-r.done
 	}
 }
 
-// conclusive reports whether s speaks for the request, rather than saying that
+// enter makes a the second attempt, unless it is too late.
+func (r *race) enter(a *attempt) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.over {
+		r.second = a
+	}
+	return !r.over
+}
+
+// finish cancels a's rival if a's answer settles the race. An error status settles it
+// only for a read: for a write it may be the rival's doing, such as a 409 for a key in use.
+func (r *race) finish(a *attempt) {
+	if a.err != nil || a.verdict.Transient || (a.resp.StatusCode >= http.StatusBadRequest && !(a.x.harmless() && a.conclusive())) {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.winner != nil {
+		return
+	}
+	if r.winner = a; a != r.first {
+		r.first.Release()
+	} else if r.second != nil {
+		r.second.Release()
+	}
+}
+
+// choose returns the attempt that speaks for both, and drops the other.
+func (r *race) choose() *attempt {
+	chosen, other := r.first, r.second
+	if other == nil {
+		return chosen
+	}
+	answered := other.verdict.Err != nil || other.resp != nil
+	if r.winner == other || (r.winner == nil && answered && !other.verdict.Unstarted && !chosen.conclusive()) {
+		chosen, other = other, chosen
+	}
+	httpx.Discard(other.resp)
+	other.Abandon()
+	return chosen
+}
+
+// abandon cleans up after a panic on either side.
+func (r *race) abandon() {
+	r.first.x.call.StopAlarm()
+	r.close()
+	if second := r.second; second != nil {
+		second.Release()
+		r.wait()
+		httpx.Discard(second.resp)
+		second.Abandon()
+	}
+}
+
+// conclusive reports whether a speaks for the request, and does not merely say that
 // this one attempt was turned away.
-func (s *sending) conclusive() bool {
-	return !s.hadNoEffect() && (s.resp == nil || s.resp.StatusCode != http.StatusConflict)
-}
-
-func (s *sending) hadNoEffect() bool {
-	if s.err != nil {
-		return s.neverLeft()
-	}
-	return s.resp.StatusCode == http.StatusTooManyRequests
+func (a *attempt) conclusive() bool {
+	return !a.verdict.NoEffect && a.verdict.Status != http.StatusConflict
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -13,34 +14,18 @@ import (
 // requests that rules.NeedsKey picks, unless they have one. It belongs above
 // [Retry], so that every attempt carries the same key.
 func IdempotencyKey(rules *Rules) Layer {
-	rules = rules.orStandard()
 	return func(next http.RoundTripper) http.RoundTripper {
-		if inner, ok := next.(*stack); ok {
-			if merged := inner.under(keyStage, rules); merged != nil {
-				return merged
-			}
-		}
-		return &keyLayer{Next: httpx.NewNext(next), rules: rules}
+		return stack{stages: engine.KeyStage, rules: rules.orStandard()}.on(next)
 	}
-}
-
-type keyLayer struct {
-	httpx.Next
-	rules *Rules
-}
-
-func (l *keyLayer) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := httpx.CheckRequest(req); err != nil {
-		return nil, err
-	}
-	var keyed *http.Request
-	httpx.BeforeSending(req, func() { keyed = withKey(l.rules, req) })
-	return sendAs(l.Next, req, keyed)
 }
 
 // withKey returns req, or a copy with a key if it needs one.
-func withKey(rules *Rules, req *http.Request) *http.Request {
-	if rules.NeedsKey == nil || !rules.NeedsKey(req) || httpx.HeaderValue(req.Header, httpx.KeyHeader) != "" {
+func (s *stack) withKey(req *http.Request) *http.Request {
+	if !s.stages.Has(engine.KeyStage) || s.rules.NeedsKey == nil {
+		return req
+	}
+	needed := false
+	if httpx.BeforeSending(req, func() { needed = s.rules.NeedsKey(req) }); !needed || httpx.HeaderValue(req.Header, httpx.KeyHeader) != "" {
 		return req
 	}
 	keyed := *req

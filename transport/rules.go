@@ -1,12 +1,16 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
 )
 
 // Rules are what one vendor does differently from plain HTTP. The zero value,
@@ -68,6 +72,33 @@ func (r *Rules) orStandard() *Rules {
 	return r
 }
 
+// circuitKey returns the circuit of a request for u, the same however its host is spelt.
+func (r *Rules) circuitKey(u *url.URL) string {
+	if r.OneCircuit {
+		return ""
+	}
+	host := strings.ToLower(u.Host)
+	if u.Scheme == "https" {
+		return strings.TrimSuffix(host, ":443")
+	}
+	return strings.TrimSuffix(host, ":80")
+}
+
+// mayRepeat reports whether req may take effect twice, given what its caller said.
+func (r *Rules) mayRepeat(req *http.Request, said engine.Repeat) bool {
+	switch {
+	case said != engine.RepeatByRules:
+		return said == engine.RepeatSafe
+	case r.Repeatable != nil:
+		return r.Repeatable(req)
+	default:
+		return httpx.IsRead(req.Method) || req.Method == http.MethodPut || req.Method == http.MethodDelete ||
+			httpx.HeaderValue(req.Header, httpx.KeyHeaders[:]...) != ""
+	}
+}
+
+func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0) }
+
 // A Verdict is what an error response means.
 type Verdict struct {
 	Outcome Outcome
@@ -117,9 +148,8 @@ type Scanner interface {
 // is still sent again after a 429, or if it never left.
 func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) {
-		o.Repeat = engine.RepeatUnsafe
-		if safe {
-			o.Repeat = engine.RepeatSafe
+		if o.Repeat = new(engine.RepeatUnsafe); safe {
+			o.Repeat = new(engine.RepeatSafe)
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
 )
@@ -41,7 +42,10 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 		signed.GetBody, _ = httpx.Snapshot(req.Body)
 	}
 	var err error
-	if httpx.BeforeSending(req, func() { err = l.sign(signed) }); err != nil {
+	httpx.BeforeSending(req, func() {
+		engine.AttemptIn(req.Context()).OwnWait(func() { err = l.sign(signed) })
+	})
+	if err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}
 	if req.GetBody == nil {

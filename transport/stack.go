@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -9,74 +10,102 @@ import (
 	"github.com/holdfast/holdfast/policy"
 )
 
-// A stage is one of the layers that act once for each call. The outer have the
-// higher bits.
-type stage uint8
-
-const (
-	retryStage stage = 1 << iota
-	keyStage
-	timeoutStage
-	breakerStage
-	fallbackStage
-)
-
-// A stack is one or more of those layers. Neighbours in the standard order merge
-// into one stack, so that a call needs one request copy, one context and one
-// body wrapper for them all.
+// A stack is the RoundTripper behind most of this package's layers. Each layer only
+// adds its stage to one. Neighbours in the standard order share a stack, so that a
+// call needs one request copy, one context and one body wrapper for them all.
 type stack struct {
 	httpx.Next
-	stages    stage
-	guard     *engine.Guard
-	rules     *Rules // nil if no stage has any
+	stages    engine.Stages
+	guard     *engine.Guard // nil if the only stage is the key's
+	rules     *Rules        // nil if no stage has any
 	fallbacks []FallbackFunc
 }
 
-func (s *stack) has(st stage) bool { return s.stages&st != 0 }
-
 // stageLayer returns the Layer for one stage. rules is nil if it takes none.
-func stageLayer(st stage, g *policy.Guard, rules *Rules) Layer {
-	return guarded(g, func(guard *engine.Guard, next http.RoundTripper) http.RoundTripper {
-		if inner, ok := next.(*stack); ok && inner.guard == guard {
-			if merged := inner.under(st, rules); merged != nil {
-				return merged
-			}
+func stageLayer(stage engine.Stages, g *policy.Guard, rules *Rules) Layer {
+	return func(next http.RoundTripper) http.RoundTripper {
+		if engine.Of(g) == nil {
+			return broken{engine.ErrNoGuard}
 		}
-		return &stack{Next: httpx.NewNext(next), stages: st, guard: guard, rules: rules}
-	})
+		return stack{stages: stage, guard: engine.Of(g), rules: rules}.on(next)
+	}
 }
 
-// under returns a copy of s with st on top, or nil if they cannot merge.
-func (s *stack) under(st stage, rules *Rules) *stack {
-	if st <= s.stages || (rules != nil && s.rules != nil && rules != s.rules) {
-		return nil
+// on returns s on top of next. The two merge if next is a stack of later stages, with
+// no other guard or rules.
+func (s stack) on(next http.RoundTripper) *stack {
+	s.Next = httpx.NewNext(next)
+	if inner, ok := next.(*stack); ok && inner.stages.Inside(s.stages) && agree(s.guard, inner.guard) && agree(s.rules, inner.rules) {
+		s.Next, s.stages = inner.Next, s.stages|inner.stages
+		s.guard, s.rules = cmp.Or(s.guard, inner.guard), cmp.Or(s.rules, inner.rules)
 	}
-	merged := *s
-	merged.stages |= st
-	if rules != nil {
-		merged.rules = rules
-	}
-	return &merged
+	return &s
 }
+
+func agree[T any](a, b *T) bool { return a == nil || b == nil || a == b }
 
 func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	ctx, now := req.Context(), time.Now()
-	ticket := s.guard.Enter(ctx, now)
-	if s.has(fallbackStage | breakerStage | retryStage) {
-		ticket.Bind(s.rules.circuitKey(req.URL), now)
+	ctx, rules := req.Context(), s.rules.orStandard()
+	request := engine.Request{Now: time.Now(), Stages: s.stages, Enclosing: engine.AttemptIn(ctx)}
+	if !s.needsCall(&request) {
+		return sendAs(s.Next, req, s.withKey(req))
 	}
-	if s.has(breakerStage) {
-		if err := ticket.Admit(ctx, now); err != nil {
-			if s.has(fallbackStage) {
-				return s.fallBackFromRefusal(ticket, req, err)
-			}
-			return nil, httpx.Refuse(req, err)
+	above := s.exchangeAbove(request.Enclosing, req)
+	request.Key, request.Continues = rules.circuitKey(req.URL), above != nil
+
+	var admission engine.Admission
+	if err := s.guard.Start(ctx, request, &admission); err != nil {
+		if s.stages.Has(engine.FallbackStage) {
+			return s.fallBackFromRefusal(admission, req, err)
 		}
+		return nil, httpx.Refuse(req, err)
 	}
-	x := &exchange{stack: s, rules: s.rules.orStandard(), original: req, keyed: req}
-	x.call.Begin(ctx, now, &ticket)
+	x := &exchange{stack: s, rules: rules, above: above, original: req}
+	x.call.Begin(ctx, &admission, x)
 	return x.run()
+}
+
+// needsCall is false for a stack whose stages are off, or need no guard.
+func (s *stack) needsCall(r *engine.Request) bool {
+	const optional = engine.KeyStage | engine.LimitStage | engine.AttemptTimeoutStage
+	if s.stages&^optional != 0 || s.guard == nil {
+		return s.guard != nil
+	}
+	settings := s.guard.SettingsFor(r.Enclosing, r.Now)
+	return (s.stages.Has(engine.LimitStage) && settings.Limit.On()) ||
+		(s.stages.Has(engine.AttemptTimeoutStage) && settings.Attempt.After > 0)
+}
+
+// exchangeAbove returns the exchange of an earlier stack that req is passing through, or
+// nil. A request that a hook makes has an enclosing attempt too, but is another request.
+func (s *stack) exchangeAbove(enclosing *engine.Attempt, req *http.Request) *exchange {
+	if enclosing == nil {
+		return nil
+	}
+	x, ok := enclosing.Call().Work.(*exchange)
+	switch {
+	case !ok:
+		return nil
+	case x.stack.guard == s.guard:
+		ok = s.stages.Inside(x.stack.stages)
+	default:
+		first := x.original
+		ok = req.Method == first.Method && req.URL.Host == first.URL.Host && req.URL.Path == first.URL.Path
+	}
+	if !ok {
+		return nil
+	}
+	return x
+}
+
+type broken struct{ err error }
+
+func (b broken) RoundTrip(req *http.Request) (*http.Response, error) {
+	if err := httpx.CheckRequest(req); err != nil {
+		return nil, err
+	}
+	return nil, httpx.Refuse(req, httpx.Reject(b.err))
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -28,11 +29,33 @@ func WithBase(base http.RoundTripper) Option {
 	return option.TransportFunc(func(s *option.TransportSet) { s.Base = base })
 }
 
+// WithCallLayer adds a layer of your own that sees each call once, as its caller does:
+// outside the fallbacks, the breaker and the timeouts. The first one given is outermost.
+func WithCallLayer(layer Layer) Option {
+	return option.TransportFunc(func(s *option.TransportSet) { s.CallLayers = append(s.CallLayers, layer) })
+}
+
+// WithAttemptLayer adds a layer of your own that sees each attempt, hedges included:
+// after tracing, and before Rules.Sign. The first one given is outermost.
+func WithAttemptLayer(layer Layer) Option {
+	return option.TransportFunc(func(s *option.TransportSet) { s.AttemptLayers = append(s.AttemptLayers, layer) })
+}
+
+// layersOf returns one layer that stacks the given ones, outermost first.
+func layersOf(layers []option.Layer) Layer {
+	return func(next http.RoundTripper) http.RoundTripper {
+		for _, layer := range slices.Backward(layers) {
+			next = Chain(next, layer)
+		}
+		return next
+	}
+}
+
 // A Transport is the whole stack of layers. It is safe for concurrent use and
 // needs no closing. Make one for each vendor, and share it.
 type Transport struct {
 	guard       *policy.Guard
-	top         httpx.Next
+	top, base   httpx.Next
 	noRedirects bool
 }
 
@@ -64,6 +87,7 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 		base = tap(base)
 	}
 	top := Chain(base,
+		layersOf(set.CallLayers),
 		Fallback(guard, rules, set.Fallbacks...),
 		Breaker(guard, rules),
 		Timeout(guard),
@@ -72,9 +96,10 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 		Limit(guard, rules),
 		AttemptTimeout(guard),
 		tracing,
+		layersOf(set.AttemptLayers),
 		Sign(rules.Sign),
 	)
-	return &Transport{guard: guard, top: httpx.NewNext(top), noRedirects: rules.NoRedirects}, nil
+	return &Transport{guard: guard, top: httpx.NewNext(top), base: httpx.NewNext(base), noRedirects: rules.NoRedirects}, nil
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -88,7 +113,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // CloseIdleConnections closes the idle connections of the base.
 func (t *Transport) CloseIdleConnections() {
 	if t != nil {
-		t.top.CloseIdleConnections()
+		t.base.CloseIdleConnections()
 	}
 }
 

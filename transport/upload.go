@@ -13,68 +13,52 @@ import (
 type upload struct {
 	req     *http.Request
 	getBody func() (io.ReadCloser, error) // the request's, or one made for a body in memory
-	tape    *httpx.Tape                   // for any other body
-	next    io.ReadCloser                 // ready for the next attempt, and ours to close until then
+	replay  *httpx.ReplayBody             // for any other body
+	unused  bool                          // req.Body is still ours to send or close
 	tooLong bool                          // it is in memory, but the rules say to send it once
 }
 
-func (u *upload) init(req *http.Request) { u.req, u.getBody, u.next = req, req.GetBody, req.Body }
-
-// begin readies the first attempt. Up to keep bytes are held for later ones.
-func (u *upload) begin(ctx context.Context, keep int64) {
-	if !httpx.HasBody(u.req) || u.getBody != nil {
+// init takes charge of req's body. Up to keep bytes are held for later attempts.
+func (u *upload) init(req *http.Request, keep int64) {
+	u.req, u.getBody, u.unused = req, req.GetBody, true
+	if !httpx.HasBody(req) || u.getBody != nil {
 		return
 	}
-	getBody, size := httpx.Snapshot(u.req.Body)
+	getBody, size := httpx.Snapshot(req.Body)
 	if u.getBody, u.tooLong = getBody, size > keep; getBody == nil {
-		u.tape = httpx.NewTape(u.req, keep)
-		u.next = u.tape.Open(ctx)
+		u.replay, u.unused = httpx.NewReplayBody(req, keep), false
 	}
 }
 
-// take returns the body for an attempt, which must close it.
-func (u *upload) take() io.ReadCloser {
-	body := u.next
-	u.next = nil
-	return body
-}
-
-func (u *upload) replayable() bool { return !u.tooLong && (u.tape == nil || u.tape.Replayable()) }
-
-// rewind readies another attempt, and reports whether it could.
-func (u *upload) rewind(ctx context.Context) (ok bool) {
-	u.closeNext()
-	if u.tape != nil {
-		u.next = u.tape.Open(ctx)
-		return u.next != nil
-	}
-	u.next, ok = u.fresh()
-	return ok
-}
-
-// fresh returns another copy of a body that needs no tape.
-func (u *upload) fresh() (io.ReadCloser, bool) {
-	if !httpx.HasBody(u.req) {
+// open returns the body for an attempt that runs under ctx, which must close it.
+func (u *upload) open(ctx context.Context) (_ io.ReadCloser, ok bool) {
+	switch {
+	case !httpx.HasBody(u.req):
 		return u.req.Body, true
+	case u.replay != nil:
+		body := u.replay.Open(ctx)
+		return body, body != nil
+	case u.unused:
+		u.unused = false
+		return u.req.Body, true
+	default:
+		body, err := u.getBody()
+		return body, err == nil && body != nil
 	}
-	body, err := u.getBody()
-	if err != nil || body == nil {
-		return nil, false
-	}
-	return body, true
 }
 
-// release says that no attempt will follow. It may be called again.
+func (u *upload) replayable() bool { return !u.tooLong && (u.replay == nil || u.replay.Replayable()) }
+
+// hasCopies reports whether two attempts can send the body at once.
+func (u *upload) hasCopies() bool { return !u.tooLong && u.replay == nil }
+
+// release says that no attempt will follow.
 func (u *upload) release() {
-	u.closeNext()
-	if u.tape != nil {
-		u.tape.Release()
+	if u.unused && u.req.Body != nil {
+		_ = u.req.Body.Close() // it was never sent, and the call has a better error
 	}
-}
-
-func (u *upload) closeNext() {
-	if body := u.take(); body != nil {
-		_ = body.Close() // it was never sent, and the call has a better error
+	if u.unused = false; u.replay != nil {
+		u.replay.Release()
 	}
 }
 
@@ -85,9 +69,9 @@ func (u *upload) lend(ctx context.Context) (io.ReadCloser, func() (io.ReadCloser
 		return u.req.Body, u.req.GetBody
 	}
 	getBody := u.getBody
-	if tape := u.tape; tape != nil {
+	if replay := u.replay; replay != nil {
 		getBody = func() (io.ReadCloser, error) {
-			if body := tape.Open(ctx); body != nil {
+			if body := replay.Open(ctx); body != nil {
 				return body, nil
 			}
 			return nil, errors.New("holdfast: the request body cannot be read again: it has no GetBody, and failed or is longer than Rules.ReplayBytes")

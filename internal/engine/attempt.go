@@ -2,45 +2,223 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// An Attempt describes one try at a call, for tracing.
+// AttemptInfo describes one try at a call.
+type AttemptInfo struct {
+	Guard    string
+	Circuit  string
+	Resend   int           // how many attempts went before
+	Wait     time.Duration // the pause before this one
+	Hedge    bool          // it races the one before
+	Function bool          // it runs a plain function, and is not an HTTP request
+}
+
+// An Observer sees every attempt of a guard, hedges included, and every refusal.
+type Observer interface {
+	// Refused notes a call or an attempt that the kit turned away.
+	Refused(ctx context.Context, a AttemptInfo, err error)
+	// Began returns the context that the attempt runs under, made from ctx, and a
+	// function that takes its result. The function may be nil.
+	Began(ctx context.Context, a AttemptInfo) (context.Context, func(Result))
+}
+
+// An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
-	Guard   string
-	Circuit string
-	Resend  int           // how many attempts went before
-	Wait    time.Duration // the pause before this one
-	Hedge   bool          // it races the one before
+	scope.Context
+	Info AttemptInfo
+
+	call     *Call
+	slot     slot
+	running  bool
+	observed func(Result) // from the Observer; may be nil
+	isRetry  bool
+	paid     bool        // from the retry budget
+	timed    atomic.Bool // its latency has been taken, or is of no use
+	// inner is the latest call made from this attempt, on any guard.
+	inner atomic.Pointer[Call]
+
+	// Time that passes on our side is not held against the vendor.
+	ownWaits atomic.Int32 // under way now
+	ownTime  atomic.Int64 // spent in those that are over
+	progress atomic.Int64 // since the start, when a body last moved
 }
 
 type attemptKey struct{}
 
-// AttemptIn returns the attempt that ctx belongs to, if it belongs to a call.
-func AttemptIn(ctx context.Context) (Attempt, bool) {
-	switch v := ctx.Value(attemptKey{}).(type) {
-	case *Call:
-		return v.firstAttempt(), true
-	case Attempt:
-		return v, true
-	default:
-		return Attempt{}, false
-	}
-}
-
-func (t *Ticket) firstAttempt() Attempt {
-	a := Attempt{Guard: t.guard.name}
-	if t.circuit != nil {
-		a.Circuit = t.circuit.key
+// AttemptIn returns the running attempt that ctx belongs to, or nil.
+func AttemptIn(ctx context.Context) *Attempt {
+	a, _ := ctx.Value(attemptKey{}).(*Attempt)
+	for a != nil && a.call.finished.Load() {
+		a = a.call.Enclosing
 	}
 	return a
 }
 
-// nextAttempt returns the context of an attempt after the first.
-func (c *Call) nextAttempt(resend int, wait time.Duration) context.Context {
-	a := c.firstAttempt()
-	a.Resend, a.Wait = resend, wait
-	return new(scope.NewRelay(context.WithValue(c, attemptKey{}, a), c))
+// Value implements context.Context. Nested calls and tracing find the attempt by it.
+func (a *Attempt) Value(key any) any {
+	if _, ok := key.(attemptKey); ok {
+		return a
+	}
+	return a.Context.Value(key)
 }
+
+// on returns the nearest running attempt on g, of a and those that enclose it, or nil.
+func (a *Attempt) on(g *Guard) *Attempt {
+	for a != nil && (a.call.guard != g || a.call.finished.Load()) {
+		a = a.call.Enclosing
+	}
+	return a
+}
+
+// Call returns the call that a belongs to.
+func (a *Attempt) Call() *Call { return a.call }
+
+// Inner returns the latest call that was made from a, or nil.
+func (a *Attempt) Inner() *Call { return a.inner.Load() }
+
+// Begin starts an attempt that its call has let go, and returns its context.
+func (a *Attempt) Begin() context.Context {
+	c := a.call
+	if c.Stages.Has(AttemptTimeoutStage) {
+		a.SetTimeout(&c.Settings.Attempt, 0)
+	}
+	if a.running = true; c.guard.observer == nil {
+		return a
+	}
+	ctx, observed := c.guard.observer.Began(a, a.Info)
+	a.observed = observed
+	return ctx
+}
+
+// Answered lifts the attempt's timeout, which ends at the response headers. It
+// reports false if that has passed already, so that the body cannot be read.
+func (a *Attempt) Answered() bool {
+	if a.HasTimeout() {
+		a.ReplaceTimeout(nil)
+	}
+	return a.Passed() == nil
+}
+
+// End takes the attempt's verdict. Everything that learns from attempts does so here.
+// Only the first verdict counts.
+func (a *Attempt) End(v *Verdict) {
+	if !a.running {
+		return
+	}
+	c := a.call
+	a.running = false
+	for call := c; call != nil && !v.NoEffect; call = call.outerCall() {
+		raise(&call.effect)
+	}
+	if c.circuit != nil {
+		a.teach(c.circuit, v)
+	}
+	if a.observed != nil {
+		a.observed(v.Result)
+	}
+}
+
+// teach tells the circuit's counters, latency, budget and limits of a verdict.
+func (a *Attempt) teach(circuit *circuit, v *Verdict) {
+	now := time.Now()
+	if a.isRetry && !v.Unstarted {
+		circuit.count(Retries)
+	}
+	// The time of an attempt that contains other calls says little about the vendor.
+	plain := a.Inner() == nil || (a.call.Stages.Has(RetryStage) && !a.Info.Function)
+	if plain && v.Succeeded() {
+		circuit.latency.noteAnswer(now, a.vendorTime(now))
+	}
+	if !plain || !v.Succeeded() || v.Status >= 400 {
+		a.timed.Store(true)
+	}
+	if a.call.Stages.Has(RetryStage) && v.Succeeded() {
+		circuit.budget.earn()
+	}
+	a.teachLimits(now, v)
+}
+
+// bodyEnded notes how the call that a served has ended.
+func (a *Attempt) bodyEnded(now time.Time, r *Result) {
+	if r.Timeout {
+		a.slot.timedOut.Store(true)
+	}
+	if r.Succeeded() && !r.Unread {
+		a.timeCompletion(now)
+	}
+}
+
+// timeCompletion notes that a has had all that the total timeout covers.
+func (a *Attempt) timeCompletion(now time.Time) {
+	if circuit := a.call.circuit; circuit != nil && raise(&a.timed) {
+		circuit.latency.noteCompletion(now, a.vendorTime(now))
+	}
+}
+
+// Drop ends an attempt whose product no one will get.
+func (a *Attempt) Drop() {
+	a.Release()
+	a.freePlace()
+}
+
+// Abandon ends an attempt whose work panicked.
+func (a *Attempt) Abandon() {
+	a.End(&Verdict{Result: Abandoned})
+	a.Drop()
+}
+
+// OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. a may be nil.
+func (a *Attempt) OwnWait(wait func()) {
+	if a == nil {
+		wait()
+		return
+	}
+	began := time.Now()
+	a.BeginOwnWait()
+	defer func() { a.EndOwnWait(time.Since(began)) }()
+	wait()
+}
+
+// BeginOwnWait is the first half of OwnWait. The wait also counts for the attempts that enclose a.
+func (a *Attempt) BeginOwnWait() {
+	for ; a != nil; a = a.call.Enclosing {
+		a.ownWaits.Add(1)
+	}
+}
+
+// EndOwnWait is the second half of OwnWait.
+func (a *Attempt) EndOwnWait(took time.Duration) {
+	for ; a != nil; a = a.call.Enclosing {
+		a.ownTime.Add(int64(took))
+		a.ownWaits.Add(-1)
+	}
+}
+
+// Moved notes that the request's body or the response's is flowing.
+func (a *Attempt) Moved() {
+	now := time.Now()
+	for ; a != nil; a = a.call.Enclosing {
+		a.progress.Store(int64(now.Sub(a.Start())))
+	}
+}
+
+// vendorTime returns how long the vendor has had.
+func (a *Attempt) vendorTime(now time.Time) time.Duration {
+	return max(now.Sub(a.Start())-time.Duration(a.ownTime.Load()), 0)
+}
+
+// silence returns how long the vendor has had since a body last moved.
+func (a *Attempt) silence(now time.Time) time.Duration {
+	if a.ownWaits.Load() > 0 {
+		return 0
+	}
+	return min(a.vendorTime(now), now.Sub(a.Start())-time.Duration(a.progress.Load()))
+}
+
+// HookContext returns a context that is part of a, but lasts as long as its call.
+func (a *Attempt) HookContext() context.Context { return context.WithValue(a.call, attemptKey{}, a) }

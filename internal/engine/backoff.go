@@ -15,7 +15,7 @@ const (
 // backoff returns the wait after the given attempt, counted from 1.
 func (r *Retry) backoff(attempt int, v *Verdict) time.Duration {
 	step := r.Base
-	if v.Throttled {
+	if v.Fault == Throttled {
 		step = max(step, throttledBase)
 	}
 	for i := 1; i < attempt && step < r.Max; i++ {

@@ -30,3 +30,23 @@ func (b *budget) earn() {
 }
 
 func (b *budget) refill() { b.spent.Store(0) }
+
+// pay takes a retry from the budget, unless the vendor or the policy, and not the
+// kit, sets its pace.
+func (c *Call) pay(a *Attempt, last *Verdict) bool {
+	if last.Fault == Throttled || len(c.Settings.Retry.Waits) > 0 {
+		return true
+	}
+	if a.paid = c.circuit.budget.take(c.Settings.Retry.Budget); !a.paid {
+		c.circuit.count(RetriesDenied)
+	}
+	return a.paid
+}
+
+// refund gives back what was paid for a retry that was not sent.
+func (c *Call) refund(a *Attempt) {
+	if a.paid {
+		a.paid = false
+		c.circuit.budget.earn()
+	}
+}

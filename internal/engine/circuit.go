@@ -20,7 +20,6 @@ type circuit struct {
 	admitter    breaker.Admitter
 	counters    counters
 	budget      budget
-	scouting    scouting
 	gate        gate.Gate
 	hedgeCredit atomic.Int64
 	latency     latency
@@ -55,9 +54,6 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (a brea
 	return a, a.Waited, nil
 }
 
-// rejectLate counts a call that was admitted, and then turned away in the queue.
-func (c *circuit) rejectLate(now time.Time, s *Settings) { _ = c.reject(now, s) }
-
 // reject counts a refused call, and returns its error.
 func (c *circuit) reject(now time.Time, s *Settings) error {
 	c.count(Rejects)
@@ -77,13 +73,13 @@ func (c *circuit) reject(now time.Time, s *Settings) error {
 }
 
 func (c *circuit) settle(caller context.Context, now time.Time, took time.Duration, a breaker.Admission, r *Result) {
-	counted := r.Outcome
+	counted := r.Fault.Outcome()
 	if r.Unread {
 		counted = breaker.Neither
 	}
 	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[counted])
-	result := breaker.Result{Outcome: r.Outcome, Confirmed: r.Confirmed}
-	if r.Outcome == breaker.Failure {
+	result := breaker.Result{Outcome: r.Fault.Outcome(), Confirmed: r.Confirmed}
+	if r.Fault.Outcome() == breaker.Failure {
 		if result.Cause = r.Cause(); r.Timeout {
 			c.count(Timeouts)
 		}
@@ -127,7 +123,6 @@ func (c *circuit) changed(change breaker.Change) (wait func()) {
 		event.Kind, event.Refused = Closed, c.refused
 		c.refused = 0
 		c.budget.refill()
-		c.scouting.end()
 	}
 	c.history.transition(Transition{Time: change.Time, From: change.From, To: change.To, Cause: change.Cause})
 	c.guard.transitions[change.To].Add(1)

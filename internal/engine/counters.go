@@ -5,7 +5,7 @@ import "sync/atomic"
 // A Counter names one of a guard's counts.
 type Counter uint8
 
-// The counters, which policy.Counters describes.
+// The counters. To add one, give it a row in Counters and a field in policy.Counters.
 const (
 	Fires Counter = iota
 	Successes
@@ -21,6 +21,33 @@ const (
 	Fallbacks
 	counterCount
 )
+
+// A CounterInfo says how a Counter is shown.
+type CounterInfo struct {
+	Field string // of policy.Counters
+	Label string // on the dashboard
+	// Outcome is set for the counters that make up the metric holdfast.calls.
+	Outcome string
+	// The metric of any other, if it has one.
+	Metric, Unit, About string
+}
+
+// Counters is the one table from which the stats, the metrics and the dashboard are made.
+var Counters = [counterCount]CounterInfo{
+	Fires:     {Field: "Fires", Label: "Calls"},
+	Successes: {Field: "Successes", Label: "Succeeded", Outcome: "success"},
+	Failures:  {Field: "Failures", Label: "Failed", Outcome: "failure"},
+	Ignored:   {Field: "Ignored", Label: "Ignored", Outcome: "ignored"},
+	Rejects:   {Field: "Rejects", Label: "Refused", Outcome: "rejected"},
+
+	Timeouts:      {"Timeouts", "Timed out", "", "holdfast.timeouts", "{call}", "Failed calls that ran out of time."},
+	Retries:       {"Retries", "Retries", "", "holdfast.retries", "{attempt}", "Attempts after a call's first."},
+	RetriesDenied: {"RetriesDenied", "Retries denied", "", "holdfast.retries_denied", "{attempt}", "Retries not made because the budget was empty."},
+	RetriesHeld:   {"RetriesHeld", "Retries held", "", "holdfast.retries_held", "{attempt}", "Retries that waited for a vendor that was down."},
+	Hedges:        {"Hedges", "Hedges", "", "holdfast.hedges", "{attempt}", "Attempts that raced a slow one."},
+	Limited:       {"Limited", "Refused by limits", "", "holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."},
+	Fallbacks:     {"Fallbacks", "Fallbacks", "", "holdfast.fallbacks", "{call}", "Calls that a fallback answered."},
+}
 
 // Counts holds a value for each Counter.
 type Counts [counterCount]int64

@@ -33,15 +33,16 @@ func (c *fallbackContext) Value(key any) any {
 // FallbackContext returns the context for a fallback of a call made under ctx.
 // It returns nil if none should run: the caller has gone, or the call was itself
 // made by one of this guard's fallbacks.
-func (t *Ticket) FallbackContext(ctx context.Context) context.Context {
-	if ctx.Err() != nil || ctx.Value(fallbackKey{t.guard}) != nil {
+func (a *Admission) FallbackContext(ctx context.Context) context.Context {
+	if ctx.Err() != nil || ctx.Value(fallbackKey{a.guard}) != nil {
 		return nil
 	}
-	c := &fallbackContext{Context: ctx, guard: t.guard, overrides: *OverridesIn(ctx)}
-	// The caller vouched for its own request, not for what a fallback sends elsewhere.
-	if c.said = c.overrides.Repeat; c.said == RepeatSafe {
-		c.overrides.Repeat = RepeatByRules
+	c := &fallbackContext{Context: ctx, guard: a.guard, overrides: *OverridesIn(ctx)}
+	// The caller spoke of its own request, not of what a fallback sends elsewhere.
+	if c.said = a.Repeat(); c.said != RepeatUnsafe {
+		c.overrides.Repeat = nil
 	}
+	c.overrides.Circuit = nil
 	return c
 }
 
@@ -52,7 +53,7 @@ func CallersRepeat(ctx context.Context) Repeat {
 }
 
 // CountFallback counts an answer that a fallback gave.
-func (t *Ticket) CountFallback() { t.circuit.count(Fallbacks) }
+func (a *Admission) CountFallback() { a.circuit.count(Fallbacks) }
 
 // FallbackError returns the error of a call whose fallback, run for cause, failed
 // with err. An err that merely wraps cause cannot borrow its word that nothing

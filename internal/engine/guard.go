@@ -1,10 +1,9 @@
 // Package engine is the machinery behind a policy.Guard. HTTP calls and plain
-// functions use it alike: take a Ticket, have it admitted, run the Call's
-// attempts, and settle it.
+// functions use it alike: Guard.Start admits a call, Call.Run makes its attempts,
+// and Call.Finish counts it.
 package engine
 
 import (
-	"context"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -26,14 +25,6 @@ type Owner interface {
 	Publish(e Event) (await func())
 }
 
-// A Tracer sees the work that no HTTP attempt shows.
-type Tracer interface {
-	// Refused notes a call that was never attempted.
-	Refused(ctx context.Context, a Attempt, err error)
-	// Attempt begins one attempt of a plain function.
-	Attempt(ctx context.Context, a Attempt) (context.Context, func(Result))
-}
-
 // Of returns the Guard inside a *policy.Guard, or nil if it has none. Package
 // policy sets it, so that its own API need not name this package.
 var Of func(guard any) *Guard
@@ -42,7 +33,7 @@ var Of func(guard any) *Guard
 type Guard struct {
 	name     string
 	owner    Owner
-	tracer   Tracer // may be nil
+	observer Observer // may be nil
 	first    *Plan
 	plan     atomic.Pointer[Plan]
 	totals   counters // apart from the circuits', which eviction forgets
@@ -55,8 +46,8 @@ type Guard struct {
 }
 
 // New returns a Guard with no circuits yet.
-func New(name string, plan *Plan, owner Owner, tracer Tracer) *Guard {
-	g := &Guard{name: name, owner: owner, tracer: tracer, first: plan}
+func New(name string, plan *Plan, owner Owner, observer Observer) *Guard {
+	g := &Guard{name: name, owner: owner, observer: observer, first: plan}
 	g.plan.Store(plan)
 	return g
 }
@@ -64,14 +55,17 @@ func New(name string, plan *Plan, owner Owner, tracer Tracer) *Guard {
 // Name returns the name of the guard's policy.
 func (g *Guard) Name() string { return g.name }
 
-// Tracer returns the guard's tracer, or nil.
-func (g *Guard) Tracer() Tracer { return g.tracer }
+// Observer returns the guard's observer, or nil.
+func (g *Guard) Observer() Observer { return g.observer }
 
 // FirstPlan returns the plan that the guard was built with.
 func (g *Guard) FirstPlan() *Plan { return g.first }
 
 // Plan returns the plan in force.
 func (g *Guard) Plan() *Plan { return g.plan.Load() }
+
+// Settings returns those in force now.
+func (g *Guard) Settings() *Settings { return g.settings(time.Now()) }
 
 func (g *Guard) settings(now time.Time) *Settings { return g.plan.Load().At(now) }
 

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
 const (
 	// callsPerHedge keeps hedges to a tenth of calls.
@@ -19,19 +16,17 @@ func (c *Call) EarnHedge() {
 	}
 }
 
-// Hedge returns the context for an attempt that races the one under ctx, or nil
-// if the vendor should not be sent one.
-func (c *Call) Hedge(ctx context.Context) context.Context {
+// Hedge reports whether a may race first, and if so lets it go. A hedge never waits.
+func (c *Call) Hedge(a, first *Attempt) bool {
 	circuit := c.circuit
-	if !c.hasTimeAfter(0) || circuit.scouting.inOutage() || !circuit.gate.HasRoom(time.Now()) || circuit.refusing() != nil {
-		return nil
+	if !c.hasTimeAfter(0) || !circuit.gate.HasRoom(time.Now()) || circuit.refusing() != nil {
+		return false
 	}
-	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 {
+	a.Info = AttemptInfo{Resend: first.Info.Resend + 1, Wait: c.Settings.Retry.HedgeAfter, Hedge: true}
+	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 || c.awaitTurn(c, a, nil) != nil {
 		circuit.hedgeCredit.Add(callsPerHedge)
-		return nil
+		return false
 	}
 	circuit.count(Hedges)
-	a, _ := AttemptIn(ctx)
-	a.Resend, a.Wait, a.Hedge = a.Resend+1, c.Settings.Retry.HedgeAfter, true
-	return context.WithValue(ctx, attemptKey{}, a)
+	return true
 }

@@ -16,12 +16,13 @@ const (
 	RepeatUnsafe
 )
 
-// Overrides are a caller's choices for the calls made under one context.
+// Overrides are a caller's choices for the calls made under one context. Each
+// pointer is nil if nothing was said, and its address tells one saying from another.
 type Overrides struct {
-	Circuit    string
-	HasCircuit bool
-	Repeat     Repeat
-	Total      time.Duration // zero says nothing; negative restores the policy's
+	Circuit *string
+	Repeat  *Repeat
+	Tenant  string
+	Total   time.Duration // zero says nothing; negative restores the policy's
 }
 
 type overridesKey struct{}
@@ -53,9 +54,35 @@ func Inherit(ctx, other context.Context) context.Context {
 		return ctx
 	}
 	return Override(ctx, func(o *Overrides) {
-		if !o.HasCircuit {
-			o.Circuit, o.HasCircuit = base.Circuit, base.HasCircuit
-		}
-		o.Repeat, o.Total = cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Total, base.Total)
+		*o = Overrides{cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Total, base.Total)}
 	})
+}
+
+// chosenCircuit returns the key that the caller chose. A key is meant for the first
+// guard that meets it, and does not move the calls that are made on others from there.
+func (a *Admission) chosenCircuit() (key string, chosen bool) {
+	said := a.Overrides.Circuit
+	if said == nil {
+		return "", false
+	}
+	first := a.guard
+	for outer := a.Enclosing; outer != nil && outer.call.Overrides.Circuit == said; outer = outer.call.Enclosing {
+		first = outer.call.guard
+	}
+	return *said, first == a.guard
+}
+
+// Repeat returns what the caller said of repeating this request. A request that is
+// made while another is being sent, by a hook say, is not safe because that one is.
+func (a *Admission) Repeat() Repeat {
+	said := a.Overrides.Repeat
+	if said == nil {
+		return RepeatByRules
+	}
+	for inner := a; *said == RepeatSafe && inner.Enclosing != nil; inner = &inner.Enclosing.call.Admission {
+		if outer := inner.Enclosing.call; outer.Overrides.Repeat == said && !outer.Function && !inner.Continues {
+			return RepeatByRules
+		}
+	}
+	return *said
 }

@@ -1,133 +1,142 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/gate"
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
-// A Verdict is the result of one attempt, and what may follow it.
-type Verdict struct {
-	Result
-	After     time.Duration // the least wait that the vendor asked for
-	Wait      time.Duration // replaces the backoff if HasWait
-	HasWait   bool
-	Retry     bool // another attempt is both useful and safe
-	Throttled bool // the vendor said "too many"
-	NoEffect  bool // the attempt cannot have changed anything
-	Unstarted bool // it was refused, and the Work still has the product of the one before
-}
+// A Stop is the reason why a call made no further attempt.
+type Stop string
 
-// Work is what a call attempts. It keeps the product of its latest attempt.
-type Work interface {
-	// Try makes one attempt.
-	Try(ctx context.Context) Verdict
-	// Rewind prepares another attempt, which will run under ctx, and may drop the
-	// latest product. If it cannot, it returns false and keeps the product.
-	Rewind(ctx context.Context) bool
-}
+// The reasons to stop.
+const (
+	NotTransient  Stop = "another attempt would end the same way"
+	NotRepeatable Stop = "the request is not safe to repeat, or its body cannot be sent again"
+	NoAttempts    Stop = "it has used all its attempts"
+	IsProbe       Stop = "it was the probe of a half-open circuit"
+	WaitTooLong   Stop = "the vendor asked for too long a wait"
+	NoTime        Stop = "too little time was left"
+	CircuitOpen   Stop = "the circuit opened"
+	NoBudget      Stop = "the retry budget is spent"
+	Limits        Stop = "the limits refused another attempt"
+	Interrupted   Stop = "its context ended"
+)
 
-// Run tries w until it succeeds or no further attempt is allowed, and returns the
-// last verdict. If the call ends during a wait, the verdict holds that error, and
-// the caller must drop w's product.
-func (c *Call) Run(w Work) Verdict {
-	c.looping = true
-	var scoutSince time.Time
-	var earlier Verdict
-	for attempts, v := 1, c.TryOnce(c, w); ; attempts++ {
-		c.learn(&v, scoutSince)
-		if v.Unstarted && attempts > 1 {
-			c.refundRetry(&earlier)
-			return c.conclude(earlier, attempts-1)
-		}
-		if !v.Retry || c.Probing() || v.After > c.Settings.Retry.patience(attempts) {
-			v.inherit(&earlier.Result)
-			return c.conclude(v, attempts)
-		}
-		earlier = v
-		paused := time.Now()
-		turn := c.awaitRetry(attempts, &v)
-		if turn == stop {
-			v.inherit(&earlier.Result)
-			return c.conclude(v, attempts)
-		}
-		if v.Throttled {
-			c.heldBack.Add(int64(time.Since(paused)))
-		}
-		if scoutSince = (time.Time{}); turn == goAsScout {
-			scoutSince = time.Now()
-		}
-		ctx := c.nextAttempt(attempts, time.Since(paused))
-		if c.circuit.refusing() != nil || !c.payForRetry(&v) || !w.Rewind(ctx) {
-			if turn == goAsScout {
-				c.circuit.scouting.report(time.Time{}, false)
-			}
-			return c.conclude(v, attempts)
-		}
-		v = c.tryAgain(ctx, w)
+func (s Stop) Error() string { return string(s) }
+
+// Run tries the call's Work until it succeeds or no further attempt is allowed, and
+// returns the last verdict. If the call ends during a wait, the verdict holds that
+// error, and the caller must drop the Work's product.
+func (c *Call) Run() Verdict {
+	a := c.Work.NextAttempt()
+	if err := c.awaitTurn(c, a, nil); err != nil {
+		return c.conclude(c.unsent(err))
 	}
+	last := c.try(a)
+	for !last.Succeeded() || last.Transient {
+		if !c.Stages.Has(RetryStage) {
+			return last
+		}
+		a = c.Work.NextAttempt()
+		if stop := c.Retry(c, a, &last); stop != "" {
+			if c.Err() != nil && stop == Interrupted {
+				last = c.unsent(ContextError(c)).after(&last)
+			}
+			break
+		}
+		v := c.try(a)
+		if v.Unstarted {
+			c.attempts--
+			c.refund(a)
+			break
+		}
+		last = v.after(&last)
+	}
+	return c.conclude(last)
 }
 
-// tryAgain counts the retry unless it was refused, even if it panics.
-func (c *Call) tryAgain(ctx context.Context, w Work) (v Verdict) {
+// try has the Work make attempt a, and cleans up if that panics.
+func (c *Call) try(a *Attempt) Verdict {
+	panicking := true
 	defer func() {
-		if !v.Unstarted {
-			c.circuit.count(Retries)
+		if panicking {
+			a.Abandon()
 		}
 	}()
-	return c.TryOnce(ctx, w)
+	v := c.Work.Try()
+	panicking = false
+	return v
 }
 
-// TryOnce makes a single attempt.
-func (c *Call) TryOnce(ctx context.Context, w Work) Verdict {
-	v := w.Try(ctx)
-	for call := c; call != nil && !v.NoEffect; call = call.outer {
-		call.effect.Store(true)
+// unsent returns the verdict on an attempt that err kept from starting.
+func (c *Call) unsent(err error) Verdict {
+	return Verdict{Result: Result{Err: c.explain(err), Fault: Ours, rejected: errors.Is(err, ErrOpen)}, NoEffect: true}
+}
+
+// after returns v as the verdict of a retry. If that was refused or had too little
+// time, the call ends with the failure that it already had.
+func (v Verdict) after(earlier *Verdict) Verdict {
+	if v.Fault == Ours && earlier.Fault.Failed() && (Refusal(v.Err) || redact.IsTimeout(v.Err)) {
+		v.Fault, v.Timeout, v.cause, v.rejected = earlier.Fault, earlier.Timeout, earlier.Cause(), false
 	}
 	return v
 }
 
-// HadEffect reports whether any attempt so far may have changed something.
-func (c *Call) HadEffect() bool { return c.effect.Load() }
-
-// learn tells the circuit of an attempt. scoutSince is when it left, if as a scout.
-func (c *Call) learn(v *Verdict, scoutSince time.Time) {
-	if v.Succeeded() {
-		c.circuit.budget.earn()
+// Retry waits until a may follow an attempt that ended in last, or says why it may
+// not. ctx, the call or a child of it, can end the wait.
+func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
+	if stop := c.whyStop(last); stop != "" {
+		return stop
 	}
-	c.circuit.scouting.note(v.Outcome)
-	if !scoutSince.IsZero() {
-		c.circuit.scouting.report(scoutSince.Add(c.Settings.Retry.Base/2), v.Outcome == breaker.Failure)
+	wait := c.Settings.Retry.backoff(c.attempts, last)
+	if !c.hasTimeAfter(wait) {
+		return NoTime
+	}
+	c.current.Load().freePlace() // a call that is backing off holds no place
+	paused := time.Now()
+	if c.Enclosing.OwnWait(func() { sleep(ctx, wait) }); ctx.Err() != nil {
+		return Interrupted
+	}
+	a.Info.Resend = c.attempts
+	err := c.awaitTurn(ctx, a, last)
+	a.Info.Wait = time.Since(paused)
+	stop, isStop := errors.AsType[Stop](err)
+	switch {
+	case err == nil || isStop:
+		return stop
+	case errors.Is(err, ErrOpen):
+		return CircuitOpen
+	case Refusal(err):
+		return Limits
+	default:
+		return Interrupted
 	}
 }
 
-// awaitRetry waits until another attempt may start. A turn sat out uses up an
-// attempt, but only for as long as the vendor stays down. If the call ends during
-// the wait, *v becomes that error.
-func (c *Call) awaitRetry(attempts int, v *Verdict) turn {
+// whyStop holds every reason not to retry that is known before waiting.
+func (c *Call) whyStop(v *Verdict) Stop {
 	retry := &c.Settings.Retry
-	for used := attempts; used < retry.Attempts; used++ {
-		wait := retry.backoff(used, v)
-		if !c.hasTimeAfter(wait) || c.circuit.refusing() != nil {
-			return stop
-		}
-		turn := goAhead
-		// A job's long waits are exact. Short ones are no defence against a flood.
-		if sleep(c, wait) && !v.Throttled && (len(retry.Waits) == 0 || wait < time.Minute) {
-			turn = c.circuit.scouting.await(c, c.lastRetry())
-		}
-		if c.Err() != nil {
-			*v = Verdict{Result: c.Blame(ContextError(c), true)}
-			return stop
-		}
-		if turn != sitOut {
-			return turn
-		}
-		c.circuit.count(RetriesHeld)
-		v.After = 0 // it has been served
+	switch {
+	case !v.Transient:
+		return NotTransient
+	case !v.Repeatable:
+		return NotRepeatable
+	case c.attempts >= retry.Attempts:
+		return NoAttempts
+	case c.Probing():
+		return IsProbe
+	case v.After > retry.patience(c.attempts):
+		return WaitTooLong
+	case c.circuit.refusing() != nil:
+		return CircuitOpen
+	default:
+		return ""
 	}
-	return stop
 }
 
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
@@ -137,59 +146,117 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 		return c.Err() == nil
 	}
 	// To cut an attempt off would turn a certain "not sent" into a doubt.
-	if !c.HadEffect() && time.Until(c.lastRetry()) <= wait {
+	if !c.HadEffect() && time.Until(c.lastStart()) <= wait {
 		return false
 	}
-	return time.Until(deadline)-c.Settings.Retry.MinTime > wait
+	return time.Until(deadline)-c.minTime() > wait
 }
 
-// lastRetry returns the latest useful start of a retry: early enough that the
-// caller gets the vendor's last answer, not a timeout.
-func (c *Call) lastRetry() time.Time { return c.lastStart(c, c.Start()) }
+// awaitTurn returns when a may be sent, or else why it may not be. last is the verdict
+// that a retry follows, and otherwise nil.
+func (c *Call) awaitTurn(ctx context.Context, a *Attempt, last *Verdict) error {
+	a.call = c
+	// A fallback layer on its own passes even a cancelled call down, to be counted.
+	if ctx.Err() != nil && c.Stages != FallbackStage {
+		return ContextError(ctx)
+	}
+	now := c.Start()
+	if last != nil || a.Info.Hedge {
+		now = time.Now()
+	}
+	if last != nil || c.limited() {
+		if err := c.passGates(ctx, a, now, last); err != nil {
+			a.freePlace()
+			c.refund(a)
+			return c.turnAway(ctx, err)
+		}
+		now = time.Now()
+	}
+	a.InitInside(&c.Context, now)
+	c.describe(a)
+	return nil
+}
 
-// retryIsFree reports whether the vendor or the policy, not the kit, paces the retry.
-func (c *Call) retryIsFree(v *Verdict) bool { return v.Throttled || len(c.Settings.Retry.Waits) > 0 }
+// passGates takes a through the budget and the limits.
+func (c *Call) passGates(ctx context.Context, a *Attempt, now time.Time, last *Verdict) (err error) {
+	if last != nil {
+		if err := c.circuit.refusing(); err != nil {
+			return err
+		}
+		if !c.pay(a, last) {
+			return NoBudget
+		}
+	}
+	if !c.limited() {
+		return nil
+	}
+	waited := false
+	c.Enclosing.OwnWait(func() { waited, err = c.awaitLimits(ctx, a, now, false) })
+	if waited && c.admitted && !c.Probing() && ctx.Err() == nil {
+		// A queue must not drain into a vendor that has died meanwhile.
+		if refusal := c.circuit.refusing(); refusal != nil {
+			return refusal
+		}
+	}
+	return err
+}
 
-func (c *Call) refundRetry(v *Verdict) {
-	if !c.retryIsFree(v) {
-		c.circuit.budget.earn()
+// turnAway gives its public form to the error that kept an attempt from starting.
+func (c *Call) turnAway(ctx context.Context, err error) error {
+	if reason, ok := errors.AsType[gate.Refusal](err); ok {
+		c.circuit.count(Limited)
+		err = c.guard.owner.Overload(c.circuit.key, string(reason))
+	}
+	switch {
+	case Refusal(err):
+		return c.refuse(ctx, err)
+	case ctx.Err() != nil:
+		return MarkDelivery(ContextError(ctx), true)
+	default:
+		return err
 	}
 }
 
-func (c *Call) payForRetry(v *Verdict) bool {
-	if c.retryIsFree(v) || c.circuit.budget.take(c.Settings.Retry.Budget) {
-		return true
+// describe fills in the Info of an attempt that is about to start.
+func (c *Call) describe(a *Attempt) {
+	own := a.Info
+	a.Info = c.info()
+	switch {
+	case own.Resend > 0:
+		a.Info.Resend, a.Info.Wait, a.Info.Hedge = own.Resend, own.Wait, own.Hedge
+	case c.outer != nil:
+		// This is the outer attempt, on its way through another layer.
+		outer := &c.outer.Info
+		a.Info.Circuit, a.Info.Resend, a.Info.Wait, a.Info.Hedge = cmp.Or(a.Info.Circuit, outer.Circuit), outer.Resend, outer.Wait, outer.Hedge
 	}
-	c.circuit.count(RetriesDenied)
-	return false
+	if !own.Hedge {
+		c.attempts++
+		a.isRetry = own.Resend > 0
+	}
 }
 
 // conclude reports a call that failed for good, if the policy asks for that.
-func (c *Call) conclude(v Verdict, attempts int) Verdict {
-	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() {
+func (c *Call) conclude(v Verdict) Verdict {
+	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() || !c.Stages.Has(RetryStage) {
 		return v
 	}
-	for outer := c.outer; outer != nil; outer = outer.outer {
-		if outer.looping {
-			return v // it has the last word
+	for outer := c.outerCall(); outer != nil; outer = outer.outerCall() {
+		if outer.Stages.Has(RetryStage) {
+			return v // the outer call may yet succeed
 		}
 	}
 	if cancelled, _ := c.callerLeft(); !cancelled {
-		c.guard.owner.Publish(Event{
-			Kind: GaveUp, Circuit: c.circuit.key, Time: time.Now(), Cause: v.Cause(), Err: v.Err, Attempts: attempts,
-		})()
+		c.circuit.publish(Event{Kind: GaveUp, Time: time.Now(), Cause: v.Cause(), Err: v.Err, Attempts: c.attempts})()
 	}
 	return v
 }
 
-// sleep waits for d, and reports whether ctx lasted that long.
-func sleep(ctx context.Context, d time.Duration) bool {
+// sleep waits for d, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-		return ctx.Err() == nil
 	case <-ctx.Done():
-		return false
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 // Settings is a valid policy with its defaults filled in. It never changes.
 type Settings struct {
-	Total, Attempt, Idle, Stream scope.Limit
+	Total, Attempt, Idle, Stream scope.Timeout
 	Retry                        Retry
 	Breaker                      breaker.Rule
 	Warning                      string

@@ -107,5 +107,15 @@ func MarkDelivery(req *http.Request, err error, unsent bool) error {
 	return engine.MarkDelivery(err, unsent)
 }
 
+// IsRead reports whether method is one that HTTP defines as having no effect.
+func IsRead(method string) bool {
+	switch method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	default:
+		return false
+	}
+}
+
 // HasBody reports whether req has a body to send.
 func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }

@@ -3,52 +3,48 @@ package httpx
 import (
 	"bytes"
 	"io"
+	"net/http"
 	"reflect"
 	"strings"
 )
 
 var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
 
-// An sdkWrapper is a type that an SDK puts around a body for the sake of Close.
-// They go by name, because another of the same shape could have a Read of its own.
-type sdkWrapper struct{ module, name string }
-
-var sdkWrappers = [...]sdkWrapper{
-	{"github.com/stripe/stripe-go/", "nopReadCloser"},
-	{"github.com/openai/openai-go/", "closeOnceReadCloser"},
-}
-
-func isSDKWrapper(t reflect.Type) bool {
-	for _, w := range sdkWrappers {
-		if t.Name() == w.name && strings.HasPrefix(t.PkgPath(), w.module) {
-			return t.Kind() == reflect.Struct && t.NumField() > 0
-		}
+// memoryOf returns the bytes.Reader, bytes.Buffer or strings.Reader that body gets its
+// bytes from, or nil. It looks through structs that embed a reader. unchanged says that
+// none of those could have a Read of its own.
+func memoryOf(body any) (reader any, unchanged bool) {
+	if metered, ok := body.(*MeteredBody); ok {
+		return memoryOf(metered.body)
 	}
-	return false
-}
-
-// memoryOf returns the reader behind body if it is of the kinds that
-// http.NewRequest makes from bytes, which can neither block nor fail. Otherwise it
-// returns nil.
-func memoryOf(body any) any {
 	v := reflect.Indirect(reflect.ValueOf(body))
-	if !v.IsValid() || (v.Type() != nopCloserType && !isSDKWrapper(v.Type())) || !v.Field(0).CanInterface() {
-		return nil
+	if v.Kind() != reflect.Struct || v.NumField() == 0 || v.Field(0).Kind() != reflect.Interface || !v.Field(0).CanInterface() {
+		return nil, false
 	}
 	switch inner := v.Field(0).Interface().(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		return inner
+		reader, unchanged = inner, true
 	default:
-		return memoryOf(inner)
+		reader, unchanged = memoryOf(inner)
 	}
+	return reader, unchanged && v.Type() == nopCloserType
 }
 
-func inMemory(body io.ReadCloser) bool { return memoryOf(body) != nil }
+// inMemory reports whether req's body can neither block nor fail. SDKs wrap their
+// bytes in types of their own, and by setting GetBody they show that nothing is lost.
+func inMemory(req *http.Request) bool {
+	reader, unchanged := memoryOf(req.Body)
+	return reader != nil && (unchanged || req.GetBody != nil)
+}
 
 // Snapshot returns a GetBody for a body that is in memory and has not been read,
 // without copying its bytes, and how many there are. It returns nil for any other.
 func Snapshot(body io.ReadCloser) (getBody func() (io.ReadCloser, error), size int64) {
-	switch r := memoryOf(body).(type) {
+	reader, unchanged := memoryOf(body)
+	if !unchanged {
+		return nil, 0
+	}
+	switch r := reader.(type) {
 	case *bytes.Buffer:
 		return copiesOf(*bytes.NewReader(r.Bytes())), int64(r.Len())
 	case *bytes.Reader:

@@ -28,7 +28,7 @@ type onceBase struct {
 func (b *onceBase) RoundTrip(req *http.Request) (*http.Response, error) {
 	// Only a body in memory outlasts the Close that the client gives it on finding
 	// that a connection has become unusable.
-	if req.GetBody == nil || !b.mayUseHTTP2(req) || req.Context().Value(onceKey{}) == nil || !inMemory(req.Body) {
+	if req.GetBody == nil || !b.mayUseHTTP2(req) || req.Context().Value(onceKey{}) == nil || !inMemory(req) {
 		return b.Transport.RoundTrip(req)
 	}
 	host, send := maphash.String(hostSeed, req.URL.Host), sendWithoutGetBody

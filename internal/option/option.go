@@ -14,7 +14,7 @@ import (
 type GuardSet struct {
 	Logger    *slog.Logger
 	Listeners []func(name string, e engine.Event)
-	Tracer    engine.Tracer
+	Observer  engine.Observer
 	// Fleet gives the guard's store. It is nil if there is none.
 	Fleet func() (*fleet.Client, error)
 	// Built are told of the guard once it exists. An error fails its constructor.
@@ -23,6 +23,9 @@ type GuardSet struct {
 
 // Fallback is transport.FallbackFunc.
 type Fallback = func(req *http.Request, cause error) (*http.Response, error)
+
+// Layer is transport.Layer.
+type Layer = func(next http.RoundTripper) http.RoundTripper
 
 // TransportSet is what options can say about a transport.
 type TransportSet struct {
@@ -42,6 +45,8 @@ type TransportSet struct {
 	// TraceHeaders changes a request's headers as the tracing layer would. It is
 	// set once that layer has been built.
 	TraceHeaders func(*http.Request)
+	// CallLayers and AttemptLayers are the user's own.
+	CallLayers, AttemptLayers []Layer
 	// Tracing wraps next in the tracing layer, under the vendor's privacy rules.
 	Tracing func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper
 }

@@ -28,7 +28,7 @@ func Cause(err error) string {
 		return string(plain)
 	}
 	if timeout, ok := errors.AsType[*scope.TimeoutError](err); ok {
-		return timeout.Kind + " timeout"
+		return timeout.Passed.Kind + " timeout"
 	}
 	switch {
 	case errors.Is(err, context.Canceled):

@@ -26,7 +26,7 @@ func TestCauseNeverQuotesAForeignError(t *testing.T) {
 		want string
 	}{
 		{redact.Plain("our own words"), "our own words"},
-		{&scope.TimeoutError{Limit: scope.Limit{Kind: "idle"}, Err: foreign}, "idle timeout"},
+		{&scope.TimeoutError{Passed: scope.Timeout{Kind: "idle"}, Err: foreign}, "idle timeout"},
 		{context.Canceled, "cancelled"},
 		{context.DeadlineExceeded, "timeout"},
 		{&net.OpError{Op: secret, Err: os.ErrDeadlineExceeded}, "timeout"},

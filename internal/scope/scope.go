@@ -7,13 +7,14 @@ package scope
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// An Observer learns that a Context ended before its owner released it.
-type Observer interface{ Interrupted() }
+// A Watcher learns that a Context ended before its owner released it.
+type Watcher interface{ Interrupted() }
 
 type ending uint32
 
@@ -25,26 +26,28 @@ const (
 )
 
 // A Context is a cancellable context made to be embedded, so that it costs no
-// allocation of its own. Call Init first, and Release or Detach last.
+// allocation of its own. Call Init or InitInside first, and Release or Detach last.
 type Context struct {
-	parent   context.Context
-	start    time.Time
-	deadline time.Duration // since start, as Deadline reports it; zero is none
-	done     chan struct{}
-	ending   atomic.Uint32
-	orphaned atomic.Bool // child has been stopped
+	parent       context.Context
+	start        time.Time
+	deadline     time.Duration // since start, as Deadline reports it; zero is none
+	done         atomic.Value  // of chan struct{}, made when it is first asked for
+	ending       atomic.Uint32
+	childStopped atomic.Bool
 
 	mu       sync.Mutex
-	unhook   func() bool
-	observer Observer
-	child    func() // the usual case: the base transport's one derived context
+	unhook   func() bool // from the parent
+	watcher  Watcher
+	inner    *Context   // the latest from InitInside
+	earlier  []*Context // the others that may still be running
+	child    func()     // the usual case: the base transport's one derived context
 	children map[*func()]struct{}
-	clock
+	timer
 }
 
 // Init makes c a child of parent that began at start.
 func (c *Context) Init(parent context.Context, start time.Time) {
-	c.parent, c.start, c.done = parent, start, make(chan struct{})
+	c.parent, c.start = parent, start
 	if parent.Done() != nil {
 		c.mu.Lock()
 		c.unhook = context.AfterFunc(parent, func() { c.end(parentDone, nil) })
@@ -52,14 +55,29 @@ func (c *Context) Init(parent context.Context, start time.Time) {
 	}
 }
 
-// Parent returns the context given to Init.
+// InitInside is Init for a parent that is itself a Context. It allocates nothing.
+func (c *Context) InitInside(outer *Context, start time.Time) {
+	c.parent, c.start = outer, start
+	outer.mu.Lock()
+	ended := outer.Ended()
+	if outer.inner != nil && !ended {
+		outer.earlier = append(slices.DeleteFunc(outer.earlier, (*Context).Ended), outer.inner)
+	}
+	outer.inner = c
+	outer.mu.Unlock()
+	if ended {
+		c.end(parentDone, nil)
+	}
+}
+
+// Parent returns the context that c was made from.
 func (c *Context) Parent() context.Context { return c.parent }
 
-// Start returns the time given to Init.
+// Start returns the time at which c began.
 func (c *Context) Start() time.Time { return c.start }
 
-// Deadline implements context.Context. It keeps its answer after Relimit, as
-// that interface requires.
+// Deadline implements context.Context. It keeps its answer after ReplaceTimeout,
+// as that interface requires.
 func (c *Context) Deadline() (time.Time, bool) {
 	outer, ok := c.parent.Deadline()
 	if c.deadline == 0 {
@@ -72,7 +90,21 @@ func (c *Context) Deadline() (time.Time, bool) {
 }
 
 // Done implements context.Context.
-func (c *Context) Done() <-chan struct{} { return c.done }
+func (c *Context) Done() <-chan struct{} {
+	if done, ok := c.done.Load().(chan struct{}); ok {
+		return done
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	done, ok := c.done.Load().(chan struct{})
+	if !ok {
+		if done = make(chan struct{}); c.Ended() {
+			close(done)
+		}
+		c.done.Store(done)
+	}
+	return done
+}
 
 // Err implements context.Context.
 func (c *Context) Err() error {
@@ -82,7 +114,9 @@ func (c *Context) Err() error {
 		}
 		c.end(parentDone, nil) // the hook on the parent runs later, on another goroutine
 	}
-	<-c.done
+	if done, ok := c.done.Load().(chan struct{}); ok {
+		<-done // no one may see an error before Done is closed
+	}
 	switch ending(c.ending.Load()) {
 	case parentDone:
 		return c.parent.Err()
@@ -94,7 +128,14 @@ func (c *Context) Err() error {
 }
 
 // Value implements context.Context.
-func (c *Context) Value(key any) any { return c.parent.Value(key) }
+func (c *Context) Value(key any) any {
+	if how := ending(c.ending.Load()); how == expired || how == released {
+		// context.Cause looks for a parent by its value, and would report a cause
+		// that the parent got after c had ended for a reason of its own.
+		return context.WithoutCancel(c.parent).Value(key)
+	}
+	return c.parent.Value(key)
+}
 
 // AfterFunc lets package context derive children without a goroutine. Only that
 // package may call it: f runs on whichever goroutine ends c.
@@ -123,20 +164,20 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 	}
 }
 
-// stopChild leaves the slot taken, so that a repeated stop cannot drop another child.
-func (c *Context) stopChild() bool { return !c.orphaned.Swap(true) && !c.Ended() }
+// stopChild leaves c.child set, so that a second stop cannot drop a later child.
+func (c *Context) stopChild() bool { return !c.childStopped.Swap(true) && !c.Ended() }
 
 // Ended reports whether c has ended, for any reason.
 func (c *Context) Ended() bool { return ending(c.ending.Load()) != running }
 
-// Observe has o told, once, if c is interrupted or already has been.
-func (c *Context) Observe(o Observer) {
+// Watch has w told, once, if c is interrupted or already has been.
+func (c *Context) Watch(w Watcher) {
 	c.mu.Lock()
-	c.observer = o
+	c.watcher = w
 	how := ending(c.ending.Load())
 	c.mu.Unlock()
 	if how == parentDone || how == expired {
-		o.Interrupted()
+		w.Interrupted()
 	}
 }
 
@@ -158,33 +199,41 @@ func (c *Context) Detach() {
 }
 
 func (c *Context) letGo() {
-	c.stopClock()
+	c.stopTimer()
 	if c.unhook != nil {
 		c.unhook()
 	}
 }
 
-func (c *Context) end(how ending, passed *Limit) {
+func (c *Context) end(how ending, passed *Timeout) {
 	c.mu.Lock()
 	if c.Ended() {
 		c.mu.Unlock()
 		return
 	}
 	c.letGo()
-	c.limit, c.stalled = passed, c.waitDue.Load() != 0
+	c.timeout, c.stalled = passed, c.waitDue.Load() != 0
 	c.ending.Store(uint32(how))
-	close(c.done)
-	child, children, observer := c.child, c.children, c.observer
-	c.children = nil
+	if done, ok := c.done.Load().(chan struct{}); ok {
+		close(done)
+	}
+	inner, earlier, child, children, watcher := c.inner, c.earlier, c.child, c.children, c.watcher
+	c.earlier, c.children = nil, nil
 	c.mu.Unlock()
 
-	if child != nil && !c.orphaned.Load() {
+	if inner != nil {
+		inner.end(parentDone, nil)
+	}
+	for _, inner := range earlier {
+		inner.end(parentDone, nil)
+	}
+	if child != nil && !c.childStopped.Load() {
 		child()
 	}
 	for f := range children {
 		(*f)()
 	}
-	if observer != nil && how != released {
-		go observer.Interrupted() // Err gets here too, and its caller may hold any lock
+	if watcher != nil && how != released {
+		go watcher.Interrupted() // Err gets here too, and its caller may hold any lock
 	}
 }

@@ -10,24 +10,22 @@ import (
 // ErrTimeout is matched by every TimeoutError.
 var ErrTimeout = errors.New("holdfast: timeout")
 
-// A Limit is one of a guard's timeouts.
-type Limit struct {
+// A Timeout is one of a guard's timeouts.
+type Timeout struct {
 	Guard string
 	Kind  string        // total, attempt, idle or stream
 	After time.Duration // zero is no limit
 }
 
-// A TimeoutError reports that a Limit passed.
+// A TimeoutError reports that a Timeout passed.
 type TimeoutError struct {
-	Limit
-	// Blameless is set when the time went to something other than the vendor.
-	Blameless bool
+	Passed Timeout
 	// Err is what the interrupted work returned, if anything.
 	Err error
 }
 
 func (e *TimeoutError) Error() string {
-	text := fmt.Sprintf("holdfast: %q: %s timeout after %v", e.Guard, e.Kind, e.After)
+	text := fmt.Sprintf("holdfast: %q: %s timeout after %v", e.Passed.Guard, e.Passed.Kind, e.Passed.After)
 	if e.Err != nil && !errors.Is(e.Err, context.DeadlineExceeded) {
 		text += ": " + e.Err.Error()
 	}
@@ -48,10 +46,10 @@ func (e *TimeoutError) Timeout() bool { return true }
 // errors, and the request may have taken effect.
 func (e *TimeoutError) Temporary() bool { return false }
 
-// Explain returns err as a TimeoutError if one of c's limits caused it.
+// Explain returns err as a TimeoutError if one of c's timeouts caused it.
 func (c *Context) Explain(err error) error {
-	if limit := c.Passed(); limit != nil && err != nil {
-		return &TimeoutError{Limit: *limit, Err: err}
+	if passed := c.Passed(); passed != nil && err != nil {
+		return &TimeoutError{Passed: *passed, Err: err}
 	}
 	return err
 }

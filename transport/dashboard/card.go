@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -33,10 +32,10 @@ type card struct {
 	Period    string    `json:"period"`
 	Policy    []setting `json:"policy"`
 
-	Counts      map[string]int64 `json:"counts"`
-	Minute      tally            `json:"minute"`
-	Points      []point          `json:"points"`
-	Transitions []transition     `json:"transitions"` // newest first
+	Counts      []count      `json:"counts"`
+	Minute      tally        `json:"minute"`
+	Points      []point      `json:"points"`
+	Transitions []transition `json:"transitions"` // newest first
 }
 
 // A point is an engine.Point in few bytes: its slot on the chart, then
@@ -50,15 +49,20 @@ type transition struct {
 	Cause string    `json:"cause"`
 }
 
-var counterNames = map[engine.Counter]string{
-	engine.Fires: "fires", engine.Successes: "successes", engine.Failures: "failures", engine.Ignored: "ignored",
-	engine.Rejects: "rejects", engine.Timeouts: "timeouts", engine.Retries: "retries",
-	engine.RetriesDenied: "retriesDenied", engine.RetriesHeld: "retriesHeld",
-	engine.Hedges: "hedges", engine.Limited: "limited", engine.Fallbacks: "fallbacks",
+type count struct {
+	Label string `json:"label"`
+	Value int64  `json:"value"`
+}
+
+func countsOf(n *engine.Counts) (counts []count) {
+	for i, counter := range engine.Counters {
+		counts = append(counts, count{counter.Label, n[i]})
+	}
+	return counts
 }
 
 func newCard(e entry, now time.Time) card {
-	c, settings := e.circuit, e.guard.engine().SettingsFor(context.Background())
+	c, settings := e.circuit, e.guard.engine().Settings()
 	points, transitions := e.guard.engine().History(e.key)
 	left := func(end time.Time) int64 { return max(end.Sub(now).Milliseconds(), 0) }
 	v := card{
@@ -71,11 +75,8 @@ func newCard(e entry, now time.Time) card {
 		Breaker: settings.Breaker.On(), Alert: settings.Breaker.Alert, Threshold: settings.Breaker.FailureRate,
 		Period: settings.Period, Policy: describe(settings),
 
-		Counts: map[string]int64{}, Minute: tallySince(now.Add(-time.Minute), points),
+		Counts: countsOf(&c.Counts), Minute: tallySince(now.Add(-time.Minute), points),
 		Points: make([]point, 0, len(points)), Transitions: []transition{},
-	}
-	for counter, name := range counterNames {
-		v.Counts[name] = c.Counts[counter]
 	}
 	for _, p := range points {
 		if p.Start.After(now) {

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"context"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -79,7 +78,7 @@ func assess(g *engine.Guard, c *engine.CircuitSnapshot, piled map[string]time.Ti
 	hung := false
 	if since, ok := piled[c.Key]; ok && c.Limits.PausedUntil.IsZero() {
 		points, _ := g.History(c.Key)
-		hung = isStalled(g.SettingsFor(context.Background()), points, since, now)
+		hung = isStalled(g.Settings(), points, since, now)
 	}
 	judged := recent.Successes + recent.Failures
 	switch {

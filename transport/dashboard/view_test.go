@@ -129,7 +129,7 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		testkit.Equal(t, "countdown", c.OpenFor, 42_000)
 		testkit.Equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
 		testkit.Equal(t, "counters", len(c.Counts), len(engine.Counts{}))
-		testkit.Equal(t, "calls", c.Counts["fires"], 3)
+		testkit.Equal(t, "calls", c.Counts[engine.Fires].Value, 3)
 		testkit.Equal(t, "points", len(c.Points), 2)
 		testkit.Equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
 		testkit.Equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
@@ -151,7 +151,7 @@ func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 		}
 		synctest.Wait()
 		c := poll(t, h, "").Cards[0]
-		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts["limited"]),
+		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts[engine.Limited].Value),
 			"22:00–06:00 UTC throttled 2 2 3 1\n")
 		time.Sleep(time.Hour)
 		call(g, "", policy.Throttled(errDown, 8*time.Second))
@@ -239,9 +239,7 @@ func BenchmarkPoll(b *testing.B) {
 			for age := engine.MaxPoints - 1; age > 0; age-- {
 				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
 				for i := range circuits {
-					ticket := engine.Of(g).Enter(b.Context(), then)
-					ticket.Bind(host(i), then)
-					_ = ticket.Admit(b.Context(), then)
+					_ = engine.Of(g).Start(b.Context(), engine.Request{Now: then, Key: host(i), Stages: engine.BreakerStage}, new(engine.Admission))
 				}
 			}
 			g.Release()

@@ -14,20 +14,7 @@ const conditions = {
 
 const states = { OPEN: "Open", HALF_OPEN: "Half-open", CLOSED: "Closed" };
 
-const counterLabels = {
-  fires: "Calls",
-  successes: "Succeeded",
-  failures: "Failed",
-  timeouts: "Timed out",
-  rejects: "Refused",
-  ignored: "Ignored",
-  fallbacks: "Fallbacks",
-  retries: "Retries",
-  retriesDenied: "Retries denied",
-  retriesHeld: "Retries held",
-  hedges: "Hedges",
-  limited: "Refused by limits",
-};
+const countOf = (card, label) => card.counts.find((c) => c.label === label).value;
 
 const fullName = (card) => (card.key ? `${card.name}, ${card.key}` : card.name);
 
@@ -86,8 +73,8 @@ function setPairs(list, pairs, template = "pair") {
 }
 
 function showCounters(element, card) {
-  const counters = Object.entries(counterLabels).map(([name, label]) => [label, count(card.counts[name])]);
-  setPairs(element.querySelector(".counters"), [...counters, ["Failure rate", failureRate(card.counts)]]);
+  const counters = card.counts.map(({ label, value }) => [label, count(value)]);
+  setPairs(element.querySelector(".counters"), [...counters, ["Failure rate", failureRate({ successes: countOf(card, "Succeeded"), failures: countOf(card, "Failed") })]]);
   const notable = counters.filter(([label, value]) => value !== "0" && label !== counterLabels.successes);
   setPairs(element.querySelector(".totals"), notable, "total");
 }

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// Stages is a set of the things that can be done for a call. The outer stages have
+// the higher bits.
+type Stages uint8
+
+// The stages, innermost first.
+const (
+	AttemptTimeoutStage Stages = 1 << iota
+	LimitStage
+	RetryStage
+	KeyStage
+	TimeoutStage
+	BreakerStage
+	FallbackStage
+
+	AllStages = FallbackStage<<1 - 1
+)
+
+// Has reports whether s has any of stages.
+func (s Stages) Has(stages Stages) bool { return s&stages != 0 }
+
+// Inside reports whether all of s comes after all of outer.
+func (s Stages) Inside(outer Stages) bool { return s < outer&-outer }
+
+// A Request is what a guard must know to start a call.
+type Request struct {
+	Now    time.Time
+	Key    string // of its circuit, unless the caller or an enclosing call chose one
+	Stages Stages
+	// Enclosing is the attempt that the call is made from, on any guard, or nil.
+	Enclosing *Attempt
+	// Continues says that the call is the request of Enclosing, on its way through
+	// another layer.
+	Continues bool
+	// Function says that the call runs a plain function, and is not an HTTP request.
+	Function bool
+}
+
+// An Admission is a call that has not begun. It is a plain value, so that a refusal
+// allocates nothing.
+type Admission struct {
+	Request
+	Settings  *Settings
+	Overrides *Overrides
+
+	guard    *Guard
+	circuit  *circuit // nil if no stage needs one
+	outer    *Attempt // the nearest enclosing attempt on the same guard
+	pass     breaker.Admission
+	admitted bool // by its own circuit, or as part of an outer call
+	counted  bool // by this call, which must therefore settle
+}
+
+// Start picks a call's circuit and settings, and with BreakerStage asks the circuit
+// to admit it. If the error is nil, the Call that begins from a must be finished.
+//
+// A call made from an attempt on the same guard is part of that attempt's call: it
+// has the same settings, circuit and admission, and is not counted again.
+func (g *Guard) Start(ctx context.Context, r Request, a *Admission) error {
+	*a = Admission{Request: r, Overrides: OverridesIn(ctx), guard: g, outer: r.Enclosing.on(g)}
+	if key, chosen := a.chosenCircuit(); chosen {
+		a.Key = key
+	}
+	if a.outer != nil && a.outer.call.admitted {
+		return a.join(ctx)
+	}
+	if r.Stages.Has(FallbackStage | BreakerStage | RetryStage | LimitStage) {
+		a.circuit = g.circuit(a.Key, r.Now)
+	}
+	if a.Settings = g.SettingsFor(a.outer, r.Now); !r.Stages.Has(BreakerStage) {
+		return nil
+	}
+	pass, waited, err := a.circuit.admit(ctx, r.Now, a.Settings)
+	if err != nil {
+		return a.refuse(ctx, err)
+	}
+	if waited {
+		a.Now = time.Now() // a wait for the store or for listeners is not the vendor's doing
+	}
+	a.pass, a.admitted, a.counted = pass, true, true
+	return nil
+}
+
+// join makes a part of the outer call. A circuit of its own can still refuse it.
+func (a *Admission) join(ctx context.Context) error {
+	outer := a.outer.call
+	a.Settings, a.circuit, a.pass, a.admitted = outer.Settings, outer.circuit, outer.pass, true
+	if !a.Stages.Has(BreakerStage) || a.Key == a.circuit.key {
+		return nil
+	}
+	if own := a.guard.circuits.find(a.Key); own != nil {
+		if err := own.refusing(); err != nil {
+			return a.refuse(ctx, err)
+		}
+	}
+	return nil
+}
+
+// refuse is the one way by which the kit turns a call or an attempt away.
+func (a *Admission) refuse(ctx context.Context, err error) error {
+	if observer := a.guard.observer; observer != nil {
+		observer.Refused(ctx, a.info(), err)
+	}
+	return err
+}
+
+// SettingsFor returns the settings of the call on g that attempt is part of, or else
+// those in force at now. attempt may be nil.
+func (g *Guard) SettingsFor(attempt *Attempt, now time.Time) *Settings {
+	if outer := attempt.on(g); outer != nil {
+		return outer.call.Settings
+	}
+	return g.settings(now)
+}
+
+// Nested reports whether the call is part of another on the same guard.
+func (a *Admission) Nested() bool { return a.outer != nil }
+
+// Probing reports whether the call is testing a half-open circuit.
+func (a *Admission) Probing() bool { return a.pass.Probing() }
+
+// TotalTimeout returns the caller's total timeout, or else the policy's.
+func (a *Admission) TotalTimeout() *scope.Timeout {
+	if total := a.Overrides.Total; total > 0 {
+		return &scope.Timeout{Guard: a.guard.name, Kind: a.Settings.Total.Kind, After: total}
+	}
+	return &a.Settings.Total
+}
+
+func (a *Admission) info() AttemptInfo {
+	info := AttemptInfo{Guard: a.guard.name, Function: a.Function}
+	if a.circuit != nil {
+		info.Circuit = a.circuit.key
+	}
+	return info
+}

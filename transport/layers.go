@@ -1,0 +1,42 @@
+package transport
+
+import (
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/policy"
+)
+
+// Breaker returns the layer that counts calls in g, and refuses them with
+// policy.ErrOpen while their circuit is open. A call counts when its response
+// body ends or is closed; one with an error status, at once.
+//
+// rules may be nil, and must not change afterwards.
+func Breaker(g *policy.Guard, rules *Rules) Layer {
+	return stageLayer(engine.BreakerStage, g, rules.orStandard())
+}
+
+// Timeout returns the layer that applies the Total, Idle and Stream timeouts of
+// g's policy. A 101 upgrade is released from them all.
+func Timeout(g *policy.Guard) Layer { return stageLayer(engine.TimeoutStage, g, nil) }
+
+// Retry returns the layer that repeats failed attempts under g's policy. It
+// repeats a request only if that cannot duplicate its effect: the request is
+// repeatable, it never left, it got a 429, or rules.Judge says so. It also keeps
+// net/http from resending the others. The caller gets the last attempt's result.
+//
+// rules may be nil, and must not change afterwards.
+func Retry(g *policy.Guard, rules *Rules) Layer {
+	return stageLayer(engine.RetryStage, g, rules.orStandard())
+}
+
+// Limit returns the layer that holds each attempt until the Limit section of g's
+// policy lets it go, or refuses it with policy.ErrLimit. An attempt keeps its
+// place until its response body ends. The layer belongs below [Retry].
+//
+// rules may be nil, and must not change afterwards.
+func Limit(g *policy.Guard, rules *Rules) Layer {
+	return stageLayer(engine.LimitStage, g, rules.orStandard())
+}
+
+// AttemptTimeout returns the layer that applies the Attempt timeout of g's
+// policy. It belongs below [Retry].
+func AttemptTimeout(g *policy.Guard) Layer { return stageLayer(engine.AttemptTimeoutStage, g, nil) }
