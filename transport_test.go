@@ -75,7 +75,7 @@ func TestWhatIsRetried(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := rig.New(t, presets.Default("api"), mocked(test.responder))
+				r := rig.New(t, rig.NoHold(presets.Default("api")), mocked(test.responder))
 				_, _, _ = r.Get(t.Context())
 				r.WantRequests(test.gets)
 				_, _, err := r.Post(t.Context())
@@ -90,7 +90,7 @@ func TestWhatIsRetried(t *testing.T) {
 
 func TestCallerCanMarkARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), mocked(status(503)))
+		r := rig.New(t, rig.NoHold(presets.Default("api")), mocked(status(503)))
 		_, _, _ = r.Post(transport.ContextWithRepeat(t.Context(), true))
 		r.WantRequests(4)
 		_, _, _ = testkit.Fetch(transport.ContextWithRepeat(t.Context(), false), r.Client(), http.MethodGet, rig.URL, "")
@@ -144,10 +144,10 @@ func TestHangingVendorOpensAndRecovers(t *testing.T) {
 			t.Errorf("counters are %+v, want %+v", got, want)
 		}
 		for _, line := range []string{
-			`level=ERROR msg="circuit opened" name=Twilio cause="total timeout"`,
+			`level=ERROR msg="circuit opened" name=Twilio part="POST /v1/REDACTED" cause="total timeout"`,
 			`level=WARN msg="circuit open, refusing calls"`,
 			`level=INFO msg="circuit half-open"`,
-			`level=INFO msg="circuit recovered" name=Twilio cause="a call succeeded" refused=100`,
+			`level=INFO msg="circuit recovered" name=Twilio part="POST /v1/REDACTED" cause="a call succeeded" refused=100`,
 		} {
 			if r.Log.Count(line) != 1 || r.Log.Count("\n") != 4 {
 				t.Errorf("want four lines, one with %s; got:\n%s", line, &r.Log)
@@ -179,7 +179,7 @@ func TestAlertsAreSuppressedUntilTheWindowEnds(t *testing.T) {
 
 func TestEachAttemptIsSignedAfresh(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		signature := ""
 		cfg.Rules.Sign = func(req *http.Request) error {
 			signature += "x"

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -55,12 +56,12 @@ func TestPathsAreMaskedByDefault(t *testing.T) {
 		"/docs/UK-Sanctions-List.xml":      "/docs/UK-Sanctions-List.xml",
 	} {
 		want = host + strings.ReplaceAll(want, "*", "REDACTED")
-		for _, cfg := range []transport.Config{presets.Default("x"), presets.OFSI()} {
+		for _, cfg := range []transport.Config{rig.NoHold(presets.Default("x")), presets.OFSI()} {
 			if got := tracedBothWays(t, cfg, "GET", host+path, "url.full"); got != want {
 				t.Errorf("%s: got %s, want %s", cfg.Name, got, want)
 			}
 		}
-		cfg := presets.Default("x")
+		cfg := rig.NoHold(presets.Default("x"))
 		cfg.Rules.MaskPath = func(path string) string { return path }
 		if got := tracedBothWays(t, cfg, "GET", host+path, "url.full"); got != host+path {
 			t.Errorf("got %s, want %s whole", got, path)
@@ -84,7 +85,7 @@ func TestKnownMethodsCanBeReplaced(t *testing.T) {
 		{"", otelx.WithKnownMethods(), "GET", "_OTHER"},
 	} {
 		t.Setenv("OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS", c.env)
-		if got := tracedBothWays(t, presets.Default("x"), c.method, "https://vendor.test", "http.request.method", c.option); got != c.want {
+		if got := tracedBothWays(t, rig.NoHold(presets.Default("x")), c.method, "https://vendor.test", "http.request.method", c.option); got != c.want {
 			t.Errorf("with %q in the environment, %s is recorded as %s, want %s", c.env, c.method, got, c.want)
 		}
 	}

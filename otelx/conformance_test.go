@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -28,7 +29,7 @@ func TestConformance(t *testing.T) {
 		conformance.Run(t, conformance.Subject{New: otelx.Layer(nil, opts...), Adds: adds})
 	})
 	t.Run("stack", func(t *testing.T) {
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Retry.Base = time.Millisecond
 		conformance.Run(t, conformance.Subject{Adds: adds, Retries: true, TimesOut: true, New: func(base http.RoundTripper) http.RoundTripper {
 			tr, err := transport.New(cfg, transport.WithBase(base), otelx.Instrument(opts...), policy.WithLogger(testkit.Quiet))

@@ -46,6 +46,8 @@ func errorType(err error) string {
 		return "circuit_open"
 	case errors.Is(err, engine.ErrLimit):
 		return "limit_reached"
+	case errors.Is(err, engine.ErrHeld):
+		return "vendor_down"
 	case errors.Is(err, engine.Abandoned.Err):
 		return "panic"
 	case redact.IsTimeout(err):

@@ -29,7 +29,7 @@ func TestGlobalsSetAfterConstruction(t *testing.T) {
 	}
 	traced := 0
 	build := func() *transport.Transport {
-		tr := rig.Transport(t, presets.Default("api"), otelx.Instrument(),
+		tr := rig.Transport(t, rig.NoHold(presets.Default("api")), otelx.Instrument(),
 			transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 				traced += len(req.Header["Traceparent"])
 				return testkit.Reply(200, "answer"), nil

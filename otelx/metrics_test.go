@@ -21,6 +21,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -40,7 +41,7 @@ func collected[T any](p weak.Pointer[T]) bool {
 
 func TestMetricsFollowAnOutage(t *testing.T) {
 	inBubble(t, "open, half-open, closed", func(r *recorder) {
-		cfg := presets.Twilio()
+		cfg := rig.NoHold(presets.Twilio())
 		cfg.Retry.Attempts, cfg.Retry.Budget = 2, 3
 		tr := r.transport(cfg, replies(append(slices.Repeat([]int{503}, 8), 200)...))
 		inState := func(want string) {
@@ -79,7 +80,7 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 		runtime.KeepAlive(g)
 	})
 	inBubble(t, "a slow vendor and a fallback", func(r *recorder) {
-		cfg := presets.ZenRows()
+		cfg := rig.NoHold(presets.ZenRows())
 		tr := r.transport(cfg, testkit.Hang, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
 			return testkit.Reply(200, "spare"), nil
 		}))
@@ -164,7 +165,7 @@ func TestGuardsOfOneNameAddUp(t *testing.T) {
 
 func TestDroppedProviderIsCollected(t *testing.T) {
 	r := newRecorder(t)
-	_ = testkit.Get(t.Context(), r.transport(presets.Default("api"), replies(200)).Client(), vendorURL)
+	_ = testkit.Get(t.Context(), r.transport(rig.NoHold(presets.Default("api")), replies(200)).Client(), vendorURL)
 	if !collected(weak.Make(r.metrics)) {
 		t.Error("the provider is still alive")
 	}
@@ -173,7 +174,7 @@ func TestDroppedProviderIsCollected(t *testing.T) {
 func TestSeriesAreBounded(t *testing.T) {
 	const hosts = engine.MaxCircuits + 200 // past eviction, and past the cache
 	r := newRecorder(t)
-	tr := r.transport(presets.Default("crawler"), replies(200))
+	tr := r.transport(rig.NoHold(presets.Default("crawler")), replies(200))
 	for i := range hosts {
 		_, _, _ = testkit.Fetch(t.Context(), tr.Client(), "M"+strconv.Itoa(i), fmt.Sprintf("https://host%d.test:%d/", i, i+1), "")
 		if i%1000 == 0 {

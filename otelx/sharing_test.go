@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 	"github.com/holdfast/holdfast/presets"
@@ -21,7 +22,7 @@ func TestSharingFollowsTheStore(t *testing.T) {
 	defer client.Close()
 	store := redisstore.New(client, redisstore.WithTimeout(time.Second), redisstore.WithInterval(20*time.Millisecond))
 	defer store.Close()
-	g := r.guard(presets.Twilio().Policy, policy.WithStore(store))
+	g := r.guard(rig.NoHold(presets.Twilio()).Policy, policy.WithStore(store))
 
 	for _, step := range []struct{ fault, want string }{{"", "shared"}, {"ERR down", "degraded"}, {"", "shared"}} {
 		server.SetError(step.fault)

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -28,7 +29,7 @@ func TestEachAttemptHasItsOwnSpanAndTraceparent(t *testing.T) {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
 		})
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Retry.Base = time.Millisecond
 		ctx, parent := r.parent()
 		// Like Twilio's SDK, this request has no context of its own.
@@ -80,7 +81,7 @@ func TestNoSecretIsRecorded(t *testing.T) {
 			}
 			return w.base.RoundTrip(req)
 		})
-		cfg := presets.Twilio()
+		cfg := rig.NoHold(presets.Twilio())
 		cfg.Retry = policy.Retry{ReportGiveUp: true}
 		target := strings.Replace(w.url, "//", "//MARKER:MARKER@", 1) + "/v2/PhoneNumbers/+" + phone + "?Name=MARKER&MARKER#MARKER"
 		send := func(client *http.Client) {
@@ -114,7 +115,7 @@ func bothWays(t *testing.T, handler http.HandlerFunc, test func(r *recorder, cli
 				w := serve(handler)
 				client := r.alone(nil, w.base)
 				if way == "stack" {
-					client = r.transport(presets.Default("api"), w.base).Client()
+					client = r.transport(rig.NoHold(presets.Default("api")), w.base).Client()
 				}
 				test(r, client, w.url)
 			})

@@ -23,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -234,7 +235,7 @@ func TestPanicInMaskPathClosesTheResponse(t *testing.T) {
 func TestHeaders(t *testing.T) {
 	bag, _ := baggage.Parse("user=alice")
 	state, _ := trace.ParseTraceState("new=1")
-	twilio := presets.Twilio()
+	twilio := rig.NoHold(presets.Twilio())
 	for name, test := range map[string]struct {
 		rules *transport.Rules
 		state trace.TraceState
@@ -282,7 +283,7 @@ func TestHeaders(t *testing.T) {
 func TestVendorStackSendsNoTraceHeaders(t *testing.T) {
 	r := newRecorder(t)
 	ctx, parent := r.parent()
-	tr := r.transport(presets.Stripe(), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Stripe()), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if len(req.Header) > 0 {
 			t.Errorf("sent %v", req.Header)
 		}
@@ -308,7 +309,7 @@ func TestUnsampledCallIsStillPropagatedAndTimed(t *testing.T) {
 	s := &sampler{Sampler: sdktrace.NeverSample()}
 	r := newRecorder(t, sdktrace.WithSampler(s))
 	var sent string
-	tr := r.transport(presets.Default("api"), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Default("api")), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		sent = req.Header.Get("Traceparent")
 		return testkit.Reply(200, "answer"), nil
 	}))
@@ -325,7 +326,7 @@ func TestOddTextIsBoundedAndValid(t *testing.T) {
 	odd := "\xff" + strings.Repeat("é", 5000)
 	req := testkit.Request(policy.ContextWithCircuit(t.Context(), odd), r, http.MethodGet, vendorURL, nil)
 	req.Method, req.URL.Host, req.URL.RawQuery = odd, odd, odd+"=1"
-	testkit.Open(r, r.transport(presets.Default("\xff"), replies(204)).Client(), req)
+	testkit.Open(r, r.transport(rig.NoHold(presets.Default("\xff")), replies(204)).Client(), req)
 	span := r.spans(1)[0]
 	r.check(span, attrs{"http.request.method": "_OTHER"})
 	got := attrsOf(span.Attributes())
@@ -353,7 +354,7 @@ func TestDerivingAContextStartsNoGoroutine(t *testing.T) {
 		}
 	}
 	r := newRecorder(t)
-	tr := r.transport(presets.Default("api"), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Default("api")), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		derive(req.Context())
 		return testkit.Reply(204, ""), nil
 	}))

@@ -65,6 +65,8 @@ func (b Breaker) rule(total time.Duration) breaker.Rule {
 		Probes:      cmp.Or(b.Probes, 1),
 		Window:      cmp.Or(b.Window, max(10*total, 5*time.Minute)),
 		Reset:       reset,
+		FirstReset:  b.FirstReset,
+		Slow:        b.Slow,
 		Lease:       cmp.Or(total, reset) + time.Second,
 		Alert:       b.Alert,
 	}

@@ -26,7 +26,8 @@ func Do[T any](ctx context.Context, g *Guard, f func(context.Context) (T, error)
 // DoWithFallback is [Do], but runs fallback if the call is refused or finally
 // fails, unless ctx has ended or the error is [Expected]. fallback gets the cause,
 // and a total timeout of its own. The failure still counts. fellBack reports that
-// the value is fallback's. To leave the call's own result in place, fallback
+// the value is fallback's. While Retry.Hold is holding calls, fallback runs at once, and
+// the call waits only if that returns the cause. To leave the call's own result in place, fallback
 // returns the cause.
 func DoWithFallback[T any](
 	ctx context.Context, g *Guard,
@@ -41,29 +42,40 @@ func DoWithFallback[T any](
 	}
 	request := engine.Request{Now: time.Now(), Stages: engine.AllStages, Enclosing: engine.AttemptIn(ctx), Function: true}
 	var admission engine.Admission
-	if err = g.engine().Start(ctx, request, &admission); err == nil {
-		j := &job[T]{f: f}
+	if err = g.engine().Start(ctx, request, func() engine.Label { return labelOf(admission.Overrides) }, &admission); err == nil {
+		j := &job[T]{f: f, fallback: fallback}
 		j.call.Begin(ctx, &admission, j)
-		value, err = j.run()
+		if value, err = j.run(); j.fellBack && j.otherErr == nil {
+			return j.other, true, nil
+		} else if j.fellBack {
+			return value, false, spendMark(j.otherErr, admission.Nested())
+		}
 	}
 	if err == nil {
 		return value, false, nil
 	}
 	defer func() { err = spendMark(err, admission.Nested()) }()
-	if fallback == nil {
-		return value, false, err
-	}
-	ctx = admission.FallbackContext(ctx)
-	if mark, _ := markOf(err); ctx == nil || mark == expected {
-		return value, false, err
-	}
-	cause := err
-	other, err := within(ctx, admission.TotalTimeout(), func(ctx context.Context) (T, error) { return fallback(ctx, cause) })
+	other, err := fallBack(ctx, &admission, fallback, err)
 	if err != nil {
-		return value, false, engine.FallbackError(cause, err)
+		return value, false, err
 	}
-	admission.CountFallback()
 	return other, true, nil
+}
+
+// fallBack runs fallback, which may be nil, if cause calls for it. The error is nil only if it answered.
+func fallBack[T any](ctx context.Context, a *engine.Admission, fallback func(context.Context, error) (T, error), cause error) (value T, err error) {
+	if fallback == nil {
+		return value, cause
+	}
+	ctx = a.FallbackContext(ctx)
+	if mark, _ := markOf(cause); ctx == nil || mark == expected {
+		return value, cause
+	}
+	if value, err = within(ctx, a.TotalTimeout(), func(ctx context.Context) (T, error) { return fallback(ctx, cause) }); err != nil {
+		return value, engine.FallbackError(cause, err)
+	}
+	a.CountFallback()
+	return value, nil
 }
 
 // within runs f under one timeout, which may be off.
@@ -77,60 +89,4 @@ func within[T any](ctx context.Context, timeout *scope.Timeout, f func(context.C
 	bounded.SetTimeout(timeout, 0)
 	value, err := f(&bounded)
 	return value, bounded.Explain(err)
-}
-
-// A job is a plain function as the engine's Work.
-type job[T any] struct {
-	call  engine.Call
-	f     func(context.Context) (T, error)
-	first engine.Attempt
-	next  *engine.Attempt
-	value T
-}
-
-func (j *job[T]) run() (T, error) {
-	result := engine.Abandoned
-	defer j.call.Finish(&result)
-	result = j.call.Run().Result
-	return j.value, engine.MarkDelivery(result.Err, !j.call.HadEffect())
-}
-
-func (j *job[T]) NextAttempt() *engine.Attempt {
-	if j.next == nil {
-		j.next = &j.first
-	} else {
-		j.next = new(engine.Attempt)
-	}
-	return j.next
-}
-
-func (j *job[T]) Try() engine.Verdict {
-	a := j.next
-	j.call.Keep(a)
-	var err error
-	j.value, err = j.f(a.Begin())
-	a.Answered()
-	v := judge(a, err)
-	a.End(&v)
-	return v
-}
-
-// judge gives the verdict on what a plain function returned.
-func judge(a *engine.Attempt, err error) engine.Verdict {
-	if err == nil {
-		return engine.Verdict{Result: engine.Result{Confirmed: true}}
-	}
-	mark, after := markOf(err)
-	v := engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
-	switch mark {
-	case expected:
-	case throttled, stillThrottled:
-		v.Fault = engine.Throttled
-	default:
-		if v.Result = a.Blame(err, engine.Evidence{}); v.Fault.Failed() && mark != retryable {
-			v.Fault = engine.Vendor
-		}
-		v.Transient = v.Transient || (mark == unmarked && a.Call().Settings.Retry.AllErrors)
-	}
-	return v
 }

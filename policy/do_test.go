@@ -194,6 +194,7 @@ func TestBudgetIsSpentAndEarnedBack(t *testing.T) {
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
 		repeatCall(t.Context(), g, 10, nil)
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
+		time.Sleep(time.Minute) // a throttled retry is free only while the vendor does not look down
 		repeatCall(t.Context(), g, 1, policy.Throttled(errDown, 0))
 		if s := g.Stats(); s.Retries != 7 || s.RetriesDenied != 4 {
 			t.Errorf("stats are %+v", s.Counters)

@@ -13,30 +13,34 @@ var (
 	ErrOpen = errOpen
 	// ErrLimit matches the refusal of a [Limit], a [*LimitError].
 	ErrLimit = errLimit
+	// ErrHeld matches the error of a call that Retry.Hold held until it gave up, a [*HeldError].
+	ErrHeld = errHeld
 	// ErrTimeout matches the end of any [Timeout]. Those errors also match
 	// context.DeadlineExceeded, and their Timeout method reports true.
 	ErrTimeout = errTimeout
 )
 
 // The engine makes these errors. The second names keep its packages out of godoc.
-var errOpen, errLimit, errTimeout = engine.ErrOpen, engine.ErrLimit, scope.ErrTimeout
+var errOpen, errLimit, errHeld, errTimeout = engine.ErrOpen, engine.ErrLimit, engine.ErrHeld, scope.ErrTimeout
 
 // An OpenError is the refusal of an open circuit. It has no Timeout or Temporary
 // method, so SDKs do not repeat it. Callers share one, and must not change it.
 type OpenError struct {
 	Name    string // the policy's
 	Circuit string // the key; empty for a guard's only circuit
+	// Part names the route or credential whose calls are refused. It is empty if all are.
+	Part string
 	// Until is when the circuit next lets a call through. It is zero if the
 	// circuit was forced open, or is waiting for a probe.
 	Until time.Time
 }
 
 func (e *OpenError) Error() string {
-	text := describeCircuit(e.Name, e.Circuit)
-	if e.Until.IsZero() {
-		return text + " open"
+	text := describeCircuit(e.Name, e.Circuit) + " open"
+	if !e.Until.IsZero() {
+		text += " until " + e.Until.Format(time.RFC3339)
 	}
-	return text + " open until " + e.Until.Format(time.RFC3339)
+	return text + describePart(e.Part)
 }
 
 // Unwrap returns [ErrOpen].
@@ -56,6 +60,35 @@ func (e *LimitError) Error() string {
 
 // Unwrap returns [ErrLimit].
 func (e *LimitError) Unwrap() error { return ErrLimit }
+
+// A HeldError says that the dependency looked down for as long as the call could wait for
+// it. Nothing was sent. A call that had an attempt of its own gets that result instead.
+type HeldError struct {
+	Name    string // the policy's
+	Circuit string // the key; empty for a guard's only circuit
+	Part    string // the route or credential whose calls were held; empty if all were
+	Cause   string // the latest failure of another call, such as "status 503"
+	// NotBefore is the end of the wait that the dependency asked for, or zero.
+	NotBefore time.Time
+}
+
+func (e *HeldError) Error() string {
+	text := describeCircuit(e.Name, e.Circuit) + " held a call, unsent, while the vendor was down" + describePart(e.Part)
+	if e.Cause != "" {
+		text += ": " + e.Cause
+	}
+	return text
+}
+
+// Unwrap returns [ErrHeld].
+func (e *HeldError) Unwrap() error { return ErrHeld }
+
+func describePart(part string) string {
+	if part == "" {
+		return ""
+	}
+	return fmt.Sprintf(" for %q", part)
+}
 
 func describeCircuit(name, key string) string {
 	if key == "" {

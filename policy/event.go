@@ -19,6 +19,12 @@ const (
 	GaveUp     EventKind = "gave-up"     // ERROR: a call failed for good under Retry.ReportGiveUp
 	Updated    EventKind = "updated"     // INFO: the policy changed; Cause lists how
 
+	// A hold that lasts a second or less raises neither of these two.
+	Holding   EventKind = "holding"    // WARN: the dependency looks down, and calls wait for it
+	HoldEnded EventKind = "hold-ended" // INFO: they wait no longer; Cause says why
+	// BudgetSpent is raised at most once a minute.
+	BudgetSpent EventKind = "budget-spent" // ERROR: circuits that have never had a success have used the retries that they share
+
 	// A store's outage is raised by each guard that meets it, and logged by the first.
 	StoreDown       EventKind = "store-down"       // WARN: the [Store] failed or was too slow; circuits are [Degraded]
 	StoreUp         EventKind = "store-up"         // INFO: they are [Shared] again
@@ -33,8 +39,11 @@ type Event struct {
 	Kind    EventKind
 	Name    string // the policy's
 	Circuit string // the key; empty for a guard's only circuit
-	Time    time.Time
-	// Until is the end of the open period, for Opened and Refused, if it has one.
+	// Part names the route or credential that the event concerns. It is empty for a whole circuit.
+	Part string
+	Time time.Time
+	// Until is the end of the open period, for Opened and Refused, if it has one. For
+	// Holding it is when the hold runs out.
 	Until time.Time
 	// Cause says why, such as "status 503". It never quotes an error or a
 	// response, which could hold secrets.
@@ -43,6 +52,8 @@ type Event struct {
 	Err error
 	// Refused is how many calls were refused since the circuit opened, for Recovered.
 	Refused int64
+	// Held is how many calls waited, for HoldEnded.
+	Held int64
 	// Attempts is how many were made, for GaveUp.
 	Attempts int
 }
@@ -52,7 +63,7 @@ func publicEvent(name string, e engine.Event) Event {
 		e.Err = redact.Error(e.Cause, e.Err)
 	}
 	return Event{
-		Kind: EventKind(e.Kind), Name: name, Circuit: e.Circuit, Time: e.Time, Until: e.Until,
-		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Attempts: e.Attempts,
+		Kind: EventKind(e.Kind), Name: name, Circuit: e.Circuit, Part: e.Part, Time: e.Time, Until: e.Until,
+		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Held: e.Held, Attempts: e.Attempts,
 	}
 }

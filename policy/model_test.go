@@ -137,6 +137,8 @@ func (m *breakerModel) settle(c *modelCall, answer string, opened func() bool) {
 func (m *breakerModel) rateTrips() (may, must bool) {
 	calls, failures := 0, 0
 	must = true
+	n := m.counts
+	underWay := int(n.Fires - n.Successes - n.Failures - n.Ignored - n.Rejects)
 	for i, o := range slices.Backward(m.ended) {
 		if time.Since(o.at) >= m.Window {
 			break
@@ -145,7 +147,7 @@ func (m *breakerModel) rateTrips() (may, must bool) {
 			failures++
 		}
 		if i == 0 || time.Since(m.ended[i-1].at) > m.Window-m.Window/20 {
-			trips := m.FailureRate > 0 && calls >= m.MinCalls && float64(failures) >= m.FailureRate*float64(calls)
+			trips := m.FailureRate > 0 && calls >= m.MinCalls && float64(failures) >= m.FailureRate*float64(calls+underWay)
 			may, must = may || trips, must && trips
 		}
 	}

@@ -44,13 +44,15 @@ type Retry struct {
 	// Max caps those waits, but not one that the vendor asks for. Zero means 10 s.
 	Max time.Duration
 	// Waits are exact waits that replace the backoff. The last repeats if
-	// Attempts needs more. These retries cost no Budget.
+	// Attempts needs more. These retries cost no Budget unless the dependency looks down.
 	Waits []time.Duration
-	// MinTime is how much of the call's time must be left for a retry to start.
-	// Set it where an abandoned attempt is still billed. Zero means any.
+	// MinTime is how much of the call's time must be left for an attempt that has had to
+	// wait. Set it where an abandoned attempt is still billed. Zero means any, and
+	// Timeout.Total or more means half of that.
 	MinTime time.Duration
 	// Budget is the most retries that a circuit can make beyond what its good
-	// attempts have paid back, one for one. Zero means 100; negative, no limit.
+	// attempts have paid back: one each, or three under Hold. Zero means 100;
+	// negative, no limit.
 	Budget int
 	// AllErrors makes [Do] repeat every error but those marked [Permanent] or
 	// [Expected]. Otherwise it repeats only those marked [Retryable].
@@ -62,6 +64,11 @@ type Retry struct {
 	// unanswered before a second attempt races it. At most a tenth of calls are
 	// hedged. Zero is never.
 	HedgeAfter time.Duration
+	// Hold is the longest that calls wait for a dependency that looks down. They wait
+	// unsent, within their own deadlines, while one at a time probes it. If the outage
+	// lasts longer, the circuit opens. Under Hold a call makes more than four attempts
+	// only where waiting may help, so Attempts can be generous. Zero is off.
+	Hold time.Duration
 }
 
 // Breaker says when a circuit opens and refuses calls. It counts calls, not
@@ -81,6 +88,13 @@ type Breaker struct {
 	// Reset is how long the circuit stays open before it is probed. A change to a
 	// shorter one also shortens a period that is running. Zero means 1 min.
 	Reset time.Duration
+	// FirstReset is the first open period. Each probe that fails doubles it, up to
+	// Reset. Zero means Reset.
+	FirstReset time.Duration
+	// Slow makes the breaker count a success as a failure if its answer took longer. That
+	// is the time to the response headers, less any spent in our own queues and hooks. The
+	// caller still gets the answer. Zero is off.
+	Slow time.Duration
 	// Probes is how many calls test a half-open circuit. It closes when all have
 	// succeeded, and opens again if one fails. Zero means 1.
 	Probes int
@@ -105,7 +119,7 @@ type Limit struct {
 	// calls succeed, falls on a 429, a timeout or latency that nears one, and
 	// obeys a limit that the vendor states.
 	Adaptive bool
-	// Queue is the most attempts that may wait. Zero means 10,000; negative, none.
+	// Queue is the most attempts that may wait, and the most that Retry.Hold holds. Zero means 10,000; negative, none.
 	Queue int
 	// Rate is the most attempts a second. Zero is no limit.
 	Rate float64

@@ -65,8 +65,12 @@ func newReporter(name string, logger *slog.Logger, listeners []func(string, engi
 	return r
 }
 
-func (r *reporter) Refusal(circuit string, until time.Time) error {
-	return &OpenError{Name: r.name, Circuit: circuit, Until: until}
+func (r *reporter) Refusal(circuit, part string, until time.Time) error {
+	return &OpenError{Name: r.name, Circuit: circuit, Part: part, Until: until}
+}
+
+func (r *reporter) Held(circuit, part, cause string, notBefore time.Time) error {
+	return &HeldError{Name: r.name, Circuit: circuit, Part: part, Cause: cause, NotBefore: notBefore}
 }
 
 func (r *reporter) Overload(circuit, reason string) error {
@@ -202,6 +206,9 @@ func (r *reporter) log(e engine.Event) {
 	if e.Circuit != "" {
 		attrs = append(attrs, slog.String("circuit", e.Circuit))
 	}
+	if e.Part != "" {
+		attrs = append(attrs, slog.String("part", e.Part))
+	}
 	if e.Cause != "" {
 		attrs = append(attrs, slog.String("cause", e.Cause))
 	}
@@ -218,6 +225,12 @@ func (r *reporter) log(e engine.Event) {
 		message, attrs = "circuit recovered", append(attrs, slog.Int64("refused", e.Refused))
 	case engine.Refused:
 		level, message = slog.LevelWarn, "circuit open, refusing calls"
+	case engine.Holding:
+		level, message = slog.LevelWarn, "vendor down, holding calls"
+	case engine.HoldEnded:
+		message, attrs = "hold ended", append(attrs, slog.Int64("held", e.Held))
+	case engine.BudgetSpent:
+		level, message = slog.LevelError, "many circuits failing, retries stopped"
 	case engine.Updated:
 		message = "policy updated"
 		attrs[len(attrs)-1].Key = "changes"

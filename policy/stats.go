@@ -42,12 +42,29 @@ type Stats struct {
 // CircuitStats is one circuit's state at one moment.
 type CircuitStats struct {
 	Key     string     `json:"key"`
-	State   State      `json:"state"`
+	State   State      `json:"state"`           // the worst of the whole circuit and its Parts
 	Forced  bool       `json:"forced,omitzero"` // set by hand, not by the breaker
 	Until   time.Time  `json:"until,omitzero"`  // the end of the open period, if it has one
 	Sharing Sharing    `json:"sharing"`
 	Limit   LimitStats `json:"limit,omitzero"`
+	// Waiting is how many calls Retry.Hold is holding now.
+	Waiting int `json:"waiting,omitzero"`
+	// Parts lists the calls that are held, or refused apart from the others, sorted by name.
+	Parts []PartStats `json:"parts,omitempty"`
 	Counters
+}
+
+// PartStats is the state of some of a circuit's calls: those of one route, of one
+// credential or tenant, of both, or all of them.
+type PartStats struct {
+	// Name is such as "GET /v1/reports/REDACTED, credential 1a2b3c". It is empty for all calls.
+	Name  string    `json:"name"`
+	State State     `json:"state"`          // of its own breaker; [Closed] for all calls
+	Until time.Time `json:"until,omitzero"` // the end of the open period
+	// HeldSince is when the outage began. It is zero unless calls are being held.
+	HeldSince time.Time `json:"heldSince,omitzero"`
+	Waiting   int       `json:"waiting,omitzero"`
+	Cause     string    `json:"cause,omitempty"` // of the hold
 }
 
 // LimitStats is the state of a circuit's [Limit].
@@ -75,8 +92,7 @@ type Counters struct {
 	Retries int64 `json:"retries"`
 	// RetriesDenied were not made because the budget was empty.
 	RetriesDenied int64 `json:"retriesDenied"`
-	// RetriesHeld were not made because, in a run of failures, another call's
-	// retry had just failed in their place.
+	// RetriesHeld waited for a dependency that looked down.
 	RetriesHeld int64 `json:"retriesHeld"`
 	// Hedges are attempts that raced a slow one.
 	Hedges int64 `json:"hedges"`
@@ -84,6 +100,10 @@ type Counters struct {
 	Limited int64 `json:"limited"`
 	// Fallbacks are calls that a fallback answered. Each also counts as what it was.
 	Fallbacks int64 `json:"fallbacks"`
+	// Held are calls that waited for a dependency that looked down. Each also counts as what it was.
+	Held int64 `json:"held"`
+	// Slow are the Successes that took longer than Breaker.Slow.
+	Slow int64 `json:"slow"`
 	// FailureRate is Failures over Successes plus Failures, such as "5.00%".
 	FailureRate string `json:"failureRate"`
 }
@@ -111,7 +131,11 @@ func (g *Guard) Stats() Stats {
 			Until:    c.Until,
 			Sharing:  Sharing(c.Sharing),
 			Limit:    LimitStats(c.Limits),
+			Waiting:  c.Held,
 			Counters: publicCounters(c.Counts),
+		}
+		for _, p := range c.Parts {
+			s.Circuits[i].Parts = append(s.Circuits[i].Parts, PartStats{p.Name, State(p.State.String()), p.Until, p.HeldSince, p.Held, p.Cause})
 		}
 	}
 	return s

@@ -76,6 +76,7 @@ func (r Retry) validate(c checker) {
 	c.duration("Max", r.Max)
 	c.duration("MinTime", r.MinTime)
 	c.period("HedgeAfter", r.HedgeAfter)
+	c.period("Hold", r.Hold)
 	for i, wait := range r.Waits {
 		c.duration(fmt.Sprintf("Waits[%d]", i), wait)
 	}
@@ -92,6 +93,11 @@ func (b Breaker) validate(c checker) {
 	c.count("Consecutive", b.Consecutive)
 	c.period("Window", b.Window)
 	c.period("Reset", b.Reset)
+	c.period("FirstReset", b.FirstReset)
+	c.period("Slow", b.Slow)
+	if b.Reset > 0 && b.FirstReset > b.Reset {
+		c.add("FirstReset", "must not exceed Reset (%v), but is %v", b.Reset, b.FirstReset)
+	}
 	if b.Probes < 0 || b.Probes > maxProbes {
 		c.add("Probes", "must be from 0 to %d, not %d", maxProbes, b.Probes)
 	}

@@ -10,14 +10,15 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// Default suits any HTTP API: 30 s for a call, 4 attempts, and a circuit for each
-// host. A circuit opens for a minute when half of at least 5 recent calls have
-// failed, or 20 in a row.
+// Default suits any HTTP API: 30 s for a call, and a circuit for each host. A call waits
+// out an outage for as long as its time allows, and otherwise makes up to 4 attempts. A
+// circuit opens for a minute when half of at least 5 recent calls have failed, or 20 in a
+// row, or an outage outlasts those 30 s.
 func Default(name string) transport.Config {
 	return transport.Config{Policy: policy.Policy{
 		Name:    name,
 		Timeout: policy.Timeout{Total: 30 * time.Second},
-		Retry:   policy.Retry{Attempts: 4},
+		Retry:   policy.Retry{Attempts: 16, Hold: 30 * time.Second},
 		Breaker: policy.Breaker{FailureRate: 0.5, MinCalls: 5, Consecutive: 20, Reset: time.Minute, Probes: 1},
 	}}
 }
@@ -44,6 +45,11 @@ func vendor(name string, own judge) transport.Config {
 		},
 	}
 	return cfg
+}
+
+// allow sets the total timeout, and has calls wait out an outage for that long.
+func allow(cfg *transport.Config, total time.Duration) {
+	cfg.Timeout.Total, cfg.Retry.Hold = total, total
 }
 
 // accountFailure is the verdict on an account that cannot pay: no retry helps,

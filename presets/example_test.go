@@ -20,7 +20,7 @@ func Example() {
 	}
 	inForce := t.Guard().Policy()
 	fmt.Println(inForce.Name, inForce.Timeout.Total, inForce.Retry.Attempts)
-	// Output: Twilio 10s 4
+	// Output: Twilio 10s 16
 }
 
 func ExampleCheckStripeEnv() {

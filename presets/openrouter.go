@@ -20,7 +20,7 @@ import (
 // policy.ContextWithCircuit.
 func OpenRouter() transport.Config {
 	cfg := vendor("OpenRouter", judgeOpenRouter)
-	cfg.Timeout.Total = time.Minute
+	allow(&cfg, time.Minute)
 	cfg.Timeout.Stream = 10 * time.Minute // keep-alive comments defeat the idle timeout
 	cfg.Retry.MinTime = 30 * time.Second
 	cfg.Breaker.Reset = 2 * time.Minute

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
 )
 
@@ -68,7 +69,7 @@ func FuzzResendErrorBody(f *testing.F) {
 			requests = 4
 		}
 		synctest.Test(t, func(t *testing.T) {
-			r := newScripted(t, presets.Resend(), testkit.Says(code, body))
+			r := newScripted(t, rig.NoHold(presets.Resend()), testkit.Says(code, body))
 			if got := r.call("POST /emails"); got.Err != nil || got.Resp.StatusCode != code || got.Body != body {
 				t.Errorf("the caller got %+v", got)
 			}

@@ -16,7 +16,8 @@ import (
 // a JSON body that breaks off.
 func Stripe() transport.Config {
 	cfg := vendor("Stripe", judgeStripe)
-	cfg.Timeout.Total = 80 * time.Second
+	allow(&cfg, 80*time.Second)
+	cfg.Retry.Attempts = 24 // enough for a payment that is alone to try until its time is up
 	cfg.Breaker = policy.Breaker{}
 	useKeys(&cfg.Rules, stripeHonoursKey)
 	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }

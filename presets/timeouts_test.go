@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -29,14 +30,12 @@ func TestTimeouts(t *testing.T) {
 		{"Stripe", presets.Stripe(), testkit.Hang, 80 * time.Second},
 		{"ZenRows", presets.ZenRows(), testkit.Hang, 180 * time.Second},
 		{"OpenRouter", presets.OpenRouter(), testkit.Hang, time.Minute},
-		{"OpenRouter", presets.OpenRouter(), every(7*time.Second, "application/json"), time.Minute},
 		{"OpenRouter", presets.OpenRouter(), every(time.Hour, "text/event-stream"), time.Minute},
 		{"OpenRouter", presets.OpenRouter(), every(59*time.Second, "text/event-stream"), 10 * time.Minute},
 		{"OFSI", presets.OFSI(), testkit.Hang, 10 * time.Minute},
 		{"OFSI", presets.OFSI(), every(time.Hour, "text/xml"), time.Minute},
-		{"OFSI", presets.OFSI(), every(59*time.Second, "text/xml"), 10 * time.Minute},
 	} {
-		withScript(t, c.want.String(), c.cfg, []testkit.Base{c.reply}, func(t *testing.T, r *scripted) {
+		withScript(t, c.want.String(), rig.NoHold(c.cfg), []testkit.Base{c.reply}, func(t *testing.T, r *scripted) {
 			if got := r.call("GET /a"); !errors.Is(got.Err, policy.ErrTimeout) || got.Took != c.want {
 				t.Errorf("got %v after %v, want a timeout after %v", got.Err, got.Took, c.want)
 			}
@@ -44,6 +43,17 @@ func TestTimeouts(t *testing.T) {
 			if s := r.Stats(); s.Name != c.name || s.Timeouts != 1 {
 				t.Errorf("%q has %d timeouts, want %q with 1", s.Name, s.Timeouts, c.name)
 			}
+		})
+	}
+}
+
+func TestABodyThatIsStillFlowingIsCutButNoFailure(t *testing.T) {
+	for pause, cfg := range map[time.Duration]transport.Config{7 * time.Second: presets.OpenRouter(), 59 * time.Second: presets.OFSI()} {
+		withScript(t, cfg.Name, cfg, []testkit.Base{drips("application/json", " ", pause, 1000, io.EOF)}, func(t *testing.T, r *scripted) {
+			if got := r.call("GET /a"); !errors.Is(got.Err, policy.ErrTimeout) || got.Took != cfg.Timeout.Total {
+				t.Errorf("got %v after %v, want a timeout after %v", got.Err, got.Took, cfg.Timeout.Total)
+			}
+			r.want(1, neither)
 		})
 	}
 }

@@ -40,10 +40,11 @@ func mendTwilioError(resp *http.Response, body []byte) []byte {
 
 // TwilioAlerts is [Twilio] for alerts by SMS. Five failures in a row within five
 // minutes open the circuit until those minutes end. A suppressed alert returns
-// policy.ErrOpen, so it never looks sent.
+// policy.ErrOpen, so it never looks sent. No alert is held.
 func TwilioAlerts() transport.Config {
 	cfg := Twilio()
 	cfg.Name = "TwilioAlerts"
+	cfg.Retry = policy.Retry{Attempts: 4}
 	cfg.Breaker = policy.Breaker{
 		Alert:       true,
 		Consecutive: 5,

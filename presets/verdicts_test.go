@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -23,7 +24,7 @@ type verdict struct {
 
 func checkVerdicts(t *testing.T, cfg transport.Config, verdicts []verdict) {
 	for i, v := range verdicts {
-		withScript(t, fmt.Sprint("row ", i+1, " ", v.request), cfg, []testkit.Base{v.reply}, func(t *testing.T, r *scripted) {
+		withScript(t, fmt.Sprint("row ", i+1, " ", v.request), rig.NoHold(cfg), []testkit.Base{v.reply}, func(t *testing.T, r *scripted) {
 			r.call(v.request)
 			r.want(v.requests, v.outcome)
 			for _, seen := range r.Seen() {

@@ -27,7 +27,7 @@ const (
 // [ZenRowsKey] for a key from elsewhere.
 func ZenRows() transport.Config {
 	cfg := vendor("ZenRows", judgeZenRows)
-	cfg.Timeout.Total = 3 * time.Minute
+	allow(&cfg, 3*time.Minute)
 	cfg.Retry.MinTime = 150 * time.Second
 	cfg.Breaker.Reset = 2 * time.Minute
 	cfg.Rules.Repeatable = func(*http.Request) bool { return false }

@@ -38,7 +38,7 @@ func (a *attempt) openBody() (ok bool) {
 
 // run sends and judges a. It returns a, or another attempt that raced it and won.
 func (a *attempt) run() *attempt {
-	if a.race.mayBegin(a) {
+	if a.race.begin(a) {
 		return a.race.run()
 	}
 	a.send()

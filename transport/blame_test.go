@@ -59,7 +59,7 @@ func TestOverloadOfASlowVendorIsNotItsFailure(t *testing.T) {
 
 func TestFailureStandsWhenItsRetryIsCutShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), testkit.Varying(func() (int, time.Duration) { return http.StatusServiceUnavailable, 300 * time.Millisecond }))
+		r := rig.New(t, rig.NoHold(presets.Default("api")), testkit.Varying(func() (int, time.Duration) { return http.StatusServiceUnavailable, 300 * time.Millisecond }))
 		for range 20 {
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			_ = r.Try(ctx)

@@ -23,7 +23,7 @@ import (
 
 // byPath is a vendor that does what the path says: a status, or one of the words below.
 func byPath(_ int, w http.ResponseWriter, r *http.Request) {
-	switch word := r.URL.Path[1:]; word {
+	switch word, _, _ := strings.Cut(r.URL.Path[1:], "/"); word {
 	case "slow":
 		time.Sleep(500 * time.Millisecond)
 	case "hang":
@@ -52,10 +52,11 @@ func byPath(_ int, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// trip opens the circuit for every route.
 func (s *scene) trip() {
 	s.Helper()
-	for range 5 {
-		_, _, _ = s.fetch(s.Context(), http.MethodPost, "/500")
+	for i := range 5 {
+		_, _, _ = s.fetch(s.Context(), http.MethodPost, "/500/"+strings.Repeat("a", i))
 	}
 	rig.WantState(s, s.Guard, policy.Open)
 }
@@ -239,7 +240,7 @@ func TestListenerCannotStopTheTraffic(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var heard atomic.Bool
 				s := &scene{T: t, server: conformance.ServeInMemory(t, conformance.HTTP1, byPath)}
-				tr := rig.Transport(t, presets.Default("api"), transport.WithBase(s.server.Base),
+				tr := rig.Transport(t, rig.NoHold(presets.Default("api")), transport.WithBase(s.server.Base),
 					policy.WithListener(func(policy.Event) { heard.Store(true); misbehave(s) }))
 				s.stack = stack{tr.Client(), tr.Guard()}
 				start := time.Now()

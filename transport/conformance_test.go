@@ -48,7 +48,7 @@ func TestConformance(t *testing.T) {
 		return func(base http.RoundTripper) http.RoundTripper { return l.build(t, cfg, base, fallbacks...).Transport }
 	}
 	standard := presets.Default("api")
-	standard.Retry.Max = 2 * time.Millisecond
+	standard.Retry.Max, standard.Retry.Attempts = 2*time.Millisecond, 3 // too few to begin a hold
 	clientFor := func(base http.RoundTripper) http.RoundTripper {
 		tr := rig.Transport(t, standard, transport.WithBase(base))
 		// A channel made outside a synctest bubble would stop its clock.

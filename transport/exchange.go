@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"cmp"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -23,6 +25,10 @@ type exchange struct {
 	next  *attempt // about to be made
 	last  *attempt // the one whose result the caller would get; nil until there is one
 	body  responseBody
+	early earlyFallback
+
+	unanswered atomic.Bool  // the vendor may be working on an attempt that it has not answered
+	effects    atomic.Int32 // attempts that may have taken effect
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -35,14 +41,32 @@ func (x *exchange) run() (*http.Response, error) {
 		}
 	}()
 	x.prepare()
-	verdict := x.call.Run()
-	resp, err := x.deliver(&verdict)
+	var resp *http.Response
+	var err error
 	if x.call.Stages.Has(engine.FallbackStage) {
-		if cause := fallbackCause(x, &verdict, resp, err); cause != nil {
-			resp, err = x.stack.fallBack(failedCall{admission: &x.call.Admission, upload: &x.upload, cause: cause, resp: resp, err: err})
-		}
+		resp, err = x.runWithFallbacks()
+	} else {
+		verdict := x.call.Run()
+		resp, err = x.deliver(&verdict)
 	}
 	panicking = false
+	return resp, err
+}
+
+func (x *exchange) runWithFallbacks() (*http.Response, error) {
+	x.early.x = x
+	x.early.beforeDeadline()
+	verdict := x.call.Run()
+	if early := x.early.close(!verdict.Succeeded()); early != nil {
+		httpx.Discard(x.response())
+		x.call.Finish(&verdict.Result)
+		return early.resp, early.err
+	}
+	resp, err := x.deliver(&verdict)
+	if cause := fallbackCause(x, &verdict, resp, err); cause != nil {
+		failed := failedCall{admission: &x.call.Admission, upload: &x.upload, cause: cause, resp: resp, err: err}
+		return x.stack.fallBack(x.original.Context(), failed)
+	}
 	return resp, err
 }
 
@@ -61,6 +85,11 @@ func (x *exchange) prepare() {
 // harmless reports whether it is of no consequence that the request was sent.
 func (x *exchange) harmless() bool { return x.repeatable && httpx.IsRead(x.original.Method) }
 
+// mayOverlap reports whether two attempts may run at once.
+func (x *exchange) mayOverlap() bool {
+	return x.repeatable && x.upload.hasCopies() && !x.call.Probing() && x.keyed.Header["Upgrade"] == nil && len(x.original.Trailer) == 0
+}
+
 // cancelledByChannel covers the old way to cancel, which http.Client's own
 // timeout also uses.
 func (x *exchange) cancelledByChannel() bool {
@@ -77,6 +106,32 @@ func (x *exchange) response() *http.Response {
 		return nil
 	}
 	return x.last.resp
+}
+
+// Label implements engine.Work.
+func (x *exchange) Label() engine.Label { return x.rules.label(x.original, x.call.Overrides.Tenant) }
+
+// RouteName implements engine.Work.
+func (x *exchange) RouteName() string { return x.rules.routeName(x.original) }
+
+// Repeatable implements engine.Work.
+func (x *exchange) Repeatable() bool { return x.repeatable && x.upload.replayable() }
+
+// FallBack implements engine.Work. The fallbacks may be those of an earlier stack.
+func (x *exchange) FallBack(held error) bool {
+	top := x
+	for top != nil && !top.call.Stages.Has(engine.FallbackStage) {
+		top = top.above
+	}
+	if top == nil {
+		return false
+	}
+	cause := held
+	if x.last != nil {
+		cause = cmp.Or(x.last.verdict.Err, error(&StatusError{StatusCode: x.last.verdict.Status}))
+	}
+	unsent := !x.call.HadEffect() && !top.call.HadEffect() && !x.next.race.running()
+	return top.early.try(top.original.Context(), httpx.MarkDelivery(x.original, cause, unsent))
 }
 
 // NextAttempt implements engine.Work.
@@ -132,6 +187,14 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 			return nil, v.Err // the context had ended before the call began, and callers compare it with ==
 		}
 		return nil, httpx.MarkDelivery(x.original, v.Err, !call.HadEffect())
+	}
+	if resp.StatusCode == http.StatusPreconditionFailed && x.effects.Load() > 1 && !httpx.IsRead(x.original.Method) {
+		httpx.Discard(resp)
+		call.Finish(&v.Result)
+		return nil, engine.MarkSent(errOwnWrite)
+	}
+	if v.Redirect {
+		x.stack.expectHop(resp, call.Redirect(v.Result))
 	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		call.HandOver(&v.Result)

@@ -25,6 +25,9 @@ const FallbackHeader = "Holdfast-Fallback"
 // need not be closed. Its context does not say that it is safe to repeat, even if
 // the caller's did. To leave the call's own result in place, return cause.
 // Package fallback has ready-made ones.
+//
+// It also runs before a call has failed: in place of a hold, and for a read when a tenth
+// of the caller's deadline is left. If it returns cause then, the call goes on.
 type FallbackFunc = func(req *http.Request, cause error) (*http.Response, error)
 
 // A StatusError is the cause given to a fallback when the vendor answered with a
@@ -74,7 +77,7 @@ func (s *stack) fallBackFromRefusal(admission engine.Admission, req *http.Reques
 	u.init(req, s.rules.replayBytes())
 	defer u.release()
 	err = httpx.MarkDelivery(req, err, true)
-	return s.fallBack(failedCall{admission: &admission, upload: u, cause: err, err: err})
+	return s.fallBack(req.Context(), failedCall{admission: &admission, upload: u, cause: err, err: err})
 }
 
 // fallbackCause returns why the call needs a fallback, or nil if it does not.
@@ -95,10 +98,10 @@ func fallbackCause(x *exchange, v *engine.Verdict, resp *http.Response, err erro
 	return httpx.MarkDelivery(x.original, &StatusError{StatusCode: resp.StatusCode}, !x.call.HadEffect())
 }
 
-func (s *stack) fallBack(failed failedCall) (*http.Response, error) {
+func (s *stack) fallBack(caller context.Context, failed failedCall) (*http.Response, error) {
 	req, cause := failed.upload.req, failed.cause
 	for _, fallback := range s.fallbacks {
-		ctx := failed.admission.FallbackContext(req.Context())
+		ctx := failed.admission.FallbackContext(caller)
 		if ctx == nil {
 			break
 		}

@@ -3,7 +3,9 @@ package transport
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -19,6 +21,7 @@ import (
 const (
 	prefetchBytes = 16 << 20
 	errInBody     = redact.Plain("error inside a successful response")
+	errOwnWrite   = redact.Plain("holdfast: a conditional write was sent again and got 412, so its first attempt may have taken effect")
 )
 
 // judge gives the verdict on an attempt that has been sent, and ends it.
@@ -34,7 +37,12 @@ func (a *attempt) judge() {
 	} else {
 		a.judgeResponse()
 	}
-	panicking = false
+	if panicking = false; !a.verdict.NoEffect {
+		a.x.effects.Add(1)
+		if a.err != nil {
+			a.x.unanswered.Store(true)
+		}
+	}
 	a.End(&a.verdict)
 }
 
@@ -59,6 +67,10 @@ func (a *attempt) judgeError() {
 	if !malformed && !bodyFailed && !httpx.Untrusted(err) && !x.cancelledByChannel() && x.call.Err() == nil {
 		// The policy knows permanent errors only in the form that http.Client gives them.
 		transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
+		// A host that does not exist will not come to, unless it has been seen to answer.
+		if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+			transient = x.call.VendorKnown()
+		}
 		a.adviseRetry(transient, false)
 	}
 }
@@ -76,13 +88,13 @@ func (a *attempt) judgeResponse() {
 		if ruling = a.rule(body); prefetch && httpx.Broke(end) {
 			ruling.Retry = max(ruling.Retry, RetryIfRepeatable)
 		}
-		v.NoEffect, v.After = status == http.StatusTooManyRequests, ruling.After
+		v.NoEffect, v.After, v.Busy = status == http.StatusTooManyRequests, ruling.After, a.busy()
 	case prefetch:
 		if _, end := httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head(); httpx.Broke(end) {
 			ruling = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
 		}
 	}
-	v.Fault = faultOf(ruling.Outcome, status)
+	v.Fault, v.Redirect = faultOf(ruling.Outcome, status), x.rules.redirects(resp)
 	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {
 		quota := x.rules.Quota(resp.Header)
 		v.Concurrency, v.Pause = quota.Concurrency, quota.Pause
@@ -99,8 +111,22 @@ func (a *attempt) rule(body []byte) Verdict {
 			return a.ruling
 		}
 	}
-	a.ruling, a.ruled = a.x.rules.judge(a.resp, body), true
+	a.ruling, a.ruled = a.x.rules.judge(a.resp, body, a.busy()), true
 	return a.ruling
+}
+
+// busy reports whether a got a 409 that may be for its own key, which an earlier attempt is
+// still using.
+func (a *attempt) busy() bool {
+	if a.resp.StatusCode != http.StatusConflict {
+		return false
+	}
+	for x := a.x; x != nil; x = x.above {
+		if x.unanswered.Load() && httpx.HeaderValue(x.keyed.Header, httpx.KeyHeaders[:]...) != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // sameAnswer sees through a layer that copies a response or wraps its body.
@@ -110,7 +136,7 @@ func sameAnswer(a, b *http.Response) bool {
 }
 
 // judge returns the vendor's verdict on an error response.
-func (r *Rules) judge(resp *http.Response, body []byte) Verdict {
+func (r *Rules) judge(resp *http.Response, body []byte, busy bool) Verdict {
 	v := Verdict{After: httpx.RetryAfter(resp.Header)}
 	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), resp, nil)
 	switch {
@@ -118,6 +144,8 @@ func (r *Rules) judge(resp *http.Response, body []byte) Verdict {
 		v.Outcome, v.Retry = Neither, RetryHarmless
 	case transient || resp.StatusCode == http.StatusRequestTimeout:
 		v.Outcome, v.Retry = Failure, RetryIfRepeatable
+	case busy:
+		v.Retry = RetryIfRepeatable
 	}
 	if r.Judge != nil {
 		return r.Judge(resp, body, v)

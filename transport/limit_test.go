@@ -175,7 +175,9 @@ func TestZenRowsFindsThePlansCapacity(t *testing.T) {
 
 func TestAdaptiveLimitFallsOnTimeoutsOnly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := limited(t, policy.Limit{Adaptive: true}, time.Hour)
+		cfg := rig.NoHold(presets.Default("api"))
+		cfg.Limit.Adaptive = true
+		r := rig.New(t, cfg, testkit.Hang)
 		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		for i, ctx := range []context.Context{hurried, t.Context()} {
@@ -248,7 +250,7 @@ func TestPauseHoldsAllAndReleasesByDegrees(t *testing.T) {
 			seen = append(seen, requests.Load()-1)
 			time.Sleep(100 * time.Millisecond)
 		}
-		if ok := <-done; ok != 50 || !slices.Equal(seen, []int64{0, 1, 2, 4}) {
+		if ok := <-done; ok != 50 || !slices.Equal(seen, []int64{0, 1, 3, 7}) {
 			t.Errorf("%d succeeded; requests around the end of the pause were %v", ok, seen)
 		}
 	})

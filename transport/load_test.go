@@ -90,7 +90,7 @@ func TestOutageIsNotFlooded(t *testing.T) {
 		limit int
 	}{
 		"breaker on":  {presets.Default("api"), 100},
-		"breaker off": {unguarded, 1100},
+		"breaker off": {unguarded, 1150},
 	} {
 		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 2 * time.Second} {
 			t.Run(fmt.Sprintf("%s, failures take %v", name, latency), func(t *testing.T) {

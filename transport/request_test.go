@@ -36,7 +36,7 @@ func TestBodyInMemoryIsSignedAndReplayedFromWhereItStood(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			_, _ = reader.Read(make([]byte, 2))
 			var seen []string
-			cfg := presets.Default("api")
+			cfg := rig.NoHold(presets.Default("api"))
 			attempts := 4
 			if _, ok := reader.(*strings.Reader); ok {
 				cfg.Rules.ReplayBytes, attempts = 3, 1

@@ -51,7 +51,7 @@ func TestProcessedPostRepeatsOnlyWithAKey(t *testing.T) {
 		for name, want := range map[string]int{"no key": 1, "blank key": 1, "own key": 4, "added key": 4} {
 			t.Run(path[1:]+"/"+name, func(t *testing.T) {
 				everyWay(t, func(s *scene) {
-					cfg := presets.Default("api")
+					cfg := rig.NoHold(presets.Default("api"))
 					cfg.Timeout.Attempt = 2 * time.Second
 					cfg.Rules.NeedsKey = func(*http.Request) bool { return name == "added key" }
 					var writes diary[string]
@@ -87,7 +87,7 @@ func TestNetHTTPDoesNotResendOnAReusedConnection(t *testing.T) {
 		for _, l := range []layout{merged, separated} {
 			t.Run(name+"/"+string(l), func(t *testing.T) {
 				server := conformance.Serve(t, conformance.HTTP1, byPath)
-				cfg := presets.Default("api")
+				cfg := rig.NoHold(presets.Default("api"))
 				cfg.Rules.Repeatable = never
 				k := l.build(t, cfg, server.Base)
 				if status, _, err := testkit.Fetch(t.Context(), k.Client, http.MethodGet, server.URL+"/200", ""); status != http.StatusOK {
@@ -133,7 +133,7 @@ func TestUnsafeRequestIsResentOnlyIfHTTP2TurnedItAway(t *testing.T) {
 			for _, l := range []layout{merged, separated} {
 				t.Run(name+"/"+kind+"/"+string(l), func(t *testing.T) {
 					server := conformance.ServeFrames(t, test.fates...)
-					cfg := presets.Default("api")
+					cfg := rig.NoHold(presets.Default("api"))
 					cfg.Retry.Max = time.Millisecond
 					g := rig.Guard(t, cfg.Policy)
 					client := &http.Client{Transport: transport.Chain(server.Base, layers(g, &cfg.Rules)...)}
@@ -159,7 +159,7 @@ func TestPostIsResentIfItsConnectionClosedWhileIdle(t *testing.T) {
 			time.Sleep(time.Second)
 		})
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { time.Sleep(2 * time.Second) }})
-		k := merged.build(t, presets.Default("api"), server.Base)
+		k := merged.build(t, rig.NoHold(presets.Default("api")), server.Base)
 		for range 2 {
 			if _, _, err := testkit.Fetch(ctx, k.Client, http.MethodPost, server.URL, ""); err != nil {
 				t.Error(err)
@@ -194,7 +194,7 @@ func TestPostIsResentIfItsConnectionTookNoByte(t *testing.T) {
 		conns.add(mortal)
 		return mortal, err
 	}
-	k := merged.build(t, presets.Default("api"), base)
+	k := merged.build(t, rig.NoHold(presets.Default("api")), base)
 	for range 2 {
 		if _, _, err := testkit.Fetch(t.Context(), k.Client, http.MethodPost, server.URL, "payload"); err != nil {
 			t.Fatal(err)
@@ -205,7 +205,7 @@ func TestPostIsResentIfItsConnectionTookNoByte(t *testing.T) {
 
 func TestNotSentSpeaksForEveryAttempt(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		s.start(presets.Default("api"), func(n int, w http.ResponseWriter, r *http.Request) {
+		s.start(rig.NoHold(presets.Default("api")), func(n int, w http.ResponseWriter, r *http.Request) {
 			if n == 1 {
 				w.WriteHeader(http.StatusTooManyRequests)
 				return
@@ -222,7 +222,7 @@ func TestNotSentSpeaksForEveryAttempt(t *testing.T) {
 
 func TestNotSentIsFalseAfterARedirect(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		s.start(presets.Default("api"), func(_ int, w http.ResponseWriter, r *http.Request) {
+		s.start(rig.NoHold(presets.Default("api")), func(_ int, w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, "http://other.test/", http.StatusSeeOther)
 		})
 		s.ForceOpen("other.test")
@@ -241,7 +241,7 @@ func TestTransportAboveAnotherBelievesAllItsAttempts(t *testing.T) {
 			}
 			return nil, &net.OpError{Op: "dial", Err: errors.New("refused")}
 		})
-		inner := merged.build(t, presets.Default("inner"), base)
+		inner := merged.build(t, rig.NoHold(presets.Default("inner")), base)
 		outer := merged.build(t, transport.Config{Policy: policy.Policy{Name: "outer"}}, inner.Transport)
 		if _, _, err := testkit.Fetch(t.Context(), outer.Client, http.MethodPut, "http://vendor.test/", "payload"); err == nil || policy.NotSent(err) {
 			t.Errorf("got %v, NotSent %t", err, policy.NotSent(err))
@@ -277,7 +277,7 @@ func TestRetryAfterIsAFloor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			everyWay(t, func(s *scene) {
-				cfg := presets.Default("api")
+				cfg := rig.NoHold(presets.Default("api"))
 				cfg.Timeout.Total, cfg.Retry.Attempts = test.total, 2
 				var times diary[time.Time]
 				s.start(cfg, throttling(&times, test.header))
@@ -320,7 +320,7 @@ func TestEveryWaitIsWithinBounds(t *testing.T) {
 
 func TestThrottledCallersSpreadOut(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Retry.Attempts = 2
 		var times diary[time.Time]
 		s.start(cfg, throttling(&times, "2"))
@@ -336,7 +336,7 @@ func TestThrottledCallersSpreadOut(t *testing.T) {
 
 func TestCancelledDuringAWait(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		s.start(presets.Default("api"), throttling(new(diary[time.Time]), "10"))
+		s.start(rig.NoHold(presets.Default("api")), throttling(new(diary[time.Time]), "10"))
 		cause, start := errors.New("shutting down"), time.Now()
 		_, _, err := s.fetch(cancelledAfter(s.Context(), time.Second, cause), http.MethodPost, "/")
 		if !errors.Is(err, context.Canceled) || !errors.Is(err, cause) || !policy.NotSent(err) || time.Since(start) != time.Second {
@@ -372,7 +372,7 @@ func TestPermanentErrorsGetOneAttempt(t *testing.T) {
 	} {
 		for _, l := range []layout{merged, separated} {
 			t.Run(name+"/"+string(l), func(t *testing.T) {
-				cfg := presets.Default("api")
+				cfg := rig.NoHold(presets.Default("api"))
 				cfg.Rules.CheckRetry = func(context.Context, *http.Response, error) (bool, error) { return true, nil }
 				k := l.build(t, cfg, new(http.Transport))
 				req := testkit.Request(t.Context(), t, http.MethodGet, test.url, nil)
@@ -387,7 +387,7 @@ func TestPermanentErrorsGetOneAttempt(t *testing.T) {
 
 func TestHooksFromRetryableHTTP(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Rules.Backoff = retryablehttp.DefaultBackoff
 		cfg.Rules.CheckRetry = func(ctx context.Context, resp *http.Response, err error) (bool, error) {
 			if _, ok := err.(*url.Error); err != nil && !ok { //nolint:errorlint // as go-retryablehttp does
@@ -421,7 +421,7 @@ func TestHooksFromRetryableHTTP(t *testing.T) {
 
 func TestLongOneShotBodyIsSentOnce(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		cfg := presets.Default("api")
+		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Rules.ReplayBytes = 10_000
 		s.start(cfg, byPath)
 		for _, step := range []struct {

@@ -55,9 +55,13 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	above := s.exchangeAbove(request.Enclosing, req)
 	request.Key, request.Continues = rules.circuitKey(req.URL), above != nil
+	if request.Hop = s.hopBefore(req); request.Hop != nil {
+		request.Used = request.Hop.Used(request.Now)
+	}
 
 	var admission engine.Admission
-	if err := s.guard.Start(ctx, request, &admission); err != nil {
+	label := func() engine.Label { return rules.label(req, admission.Overrides.Tenant) }
+	if err := s.guard.Start(ctx, request, label, &admission); err != nil {
 		if s.stages.Has(engine.FallbackStage) {
 			return s.fallBackFromRefusal(admission, req, err)
 		}

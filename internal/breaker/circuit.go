@@ -70,6 +70,7 @@ type Circuit struct {
 	// closedEpoch is epoch while the circuit is closed and zero otherwise, so that
 	// a healthy call is admitted without the lock.
 	closedEpoch atomic.Uint64
+	restarts    atomic.Uint64
 
 	mu      sync.Mutex
 	machine machine
@@ -129,7 +130,7 @@ func (c *Circuit) Refusing(now time.Time, r *Rule) bool {
 	return l.Advance(now, r).State != Closed
 }
 
-// Open opens a closed circuit for r.Reset, whatever its tally, and reports whether
+// Open opens a closed circuit for its first period, whatever its tally, and reports whether
 // it did. A circuit that is forced, or whose rule is off, stays as it is.
 func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
 	l := c.Lock()
@@ -141,6 +142,19 @@ func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
 	l.announce(now, r, cause)
 	return true
 }
+
+// Forgive forgets the failures on record, which have been held against something narrower.
+func (c *Circuit) Forgive() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.machine.window.forgive()
+}
+
+// Counts reports whether the circuit is still closed as it was when it gave a.
+func (c *Circuit) Counts(a Admission) bool { return a.epoch != 0 && a.epoch == c.closedEpoch.Load() }
+
+// Restarts returns how often the circuit has been started again with no record.
+func (c *Circuit) Restarts() uint64 { return c.restarts.Load() }
 
 // Force applies a manual setting, and starts the circuit again with no record.
 // It leaves the wait for listeners to a Sweep.

@@ -110,6 +110,7 @@ func (l Locked) Force(now time.Time, r *Rule, f Force) {
 func (l Locked) Forget() {
 	l.c.machine.reset()
 	l.c.epoch++
+	l.c.restarts.Add(1)
 }
 
 // Recover announces, after Forget, that a success elsewhere has closed the circuit.

@@ -61,7 +61,7 @@ func (m *machine) reset() { *m = machine{} }
 
 // record counts a call that was admitted while closed.
 func (m *machine) record(now time.Time, r *Rule, result Result) {
-	if result.Outcome == Neither || !r.On() || !m.until.IsZero() {
+	if result.Outcome == Neither || result.Facts.Waiting || !r.On() || !m.until.IsZero() {
 		return
 	}
 	m.window.add(now, r, result.Outcome == Failure)
@@ -69,7 +69,11 @@ func (m *machine) record(now time.Time, r *Rule, result Result) {
 		return
 	}
 	tally := m.window.tally(now, r)
-	if tally.Facts = result.Facts; r.Trips(tally) {
+	switch tally.Facts = result.Facts; {
+	case !r.Trips(tally):
+	case tally.Instead != nil:
+		tally.Instead()
+	default:
 		m.open(r, now, now.Add(r.OpenFor(tally)))
 	}
 }
@@ -133,7 +137,7 @@ func (m *machine) endProbe(now time.Time, r *Rule, p *probe, o Outcome) bool {
 	case m.trial.State() == gobreaker.StateClosed:
 		m.reset()
 	case o == Failure:
-		m.since, m.until, m.probes = now, now.Add(r.Reset), nil
+		m.since, m.until, m.probes = now, now.Add(r.Reopen(m.until.Sub(m.since))), nil
 	}
 	return true
 }

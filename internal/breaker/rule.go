@@ -1,7 +1,10 @@
 // Package breaker decides when one circuit opens, probes and closes.
 package breaker
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // State is a circuit's state. A greater one is worse.
 type State uint8
@@ -42,6 +45,8 @@ type Rule struct {
 	Probes      int
 	Window      time.Duration
 	Reset       time.Duration
+	FirstReset  time.Duration // zero is Reset
+	Slow        time.Duration // for the owner to apply
 	Lease       time.Duration // how long a probe may stay silent
 	Alert       bool
 }
@@ -59,6 +64,14 @@ type Facts struct {
 	// UnderWay calls have not ended. The rate rule takes them for successes, so that
 	// fast failures cannot outvote slow successes.
 	UnderWay int
+	// Holding says that the vendor looks down, and may yet come back in time. A run of
+	// failures opens nothing then.
+	Holding bool
+	// Waiting says that calls are waiting for it, which an opening would lose. Nothing
+	// opens then, and the rate rule does not count the failure.
+	Waiting bool
+	// Instead, if set, is called under the circuit's lock in place of opening it.
+	Instead func()
 }
 
 // On reports whether the rule can open a circuit.
@@ -66,7 +79,10 @@ func (r *Rule) On() bool { return r.FailureRate > 0 || r.Consecutive > 0 }
 
 // Trips reports whether a failure that brought the count to t opens the circuit.
 func (r *Rule) Trips(t Tally) bool {
-	if r.Consecutive > 0 && t.Run >= r.Consecutive {
+	if t.Waiting {
+		return false
+	}
+	if r.Consecutive > 0 && t.Run >= r.Consecutive && !t.Holding {
 		return true
 	}
 	return r.FailureRate > 0 && t.Calls >= r.MinCalls &&
@@ -78,5 +94,16 @@ func (r *Rule) OpenFor(t Tally) time.Duration {
 	if r.Alert {
 		return r.Window - t.RunAge
 	}
-	return r.Reset
+	return min(cmp.Or(r.FirstReset, r.Reset), r.Reset)
+}
+
+// Fewest returns the fewest failed calls on which the rule could open a circuit.
+func (r *Rule) Fewest() int { return min(r.MinCalls, cmp.Or(r.Consecutive, r.MinCalls)) }
+
+// Reopen returns how long a circuit stays open when the probe after such a period fails.
+func (r *Rule) Reopen(period time.Duration) time.Duration {
+	if r.FirstReset == 0 {
+		return r.Reset
+	}
+	return min(max(2*period, r.FirstReset), r.Reset)
 }

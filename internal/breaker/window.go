@@ -41,6 +41,15 @@ func (w *window) add(now time.Time, r *Rule, failed bool) {
 	w.run++
 }
 
+// forgive forgets the failures, and keeps the successes.
+func (w *window) forgive() {
+	for i := range w.buckets {
+		b := &w.buckets[i]
+		b.calls, b.failures = b.calls-b.failures, 0
+	}
+	w.run = 0
+}
+
 func (w *window) expire(now time.Time, r *Rule) {
 	w.buckets = slices.DeleteFunc(w.buckets, func(b bucket) bool { return now.Sub(b.start) >= r.Window })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -41,6 +40,9 @@ type Request struct {
 	// Continues says that the call is the request of Enclosing, on its way through
 	// another layer.
 	Continues bool
+	// Hop is the call whose redirect this one follows, or nil. Used is the time that it took.
+	Hop  *Hop
+	Used time.Duration
 	// Function says that the call runs a plain function, and is not an HTTP request.
 	Function bool
 }
@@ -55,23 +57,26 @@ type Admission struct {
 	guard    *Guard
 	circuit  *circuit // nil if no stage needs one
 	outer    *Attempt // the nearest enclosing attempt on the same guard
-	pass     breaker.Admission
+	pass     pass
 	admitted bool // by its own circuit, or as part of an outer call
 	counted  bool // by this call, which must therefore settle
 }
 
 // Start picks a call's circuit and settings, and with BreakerStage asks the circuit
-// to admit it. If the error is nil, the Call that begins from a must be finished.
+// to admit it. label gives the call's Label, and is seldom needed. If the error is nil, the Call that begins from a must be finished.
 //
 // A call made from an attempt on the same guard is part of that attempt's call: it
 // has the same settings, circuit and admission, and is not counted again.
-func (g *Guard) Start(ctx context.Context, r Request, a *Admission) error {
+func (g *Guard) Start(ctx context.Context, r Request, label func() Label, a *Admission) error {
 	*a = Admission{Request: r, Overrides: OverridesIn(ctx), guard: g, outer: r.Enclosing.on(g)}
 	if key, chosen := a.chosenCircuit(); chosen {
 		a.Key = key
 	}
+	if r.Hop != nil {
+		defer r.Hop.leave(a)
+	}
 	if a.outer != nil && a.outer.call.admitted {
-		return a.join(ctx)
+		return a.join(ctx, label)
 	}
 	if r.Stages.Has(FallbackStage | BreakerStage | RetryStage | LimitStage) {
 		a.circuit = g.circuit(a.Key, r.Now)
@@ -79,11 +84,14 @@ func (g *Guard) Start(ctx context.Context, r Request, a *Admission) error {
 	if a.Settings = g.SettingsFor(a.outer, r.Now); !r.Stages.Has(BreakerStage) {
 		return nil
 	}
-	pass, waited, err := a.circuit.admit(ctx, r.Now, a.Settings)
+	if r.Hop.resume(a) {
+		return nil
+	}
+	pass, err := a.circuit.admit(ctx, r.Now, a.Settings, label)
 	if err != nil {
 		return a.refuse(ctx, err)
 	}
-	if waited {
+	if pass.whole.Waited {
 		a.Now = time.Now() // a wait for the store or for listeners is not the vendor's doing
 	}
 	a.pass, a.admitted, a.counted = pass, true, true
@@ -91,14 +99,14 @@ func (g *Guard) Start(ctx context.Context, r Request, a *Admission) error {
 }
 
 // join makes a part of the outer call. A circuit of its own can still refuse it.
-func (a *Admission) join(ctx context.Context) error {
+func (a *Admission) join(ctx context.Context, label func() Label) error {
 	outer := a.outer.call
 	a.Settings, a.circuit, a.pass, a.admitted = outer.Settings, outer.circuit, outer.pass, true
 	if !a.Stages.Has(BreakerStage) || a.Key == a.circuit.key {
 		return nil
 	}
 	if own := a.guard.circuits.find(a.Key); own != nil {
-		if err := own.refusing(); err != nil {
+		if _, err := own.refusing(label); err != nil {
 			return a.refuse(ctx, err)
 		}
 	}
@@ -126,7 +134,7 @@ func (g *Guard) SettingsFor(attempt *Attempt, now time.Time) *Settings {
 func (a *Admission) Nested() bool { return a.outer != nil }
 
 // Probing reports whether the call is testing a half-open circuit.
-func (a *Admission) Probing() bool { return a.pass.Probing() }
+func (a *Admission) Probing() bool { return a.pass.whole.Probing() || a.pass.probed != nil }
 
 // TotalTimeout returns the caller's total timeout, or else the policy's.
 func (a *Admission) TotalTimeout() *scope.Timeout {

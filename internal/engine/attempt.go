@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
@@ -34,6 +35,12 @@ type Attempt struct {
 
 	call     *Call
 	slot     slot
+	hold     holdPlace
+	leftHold atomic.Bool
+	ready    time.Time // the end of a backoff that it was excused from, to wait in a hold
+	numbers  numbers
+	timeout  *scope.Timeout // in place of the policy's; may be nil
+	took     time.Duration  // until the vendor answered
 	running  bool
 	observed func(Result) // from the Observer; may be nil
 	isRetry  bool
@@ -84,7 +91,9 @@ func (a *Attempt) Inner() *Call { return a.inner.Load() }
 // Begin starts an attempt that its call has let go, and returns its context.
 func (a *Attempt) Begin() context.Context {
 	c := a.call
-	if c.Stages.Has(AttemptTimeoutStage) {
+	if a.timeout != nil {
+		a.SetTimeout(a.timeout, 0)
+	} else if c.Stages.Has(AttemptTimeoutStage) {
 		a.SetTimeout(&c.Settings.Attempt, 0)
 	}
 	if a.running = true; c.guard.observer == nil {
@@ -123,24 +132,34 @@ func (a *Attempt) End(v *Verdict) {
 	}
 }
 
-// teach tells the circuit's counters, latency, budget and limits of a verdict.
+// teach tells the circuit's counters, latency, limits, parts and budget of a verdict.
 func (a *Attempt) teach(circuit *circuit, v *Verdict) {
-	now := time.Now()
-	if a.isRetry && !v.Unstarted {
+	c := a.call
+	now := c.now()
+	if a.took = a.vendorTime(now); a.isRetry && !v.Unstarted {
 		circuit.count(Retries)
 	}
 	// The time of an attempt that contains other calls says little about the vendor.
-	plain := a.Inner() == nil || (a.call.Stages.Has(RetryStage) && !a.Info.Function)
-	if plain && v.Succeeded() {
-		circuit.latency.noteAnswer(now, a.vendorTime(now))
+	plain := a.Inner() == nil || (c.Stages.Has(RetryStage) && !a.Info.Function)
+	if plain && v.Succeeded() && !v.Redirect {
+		circuit.latency.noteAnswer(now, a.took)
 	}
-	if !plain || !v.Succeeded() || v.Status >= 400 {
+	if !plain || !v.Succeeded() || v.Redirect || v.Status >= 400 {
 		a.timed.Store(true)
 	}
-	if a.call.Stages.Has(RetryStage) && v.Succeeded() {
-		circuit.budget.earn()
+	if a.teachLimits(v); !c.Stages.Has(RetryStage) {
+		a.leaveHold(gate.Silent)
+		return
 	}
-	a.teachLimits(now, v)
+	if v.Succeeded() && !v.Redirect {
+		a.noteSuccess(now)
+	} else {
+		a.noteFailure(now, v)
+	}
+	if !v.Redirect {
+		c.earn(a, v)
+	}
+	a.leaveHold(v.signal(c.Function))
 }
 
 // bodyEnded notes how the call that a served has ended.
@@ -164,6 +183,7 @@ func (a *Attempt) timeCompletion(now time.Time) {
 func (a *Attempt) Drop() {
 	a.Release()
 	a.freePlace()
+	a.leaveHold(gate.Silent)
 }
 
 // Abandon ends an attempt whose work panicked.
@@ -172,31 +192,24 @@ func (a *Attempt) Abandon() {
 	a.Drop()
 }
 
-// OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. a may be nil.
+// OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. That goes
+// for the attempts that enclose a too. a may be nil.
 func (a *Attempt) OwnWait(wait func()) {
 	if a == nil {
 		wait()
 		return
 	}
 	began := time.Now()
-	a.BeginOwnWait()
-	defer func() { a.EndOwnWait(time.Since(began)) }()
+	for outer := a; outer != nil; outer = outer.call.Enclosing {
+		outer.ownWaits.Add(1)
+	}
+	defer func() {
+		for took := time.Since(began); a != nil; a = a.call.Enclosing {
+			a.ownTime.Add(int64(took))
+			a.ownWaits.Add(-1)
+		}
+	}()
 	wait()
-}
-
-// BeginOwnWait is the first half of OwnWait. The wait also counts for the attempts that enclose a.
-func (a *Attempt) BeginOwnWait() {
-	for ; a != nil; a = a.call.Enclosing {
-		a.ownWaits.Add(1)
-	}
-}
-
-// EndOwnWait is the second half of OwnWait.
-func (a *Attempt) EndOwnWait(took time.Duration) {
-	for ; a != nil; a = a.call.Enclosing {
-		a.ownTime.Add(int64(took))
-		a.ownWaits.Add(-1)
-	}
 }
 
 // Moved notes that the request's body or the response's is flowing.

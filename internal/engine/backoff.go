@@ -12,6 +12,25 @@ const (
 	MaxRetryAfter = time.Minute
 )
 
+// backoff returns how long a sleeps before it asks for its turn.
+func (c *Call) backoff(now time.Time, a *Attempt, last *Verdict) time.Duration {
+	retry := &c.Settings.Retry
+	wait := retry.backoff(c.attempts, last)
+	if retry.Hold == 0 || last.HasWait || last.After > 0 || len(retry.Waits) > 0 {
+		return wait
+	}
+	// A long backoff must not sleep through the last of the call's time.
+	if left := c.lastWait(now).Sub(now); left > 2*retry.Base {
+		wait = min(wait, left/2)
+	}
+	if c.outlook().held {
+		// In the hold it will hear at once if another call finds the vendor back.
+		a.ready = now.Add(wait)
+		return 0
+	}
+	return wait
+}
+
 // backoff returns the wait after the given attempt, counted from 1.
 func (r *Retry) backoff(attempt int, v *Verdict) time.Duration {
 	step := r.Base

@@ -1,29 +1,42 @@
 package engine
 
-import "sync/atomic"
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
 
-// budget limits a circuit's retries to what its good attempts have earned. It
-// counts what is spent, so it starts full and survives a change of cap.
+const (
+	// heldEarnings is what a good attempt pays back under Retry.Hold, where a call goes on
+	// trying. It sees calls through a vendor at which three attempts in four fail.
+	heldEarnings = 3
+	// The circuits that have never had a success also share one budget, this many times
+	// the size of their own. Each of their calls adds half a retry to it.
+	sharedBudgets = 10
+)
+
+// budget limits retries to what has been earned. It counts what is spent, so it starts
+// full and survives a change of limit.
 type budget struct{ spent atomic.Int64 }
 
-// take spends one retry. A negative limit is no limit.
-func (b *budget) take(limit int) bool {
+// take spends n. A negative limit is no limit.
+func (b *budget) take(n, limit int) bool {
 	for limit >= 0 {
 		spent := b.spent.Load()
-		if spent >= int64(limit) {
+		if spent+int64(n) > int64(limit) {
 			return false
 		}
-		if b.spent.CompareAndSwap(spent, spent+1) {
+		if b.spent.CompareAndSwap(spent, spent+int64(n)) {
 			break
 		}
 	}
 	return true
 }
 
-func (b *budget) earn() {
+func (b *budget) earn(n int) {
 	for {
 		spent := b.spent.Load()
-		if spent == 0 || b.spent.CompareAndSwap(spent, spent-1) {
+		if spent == 0 || b.spent.CompareAndSwap(spent, max(spent-int64(n), 0)) {
 			return
 		}
 	}
@@ -31,22 +44,49 @@ func (b *budget) earn() {
 
 func (b *budget) refill() { b.spent.Store(0) }
 
-// pay takes a retry from the budget, unless the vendor or the policy, and not the
-// kit, sets its pace.
-func (c *Call) pay(a *Attempt, last *Verdict) bool {
-	if last.Fault == Throttled || len(c.Settings.Retry.Waits) > 0 {
-		return true
+// earn pays the budgets for an attempt that has ended.
+func (c *Call) earn(a *Attempt, v *Verdict) {
+	switch {
+	case v.Succeeded() && c.Settings.Retry.Hold > 0:
+		c.circuit.budget.earn(heldEarnings)
+	case v.Succeeded():
+		c.circuit.budget.earn(1)
+	case a.Info.Resend == 0:
+		c.guard.budget.earn(1)
 	}
-	if a.paid = c.circuit.budget.take(c.Settings.Retry.Budget); !a.paid {
-		c.circuit.count(RetriesDenied)
+}
+
+// pay takes a retry from the budgets. One is free if something else sets its pace: a hold,
+// or, until the vendor looks down, the vendor itself or the policy's Waits.
+func (c *Call) pay(a *Attempt, last *Verdict, held bool) bool {
+	circuit, retry := c.circuit, &c.Settings.Retry
+	paced := (last.Fault == Throttled || len(retry.Waits) > 0) && !c.outlook().outlasted
+	if !held && !paced {
+		if a.paid = circuit.budget.take(1, retry.Budget); !a.paid {
+			circuit.count(RetriesDenied)
+			return false
+		}
 	}
-	return a.paid
+	if !paced && !c.VendorKnown() && !c.guard.budget.take(2, 2*sharedBudgets*min(retry.Budget, math.MaxInt32/100)) {
+		circuit.count(RetriesDenied)
+		c.guard.warnOfBudget(last.Cause())
+		return false
+	}
+	return true
 }
 
 // refund gives back what was paid for a retry that was not sent.
 func (c *Call) refund(a *Attempt) {
 	if a.paid {
 		a.paid = false
-		c.circuit.budget.earn()
+		c.circuit.budget.earn(1)
+	}
+}
+
+// warnOfBudget raises BudgetSpent, at most once a minute.
+func (g *Guard) warnOfBudget(cause string) {
+	now := time.Now()
+	if last := g.budgetWarned.Load(); now.UnixNano()-last >= int64(time.Minute) && g.budgetWarned.CompareAndSwap(last, now.UnixNano()) {
+		g.owner.Publish(Event{Kind: BudgetSpent, Time: now, Cause: cause})()
 	}
 }

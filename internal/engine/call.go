@@ -14,6 +14,14 @@ type Work interface {
 	NextAttempt() *Attempt
 	// Try makes that attempt, from Attempt.Begin to Attempt.End.
 	Try() Verdict
+	// Label and RouteName say which of its circuit's calls this one is like. They are asked
+	// only when calls are failing. The name holds no secret.
+	Label() Label
+	RouteName() string
+	// Repeatable reports whether the work may take effect twice.
+	Repeatable() bool
+	// FallBack reports whether a fallback has answered, so that the call need not be held.
+	FallBack(held error) bool
 }
 
 // A Call is a call under way, and the context of its attempts. Its owner must end it
@@ -23,9 +31,17 @@ type Call struct {
 	Admission
 	Work Work
 
-	attempts int                     // made so far, not counting hedges
-	current  atomic.Pointer[Attempt] // the one whose product the caller would get
-	effect   atomic.Bool             // some attempt may have taken effect
+	attempts          int                     // made so far, not counting hedges
+	current           atomic.Pointer[Attempt] // the one whose product the caller would get
+	effect            atomic.Bool             // some attempt may have taken effect
+	id                uint64                  // the number of its first attempt
+	route, credential atomic.Uint64           // its Label, once labelled
+	labelled          atomic.Bool
+
+	troubled time.Time // when it first failed or was held
+	wasHeld  bool
+	heldFor  Result // the failure of others for which a hold gave it up
+
 	settled  atomic.Bool
 	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
 	finished atomic.Bool
@@ -39,7 +55,7 @@ func (c *Call) Begin(ctx context.Context, a *Admission, w Work) {
 		c.Enclosing.inner.Store(c)
 	}
 	if c.Stages.Has(TimeoutStage) {
-		c.SetTimeout(c.TotalTimeout(), 0)
+		c.SetTimeout(c.TotalTimeout(), c.Used)
 		c.SetIdleTimeout(&c.Settings.Idle)
 	}
 }
@@ -93,18 +109,47 @@ func (c *Call) Settle(r *Result) {
 	if c.Enclosing != nil && r.Err != nil {
 		c.result.Store(new(*r))
 	}
-	took := time.Since(c.Start())
-	now := c.Start().Add(took)
+	now := c.now()
 	if a := c.current.Load(); a != nil {
 		a.bodyEnded(now, r)
 	}
-	switch {
-	case !c.counted:
-	case r.rejected:
-		_ = c.circuit.reject(now, c.Settings) // r has the error
-	default:
-		c.circuit.settle(c.Parent(), now, took, c.pass, r)
+	if c.counted {
+		c.count(now, r)
 	}
+}
+
+// now is time.Now at half the cost: it reads only the monotonic clock.
+func (c *Call) now() time.Time { return c.Start().Add(time.Since(c.Start())) }
+
+// label returns the call's Label. The hops of a redirect keep that of the first, which is
+// the request that callers make.
+func (c *Call) label() Label {
+	if !c.labelled.Load() {
+		label := c.Work.Label
+		if c.Hop != nil && c.Hop.call.circuit == c.circuit {
+			label = c.Hop.call.label
+		}
+		l := label()
+		c.route.Store(l.Route)
+		c.credential.Store(l.Credential)
+		c.labelled.Store(true)
+	}
+	return Label{c.route.Load(), c.credential.Load()}
+}
+
+// Check implements gate.Checker. It returns the refusal of a circuit that has opened since
+// it admitted the call.
+func (c *Call) Check() error {
+	if c.Probing() || (!c.admitted && c.attempts == 0) {
+		return nil
+	}
+	_, refusal := c.circuit.refusing(c.label)
+	return refusal
+}
+
+// Expire ends the call as its total timeout would.
+func (c *Call) Expire() {
+	c.ExpireWith(&scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Total.Kind, After: time.Since(c.Start())})
 }
 
 // Finish settles the call with r if nothing has yet, and cancels its context.

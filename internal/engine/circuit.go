@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,121 +12,93 @@ import (
 
 // A circuit is everything that a guard knows about one key.
 type circuit struct {
-	guard *Guard
-	key   string
-	// breaker has the state. Calls go through admitter, which is the breaker itself,
-	// or with a store the fleet's wrapper around it.
-	breaker     *breaker.Circuit
-	admitter    breaker.Admitter
+	guard       *Guard
+	key         string
+	breaker     namedBreaker // of all its calls; a part that fails gets one of its own
+	parts       parts
 	counters    counters
 	budget      budget
-	gate        gate.Gate
+	gate        gate.Gate // the limits
 	hedgeCredit atomic.Int64
 	latency     latency
 	history     history
 	used        atomic.Int64 // when a call last ended, in Unix nanoseconds
-
-	// mu is taken inside the breaker's lock, and never by a healthy call.
-	mu      sync.Mutex
-	refusal error     // made once for each state, so that a refusal allocates nothing
-	reopens time.Time // when calls may next go through; zero if that is unknown
-	refused int64     // calls since the circuit was last closed
-	warned  bool      // a refusal in this open period has been reported
 }
 
 func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 	c := &circuit{guard: g, key: key, history: history{born: now}}
 	c.used.Store(now.UnixNano())
-	c.breaker = breaker.NewCircuit(forced, c.changed)
+	c.breaker.init(c, forced)
 	c.obeyFile(now)
-	c.admitter = g.share(key, c.breaker)
+	c.breaker.admitter = g.share(key, c.breaker.Circuit)
 	return c
 }
 
-// admit counts a call and decides on it. waited says that this may have taken
-// time, for the store or for listeners.
-func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings) (a breaker.Admission, waited bool, err error) {
+// A pass is the permission of a circuit's breakers for one call.
+type pass struct {
+	whole breaker.Admission
+	// probed is the half-open part that the call tests, or nil.
+	probed   *namedBreaker
+	part     breaker.Admission
+	closings uint64 // of the circuit's parts, so far
+}
+
+// admit counts a call and decides on it. label is called only if the circuit has had failures.
+func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label func() Label) (p pass, err error) {
+	var shut [4]*namedBreaker
+	if c.parts.inUse.Load() {
+		shut = c.shutParts(label())
+	}
 	c.count(Fires)
-	a, ok := c.admitter.Admit(ctx, now, &s.Breaker)
-	if !ok {
-		return a, true, c.reject(now, s)
+	p.closings = c.parts.closings.Load()
+	var ok bool
+	if p.whole, ok = c.breaker.admitter.Admit(ctx, now, &s.Breaker); !ok {
+		return p, c.breaker.reject(now, s)
 	}
-	return a, a.Waited, nil
-}
-
-// reject counts a refused call, and returns its error.
-func (c *circuit) reject(now time.Time, s *Settings) error {
-	c.count(Rejects)
-	c.used.Store(now.UnixNano())
-	c.history.reject(now)
-
-	c.mu.Lock()
-	c.refused++
-	refusal, wait := c.refusal, func() {}
-	if !c.warned {
-		c.warned = true
-		wait = c.publish(Event{Kind: Refused, Time: now, Until: c.reopens, Message: s.Warning})
-	}
-	c.mu.Unlock()
-	wait()
-	return refusal
-}
-
-func (c *circuit) settle(caller context.Context, now time.Time, took time.Duration, a breaker.Admission, r *Result) {
-	counted := r.Fault.Outcome()
-	if r.Unread {
-		counted = breaker.Neither
-	}
-	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[counted])
-	result := breaker.Result{Outcome: r.Fault.Outcome(), Confirmed: r.Confirmed}
-	if r.Fault.Outcome() == breaker.Failure {
-		if result.Cause = r.Cause(); r.Timeout {
-			c.count(Timeouts)
+	// The narrowest part is asked first, so that a call which it refuses takes no wider one's probe.
+	for _, b := range slices.Backward(shut[:]) {
+		if b == nil {
+			continue
+		}
+		a, ok := b.admitter.Admit(ctx, now, &s.Breaker)
+		if !ok {
+			c.report(ctx, now, p, breaker.Result{Outcome: breaker.Neither})
+			return p, b.reject(now, s)
+		}
+		if p.whole.Waited = true; a.Probing() {
+			c.report(ctx, now, pass{probed: p.probed, part: p.part}, breaker.Result{Outcome: breaker.Neither})
+			p.probed, p.part = b, a
 		}
 	}
-	c.used.Store(now.UnixNano())
-	c.history.record(now, took, counted)
-	c.admitter.Settle(caller, now, c.guard.rule(now), a, result)
+	return p, nil
 }
 
-// refusing returns the error that an ordinary call would get now, or nil.
-func (c *circuit) refusing() error {
-	if c.breaker.Closed() {
-		return nil
+// report gives a result to the breakers that admitted its call. The failure of a part's
+// probe is that part's alone.
+func (c *circuit) report(ctx context.Context, now time.Time, p pass, result breaker.Result) {
+	rule := c.guard.rule(now)
+	if p.probed != nil {
+		if p.probed.admitter.Settle(ctx, now, rule, p.part, result); result.Outcome == breaker.Failure {
+			result.Outcome = breaker.Neither
+		}
 	}
-	if now := time.Now(); !c.breaker.Refusing(now, c.guard.rule(now)) {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.refusal
+	c.breaker.admitter.Settle(ctx, now, rule, p.whole, result)
 }
 
-// changed acts on a change of the breaker's state, under the breaker's lock.
-func (c *circuit) changed(change breaker.Change) (wait func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.reopens = change.Until; change.To != breaker.Closed {
-		c.refusal = c.guard.owner.Refusal(c.key, change.Until)
+// refusing returns the breaker that would refuse an ordinary call now, and its error.
+func (c *circuit) refusing(label func() Label) (*namedBreaker, error) {
+	if err := c.breaker.refusing(); err != nil || !c.parts.inUse.Load() {
+		return &c.breaker, err
 	}
-	if change.EndMoved {
-		return nil
+	for _, b := range c.shutParts(label()) {
+		if b == nil {
+			continue
+		}
+		if err := b.refusing(); err != nil {
+			return b, err
+		}
 	}
-	event := Event{Time: change.Time, Cause: change.Cause, Until: change.Until}
-	switch change.To {
-	case breaker.Open:
-		event.Kind, c.warned = Opened, false
-		c.gate.Flush()
-	case breaker.HalfOpen:
-		event.Kind = HalfOpened
-	case breaker.Closed:
-		event.Kind, event.Refused = Closed, c.refused
-		c.refused = 0
-		c.budget.refill()
-	}
-	c.history.transition(Transition{Time: change.Time, From: change.From, To: change.To, Cause: change.Cause})
-	c.guard.transitions[change.To].Add(1)
-	return c.publish(event)
+	return &c.breaker, nil
 }
 
 func (c *circuit) publish(e Event) (wait func()) {
@@ -137,4 +109,12 @@ func (c *circuit) publish(e Event) (wait func()) {
 func (c *circuit) inFlight() int64 {
 	n := c.counters.load()
 	return n.UnderWay()
+}
+
+// sent returns how many calls are under way, and not in a queue.
+func (c *circuit) sent() int {
+	c.parts.mu.Lock()
+	held := c.parts.waiting
+	c.parts.mu.Unlock()
+	return max(int(c.inFlight())-held-c.gate.Queued(), 0)
 }

@@ -19,6 +19,8 @@ const (
 	Hedges
 	Limited
 	Fallbacks
+	Held
+	Slow
 	counterCount
 )
 
@@ -47,6 +49,8 @@ var Counters = [counterCount]CounterInfo{
 	Hedges:        {"Hedges", "Hedges", "", "holdfast.hedges", "{attempt}", "Attempts that raced a slow one."},
 	Limited:       {"Limited", "Refused by limits", "", "holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."},
 	Fallbacks:     {"Fallbacks", "Fallbacks", "", "holdfast.fallbacks", "{call}", "Calls that a fallback answered."},
+	Held:          {"Held", "Held", "", "holdfast.held", "{call}", "Calls that waited for a vendor that was down."},
+	Slow:          {"Slow", "Too slow", "", "holdfast.slow", "{call}", "Successes that the breaker counted as failures for being slow."},
 }
 
 // Counts holds a value for each Counter.

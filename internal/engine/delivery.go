@@ -12,10 +12,14 @@ var (
 	ErrOpen = MarkDelivery(redact.Plain("holdfast: circuit open"), true)
 	// ErrLimit is matched by the refusal of a limit.
 	ErrLimit = MarkDelivery(redact.Plain("holdfast: limit reached"), true)
+	// ErrHeld is matched by the error of a call that waited in vain for a vendor that was down.
+	ErrHeld = MarkDelivery(redact.Plain("holdfast: the vendor is down"), true)
 )
 
 // Refusal reports whether err is the kit's own refusal to send.
-func Refusal(err error) bool { return errors.Is(err, ErrOpen) || errors.Is(err, ErrLimit) }
+func Refusal(err error) bool {
+	return errors.Is(err, ErrOpen) || errors.Is(err, ErrLimit) || errors.Is(err, ErrHeld)
+}
 
 // deliveryError says whether the call that ended in err can have taken effect.
 type deliveryError struct {

@@ -18,6 +18,10 @@ const (
 	GaveUp     EventKind = "gave-up"
 	Updated    EventKind = "updated"
 
+	Holding     EventKind = "holding"
+	HoldEnded   EventKind = "hold-ended"
+	BudgetSpent EventKind = "budget-spent"
+
 	StoreDown       = EventKind(fleet.StoreDown)
 	StoreUp         = EventKind(fleet.StoreUp)
 	StoreUnreadable = EventKind(fleet.StoreUnreadable)
@@ -29,11 +33,13 @@ const (
 type Event struct {
 	Kind     EventKind
 	Circuit  string
+	Part     string
 	Time     time.Time
 	Until    time.Time
 	Cause    string
 	Err      error
 	Refused  int64
+	Held     int64
 	Attempts int
 	Message  string // replaces the usual log message
 	Logged   bool   // by another guard already

@@ -45,7 +45,7 @@ func (g *Guard) SetFileForce(f FileForce) {
 	}
 	var sweep breaker.Sweep
 	for _, c := range circuits {
-		sweep.Wait(c.breaker)
+		sweep.Wait(c.breaker.Circuit)
 	}
 	await()
 }

@@ -40,7 +40,8 @@ func (g *Guard) Force(f Force, keys []string) {
 	}
 	var sweep breaker.Sweep
 	for _, c := range circuits {
-		sweep.Wait(c.breaker)
+		sweep.Wait(c.breaker.Circuit)
+		c.followRestart()
 	}
 }
 

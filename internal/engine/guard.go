@@ -18,9 +18,11 @@ var ErrNoGuard = errors.New("holdfast: the guard is nil or did not come from pol
 // An Owner gives a Guard's errors and events their public form.
 type Owner interface {
 	// Refusal returns the error for calls to an open circuit.
-	Refusal(circuit string, until time.Time) error
+	Refusal(circuit, part string, until time.Time) error
 	// Overload returns the error for an attempt that the limits turned away.
 	Overload(circuit, reason string) error
+	// Held returns the error for a call that waited in vain for a vendor that was down.
+	Held(circuit, part, cause string, notBefore time.Time) error
 	// Publish queues e without blocking. The engine calls await once it holds no lock.
 	Publish(e Event) (await func())
 }
@@ -31,14 +33,16 @@ var Of func(guard any) *Guard
 
 // A Guard is the live state of one policy.
 type Guard struct {
-	name     string
-	owner    Owner
-	observer Observer // may be nil
-	first    *Plan
-	plan     atomic.Pointer[Plan]
-	totals   counters // apart from the circuits', which eviction forgets
-	circuits table
-	syncer   *fleet.Syncer // nil without a store
+	name         string
+	owner        Owner
+	observer     Observer // may be nil
+	first        *Plan
+	plan         atomic.Pointer[Plan]
+	totals       counters // apart from the circuits', which eviction forgets
+	circuits     table
+	syncer       *fleet.Syncer // nil without a store
+	budget       budget        // shared by the circuits that have never had a success
+	budgetWarned atomic.Int64  // Unix nanoseconds
 	// fileForce is nil until a policy file is applied.
 	fileForce atomic.Pointer[FileForce]
 	// transitions counts changes of state by the state entered.

@@ -1,7 +1,5 @@
 package engine
 
-import "time"
-
 const (
 	// callsPerHedge keeps hedges to a tenth of calls.
 	callsPerHedge = 10
@@ -19,7 +17,7 @@ func (c *Call) EarnHedge() {
 // Hedge reports whether a may race first, and if so lets it go. A hedge never waits.
 func (c *Call) Hedge(a, first *Attempt) bool {
 	circuit := c.circuit
-	if !c.hasTimeAfter(0) || !circuit.gate.HasRoom(time.Now()) || circuit.refusing() != nil {
+	if !c.hasTimeAfter(0) || c.Check() != nil || c.outlook() != (outlook{}) {
 		return false
 	}
 	a.Info = AttemptInfo{Resend: first.Info.Resend + 1, Wait: c.Settings.Retry.HedgeAfter, Hedge: true}

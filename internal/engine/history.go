@@ -36,6 +36,7 @@ type Transition struct {
 	Time     time.Time
 	From, To breaker.State
 	Cause    string
+	Part     string // empty for the whole circuit
 }
 
 // history is a circuit's recent past. Spans with no calls have no Point. A call

@@ -85,3 +85,6 @@ func (c *Call) minTime() time.Duration {
 	}
 	return needed
 }
+
+// VendorKnown reports whether the call's circuit has ever had a success.
+func (c *Call) VendorKnown() bool { return c.circuit != nil && c.circuit.latency.slowest() > 0 }

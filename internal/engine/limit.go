@@ -48,7 +48,7 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 	}
 	g, limits := c.guard, &c.circuit.gate
 	request := gate.Request{
-		Now: now, GiveUp: c.lastStart(), Flushable: c.admitted && !c.Probing(),
+		Now: now, GiveUp: c.lastStart(), Check: c,
 		Ahead: ahead || (a.Info.Resend > 0 && !a.Info.Hedge), NoWait: a.Info.Hedge,
 	}
 	if g.Plan().Varies {
@@ -59,10 +59,13 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 		return waited, err
 	}
 	a.slot.take(limits, permit)
-	if waited && !request.GiveUp.IsZero() && time.Now().After(c.lastStart()) {
+	if !waited {
+		return false, nil
+	}
+	if last := c.lastStart(); last.Before(request.GiveUp) && time.Now().After(last) {
 		return true, gate.NoTime // the vendor has proved slower than was known
 	}
-	return waited, nil
+	return true, nil
 }
 
 func (s *slot) take(g *gate.Gate, p gate.Permit) {
@@ -72,27 +75,38 @@ func (s *slot) take(g *gate.Gate, p gate.Permit) {
 
 // teachLimits passes on what v shows of the vendor's capacity. The attempt keeps its
 // place while its body is read only if places are counted.
-func (a *Attempt) teachLimits(now time.Time, v *Verdict) {
+func (a *Attempt) teachLimits(v *Verdict) {
 	c := a.call
 	if !c.limited() {
 		return
 	}
-	signal, pause := gate.Silent, v.Pause
-	switch {
-	case v.Fault == Throttled:
-		signal, pause = gate.Throttled, max(pause, v.After)
-	case v.Timeout:
-		signal = gate.TimedOut
-	case v.Succeeded():
-		signal = gate.Served
+	pause := v.Pause
+	if v.Fault == Throttled {
+		pause = max(pause, v.After)
 	}
 	c.circuit.gate.Advise(v.Concurrency, min(pause, MaxRetryAfter))
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
-		a.slot.load = float64(a.vendorTime(now)) / float64(timeout)
+		a.slot.load = float64(a.took) / float64(timeout)
 	}
-	a.slot.signal.Store(uint32(signal))
+	a.slot.signal.Store(uint32(v.signal(c.Function)))
 	if !c.Settings.Limit.CountsSlots() || v.Err != nil {
 		a.freePlace()
+	}
+}
+
+// signal returns what v shows a gate.
+func (v *Verdict) signal(function bool) gate.Signal {
+	switch {
+	case v.Fault == Throttled:
+		return gate.Throttled
+	case v.Timeout:
+		return gate.TimedOut
+	case v.Succeeded():
+		return gate.Served
+	case v.showsOutage(function):
+		return gate.Failed
+	default:
+		return gate.Silent
 	}
 }
 

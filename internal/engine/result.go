@@ -46,6 +46,7 @@ type Result struct {
 	Confirmed bool   // the vendor did the work, which is more than being up
 	Unread    bool   // a success for the breaker, though the counters ignore it
 	rejected  bool   // its circuit opened while it waited for its first attempt
+	diverted  bool   // it took a fallback in place of a hold
 	cause     string // set if it is not Err or Status that counts against the vendor
 }
 
@@ -73,6 +74,8 @@ type Verdict struct {
 	Transient  bool // another attempt could end differently
 	Repeatable bool // another attempt would be safe, and can be made
 	NoEffect   bool // the attempt cannot have changed anything
+	Busy       bool // the vendor is still working on an earlier attempt, so waiting will help
+	Redirect   bool // it leads to another request, so it does not yet show the vendor to be well
 	Unstarted  bool // it came to nothing, and the Work still has the product of the one before
 
 	After   time.Duration // the least wait that the vendor asked for

@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -24,6 +22,8 @@ const (
 	CircuitOpen   Stop = "the circuit opened"
 	NoBudget      Stop = "the retry budget is spent"
 	Limits        Stop = "the limits refused another attempt"
+	StillDown     Stop = "the vendor was still down when it had to give up"
+	FellBack      Stop = "the vendor was down, and a fallback answered"
 	Interrupted   Stop = "its context ended"
 )
 
@@ -47,6 +47,7 @@ func (c *Call) Run() Verdict {
 			if c.Err() != nil && stop == Interrupted {
 				last = c.unsent(ContextError(c)).after(&last)
 			}
+			last.diverted = stop == FellBack
 			break
 		}
 		v := c.try(a)
@@ -75,7 +76,11 @@ func (c *Call) try(a *Attempt) Verdict {
 
 // unsent returns the verdict on an attempt that err kept from starting.
 func (c *Call) unsent(err error) Verdict {
-	return Verdict{Result: Result{Err: c.explain(err), Fault: Ours, rejected: errors.Is(err, ErrOpen)}, NoEffect: true}
+	r := Result{Err: c.explain(err), Fault: Ours, rejected: errors.Is(err, ErrOpen)}
+	if r.diverted = errors.Is(err, FellBack); r.diverted || errors.Is(err, ErrHeld) {
+		r.Fault, r.cause = c.heldFor.Fault, c.heldFor.cause
+	}
+	return Verdict{Result: r, NoEffect: true}
 }
 
 // after returns v as the verdict of a retry. If that was refused or had too little
@@ -90,15 +95,18 @@ func (v Verdict) after(earlier *Verdict) Verdict {
 // Retry waits until a may follow an attempt that ended in last, or says why it may
 // not. ctx, the call or a child of it, can end the wait.
 func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
+	if c.troubled.IsZero() {
+		c.troubled = time.Now()
+	}
 	if stop := c.whyStop(last); stop != "" {
 		return stop
 	}
-	wait := c.Settings.Retry.backoff(c.attempts, last)
+	paused := time.Now()
+	wait := c.backoff(paused, a, last)
 	if !c.hasTimeAfter(wait) {
 		return NoTime
 	}
 	c.current.Load().freePlace() // a call that is backing off holds no place
-	paused := time.Now()
 	if c.Enclosing.OwnWait(func() { sleep(ctx, wait) }); ctx.Err() != nil {
 		return Interrupted
 	}
@@ -111,6 +119,8 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 		return stop
 	case errors.Is(err, ErrOpen):
 		return CircuitOpen
+	case errors.Is(err, ErrHeld):
+		return StillDown
 	case Refusal(err):
 		return Limits
 	default:
@@ -126,17 +136,33 @@ func (c *Call) whyStop(v *Verdict) Stop {
 		return NotTransient
 	case !v.Repeatable:
 		return NotRepeatable
-	case c.attempts >= retry.Attempts:
+	case c.attempts >= retry.Attempts, c.attempts >= quickAttempts && !c.mayGoOn(v):
 		return NoAttempts
 	case c.Probing():
 		return IsProbe
 	case v.After > retry.patience(c.attempts):
 		return WaitTooLong
-	case c.circuit.refusing() != nil:
+	case c.Check() != nil:
 		return CircuitOpen
 	default:
 		return ""
 	}
+}
+
+// quickAttempts is the most that a call makes under Retry.Hold, unless waiting may help.
+const quickAttempts = 4
+
+// mayGoOn reports whether a call may make more than quickAttempts.
+func (c *Call) mayGoOn(v *Verdict) bool {
+	retry := &c.Settings.Retry
+	if retry.Hold == 0 || len(retry.Waits) > 0 {
+		return true // Attempts alone decides
+	}
+	o := c.outlook()
+	if o.outlasted || time.Since(c.troubled) >= retry.Hold {
+		return false
+	}
+	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.wasHeld)))
 }
 
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
@@ -150,89 +176,6 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 		return false
 	}
 	return time.Until(deadline)-c.minTime() > wait
-}
-
-// awaitTurn returns when a may be sent, or else why it may not be. last is the verdict
-// that a retry follows, and otherwise nil.
-func (c *Call) awaitTurn(ctx context.Context, a *Attempt, last *Verdict) error {
-	a.call = c
-	// A fallback layer on its own passes even a cancelled call down, to be counted.
-	if ctx.Err() != nil && c.Stages != FallbackStage {
-		return ContextError(ctx)
-	}
-	now := c.Start()
-	if last != nil || a.Info.Hedge {
-		now = time.Now()
-	}
-	if last != nil || c.limited() {
-		if err := c.passGates(ctx, a, now, last); err != nil {
-			a.freePlace()
-			c.refund(a)
-			return c.turnAway(ctx, err)
-		}
-		now = time.Now()
-	}
-	a.InitInside(&c.Context, now)
-	c.describe(a)
-	return nil
-}
-
-// passGates takes a through the budget and the limits.
-func (c *Call) passGates(ctx context.Context, a *Attempt, now time.Time, last *Verdict) (err error) {
-	if last != nil {
-		if err := c.circuit.refusing(); err != nil {
-			return err
-		}
-		if !c.pay(a, last) {
-			return NoBudget
-		}
-	}
-	if !c.limited() {
-		return nil
-	}
-	waited := false
-	c.Enclosing.OwnWait(func() { waited, err = c.awaitLimits(ctx, a, now, false) })
-	if waited && c.admitted && !c.Probing() && ctx.Err() == nil {
-		// A queue must not drain into a vendor that has died meanwhile.
-		if refusal := c.circuit.refusing(); refusal != nil {
-			return refusal
-		}
-	}
-	return err
-}
-
-// turnAway gives its public form to the error that kept an attempt from starting.
-func (c *Call) turnAway(ctx context.Context, err error) error {
-	if reason, ok := errors.AsType[gate.Refusal](err); ok {
-		c.circuit.count(Limited)
-		err = c.guard.owner.Overload(c.circuit.key, string(reason))
-	}
-	switch {
-	case Refusal(err):
-		return c.refuse(ctx, err)
-	case ctx.Err() != nil:
-		return MarkDelivery(ContextError(ctx), true)
-	default:
-		return err
-	}
-}
-
-// describe fills in the Info of an attempt that is about to start.
-func (c *Call) describe(a *Attempt) {
-	own := a.Info
-	a.Info = c.info()
-	switch {
-	case own.Resend > 0:
-		a.Info.Resend, a.Info.Wait, a.Info.Hedge = own.Resend, own.Wait, own.Hedge
-	case c.outer != nil:
-		// This is the outer attempt, on its way through another layer.
-		outer := &c.outer.Info
-		a.Info.Circuit, a.Info.Resend, a.Info.Wait, a.Info.Hedge = cmp.Or(a.Info.Circuit, outer.Circuit), outer.Resend, outer.Wait, outer.Hedge
-	}
-	if !own.Hedge {
-		c.attempts++
-		a.isRetry = own.Resend > 0
-	}
 }
 
 // conclude reports a call that failed for good, if the policy asks for that.

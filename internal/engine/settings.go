@@ -29,6 +29,7 @@ type Retry struct {
 	AllErrors    bool
 	ReportGiveUp bool
 	HedgeAfter   time.Duration
+	Hold         time.Duration
 }
 
 // A Plan gives the Settings for any moment.

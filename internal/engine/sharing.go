@@ -40,7 +40,7 @@ func (g fleetGuard) Calls() (begun, underWay int64) {
 
 func (g fleetGuard) UnderWay(key string) int64 {
 	if c := g.circuits.find(key); c != nil {
-		return c.inFlight()
+		return int64(c.sent())
 	}
 	return 0
 }

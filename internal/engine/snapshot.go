@@ -28,6 +28,24 @@ type CircuitSnapshot struct {
 	Counts  Counts
 	Sharing Sharing
 	Limits  gate.Status
+	Held    int            // calls that wait for the vendor, or for their turn after it has come back
+	Parts   []PartSnapshot // those that are held or not closed, by name
+}
+
+// A PartSnapshot is the state of some of a circuit's calls. State and Until of the part
+// that has no name are the circuit's.
+type PartSnapshot struct {
+	Name      string
+	State     breaker.State
+	Until     time.Time
+	HeldSince time.Time // when the outage began; zero unless calls are held
+	Held      int
+	Cause     string // of the hold
+}
+
+// Holding reports whether any of the circuit's calls would be held.
+func (c *CircuitSnapshot) Holding() bool {
+	return slices.ContainsFunc(c.Parts, func(p PartSnapshot) bool { return !p.HeldSince.IsZero() })
 }
 
 // Snapshot returns the guard's state now.
@@ -39,8 +57,7 @@ func (g *Guard) Snapshot() Snapshot {
 	s := Snapshot{Forced: forced, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
-		s.Circuits[i] = c.snapshot(now, settings)
-		sweep.Wait(c.breaker)
+		s.Circuits[i] = c.snapshot(now, settings, &sweep)
 		s.State = max(s.State, s.Circuits[i].State)
 	}
 	if g.showFileForce(&s); s.Forced == ForcedOpen {
@@ -54,15 +71,58 @@ func (g *Guard) Snapshot() Snapshot {
 	return s
 }
 
-func (c *circuit) snapshot(now time.Time, s *Settings) CircuitSnapshot {
-	status := c.breaker.Status(now, &s.Breaker)
-	if status.State != breaker.Open {
-		status.Until = time.Time{}
-	}
-	return CircuitSnapshot{
+// snapshot gives a circuit the worst state of its parts.
+func (c *circuit) snapshot(now time.Time, s *Settings, sweep *breaker.Sweep) CircuitSnapshot {
+	status := c.breaker.status(now, &s.Breaker, sweep)
+	snapshot := CircuitSnapshot{
 		Key: c.key, State: status.State, Forced: status.Forced, Until: status.Until,
 		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.gate.Status(now, &s.Limit),
 	}
+	if !c.parts.inUse.Load() {
+		return snapshot
+	}
+	c.followRestart()
+	parts, breakers := c.snapshotParts(now)
+	for i, p := range parts {
+		if b := breakers[i]; b != nil {
+			status := b.status(now, &s.Breaker, sweep)
+			p.State, p.Until = status.State, status.Until
+		}
+		if p.State > snapshot.State {
+			snapshot.State, snapshot.Until = p.State, p.Until
+		}
+		if snapshot.Held += p.Held; p.State != breaker.Closed || !p.HeldSince.IsZero() {
+			snapshot.Parts = append(snapshot.Parts, p)
+		}
+	}
+	slices.SortFunc(snapshot.Parts, func(a, b PartSnapshot) int { return strings.Compare(a.Name, b.Name) })
+	return snapshot
+}
+
+// snapshotParts returns all that can be told of the parts in trouble without asking their breakers.
+func (c *circuit) snapshotParts(now time.Time) (parts []PartSnapshot, breakers []*namedBreaker) {
+	t := &c.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byLabel {
+		c.expireEvidence(now, p)
+		snapshot := PartSnapshot{Name: p.name, Held: p.waiting}
+		if p.holding() && now.Before(p.outage.until) {
+			snapshot.HeldSince, snapshot.Cause = p.outage.since, p.outage.cause
+		} else if p.waiting == 0 && !p.shut() {
+			continue
+		}
+		parts, breakers = append(parts, snapshot), append(breakers, p.breaker)
+	}
+	return parts, breakers
+}
+
+func (b *namedBreaker) status(now time.Time, rule *breaker.Rule, sweep *breaker.Sweep) breaker.Status {
+	status := b.Status(now, rule)
+	if sweep.Wait(b.Circuit); status.State != breaker.Open {
+		status.Until = time.Time{}
+	}
+	return status
 }
 
 // History returns the recent traffic and transitions of the circuit with the

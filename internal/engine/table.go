@@ -105,7 +105,7 @@ func (c *circuit) worth(now time.Time, usual Force) int {
 	switch s := c.breaker.LastStatus(); {
 	case s.Forced != usual:
 		return 3
-	case !s.Until.IsZero() && now.Sub(s.Until) < c.guard.rule(now).Window:
+	case !s.Until.IsZero() && now.Sub(s.Until) < c.guard.rule(now).Window, c.parts.anyShut():
 		return 2
 	case c.inFlight() > 0:
 		return 1

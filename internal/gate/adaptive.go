@@ -11,6 +11,7 @@ const (
 	Served                  // it had room
 	Throttled               // it said that it had none
 	TimedOut                // it may have had none
+	Failed                  // it failed, which tells a ramp to slow down
 )
 
 const (
@@ -36,11 +37,21 @@ type adaptive struct {
 	stated         int     // by the vendor; zero if it has not said
 	step           int     // the next raise; zero doubles the limit
 	credit         int     // successes towards the next raise
+	objected       bool    // the vendor has answered 429, or slowed down
 	strains        int     // answers from a strained vendor
 }
 
 func (a *adaptive) limit(ceiling int) int {
 	return min(cmp.Or(a.current, startLimit), cmp.Or(a.stated, ceiling), ceiling)
+}
+
+// proven is limit, if that rests on the vendor's word or on its slowing down. A limit
+// that has met neither is only a guess, and then the ceiling is all that is known.
+func (a *adaptive) proven(ceiling int) int {
+	if a.objected {
+		return a.limit(ceiling)
+	}
+	return min(cmp.Or(a.stated, ceiling), ceiling)
 }
 
 func (a *adaptive) state(limit int) {
@@ -56,6 +67,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 	a.current = a.limit(ceiling)
 	switch s {
 	case Throttled:
+		a.objected = true
 		a.lower(min(a.current, inFlight-1)) // the others are what it accepted
 	case TimedOut:
 		a.lower(a.current - 1)
@@ -65,7 +77,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 			if a.strains++; a.strains%strainsPerStep == 0 {
 				a.current--
 			}
-			a.step, a.credit = 1, 0
+			a.step, a.credit, a.objected = 1, 0, true
 			return
 		}
 		// Success proves nothing about a limit that is not being used.
@@ -78,7 +90,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 			a.current += a.step
 			a.step, a.credit = min(2*a.step, ceiling), 0
 		}
-	case Silent:
+	case Silent, Failed:
 	}
 }
 

@@ -1,6 +1,6 @@
-// Package gate holds attempts back until a circuit's limits let them go: so many
-// at once, so many a second, and none while the vendor has asked for a pause.
-// All three share one queue, so its order and its bound hold across them.
+// Package gate is the queue in which attempts wait: for a circuit's limits (so many at
+// once, so many a second), for the end of a pause that the vendor asked for, or for a
+// vendor that is down. After a pause or an outage it lets them go by degrees.
 package gate
 
 import (
@@ -38,7 +38,8 @@ func (r Refusal) Error() string { return string(r) }
 const (
 	QueueFull Refusal = "the queue is full"
 	NoTime    Refusal = "its turn would come too late for its deadline"
-	Flushed   Refusal = "the circuit opened while it was waiting"
+	// Outlasted goes to one waiter at Outage.Until, for it to Resume or Recheck the rest.
+	Outlasted Refusal = "the outage has lasted too long"
 )
 
 // A Gate is the limits of one circuit. The zero Gate limits nothing. It has no
@@ -47,30 +48,37 @@ type Gate struct {
 	mu       sync.Mutex
 	config   Config
 	inFlight int
-	flushes  int
-	queue    list.List // of chan struct{}
+	queue    list.List // of *waiter
+	safe     list.List // those of them that are Safe
 	rate     *rate.Limiter
 	adaptive adaptive
-	pause    pause
+	hold     hold
 }
 
 // A Request is one attempt's wish to go.
 type Request struct {
-	Now       time.Time
-	GiveUp    time.Time // the latest useful start; zero is any
-	Ahead     bool      // it has queued before, for the same call
-	NoWait    bool      // it is of use only now
-	Flushable bool      // Flush turns it away
+	Now    time.Time
+	GiveUp time.Time // the latest useful start; zero is any
+	Ahead  bool      // it has queued before, for the same call
+	NoWait bool      // it is of use only now
+	Safe   bool      // it can be repeated, so nothing is lost if it probes
+	Ready  time.Time // it would rather not probe before this
+	Check  Checker   // may be nil
 	// ConfigAt is set if the Config follows a schedule, which changes on the minute.
 	ConfigAt func(time.Time) *Config
 }
+
+// A Checker can turn a waiting attempt away. It is asked as the wait begins, and at each Recheck.
+type Checker interface{ Check() error }
 
 // A Permit is an attempt's place in a Gate, to be given to Release once.
 type Permit struct {
 	// Load is the share of its timeout that the attempt took to be answered. Its
 	// holder sets it; zero is unknown.
 	Load float64
-	ramp int
+	// Probe says that the attempt goes although the vendor looks down.
+	Probe bool
+	round int
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -94,8 +102,9 @@ func (g *Gate) configure(now time.Time, c *Config) {
 		g.rate.SetLimitAt(now, rate.Limit(c.Rate))
 		g.rate.SetBurstAt(now, c.Burst)
 	}
-	if !c.Pause {
-		g.pause.clear()
+	if !c.Pause && !g.hold.paused.IsZero() {
+		g.hold.paused = time.Time{}
+		g.hold.ramp.end()
 	}
 	g.wakeHead()
 }
@@ -110,14 +119,18 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 		before = 0
 	}
 	if before == 0 {
-		if permit, _, ok := g.admit(r.Now); ok {
+		if permit, _, ok := g.admit(r.Now, false); ok {
 			return permit, false, nil
 		}
+	}
+	if h := &g.hold; h.down && r.Now.Before(h.outage.Until) && !h.probeAt(&r, g.safe.Len() > 0).After(r.Now) {
+		g.wakeHead() // for the time at which to trust this probe
+		return g.probe(r.Now), false, nil
 	}
 	if r.NoWait || g.queue.Len() >= g.config.Queue {
 		return Permit{}, false, QueueFull
 	}
-	if !r.GiveUp.IsZero() && g.earliest(r.Now, before).After(r.GiveUp) {
+	if g.tooLate(&r) || (!r.GiveUp.IsZero() && g.rate != nil && g.tokenAt(r.Now, before).After(latest(r.GiveUp, r.Now))) {
 		return Permit{}, false, NoTime
 	}
 	permit, err := g.wait(ctx, r)
@@ -125,37 +138,36 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 }
 
 // admit takes a place if every limit allows. If not, retryAt is when time alone
-// could change that, or zero if only a Release can.
-func (g *Gate) admit(now time.Time) (_ Permit, retryAt time.Time, ok bool) {
-	if retryAt, held := g.pause.holds(now, g.queue.Len()); held {
-		return Permit{}, retryAt, false
+// could change that, or zero if only a Release can. An attempt at its last chance is
+// not stopped by a limit that is only our guess.
+func (g *Gate) admit(now time.Time, lastChance bool) (_ Permit, retryAt time.Time, ok bool) {
+	if until, stopped := g.hold.stops(now); stopped {
+		return Permit{}, until, false
 	}
-	if g.config.CountsSlots() && g.inFlight >= g.limit() {
+	if until, full := g.hold.ramp.full(now, g.queue.Len()); full && !lastChance {
+		return Permit{}, until, false
+	}
+	limit := g.limit()
+	if lastChance && g.config.Adaptive {
+		limit = g.adaptive.proven(g.config.Concurrency)
+	}
+	if g.config.CountsSlots() && g.inFlight >= limit {
 		return Permit{}, time.Time{}, false
 	}
 	if g.rate != nil && !g.rate.AllowN(now, 1) {
 		return Permit{}, g.tokenAt(now, 0), false
 	}
 	g.inFlight++
-	return Permit{ramp: g.pause.enter()}, time.Time{}, true
+	return Permit{round: g.hold.ramp.enter()}, time.Time{}, true
 }
 
-// HasRoom reports whether an attempt is likely to go at once.
-func (g *Gate) HasRoom(now time.Time) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.queue.Len() == 0 && (!g.config.CountsSlots() || g.inFlight < g.limit()) && !g.earliest(now, 0).After(now)
-}
-
-// earliest returns the soonest that an attempt with so many before it could go.
-func (g *Gate) earliest(now time.Time, before int) time.Time {
-	if g.rate != nil {
-		now = g.tokenAt(now, before)
+// tooLate reports whether the vendor has asked for a longer wait than r has time for.
+func (g *Gate) tooLate(r *Request) bool {
+	until := g.hold.paused
+	if g.hold.down {
+		until = latest(until, g.hold.outage.NotBefore)
 	}
-	if g.pause.until.After(now) {
-		return g.pause.until
-	}
-	return now
+	return !r.GiveUp.IsZero() && until.After(latest(r.GiveUp, r.Now))
 }
 
 func (g *Gate) tokenAt(now time.Time, before int) time.Time {
@@ -183,7 +195,7 @@ func (g *Gate) Advise(concurrency int, pause time.Duration) {
 		g.adaptive.state(concurrency)
 	}
 	if pause > 0 && g.config.Pause {
-		g.pause.begin(time.Now().Add(pause))
+		g.hold.pause(time.Now().Add(pause))
 	}
 	g.wakeHead()
 }
@@ -199,7 +211,7 @@ func (g *Gate) Release(p Permit, s Signal) {
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
 	g.inFlight--
-	g.pause.leave(p.ramp, s)
+	g.hold.ramp.leave(p.round, s)
 	g.wakeHead()
 }
 
@@ -217,8 +229,8 @@ func (g *Gate) Status(now time.Time, c *Config) Status {
 	defer g.mu.Unlock()
 	g.configure(now, c)
 	s := Status{Concurrency: g.limit(), InFlight: g.inFlight, Queued: g.queue.Len()}
-	if g.pause.until.After(now) {
-		s.PausedUntil = g.pause.until
+	if g.hold.paused.After(now) {
+		s.PausedUntil = g.hold.paused
 	}
 	return s
 }

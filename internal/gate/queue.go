@@ -7,52 +7,112 @@ import (
 	"time"
 )
 
-// wait queues r. It releases the lock only while it sleeps.
+// A waiter is a Request in the queue. The Gate's lock guards it.
+type waiter struct {
+	Request
+	woken   chan struct{}
+	probe   *Permit // set once it has been chosen as a probe
+	recheck bool
+}
+
+func waiterAt(place *list.Element) *waiter {
+	w, _ := place.Value.(*waiter)
+	return w
+}
+
+// wait queues r. It releases the lock only while it sleeps, or runs r.Check.
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
-	woken := make(chan struct{}, 1)
-	place := g.queue.PushBack(woken)
+	w := &waiter{Request: r, woken: make(chan struct{}, 1), recheck: true}
+	place := g.queue.PushBack(w)
 	if r.Ahead {
 		g.queue.MoveToFront(place)
+	}
+	if r.Safe {
+		defer g.safe.Remove(g.safe.PushBack(w))
 	}
 	defer func() {
 		g.queue.Remove(place)
 		g.wakeHead()
 	}()
+	if g.hold.down {
+		g.wakeHead() // w may make a better probe
+	}
 	timer := time.NewTimer(math.MaxInt64)
 	defer timer.Stop()
-	for flushes := g.flushes; ; {
-		now, alarm := time.Now(), r.GiveUp
+	for {
+		if w.probe != nil {
+			return *w.probe, nil
+		}
 		if err := ctx.Err(); err != nil {
 			return Permit{}, err
 		}
-		if r.Flushable && g.flushes != flushes {
-			return Permit{}, Flushed
-		}
-		if g.queue.Front() == place {
-			if r.ConfigAt != nil {
-				g.configure(now, r.ConfigAt(now))
-				alarm = sooner(alarm, now.Truncate(time.Minute).Add(time.Minute))
+		if w.recheck && r.Check != nil {
+			w.recheck = false
+			if err := g.check(r.Check); err != nil && w.probe == nil {
+				return Permit{}, err
 			}
-			permit, retryAt, ok := g.admit(now)
-			if ok {
-				return permit, nil
-			}
-			alarm = sooner(alarm, retryAt)
+			continue
 		}
-		if !r.GiveUp.IsZero() && (!now.Before(r.GiveUp) || g.pause.until.After(r.GiveUp)) {
-			return Permit{}, NoTime
+		now := time.Now()
+		permit, alarm, err := g.turn(now, w, g.queue.Front() == place)
+		if alarm == nil {
+			return permit, err
 		}
 		if !alarm.IsZero() {
 			timer.Reset(alarm.Sub(now))
 		}
 		g.mu.Unlock()
 		select {
-		case <-woken:
+		case <-w.woken:
 		case <-timer.C:
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
 	}
+}
+
+func (g *Gate) check(c Checker) error {
+	g.mu.Unlock()
+	defer g.mu.Lock()
+	return c.Check()
+}
+
+// turn ends w's wait if it can. Otherwise alarm is not nil, and is when w should look
+// again, or zero for never. The waiter at the head of the queue keeps time for all.
+func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm *time.Time, _ error) {
+	next, lastChance := w.GiveUp, !w.GiveUp.IsZero() && !now.Before(w.GiveUp)
+	if head && w.ConfigAt != nil {
+		g.configure(now, w.ConfigAt(now))
+		next = sooner(next, now.Truncate(time.Minute).Add(time.Minute))
+	}
+	if head || lastChance {
+		permit, retryAt, ok := g.admit(now, lastChance)
+		if ok {
+			return permit, nil, nil
+		}
+		next = sooner(next, retryAt)
+	}
+	switch {
+	case lastChance || g.tooLate(&w.Request):
+		return Permit{}, nil, NoTime
+	case !head || !g.hold.down:
+	case !now.Before(g.hold.outage.Until):
+		return Permit{}, nil, Outlasted
+	default:
+		next = sooner(next, g.sendProbe(now))
+	}
+	return Permit{}, &next, nil
+}
+
+// sendProbe lets a waiter go as a probe if one is due, and returns when to look again.
+func (g *Gate) sendProbe(now time.Time) time.Time {
+	w, at := g.nextProbe()
+	if w == nil || at.After(now) {
+		return at
+	}
+	w.probe = new(g.probe(now))
+	w.wake() // as it leaves the queue it wakes the head
+	return time.Time{}
 }
 
 // sooner returns the earlier of two times, of which zero is never.
@@ -65,24 +125,31 @@ func sooner(a, b time.Time) time.Time {
 
 func (g *Gate) wakeHead() {
 	if head := g.queue.Front(); head != nil {
-		wake(head)
+		waiterAt(head).wake()
 	}
 }
 
-func wake(place *list.Element) {
-	waiter, _ := place.Value.(chan struct{})
+func (w *waiter) wake() {
 	select {
-	case waiter <- struct{}{}:
+	case w.woken <- struct{}{}:
 	default:
 	}
 }
 
-// Flush turns away the Flushable attempts that are waiting.
-func (g *Gate) Flush() {
+// Recheck has every waiter run its Check. Those that pass keep their places.
+func (g *Gate) Recheck() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.flushes++
 	for place := g.queue.Front(); place != nil; place = place.Next() {
-		wake(place)
+		w := waiterAt(place)
+		w.recheck = true
+		w.wake()
 	}
+}
+
+// Queued returns how many attempts are waiting.
+func (g *Gate) Queued() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.queue.Len()
 }

@@ -3,24 +3,23 @@ package httpx
 import (
 	"io"
 	"net/http"
+
+	"github.com/holdfast/holdfast/internal/engine"
 )
 
 // smallBodyBytes fit in a socket's buffer, so reading them shows nothing of the network.
 const smallBodyBytes = 64 << 10
 
-// A Meter is told that a body is flowing.
-type Meter interface{ Moved() }
-
-// A MeteredBody is a request body that tells a Meter of each read. It is made to be
-// embedded, so that it costs no allocation.
+// A MeteredBody is a request body that tells its attempt of each read: an upload that is
+// flowing, or waiting for its source, is no sign of a hung vendor. It is made to be embedded.
 type MeteredBody struct {
-	body  io.ReadCloser
-	meter Meter
+	body    io.ReadCloser
+	attempt *engine.Attempt
 }
 
-// Measure puts b in place of req's body, unless that is small or is measured already.
-func (b *MeteredBody) Measure(req *http.Request, meter Meter) {
-	if _, measured := req.Body.(*MeteredBody); measured || !HasBody(req) {
+// Measure puts b in place of req's body, unless that is small.
+func (b *MeteredBody) Measure(req *http.Request, attempt *engine.Attempt) {
+	if !HasBody(req) {
 		return
 	}
 	if reader, _ := memoryOf(req.Body); reader != nil && inMemory(req) {
@@ -28,14 +27,13 @@ func (b *MeteredBody) Measure(req *http.Request, meter Meter) {
 			return
 		}
 	}
-	b.body, b.meter = req.Body, meter
+	b.body, b.attempt = req.Body, attempt
 	req.Body = b
 }
 
-func (b *MeteredBody) Read(p []byte) (int, error) {
-	n, err := b.body.Read(p)
-	if n > 0 {
-		b.meter.Moved()
+func (b *MeteredBody) Read(p []byte) (n int, err error) {
+	if b.attempt.OwnWait(func() { n, err = b.body.Read(p) }); n > 0 {
+		b.attempt.Moved()
 	}
 	return n, err
 }

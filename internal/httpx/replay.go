@@ -60,7 +60,7 @@ func Interruptible(req *http.Request) *ReplayBody {
 		return nil
 	}
 	body := req.Body
-	if metered, ok := body.(*MeteredBody); ok {
+	for metered, ok := body.(*MeteredBody); ok; metered, ok = body.(*MeteredBody) {
 		body = metered.body
 	}
 	if r, ok := body.(*replayReader); ok {

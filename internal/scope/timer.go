@@ -190,3 +190,6 @@ func (c *Context) takeDue() (passed *Timeout, alarm Alarm) {
 	alarm, c.alarm = c.alarm, nil
 	return nil, alarm
 }
+
+// ExpireWith ends c now, as if t had passed.
+func (c *Context) ExpireWith(t *Timeout) { c.end(expired, t) }

@@ -86,6 +86,7 @@ func TestSampleHoweverItIsSaved(t *testing.T) {
 	}}
 	wantSearch.Retry = policy.Retry{
 		Attempts: 3, Waits: []time.Duration{250 * time.Millisecond, 1500 * time.Millisecond}, HedgeAfter: 80 * time.Millisecond,
+		Hold: 30 * time.Second,
 	}
 	wantSearch.Breaker, wantSearch.Limit = policy.Breaker{}, policy.Limit{Concurrency: 20, Adaptive: true}
 	wantSearch.Schedule = []policy.Period{

@@ -184,7 +184,7 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	}
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
 	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
-	tab.await(".counters", "Fallbacks1Retries0Retries denied0Retries held0Hedges0Refused by limits1")
+	tab.await(".counters", "Retries0Retries denied0Retries held0Hedges0Refused by limits1Fallbacks1")
 	testkit.Equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
 }
 

@@ -82,7 +82,7 @@ func TestBadQueryNamesItsCause(t *testing.T) {
 }
 
 func TestShowsNoSecret(t *testing.T) {
-	cfg := presets.Default("API")
+	cfg := rig.NoHold(presets.Default("API"))
 	cfg.Retry, cfg.Breaker = policy.Retry{}, hairTrigger
 	tr := rig.Transport(t, cfg, transport.WithBase(
 		testkit.Base(func(r *http.Request, _ []byte) (*http.Response, error) {

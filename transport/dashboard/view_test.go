@@ -63,15 +63,15 @@ func TestStalled(t *testing.T) {
 		after  time.Duration
 		want   string
 	}{
-		"a hang":                   {presets.Stripe().Policy, quick, 75, 75 * time.Second, "stalled"},
+		"a hang":                   {rig.NoHold(presets.Stripe()).Policy, quick, 75, 75 * time.Second, "stalled"},
 		"a hang with no timeout":   {policy.Policy{Name: "G"}, quick, 5, 3 * time.Minute, "stalled"},
-		"a short wait":             {presets.Stripe().Policy, quick, 75, 20 * time.Second, "closed"},
-		"a few slow calls":         {presets.Stripe().Policy, quick, 4, 75 * time.Second, "closed"},
-		"always slow":              {presets.Stripe().Policy, 40 * time.Second, 75, 75 * time.Second, "closed"},
-		"slow by its policy":       {presets.ZenRows().Policy, quick, 5, 170 * time.Second, "closed"},
-		"streams by its policy":    {presets.OpenRouter().Policy, quick, 75, time.Minute, "closed"},
-		"streams past the timeout": {presets.Default("G").Policy, quick, 75, 75 * time.Second, "closed"},
-		"streams and nothing else": {presets.Stripe().Policy, 0, 75, 75 * time.Second, "closed"},
+		"a short wait":             {rig.NoHold(presets.Stripe()).Policy, quick, 75, 20 * time.Second, "closed"},
+		"a few slow calls":         {rig.NoHold(presets.Stripe()).Policy, quick, 4, 75 * time.Second, "closed"},
+		"always slow":              {rig.NoHold(presets.Stripe()).Policy, 40 * time.Second, 75, 75 * time.Second, "closed"},
+		"slow by its policy":       {rig.NoHold(presets.ZenRows()).Policy, quick, 5, 170 * time.Second, "closed"},
+		"streams by its policy":    {rig.NoHold(presets.OpenRouter()).Policy, quick, 75, time.Minute, "closed"},
+		"streams past the timeout": {rig.NoHold(presets.Default("G")).Policy, quick, 75, 75 * time.Second, "closed"},
+		"streams and nothing else": {rig.NoHold(presets.Stripe()).Policy, 0, 75, 75 * time.Second, "closed"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			g := rig.Guard(t, c.Policy)
@@ -96,7 +96,7 @@ func pileUp(g *policy.Guard, calls int, takes time.Duration) {
 
 func TestBurstAfterALullIsNoStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := rig.Guard(t, presets.Stripe().Policy)
+		g := rig.Guard(t, rig.NoHold(presets.Stripe()).Policy)
 		h := Handler([]*policy.Guard{g})
 		call(g, "", nil)
 		time.Sleep(time.Minute)
@@ -166,7 +166,7 @@ func TestPolicyInWords(t *testing.T) {
 	for want, p := range map[string]policy.Policy{
 		"off|off|off|off": {Name: "Bare"},
 		"total 30s|4 attempts; backoff 100ms to 10s; budget 100|opens when 50% of at least 5 calls in 5m fail; " +
-			"opens at 20 failures in a row; 1 probe after 1m|off": presets.Default("API").Policy,
+			"opens at 20 failures in a row; 1 probe after 1m|off": rig.NoHold(presets.Default("API")).Policy,
 		"off|4 attempts; waits 5m, 15m, 1h; on all errors; reports giving up|off|off": presets.OFSISync(),
 		"attempt 1m30s; idle 1h10m|hedges after 50ms|opens at 5 failures in a row within 5m, until that time ends|" +
 			"adaptive, up to 1000 at once; 0.5 a second, burst 1; no queue": {
@@ -234,12 +234,12 @@ func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
 func BenchmarkPoll(b *testing.B) {
 	for _, circuits := range []int{10, 1000, engine.MaxCircuits} {
 		b.Run(fmt.Sprint("circuits=", circuits), func(b *testing.B) {
-			g := rig.Guard(b, presets.Default("Crawler").Policy)
+			g := rig.Guard(b, rig.NoHold(presets.Default("Crawler")).Policy)
 			g.ForceOpen() // a refusal is the one outcome that can be given a time in the past
 			for age := engine.MaxPoints - 1; age > 0; age-- {
 				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
 				for i := range circuits {
-					_ = engine.Of(g).Start(b.Context(), engine.Request{Now: then, Key: host(i), Stages: engine.BreakerStage}, new(engine.Admission))
+					_ = engine.Of(g).Start(b.Context(), engine.Request{Now: then, Key: host(i), Stages: engine.BreakerStage}, nil, new(engine.Admission))
 				}
 			}
 			g.Release()

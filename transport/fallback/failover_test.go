@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -246,7 +247,7 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 			"PUT marked unsafe":      {call: call{method: http.MethodPut, ctx: transport.ContextWithRepeat(t.Context(), false)}, want: 1},
 			"POST with a shared key": {call: keyedPost("k", "x"), want: 4},
 		} {
-			got, second := 0, newCaller(t, presets.Default("second"))
+			got, second := 0, newCaller(t, rig.NoHold(presets.Default("second")))
 			second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
 				got++
 				return testkit.Reply(502, ""), nil

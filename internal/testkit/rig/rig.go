@@ -139,3 +139,9 @@ func WantState(t testkit.TB, g *policy.Guard, want policy.State) {
 		t.Fatalf("after %d calls the circuit is %s, want %s", s.Fires, s.State, want)
 	}
 }
+
+// NoHold returns cfg with holding off, for a test that needs failures to end at once.
+func NoHold(cfg transport.Config) transport.Config {
+	cfg.Retry.Hold, cfg.Retry.Attempts = 0, min(cfg.Retry.Attempts, 4)
+	return cfg
+}

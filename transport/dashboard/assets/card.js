@@ -75,7 +75,7 @@ function setPairs(list, pairs, template = "pair") {
 function showCounters(element, card) {
   const counters = card.counts.map(({ label, value }) => [label, count(value)]);
   setPairs(element.querySelector(".counters"), [...counters, ["Failure rate", failureRate({ successes: countOf(card, "Succeeded"), failures: countOf(card, "Failed") })]]);
-  const notable = counters.filter(([label, value]) => value !== "0" && label !== counterLabels.successes);
+  const notable = counters.filter(([label, value]) => value !== "0" && label !== "Succeeded");
   setPairs(element.querySelector(".totals"), notable, "total");
 }
 

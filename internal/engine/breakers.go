@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/gate"
+)
+
+// A namedBreaker is the breaker of a circuit or of one of its parts, with what callers and
+// listeners are told of it.
+type namedBreaker struct {
+	*breaker.Circuit
+	// admitter is the breaker itself, or with a store the fleet's wrapper around it.
+	admitter breaker.Admitter
+	circuit  *circuit
+	label    Label
+	name     string // of the part; empty for the whole circuit
+
+	// mu is taken inside the breaker's lock, and never by a healthy call.
+	mu      sync.Mutex
+	refusal error     // made once for each state, so that a refusal allocates nothing
+	reopens time.Time // when calls may next go through; zero if that is unknown
+	refused int64     // calls since it was last closed
+	warned  bool      // a refusal in this open period has been reported
+}
+
+func (b *namedBreaker) init(c *circuit, forced Force) {
+	b.circuit, b.Circuit = c, breaker.NewCircuit(forced, b.changed)
+	b.admitter = b.Circuit
+}
+
+// reject counts a refused call, and returns its error.
+func (b *namedBreaker) reject(now time.Time, s *Settings) error {
+	c := b.circuit
+	c.count(Rejects)
+	c.used.Store(now.UnixNano())
+	c.history.reject(now)
+
+	b.mu.Lock()
+	b.refused++
+	refusal, wait := b.refusal, func() {}
+	if !b.warned {
+		b.warned = true
+		wait = c.publish(Event{Kind: Refused, Part: b.name, Time: now, Until: b.reopens, Message: s.Warning})
+	}
+	b.mu.Unlock()
+	wait()
+	return refusal
+}
+
+// refusing returns the error that an ordinary call would get now, or nil.
+func (b *namedBreaker) refusing() error {
+	if b.Closed() {
+		return nil
+	}
+	if now := time.Now(); !b.Refusing(now, b.circuit.guard.rule(now)) {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.refusal
+}
+
+// changed acts on a change of the breaker's state, under the breaker's lock.
+func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
+	c := b.circuit
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.reopens = change.Until; change.To != breaker.Closed {
+		b.refusal = c.guard.owner.Refusal(c.key, b.name, change.Until)
+	}
+	if change.EndMoved {
+		return nil
+	}
+	event := Event{Part: b.name, Time: change.Time, Cause: change.Cause, Until: change.Until}
+	switch change.To {
+	case breaker.Open:
+		event.Kind, b.warned = Opened, false
+		c.opened(change.Time, b.label)
+	case breaker.HalfOpen:
+		event.Kind = HalfOpened
+	case breaker.Closed:
+		event.Kind, event.Refused = Closed, b.refused
+		b.refused = 0
+		c.closed(change.Time, b.label)
+	}
+	c.history.transition(Transition{Time: change.Time, From: change.From, To: change.To, Cause: change.Cause, Part: b.name})
+	c.guard.transitions[change.To].Add(1)
+	return c.publish(event)
+}
+
+// opened turns away the waiting calls that the breaker for l now refuses.
+func (c *circuit) opened(now time.Time, l Label) {
+	c.gate.Recheck()
+	t := &c.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byLabel {
+		if p.waiting > 0 {
+			p.gate.Recheck()
+		}
+		if groups := p.label.groups(); p.holding() && slices.Contains(groups[:], l) {
+			p.outage.over = true
+			c.announceEnd(now, p, "the circuit opened")
+			p.gate.Resume(now)
+		}
+	}
+}
+
+// closed gives the calls of l a fresh start, by degrees.
+func (c *circuit) closed(now time.Time, l Label) {
+	c.budget.refill()
+	t := &c.parts
+	closing := t.closings.Add(1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byLabel {
+		if groups := p.label.groups(); slices.Contains(groups[:], l) {
+			p.streak, p.spread, p.failedCalls, p.closedAt = streak{}, spread{}, 0, closing
+			if p.outage != nil {
+				c.endOutage(now, p, "the circuit closed")
+			}
+		}
+	}
+	if c.guard.settings(now).Retry.Hold == 0 {
+		return
+	}
+	if p := t.add(now, l, ""); p != nil {
+		if p.gate == nil {
+			p.gate = new(gate.Gate)
+		}
+		p.gate.Resume(now)
+	}
+}
+
+// open opens the breaker of p, which for the part of all calls is the circuit's own.
+func (c *circuit) open(now time.Time, rule *breaker.Rule, p *part, cause string) {
+	if status := c.breaker.LastStatus(); !rule.On() || rule.Alert || status.Forced != Released || status.State != breaker.Closed {
+		return
+	}
+	c.followRestart() // or an old restart would close it again
+	b := &c.breaker
+	if p.label != (Label{}) {
+		c.parts.mu.Lock()
+		if p.breaker == nil {
+			p.breaker = &namedBreaker{label: p.label, name: p.name}
+			p.breaker.init(c, Released)
+		}
+		b = p.breaker
+		c.parts.failures = nil
+		c.parts.mu.Unlock()
+		c.breaker.Forgive() // or its failures would count against the other parts
+	}
+	b.Open(now, rule, cause)
+}
+
+// shutParts returns the breakers that are not closed, of the parts that cover l.
+func (c *circuit) shutParts(l Label) (shut [4]*namedBreaker) {
+	c.followRestart()
+	t := &c.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i, p := range t.find(l) {
+		if p != nil && p.shut() {
+			shut[i] = p.breaker
+		}
+	}
+	return shut
+}
+
+// followRestart closes the parts once the circuit has been started again: by hand, here or
+// elsewhere in the fleet.
+func (c *circuit) followRestart() {
+	t, restarts := &c.parts, c.breaker.Restarts()
+	if t.restarts.Load() == restarts || t.restarts.Swap(restarts) == restarts {
+		return
+	}
+	now := time.Now()
+	var shut []*namedBreaker
+	t.mu.Lock()
+	t.failures = nil
+	for _, p := range t.byLabel {
+		if p.failedCalls = 0; p.shut() {
+			shut = append(shut, p.breaker)
+		}
+	}
+	t.mu.Unlock()
+	var sweep breaker.Sweep
+	for _, b := range shut {
+		b.Force(now, c.guard.rule(now), Released)
+		sweep.Wait(b.Circuit)
+	}
+}

@@ -1,0 +1,224 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/gate"
+)
+
+// noLimits is the Config of a part's gate. The circuit bounds the queues of all together.
+var noLimits = gate.Config{Queue: math.MaxInt}
+
+// outlook is what a call's parts say of the vendor.
+type outlook struct {
+	held      bool // it looks down, and calls wait for it
+	resuming  bool // it is back, and calls go by degrees
+	outlasted bool // it has been down for too long to wait
+}
+
+func (c *Call) outlook() (o outlook) {
+	t := &c.circuit.parts
+	if !t.inUse.Load() {
+		return o
+	}
+	label, now := c.label(), time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.find(label) {
+		switch {
+		case p == nil:
+		case p.outage == nil:
+			o.resuming = o.resuming || !p.idle(now)
+		case p.holding() && now.Before(p.outage.until):
+			o.held = true
+		default:
+			o.outlasted = true
+		}
+	}
+	return o
+}
+
+// holdingPart returns the part at whose gate the call must wait, or nil: the widest that is
+// down, or else the widest that is resuming. The caller holds the table's lock.
+func (c *Call) holdingPart(now time.Time, label Label) (resuming *part) {
+	for _, p := range c.circuit.parts.find(label) {
+		if p == nil {
+			continue
+		}
+		if c.circuit.expireEvidence(now, p); p.holding() {
+			return p
+		}
+		if resuming == nil && p.gate != nil && p.gate.Holds(now) {
+			resuming = p
+		}
+	}
+	return resuming
+}
+
+// awaitVendor waits while the vendor looks down, unless a is chosen to probe it. held says
+// that a went through a hold, and waited that this took time.
+func (c *Call) awaitVendor(ctx context.Context, a *Attempt, last *Verdict) (held, waited bool, err error) {
+	if c.Settings.Retry.Hold == 0 || !c.circuit.parts.inUse.Load() || c.Probing() || (last == nil && c.passedHold()) {
+		return false, false, nil
+	}
+	t, label := &c.circuit.parts, c.label()
+	for passed := (*part)(nil); ; {
+		now := time.Now()
+		t.mu.Lock()
+		p := c.holdingPart(now, label)
+		if p == nil || (passed != nil && (p == passed || !p.holding())) {
+			t.mu.Unlock()
+			return held, waited, nil
+		}
+		g, down := p.gate, p.outage
+		if !p.holding() {
+			down = nil
+		}
+		held = held || p.outage == nil || down != nil
+		t.mu.Unlock()
+
+		a.quitHold()
+		request := gate.Request{Now: now, NoWait: true, Ahead: waited, Safe: c.Work.Repeatable(), Ready: a.ready, Check: c}
+		permit, _, err := g.Acquire(ctx, &noLimits, request)
+		if err != nil && !a.Info.Hedge {
+			permit, err = c.waitAt(ctx, p, g, down, request, last)
+			waited = true
+		}
+		switch {
+		case errors.Is(err, gate.Outlasted):
+			c.giveUp(p)
+			if err := c.Check(); err != nil {
+				return held, waited, err
+			}
+			held = false
+		case err != nil:
+			return held, waited, err
+		default:
+			if a.hold, passed = (holdPlace{g, permit}), p; permit.Probe {
+				return held, waited, nil
+			}
+		}
+	}
+}
+
+// passedHold reports whether the call is the rest of an attempt that a hold has let go:
+// a request that a function makes, or the next hop of a redirect.
+func (c *Call) passedHold() bool {
+	return c.Hop != nil || (c.outer != nil && c.outer.hold.gate != nil && (c.outer.hold.permit.Probe || !c.outlook().held))
+}
+
+// waitAt queues the call at p's gate. down is the outage, or nil if p is only resuming.
+func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, r gate.Request, last *Verdict) (gate.Permit, error) {
+	circuit, t := c.circuit, &c.circuit.parts
+	if down != nil && c.Work.FallBack(c.heldError(p)) {
+		return gate.Permit{}, FellBack
+	}
+	t.mu.Lock()
+	if t.waiting >= c.Settings.Limit.Queue {
+		t.mu.Unlock()
+		return gate.Permit{}, gate.QueueFull
+	}
+	t.waiting++
+	if p.waiting++; down != nil && p.outage == down {
+		circuit.announceLater(r.Now, p)
+		if !c.wasHeld {
+			down.held++
+		}
+	}
+	t.mu.Unlock()
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.waiting--
+		p.waiting--
+	}()
+	if down != nil && !c.wasHeld {
+		c.wasHeld = true
+		circuit.count(Held)
+	}
+	if down != nil && last != nil {
+		circuit.count(RetriesHeld)
+	}
+
+	r.Now, r.NoWait = time.Now(), false
+	r.GiveUp = c.lastWait(r.Now)
+	permit, _, err := g.Acquire(ctx, &noLimits, r)
+	if errors.Is(err, gate.NoTime) {
+		err = c.heldError(p)
+	}
+	return permit, err
+}
+
+// lastWait returns when the call stops waiting for a vendor that is down.
+func (c *Call) lastWait(now time.Time) time.Time {
+	if c.troubled.IsZero() {
+		c.troubled = now
+	}
+	// The outage's own end comes first, unless the vendor keeps coming and going.
+	end := c.troubled.Add(c.Settings.Retry.Hold + time.Millisecond)
+	if last := c.lastStart(); !last.IsZero() && last.Before(end) {
+		return last
+	}
+	return end
+}
+
+// heldError returns the error of an attempt that p's hold did not let go.
+func (c *Call) heldError(p *part) error {
+	t := &c.circuit.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var notBefore time.Time
+	if c.heldFor = (Result{Fault: Unavailable}); p.outage != nil {
+		if c.heldFor.cause, notBefore = p.outage.cause, p.outage.notBefore; p.outage.throttled {
+			c.heldFor.Fault = Throttled
+		}
+	}
+	return c.guard.owner.Held(c.circuit.key, p.name, c.heldFor.cause, notBefore)
+}
+
+// giveUp ends the wait for an outage that has outlasted Retry.Hold. The part opens if
+// enough calls have failed or would have to be given up. Otherwise its calls go, and fail.
+func (c *Call) giveUp(p *part) {
+	circuit, t, now := c.circuit, &c.circuit.parts, time.Now()
+	rule := c.guard.rule(now)
+	t.mu.Lock()
+	o := p.outage
+	if !p.holding() || now.Before(o.until) {
+		t.mu.Unlock()
+		return
+	}
+	o.over = true
+	circuit.announceEnd(now, p, "the outage outlasted the hold")
+	opens, cause := !o.throttled && p.failedCalls+p.waiting+1 >= rule.Fewest(), o.cause
+	t.mu.Unlock()
+	if opens {
+		circuit.open(now, rule, p, cause)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p.outage == o {
+		p.gate.Resume(now)
+	}
+}
+
+// A holdPlace is an attempt's place at a part's gate. The zero value is none.
+type holdPlace struct {
+	gate   *gate.Gate
+	permit gate.Permit
+}
+
+func (a *Attempt) leaveHold(s gate.Signal) {
+	if a.hold.gate != nil && raise(&a.leftHold) {
+		a.hold.gate.Release(a.hold.permit, s)
+	}
+}
+
+// quitHold gives back the place of an attempt that has not started, which may take another.
+func (a *Attempt) quitHold() {
+	a.leaveHold(gate.Silent)
+	a.hold = holdPlace{}
+	a.leftHold.Store(false)
+}

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/gate"
+	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+const (
+	minStuckTime = 2 * time.Second
+	errStuck     = redact.Plain("no answer")
+)
+
+// StuckTime returns how long an attempt can go unanswered before it counts as stuck, or
+// zero if the call does not look for that.
+func (c *Call) StuckTime() time.Duration {
+	if c.Settings.Retry.Hold == 0 || !c.Stages.Has(RetryStage) || c.Probing() {
+		return 0
+	}
+	third := cmp.Or(c.Settings.Total.After, c.Settings.Retry.Hold) / 3
+	slowest := c.circuit.latency.slowest()
+	switch {
+	case c.Overrides.Total > c.Settings.Total.After: // the caller knows this call to be slow
+		return max(c.Overrides.Total/3, minStuckTime)
+	case slowest == 0:
+		return max(third, minStuckTime)
+	default:
+		return max(min(10*slowest, max(third, 2*slowest)), minStuckTime)
+	}
+}
+
+// AwaitStuck reports true once the vendor has been silent for StuckTime, which may grow
+// meanwhile, and false if ctx ends first.
+func (a *Attempt) AwaitStuck(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		left := a.call.StuckTime() - a.silence(time.Now())
+		if left <= 0 {
+			return true
+		}
+		sleep(ctx, left)
+	}
+	return false
+}
+
+// NoteStuck counts a, which is still under way, towards an outage, and returns the verdict
+// that a second attempt would follow.
+func (a *Attempt) NoteStuck() Verdict {
+	v := Verdict{Result: Result{Err: errStuck, Fault: Unavailable}, Transient: true, Repeatable: true, HasWait: true}
+	// A vendor that has never answered may only be slow.
+	if a.call.VendorKnown() {
+		a.noteFailure(time.Now(), &v)
+	}
+	a.leaveHold(gate.Failed)
+	return v
+}
+
+// CutAfter limits a second attempt that has not begun, so that it cannot hang as the first
+// has. It leaves half of the call's time for another.
+func (a *Attempt) CutAfter(limit time.Duration) {
+	c := a.call
+	if last := c.lastStart(); !last.IsZero() {
+		limit = min(limit, max(time.Until(last)/2, c.StuckTime()))
+	}
+	if own := c.Settings.Attempt.After; own == 0 || limit < own {
+		a.timeout = &scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Attempt.Kind, After: limit}
+	}
+}

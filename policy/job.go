@@ -1,0 +1,92 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// A job is a plain function as the engine's Work.
+type job[T any] struct {
+	call  engine.Call
+	f     func(context.Context) (T, error)
+	first engine.Attempt
+	next  *engine.Attempt
+	value T
+	err   error // of the latest attempt
+
+	fallback func(context.Context, error) (T, error) // nil once it has been tried in place of a hold
+	fellBack bool
+	other    T // what it returned
+	otherErr error
+}
+
+func (j *job[T]) run() (T, error) {
+	result := engine.Abandoned
+	defer j.call.Finish(&result)
+	result = j.call.Run().Result
+	return j.value, engine.MarkDelivery(result.Err, !j.call.HadEffect())
+}
+
+func (j *job[T]) NextAttempt() *engine.Attempt {
+	if j.next == nil {
+		j.next = &j.first
+	} else {
+		j.next = new(engine.Attempt)
+	}
+	return j.next
+}
+
+func (j *job[T]) Try() engine.Verdict {
+	a := j.next
+	j.call.Keep(a)
+	j.value, j.err = j.f(a.Begin())
+	a.Answered()
+	v := judge(a, j.err)
+	a.End(&v)
+	return v
+}
+
+func (j *job[T]) Label() engine.Label { return labelOf(j.call.Overrides) }
+
+func labelOf(o *engine.Overrides) engine.Label {
+	if o.Tenant == "" {
+		return engine.Label{}
+	}
+	return engine.Label{Credential: engine.Hash(0, o.Tenant)}
+}
+
+func (j *job[T]) RouteName() string { return "" }
+
+// Repeatable is true once the function has returned an error that says so.
+func (j *job[T]) Repeatable() bool { return j.err != nil }
+
+func (j *job[T]) FallBack(held error) bool {
+	fallback := j.fallback
+	j.fallback = nil
+	cause := engine.MarkDelivery(cmp.Or(j.err, held), !j.call.HadEffect())
+	j.other, j.otherErr = fallBack(j.call.Parent(), &j.call.Admission, fallback, cause)
+	j.fellBack = !engine.Declined(cause, j.otherErr)
+	return j.fellBack
+}
+
+// judge gives the verdict on what a plain function returned.
+func judge(a *engine.Attempt, err error) engine.Verdict {
+	if err == nil {
+		return engine.Verdict{Result: engine.Result{Confirmed: true}}
+	}
+	mark, after := markOf(err)
+	v := engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
+	switch mark {
+	case expected:
+	case throttled, stillThrottled:
+		v.Fault = engine.Throttled
+	default:
+		if v.Result = a.Blame(err, engine.Evidence{}); v.Fault.Failed() && mark != retryable {
+			v.Fault = engine.Vendor
+		}
+		v.Transient = v.Transient || (mark == unmarked && a.Call().Settings.Retry.AllErrors)
+	}
+	return v
+}
