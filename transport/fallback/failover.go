@@ -1,7 +1,6 @@
 package fallback
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -123,7 +122,7 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.
 func (f *failover) couldDuplicate(req *http.Request, cause error) bool {
-	if !isRead(req) {
+	if !httpx.IsRead(req.Method) {
 		return !policy.NotSent(cause) || (hasKey(req.Header) && !f.SharesKeys)
 	}
 	return !policy.NotSent(cause) && !f.mayRepeat(req)
@@ -179,7 +178,7 @@ func (f *failover) header(req *http.Request) http.Header {
 	header := http.Header{}
 	for name, values := range req.Header {
 		forWrites := listed(conditionHeaders, name) || (f.SharesKeys && keyHeader.MatchString(name))
-		if listed(f.KeepHeaders, name) || (forWrites && !isRead(req)) {
+		if listed(f.KeepHeaders, name) || (forWrites && !httpx.IsRead(req.Method)) {
 			name = http.CanonicalHeaderKey(name)
 			header[name] = append(header[name], values...)
 		}
@@ -189,8 +188,4 @@ func (f *failover) header(req *http.Request) http.Header {
 
 func listed(headers []string, name string) bool {
 	return slices.ContainsFunc(headers, func(h string) bool { return strings.EqualFold(h, name) })
-}
-
-func isRead(req *http.Request) bool {
-	return slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodOptions}, cmp.Or(req.Method, http.MethodGet))
 }

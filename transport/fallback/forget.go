@@ -24,12 +24,12 @@ func (l *lastGood) forgetOutdated(req *http.Request, o owner, resp *http.Respons
 		l.store.forget(l.sameCredentials(req, o))
 	case status == http.StatusForbidden:
 		// With Retry-After it is a rate limit. And a user who may not write may still read.
-		if isRead(req) && httpx.HeaderValue(resp.Header, "Retry-After") == "" {
+		if httpx.IsRead(req.Method) && httpx.HeaderValue(resp.Header, "Retry-After") == "" {
 			l.store.forget(l.sameResource(req, o))
 		}
 	case status == http.StatusNotFound, status == http.StatusGone:
 		l.store.forget(l.sameResource(req, o))
-	case status < http.StatusBadRequest && !isRead(req):
+	case status < http.StatusBadRequest && !httpx.IsRead(req.Method):
 		l.store.forget(samePath(req))
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/engine"
 )
 
 // perCallHeaders differ on each call and are known not to say who is calling.
@@ -59,7 +61,8 @@ func pairs(fields map[string][]string, wanted func(name string) bool) (list []st
 // An owner is who a request is for, as far as its URL and headers do not say so.
 type owner struct{ tenant, scope string }
 
-func (l *lastGood) ownerOf(req *http.Request) (o owner) {
+func (l *lastGood) ownerOf(req *http.Request) owner {
+	o := owner{tenant: engine.OverridesIn(req.Context()).Tenant}
 	if l.scope != nil {
 		o.scope = l.scope(req)
 	}

@@ -124,7 +124,7 @@ func (l *lastGood) signed(req *http.Request) *http.Request {
 
 // tapFallback runs a fallback, and forgets a path if the fallback accepts a write to it.
 func (l *lastGood) tapFallback(fallback option.Fallback, req *http.Request, cause error) (*http.Response, error) {
-	if isRead(req) {
+	if httpx.IsRead(req.Method) {
 		return fallback(req, cause)
 	}
 	resp, err := fallback(req.Clone(req.Context()), cause) // a copy, since it may change the URL

@@ -11,6 +11,8 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/otelx"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/transport/fallback"
 )
 
@@ -65,6 +67,20 @@ func TestBaggageInTheContextCounts(t *testing.T) {
 	newCaller(t, withheld, hourly, otelx.Instrument(propagator)).after(own, as("a")).want(as("b"), hit)
 }
 
+func TestTenantsShareNoAnswer(t *testing.T) {
+	a, b := policy.ContextWithTenant(t.Context(), "a"), policy.ContextWithTenant(t.Context(), "b")
+	r := newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), call{ctx: a})
+	r.want(call{ctx: b}, miss)
+	r.want(call{}, miss)
+	r.want(call{ctx: a}, hit)
+
+	s := newChain(t, &transport.Rules{}, shouting, hourly)
+	s.want(a, http.MethodGet, thing, "200 GOOD")
+	s.guard.ForceOpen()
+	s.want(b, http.MethodGet, thing, "refused")
+	s.want(a, http.MethodGet, thing, "200 GOOD")
+}
+
 func TestScopeLetsTheBaseAddCredentials(t *testing.T) {
 	base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "for "+userOf(req))
@@ -98,6 +114,7 @@ func TestOneUsersErrorForgetsOnlyTheirOwn(t *testing.T) {
 		"other header":  {header("X-Who"), false},
 		"query":         {func(user, url string) call { return call{url: url + "?apikey=" + user} }, true},
 		"path":          {func(user, url string) call { return call{url: url + "/" + user} }, false},
+		"tenant":        {func(user, url string) call { return call{url: url, ctx: policy.ContextWithTenant(t.Context(), user)} }, true},
 		"scope":         {func(user, url string) call { return call{url: url, ctx: asUser(t, user).ctx} }, true},
 	} {
 		for _, status := range []int{401, 403, 404, 410} {
