@@ -19,6 +19,7 @@ type observed struct {
 	plain                                 map[int]metric.Int64Observable
 	active, state, sharing                metric.Int64Observable
 	concurrency, inFlight, queued, paused metric.Int64Observable
+	holding, waiting                      metric.Int64Observable
 }
 
 // create makes the instruments, and returns them all.
@@ -44,6 +45,8 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 		inFlight:    level("holdfast.limit.in_flight", "{attempt}", "Attempts that hold a place within the limits."),
 		queued:      level("holdfast.limit.queued", "{attempt}", "Attempts that wait for a place."),
 		paused:      level("holdfast.limit.paused", "{circuit}", "Circuits paused at the vendor's request."),
+		holding:     level("holdfast.hold.circuits", "{circuit}", "Circuits that hold calls for a vendor that is down."),
+		waiting:     level("holdfast.hold.waiting", "{call}", "Calls that are being held."),
 	}
 	for i, c := range engine.Counters {
 		if c.Metric != "" {
@@ -87,6 +90,10 @@ func (o *observed) circuit(to recorder, t *tally) {
 	if t.shared+t.degraded > 0 {
 		to.with(sharingKey.String(string(engine.Shared))).observe(o.sharing, t.shared)
 		to.with(sharingKey.String(string(engine.Degraded))).observe(o.sharing, t.degraded)
+	}
+	if t.holds {
+		to.observe(o.holding, t.holding)
+		to.observe(o.waiting, t.waiting)
 	}
 	if t.limited {
 		to.observe(o.concurrency, t.concurrency)

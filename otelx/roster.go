@@ -39,7 +39,8 @@ type reading struct {
 type tally struct {
 	states                                [breaker.Open + 1]int64
 	shared, degraded                      int64
-	limited                               bool
+	limited, holds                        bool
+	holding, waiting                      int64
 	concurrency, inFlight, queued, paused int64
 }
 
@@ -91,13 +92,13 @@ func (gr *group) read() *reading {
 		if len(s.Circuits) == 0 {
 			s.Circuits = []engine.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
 		}
-		limited := g.Settings().Limit.On()
+		settings := g.Settings()
 		for i := range s.Circuits {
 			label := gr.label(&s.Circuits[i])
 			if r.circuits[label] == nil {
 				r.circuits[label] = new(tally)
 			}
-			r.circuits[label].add(&s.Circuits[i], limited)
+			r.circuits[label].add(&s.Circuits[i], settings)
 		}
 	}
 	r.totals = gr.totals
@@ -116,7 +117,7 @@ func advance(sum, last, now []int64) {
 // for circuits in trouble, so that an alert can name them.
 func (gr *group) label(c *engine.CircuitSnapshot) string {
 	limit := maxLabels
-	if c.State != breaker.Closed {
+	if c.State != breaker.Closed || c.Holding() {
 		limit *= 2
 	}
 	if label := clean(c.Key); label == "" || gr.circuits.admit(label, limit) {
@@ -125,7 +126,7 @@ func (gr *group) label(c *engine.CircuitSnapshot) string {
 	return other
 }
 
-func (t *tally) add(c *engine.CircuitSnapshot, limited bool) {
+func (t *tally) add(c *engine.CircuitSnapshot, s *engine.Settings) {
 	t.states[c.State]++
 	switch c.Sharing {
 	case engine.Shared:
@@ -133,7 +134,10 @@ func (t *tally) add(c *engine.CircuitSnapshot, limited bool) {
 	case engine.Degraded:
 		t.degraded++
 	}
-	t.limited = t.limited || limited
+	t.limited, t.holds = t.limited || s.Limit.On(), t.holds || s.Retry.Hold > 0
+	if t.waiting += int64(c.Held); c.Holding() {
+		t.holding++
+	}
 	t.concurrency += int64(c.Limits.Concurrency)
 	t.inFlight += int64(c.Limits.InFlight)
 	t.queued += int64(c.Limits.Queued)
