@@ -42,6 +42,10 @@ var goSDK = sdktest.Subject{
 func TestKitErrorsSurviveGoSDK(t *testing.T)  { goSDK.ErrorsSurvive(t) }
 func TestGoSDKBillsNothingTwice(t *testing.T) { goSDK.SentOnce(t, billed) }
 
+func TestGoSDKRidesOutAnOutage(t *testing.T) {
+	goSDK.RidesOutAnOutage(t, fake.Fail(http.StatusServiceUnavailable))
+}
+
 func TestGoSDKErrorIsIntact(t *testing.T) {
 	r := goSDK.Start(t)
 	r.Always(fake.Fail(http.StatusBadGateway))

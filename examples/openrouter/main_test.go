@@ -68,6 +68,10 @@ func TestErrorUnder200Opens(t *testing.T) {
 	completion.OpensOn(t, fake.Reply(http.StatusOK, errorChunk))
 }
 
+func TestCompletionsRideOutAnOutage(t *testing.T) {
+	completion.RidesOutAnOutage(t, fake.Fail(http.StatusServiceUnavailable))
+}
+
 func TestAnswersWithoutOutputAreRepeated(t *testing.T) {
 	r := completion.Start(t)
 	r.MustCall(fake.Fail(http.StatusTooManyRequests), fake.Fail(http.StatusBadGateway), fake.Fail(http.StatusServiceUnavailable))

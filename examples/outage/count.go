@@ -3,14 +3,16 @@ package main
 import (
 	"bytes"
 	"sync/atomic"
+	"time"
 )
 
 // counters are what a lane has seen in the current cycle.
 type counters struct {
-	calls, failed, notSent atomic.Int64
-	whileDown              atomic.Int64 // requests that reached the dead vendor
-	waited                 atomic.Int64 // nanoseconds, over all calls
-	logLines               lineCounter
+	calls, failed atomic.Int64
+	whileDown     atomic.Int64 // requests that reached the dead vendor
+	waited        atomic.Int64 // nanoseconds, over all calls
+	longest       atomic.Int64 // nanoseconds, of one call
+	logLines      lineCounter
 }
 
 type lineCounter struct{ atomic.Int64 }
@@ -20,9 +22,16 @@ func (c *lineCounter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (c *counters) noteWait(d time.Duration) {
+	c.waited.Add(int64(d))
+	for longest := c.longest.Load(); int64(d) > longest && !c.longest.CompareAndSwap(longest, int64(d)); {
+		longest = c.longest.Load()
+	}
+}
+
 // reset begins a new count. No call may be under way.
 func (l *lane) reset() {
-	for _, n := range []*atomic.Int64{&l.calls, &l.failed, &l.notSent, &l.whileDown, &l.waited, &l.logLines.Int64} {
+	for _, n := range []*atomic.Int64{&l.calls, &l.failed, &l.whileDown, &l.waited, &l.longest, &l.logLines.Int64} {
 		n.Store(0)
 	}
 	l.server.Forget()

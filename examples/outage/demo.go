@@ -10,31 +10,33 @@ import (
 
 const callGap = 50 * time.Millisecond
 
-var phases = []struct {
+// A phase is a stretch of time for which the vendors are healthy, or down.
+type phase struct {
 	name string
 	down bool
 	time time.Duration
-}{
+}
+
+var shortOutage = []phase{
 	{"vendors are healthy", false, time.Second},
 	{"vendors go down", true, 5 * time.Second},
-	{"vendors are healthy again", false, 3 * time.Second},
+	{"vendors are healthy again", false, 2 * time.Second},
 }
 
 // A demo is the lanes and their traffic. It can go through any number of cycles.
 type demo struct {
-	screen  *screen
-	lanes   []*lane
-	stretch int // how many times as long the phases and the open period last
-	orders  int
+	screen *screen
+	lanes  []*lane
+	orders int
 }
 
-func newDemo(s *screen, stretch int) (*demo, error) {
-	d := &demo{screen: s, stretch: stretch}
+func newDemo(s *screen) (*demo, error) {
+	d := &demo{screen: s}
 	for _, v := range vendors {
 		plain, guarded := newLane(v), newLane(v)
 		d.lanes = append(d.lanes, plain, guarded)
 		plain.useDefaults()
-		if err := guarded.useKit(time.Duration(stretch)*demoReset, policy.WithListener(s.event)); err != nil {
+		if err := guarded.useKit(policy.WithListener(s.event)); err != nil {
 			d.close()
 			return nil, err
 		}
@@ -44,7 +46,7 @@ func newDemo(s *screen, stretch int) (*demo, error) {
 
 // cycle runs the phases once, and leaves the count of it in each lane. Orders come
 // at a fixed rate however slow the calls are, as customers do.
-func (d *demo) cycle(ctx context.Context) {
+func (d *demo) cycle(ctx context.Context, phases []phase) {
 	for _, l := range d.lanes {
 		l.reset()
 	}
@@ -57,7 +59,7 @@ func (d *demo) cycle(ctx context.Context) {
 		for _, l := range d.lanes {
 			l.setDown(phase.down)
 		}
-		for range d.stretch * int(phase.time/callGap) {
+		for range phase.time / callGap {
 			d.orders++
 			order := d.orders
 			for _, l := range d.lanes {

@@ -17,9 +17,6 @@ const (
 	loopTries = 3
 	loopWait  = 100 * time.Millisecond // and twice as long each time
 
-	// demoReset is the only number of a preset that the demo changes.
-	demoReset = time.Second
-
 	// A vendor that is down takes downDelay to fail, and still acts on one request in actsOn.
 	downDelay = 250 * time.Millisecond
 	actsOn    = 5
@@ -53,10 +50,8 @@ func (l *lane) useDefaults() {
 	}
 }
 
-func (l *lane) useKit(reset time.Duration, opts ...transport.Option) (err error) {
-	cfg := l.vendor.preset()
-	cfg.Breaker.Reset = min(cfg.Breaker.Reset, reset) // a breaker that is off stays off
-	l.kit, err = transport.New(cfg, append(opts, transport.WithBase(l.server.Base()), policy.WithLogger(l.log))...)
+func (l *lane) useKit(opts ...transport.Option) (err error) {
+	l.kit, err = transport.New(l.vendor.preset(), append(opts, transport.WithBase(l.server.Base()), policy.WithLogger(l.log))...)
 	if err == nil {
 		l.call = l.vendor.guarded(l.kit, l.log)
 	}
@@ -81,15 +76,12 @@ func (l *lane) setDown(down bool) {
 func (l *lane) handle(ctx context.Context, order int) {
 	start := time.Now()
 	err := l.call(ctx, "order "+strconv.Itoa(order))
-	l.waited.Add(int64(time.Since(start)))
+	l.noteWait(time.Since(start))
 	l.calls.Add(1)
 	if err == nil {
 		return
 	}
 	l.failed.Add(1)
-	if policy.NotSent(err) {
-		l.notSent.Add(1)
-	}
 	if !errors.Is(err, policy.ErrOpen) { // the kit has logged that, once
 		l.log.Error("call failed", "order", order, "error", err)
 	}

@@ -4,7 +4,7 @@
 //
 //	go run ./examples/outage
 //
-// With -serve it repeats, more slowly, and shows the dashboard on loopback.
+// With -serve it repeats a short outage and a long one, and shows the dashboard on loopback.
 package main
 
 import (
@@ -32,14 +32,14 @@ func main() {
 
 func run(ctx context.Context, out io.Writer) error {
 	s := newScreen(out)
-	d, err := newDemo(s, 1)
+	d, err := newDemo(s)
 	if err != nil {
 		return err
 	}
 	defer d.close()
 
-	s.introduce(d.lanes)
-	d.cycle(ctx)
+	s.introduce()
+	d.cycle(ctx, shortOutage)
 	s.compare(d.lanes)
 	return s.err
 }

@@ -32,22 +32,27 @@ func TestDemo(t *testing.T) {
 	output := out.String()
 	t.Log("\n" + output)
 
-	story := `(?s)Shortened.*are healthy.*go down.*circuit OPEN.*HALF_OPEN.*healthy again.*circuit CLOSED`
-	if !regexp.MustCompile(story).MatchString(output) {
-		t.Error("the transitions are missing or out of order")
+	for _, name := range []string{"Twilio", "Stripe"} {
+		story := `(?s)are healthy.*go down.*` + name + ` calls wait,.*healthy again.*` + name + ` calls wait no longer`
+		if !regexp.MustCompile(story).MatchString(output) {
+			t.Errorf("%s's hold is missing or out of order", name)
+		}
 	}
-	if a, b, c, d := row(t, output, "calls"); a == 0 || a != b || a != c || a != d {
+	if a, b, c, d := row(t, output, "of calls made"); a == 0 || a != b || a != c || a != d {
 		t.Error("the lanes did not get the same traffic")
 	}
-	for _, label := range []string{"requests to the dead vendor", "seconds that callers waited", "log lines"} {
-		if a, b, c, d := row(t, output, label); b == 0 || b >= a || d == 0 || d >= c {
-			t.Errorf("%s: want fewer with the kit, and some", label)
-		}
+	if a, b, c, d := row(t, output, "calls lost"); b*3 > a || c == 0 || d != 0 {
+		t.Error("want no payment lost with the kit, and at most a third as many SMS as without")
 	}
 	if a, b, c, d := row(t, output, "duplicate SMS or payments"); a == 0 || b != 0 || c == 0 || d != 0 {
 		t.Error("want duplicates without the kit, and none with it")
 	}
-	if _, twilio, _, stripe := row(t, output, "known unsent, safe to queue"); twilio == 0 || stripe != 0 {
-		t.Error("want refusals from Twilio's circuit only")
+	for _, label := range []string{"requests to the dead vendor", "log lines"} {
+		if a, b, c, d := row(t, output, label); b == 0 || b >= a || d == 0 || d >= c {
+			t.Errorf("%s: want fewer with the kit, and some", label)
+		}
+	}
+	if a, b, _, _ := row(t, output, "longest wait, seconds"); b <= a {
+		t.Error("the table hides that callers wait")
 	}
 }

@@ -29,17 +29,9 @@ func (s *screen) printf(format string, args ...any) {
 	s.err = cmp.Or(s.err, err)
 }
 
-func (s *screen) introduce(lanes []*lane) {
+func (s *screen) introduce() {
 	s.printf("The real Twilio and Stripe SDKs each make %d calls a second to fake vendors on loopback.\n", time.Second/callGap)
 	s.printf("A vendor that is down answers 502 after %v, but has still acted on 1 request in %d.\n", downDelay, actsOn)
-	for _, l := range lanes {
-		if l.kit == nil {
-			continue
-		}
-		if p, usual := l.kit.Guard().Policy(), l.vendor.preset().Breaker.Reset; p.Breaker.Reset != usual {
-			s.printf("Shortened for the demo: %s's circuit stays open for %v, not %.0fs.\n", p.Name, p.Breaker.Reset, usual.Seconds())
-		}
-	}
 	s.printf("\n")
 }
 
@@ -47,6 +39,10 @@ func (s *screen) note(text string) { s.printf("%5.1fs  %s\n", time.Since(s.start
 
 func (s *screen) event(e policy.Event) {
 	switch e.Kind {
+	case policy.Holding:
+		s.note(fmt.Sprintf("  %s calls wait, while one at a time tries the vendor", e.Name))
+	case policy.HoldEnded:
+		s.note(fmt.Sprintf("  %s calls wait no longer", e.Name))
 	case policy.Opened:
 		s.note(fmt.Sprintf("  %s circuit %s (%s)", e.Name, policy.Open, e.Cause))
 	case policy.HalfOpened:
@@ -67,13 +63,17 @@ var rows = []struct {
 		}
 		return "with"
 	}},
-	{"calls", func(l *lane) any { return l.calls.Load() }},
-	{"requests to the dead vendor", func(l *lane) any { return l.whileDown.Load() }},
-	{"seconds that callers waited", func(l *lane) any { return fmt.Sprintf("%.1f", time.Duration(l.waited.Load()).Seconds()) }},
-	{"log lines", func(l *lane) any { return l.logLines.Load() }},
+	{"calls lost", func(l *lane) any { return l.failed.Load() }},
+	{"  of calls made", func(l *lane) any { return l.calls.Load() }},
 	{"duplicate SMS or payments", func(l *lane) any { return l.duplicates() }},
-	{"calls that failed", func(l *lane) any { return l.failed.Load() }},
-	{"  known unsent, safe to queue", func(l *lane) any { return l.notSent.Load() }},
+	{"requests to the dead vendor", func(l *lane) any { return l.whileDown.Load() }},
+	{"log lines", func(l *lane) any { return l.logLines.Load() }},
+	{"mean wait, seconds", func(l *lane) any { return seconds(l.waited.Load() / max(l.calls.Load(), 1)) }},
+	{"longest wait, seconds", func(l *lane) any { return seconds(l.longest.Load()) }},
+}
+
+func seconds(nanoseconds int64) string {
+	return fmt.Sprintf("%.1f", time.Duration(nanoseconds).Seconds())
 }
 
 func (s *screen) compare(lanes []*lane) {
@@ -89,7 +89,9 @@ func (s *screen) compare(lanes []*lane) {
 without  The SDKs' defaults (Stripe's has %d retries, Twilio's none) inside an ordinary loop of
          %d tries. Each try gets a new Stripe idempotency key; one key an order would also stop
          those duplicates. Retrying for longer outlasts more of a short outage, so fewer calls fail.
-with     The presets, with no loop and the SDKs' retries off. Stripe's has no breaker, on purpose.
-Both log a line for each failed call, unless an open circuit refused it. SDK and kit lines count too.
+with     The presets, unchanged, with no loop and the SDKs' retries off. The price is time: callers
+         wait until the vendor is back. An SMS that got a 502 may have gone out, so it is not sent
+         again. Those lost were under way before the outage showed, or were sent to try the vendor.
+Both log a line for each lost call. SDK and kit lines count too.
 `, stripe.DefaultMaxNetworkRetries, loopTries)
 }

@@ -12,8 +12,15 @@ import (
 	"github.com/holdfast/holdfast/transport/dashboard"
 )
 
-// serveStretch slows the demo enough for each phase to show on the charts.
-const serveStretch = 5
+// The second outage outlasts Twilio's 30 s, so its circuit opens for a minute.
+// Payments have 80 s, and wait out both.
+var twoOutages = []phase{
+	{"vendors are healthy", false, 5 * time.Second},
+	{"vendors go down for 10 s", true, 10 * time.Second},
+	{"vendors are healthy again", false, 10 * time.Second},
+	{"vendors go down for 45 s", true, 45 * time.Second},
+	{"vendors are healthy again", false, time.Minute},
+}
 
 // serve repeats the demo until ctx ends, with the dashboard on a loopback port.
 func serve(ctx context.Context, out io.Writer, port int) error {
@@ -23,7 +30,7 @@ func serve(ctx context.Context, out io.Writer, port int) error {
 	}
 	defer listener.Close()
 	s := newScreen(out)
-	d, err := newDemo(s, serveStretch)
+	d, err := newDemo(s)
 	if err != nil {
 		return err
 	}
@@ -43,10 +50,10 @@ func serve(ctx context.Context, out io.Writer, port int) error {
 	defer stop(nil)
 	go func() { stop(server.Serve(listener)) }()
 
-	s.introduce(d.lanes)
+	s.introduce()
 	for running.Err() == nil {
 		s.printf("Dashboard: http://%s/ (Ctrl-C stops the demo)\n", listener.Addr())
-		d.cycle(running)
+		d.cycle(running, twoOutages)
 	}
 	if ctx.Err() == nil {
 		return context.Cause(running)

@@ -41,13 +41,13 @@ func run(addr string) error {
 	if err != nil {
 		return err
 	}
-	app, err := newApp(vendor.URL)
+	app, err := newApp(vendor.URL, 30*time.Second)
 	if err != nil {
 		return err
 	}
 	go func() {
 		for range time.Tick(time.Second) {
-			_ = app.fetch(context.Background()) // the metrics tell the story
+			go func() { _ = app.fetch(context.Background()) }() // the metrics tell the story
 		}
 	}()
 	go func() { _ = app.sync(context.Background()) }()
@@ -77,8 +77,10 @@ type app struct {
 	job    *policy.Guard
 }
 
-func newApp(url string) (*app, error) {
+// newApp returns an application whose calls wait for the vendor for as long as patience.
+func newApp(url string, patience time.Duration) (*app, error) {
 	cfg := presets.Default("prices")
+	cfg.Timeout.Total, cfg.Retry.Hold = patience, patience
 	cfg.Retry.Base = 10 * time.Millisecond
 	cfg.Limit.Concurrency = 10
 	t, err := transport.New(cfg, otelx.Instrument())

@@ -27,18 +27,17 @@ func scrape(t *testing.T) string {
 	}
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	app, err := newApp(vendor.URL)
+	app, err := newApp(vendor.URL, 500*time.Millisecond)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if err := app.sync(t.Context()); err == nil {
 		t.Fatal("the job succeeded")
 	}
-	for range 4 {
-		err = app.fetch(t.Context())
-	}
-	if !errors.Is(err, policy.ErrOpen) {
-		t.Fatalf("the last call got %v", err)
+	for calls := 0; !errors.Is(err, policy.ErrOpen); calls++ {
+		if err = app.fetch(t.Context()); calls == 20 {
+			t.Fatalf("the last call got %v", err)
+		}
 	}
 	status, page, err := testkit.Fetch(t.Context(), server.Client(), http.MethodGet, server.URL+"/metrics", "")
 	if err != nil || status != http.StatusOK {
@@ -84,17 +83,22 @@ func TestScrape(t *testing.T) {
 			value  float64
 		}{
 			{"holdfast_circuit_state", []string{prices, `holdfast_state="open"`}, 1},
-			{"holdfast_calls_total", []string{prices, `holdfast_outcome="failure"`}, 5},
-			{"holdfast_calls_total", []string{prices, `holdfast_outcome="rejected"`}, 1},
+			{"holdfast_calls_total", []string{prices, `holdfast_outcome="success"`}, 0},
 			{"holdfast_give_ups_total", []string{`holdfast_name="OFSISync"`}, 1},
 		} {
-			if got, _ := sample(page, want.metric, want.labels...); got != want.value {
+			if got, found := sample(page, want.metric, want.labels...); !found || got != want.value {
 				t.Errorf("%s%v is %v, want %v", want.metric, want.labels, got, want.value)
 			}
 		}
-		retries, _ := sample(page, "holdfast_retries_total", prices)
-		if timed, _ := sample(page, "http_client_request_duration_seconds_bucket", `le="180"`, `error_type="503"`); retries == 0 || timed != 5+retries {
-			t.Errorf("%v attempts were timed, for 5 calls and %v retries", timed, retries)
+		for metric, label := range map[string]string{
+			"holdfast_held_total":                         prices,
+			"holdfast_retries_total":                      prices,
+			"holdfast_calls_total":                        `holdfast_outcome="failure"`,
+			"http_client_request_duration_seconds_bucket": `le="180"`,
+		} {
+			if got, _ := sample(page, metric, prices, label); got == 0 {
+				t.Errorf("%s{%s} counted nothing", metric, label)
+			}
 		}
 		if at, _ := sample(page, "holdfast_last_give_up_seconds"); int64(at) < start || int64(at) > time.Now().Unix() {
 			t.Errorf("the job gave up at %v", at)

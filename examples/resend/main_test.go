@@ -41,6 +41,10 @@ func TestProgram(t *testing.T) {
 
 func TestKitErrorsSurviveTheSDK(t *testing.T) { email.ErrorsSurvive(t) }
 
+func TestEmailsRideOutAnOutage(t *testing.T) {
+	email.RidesOutAnOutage(t, fake.Processed(fake.BadGateway))
+}
+
 func TestNoDuplicateEmail(t *testing.T) {
 	email.RepeatedUnderOneKey(t, sdktest.Faults{
 		"reset":      fake.Reset,

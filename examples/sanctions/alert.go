@@ -19,6 +19,7 @@ import (
 func postAlert(ctx context.Context, webhook, text string, opts ...transport.Option) error {
 	cfg := presets.Default("SanctionsAlert")
 	cfg.Rules.NoRedirects = true // a redirected POST becomes a GET, which would pass for a delivery
+	cfg.Rules.OneCircuit = true  // or the log would name the circuit after the host
 	t, err := transport.New(cfg, opts...)
 	if err != nil {
 		return err

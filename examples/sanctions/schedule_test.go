@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -29,6 +30,7 @@ func runNight(t *testing.T, failures int, hook testkit.Base) *night {
 	n := new(night)
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
+		var mu sync.Mutex // a post that gets no answer has another sent beside it
 		n.err = job{
 			source:   "https://list.invalid/",
 			path:     filepath.Join(t.TempDir(), "list.xml"),
@@ -37,7 +39,9 @@ func runNight(t *testing.T, failures int, hook testkit.Base) *night {
 			log:      n.log.Logger(),
 			base: testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
 				if req.Method == http.MethodPost {
+					mu.Lock()
 					n.alerts = append(n.alerts, time.Since(start))
+					mu.Unlock()
 					return hook(req, body)
 				}
 				if n.downloads = append(n.downloads, time.Since(start)); len(n.downloads) <= failures {
@@ -76,21 +80,21 @@ func TestLastAttemptSavesTheNight(t *testing.T) {
 
 func TestFailedAlertIsBoundedAndKeepsItsSecret(t *testing.T) {
 	for cause, c := range map[string]struct {
-		hook  testkit.Base
-		posts int
+		hook        testkit.Base
+		least, most int // posts
 	}{
-		"answered 500": {answering(http.StatusInternalServerError), 4},
-		"answered 302": {answering(http.StatusFound, "Location", "/login"), 1},
+		"answered 500": {answering(http.StatusInternalServerError), 4, 4},
+		"answered 302": {answering(http.StatusFound, "Location", "/login"), 1, 1},
 		"in time": {func(req *http.Request, _ []byte) (*http.Response, error) {
 			return nil, testkit.Sleep(req.Context(), 24*time.Hour)
-		}, 1},
+		}, 2, 4},
 		"could not connect": {func(req *http.Request, _ []byte) (*http.Response, error) {
 			return nil, &net.OpError{Op: "dial", Err: fmt.Errorf("%s: %w", req.URL.Host, syscall.ECONNREFUSED)}
-		}, 4},
+		}, 5, 16},
 	} {
 		t.Run(cause, func(t *testing.T) {
 			n := runNight(t, 4, c.hook)
-			if n.err == nil || len(n.alerts) != c.posts || n.took > attemptTimes[3]+30*time.Second {
+			if n.err == nil || len(n.alerts) < c.least || len(n.alerts) > c.most || n.took > attemptTimes[3]+30*time.Second {
 				t.Errorf("returned %v after %v and %d posts", n.err, n.took, len(n.alerts))
 			}
 			if log := n.log.String(); !strings.Contains(log, cause) || strings.Contains(log, secret) {

@@ -35,6 +35,10 @@ func TestProgram(t *testing.T) {
 func TestKitErrorsSurviveTheSDK(t *testing.T)     { payment.ErrorsSurvive(t) }
 func TestThrottledPaymentIsRepeated(t *testing.T) { payment.RetriesThrottling(t) }
 
+func TestPaymentsRideOutAnOutage(t *testing.T) {
+	payment.RidesOutAnOutage(t, fake.Processed(fake.BadGateway))
+}
+
 func TestNoDoubleCharge(t *testing.T) {
 	payment.RepeatedUnderOneKey(t, sdktest.Faults{
 		"reset":        fake.Reset,

@@ -39,6 +39,11 @@ func TestKitErrorsSurviveTheSDK(t *testing.T) { sms.ErrorsSurvive(t) }
 func TestThrottledSMSIsRepeated(t *testing.T) { sms.RetriesThrottling(t) }
 func TestRevokedTokenOpens(t *testing.T)      { sms.OpensOn(t, fake.Fail(http.StatusUnauthorized)) }
 
+// A 429 is the one answer after which an SMS may go again.
+func TestSMSRideOutAnOutage(t *testing.T) {
+	sms.RidesOutAnOutage(t, fake.Fail(http.StatusTooManyRequests))
+}
+
 func TestNoDuplicateSMS(t *testing.T) {
 	sms.SentOnce(t, sdktest.Faults{"reset": fake.Reset, "502": fake.BadGateway, "307": fake.RedirectToSelf})
 }

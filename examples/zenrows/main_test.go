@@ -41,6 +41,10 @@ func TestProgram(t *testing.T) {
 func TestKitErrorsSurvive(t *testing.T) { page(t).ErrorsSurvive(t) }
 func TestNoCreditOpens(t *testing.T)    { page(t).OpensOn(t, fake.Fail(http.StatusPaymentRequired)) }
 
+func TestPagesRideOutAnOutage(t *testing.T) {
+	page(t).RidesOutAnOutage(t, fake.Fail(http.StatusServiceUnavailable))
+}
+
 func TestNoPageIsPaidForTwice(t *testing.T) {
 	page(t).SentOnce(t, sdktest.Faults{"reset": fake.Reset, "cut body": fake.CutBody, "307": fake.RedirectToSelf})
 }

@@ -32,12 +32,14 @@ type Rig struct {
 	subject   Subject
 }
 
-// Start returns a rig that ends with the test. Its retries hardly wait.
+// Start returns a rig that ends with the test. So that a failure comes at once,
+// no call is held and retries hardly wait.
 func (s Subject) Start(t *testing.T, tweaks ...func(*transport.Config)) *Rig {
 	t.Helper()
 	r := &Rig{Server: fakevendor.Start(s.Vendor), Log: new(testkit.Log), t: t, subject: s}
 	t.Cleanup(r.Close)
 	cfg := s.Preset()
+	cfg.Retry.Hold, cfg.Retry.Attempts = 0, 4
 	cfg.Retry.Waits = []time.Duration{time.Millisecond}
 	for _, tweak := range tweaks {
 		tweak(&cfg)
@@ -188,6 +190,34 @@ func (s Subject) RetriesThrottling(t *testing.T) {
 	r := s.Start(t)
 	r.MustCall(fakevendor.Fail(http.StatusTooManyRequests))
 	r.Want(2, 1)
+}
+
+// RidesOutAnOutage checks, with the preset unchanged, that calls wait for a vendor
+// that is down, and then take effect once each. The call must be safe to repeat after down.
+func (s Subject) RidesOutAnOutage(t *testing.T, down fakevendor.Step) {
+	const calls = 8
+	r := s.Start(t, func(cfg *transport.Config) { *cfg = s.Preset() })
+	r.Always(down)
+	results := make(chan error, calls)
+	for range calls {
+		go func() { results <- s.Call(t.Context(), r.Transport) }()
+	}
+	for r.Transport.Stats().Held < calls/2 {
+		select {
+		case err := <-results:
+			t.Fatalf("a call ended with %v while the vendor was down", err)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	r.Always(fakevendor.OK)
+	for range calls {
+		if err := <-results; err != nil {
+			t.Errorf("a call was lost: %v", err)
+		}
+	}
+	if effects := len(r.Effects()); effects != calls {
+		t.Errorf("%d calls took effect %d times", calls, effects)
+	}
 }
 
 // A Program is an example's run function.
