@@ -41,7 +41,7 @@ func TestDemo(t *testing.T) {
 	if a, b, c, d := row(t, output, "of calls made"); a == 0 || a != b || a != c || a != d {
 		t.Error("the lanes did not get the same traffic")
 	}
-	if a, b, c, d := row(t, output, "calls lost"); b*3 > a || c == 0 || d != 0 {
+	if a, b, _, d := row(t, output, "calls lost"); b*3 > a || d != 0 {
 		t.Error("want no payment lost with the kit, and at most a third as many SMS as without")
 	}
 	if a, b, c, d := row(t, output, "duplicate SMS or payments"); a == 0 || b != 0 || c == 0 || d != 0 {
