@@ -7,6 +7,13 @@ groups:
         annotations:
           summary: "{{ $labels.holdfast_name }} {{ $labels.holdfast_circuit }} is refusing calls"
 
+      # Callers are waiting, and will start to fail when their time is up.
+      - alert: HoldfastCallsHeld
+        expr: max by (holdfast_name) (holdfast_hold_circuits) > 0
+        for: 15s
+        annotations:
+          summary: "Calls are waiting for {{ $labels.holdfast_name }}, which is down"
+
       # One sample is enough, so this also fires for a job that has exited.
       - alert: HoldfastJobGaveUp
         expr: time() - max by (holdfast_name) (max_over_time(holdfast_last_give_up_seconds[1h])) < 3600

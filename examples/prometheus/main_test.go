@@ -109,7 +109,7 @@ func TestScrape(t *testing.T) {
 	})
 
 	t.Run("the rules use what is served", func(t *testing.T) {
-		selectors := regexp.MustCompile(`((?:holdfast|http)_\w+)(?:\{(.*?)\})?\[`).FindAllStringSubmatch(rules, -1)
+		selectors := regexp.MustCompile(`((?:holdfast|http)_\w+)(?:\{(.*?)\})?(?:\[|\) >)`).FindAllStringSubmatch(rules, -1)
 		if len(selectors) < strings.Count(rules, "alert:") {
 			t.Fatalf("found only %q", selectors)
 		}

@@ -1,5 +1,21 @@
 rule_files: [../alerts.yml]
+evaluation_interval: 15s
 tests:
+  - interval: 15s
+    input_series:
+      - series: holdfast_hold_circuits{holdfast_name="blip"}
+        values: 0 1 0 0 0 0
+      - series: holdfast_hold_circuits{holdfast_name="Stripe"}
+        values: 0 1 1 1 0 0
+    alert_rule_test:
+      - {eval_time: 15s, alertname: HoldfastCallsHeld}
+      - eval_time: 30s
+        alertname: HoldfastCallsHeld
+        exp_alerts:
+          - exp_labels: {holdfast_name: Stripe}
+            exp_annotations: {summary: "Calls are waiting for Stripe, which is down"}
+      - {eval_time: 1m, alertname: HoldfastCallsHeld}
+
   - interval: 1m
     input_series:
       - series: holdfast_circuit_state{holdfast_name="Twilio",holdfast_state="open"}
