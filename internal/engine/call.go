@@ -38,7 +38,8 @@ type Call struct {
 	route, credential atomic.Uint64           // its Label, once labelled
 	labelled          atomic.Bool
 
-	troubled time.Time // when it first failed or was held
+	troubled time.Time   // when it first failed or was held
+	diverted atomic.Bool // it took a fallback in place of a hold
 	wasHeld  bool
 	heldFor  Result // the failure of others for which a hold gave it up
 

@@ -114,6 +114,9 @@ func (c *Call) passedHold() bool {
 func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, r gate.Request, last *Verdict) (gate.Permit, error) {
 	circuit, t := c.circuit, &c.circuit.parts
 	if down != nil && c.Work.FallBack(c.heldError(p)) {
+		for call := c; call != nil; call = call.outerCall() {
+			call.diverted.Store(true)
+		}
 		return gate.Permit{}, FellBack
 	}
 	t.mu.Lock()

@@ -52,4 +52,5 @@ func (h *Hop) leave(next *Admission) {
 		h.End()
 		next.Hop = nil
 	}
+	raise(&h.ended)
 }

@@ -46,7 +46,6 @@ type Result struct {
 	Confirmed bool   // the vendor did the work, which is more than being up
 	Unread    bool   // a success for the breaker, though the counters ignore it
 	rejected  bool   // its circuit opened while it waited for its first attempt
-	diverted  bool   // it took a fallback in place of a hold
 	cause     string // set if it is not Err or Status that counts against the vendor
 }
 

@@ -47,7 +47,6 @@ func (c *Call) Run() Verdict {
 			if c.Err() != nil && stop == Interrupted {
 				last = c.unsent(ContextError(c)).after(&last)
 			}
-			last.diverted = stop == FellBack
 			break
 		}
 		v := c.try(a)
@@ -77,7 +76,7 @@ func (c *Call) try(a *Attempt) Verdict {
 // unsent returns the verdict on an attempt that err kept from starting.
 func (c *Call) unsent(err error) Verdict {
 	r := Result{Err: c.explain(err), Fault: Ours, rejected: errors.Is(err, ErrOpen)}
-	if r.diverted = errors.Is(err, FellBack); r.diverted || errors.Is(err, ErrHeld) {
+	if errors.Is(err, FellBack) || errors.Is(err, ErrHeld) {
 		r.Fault, r.cause = c.heldFor.Fault, c.heldFor.cause
 	}
 	return Verdict{Result: r, NoEffect: true}

@@ -44,7 +44,7 @@ func (c *Call) count(now time.Time, r *Result) {
 	case result.Outcome == breaker.Failure:
 		result.Cause = r.Cause()
 		// A call that took its fallback would otherwise be waiting still, and be saved.
-		result.Facts.Waiting = r.diverted && c.VendorKnown()
+		result.Facts.Waiting = c.diverted.Load() && c.VendorKnown()
 		c.fail(now, r.Fault, result)
 	case result.Outcome == breaker.Success && slow > 0 && c.answerTime() > slow:
 		circuit.count(Slow)

@@ -1,0 +1,112 @@
+package scope
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func begin(parent context.Context, total time.Duration) *Context {
+	c := new(Context)
+	c.Init(parent, time.Now())
+	c.SetTimeout(&Timeout{Kind: "total", After: total}, 0)
+	return c
+}
+
+func wantEnd(t *testing.T, c context.Context, after time.Duration, err error) {
+	t.Helper()
+	began := time.Now()
+	if <-c.Done(); time.Since(began) != after || !errors.Is(c.Err(), err) {
+		t.Errorf("it ended after %v with %v, want %v and %v", time.Since(began), c.Err(), after, err)
+	}
+}
+
+func TestCauseStaysAsItWasWhenTheContextEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		parent, cancel := context.WithCancelCause(t.Context())
+		expired, released, running := begin(parent, time.Second), begin(parent, time.Hour), begin(parent, time.Hour)
+		inner := new(Context)
+		inner.InitInside(expired, time.Now())
+		released.Release()
+		time.Sleep(2 * time.Second)
+		later := errors.New("shutting down")
+		cancel(later)
+		for c, want := range map[*Context]error{expired: context.DeadlineExceeded, inner: context.DeadlineExceeded, released: context.Canceled, running: later} {
+			if got := context.Cause(c); !errors.Is(got, want) {
+				t.Errorf("the cause is %v, want %v", got, want)
+			}
+		}
+	})
+}
+
+func TestEveryChildEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := begin(t.Context(), 5*time.Second)
+		var children []context.Context
+		for range 3 {
+			inner := new(Context)
+			inner.InitInside(c, time.Now())
+			derived, cancel := context.WithCancel(inner)
+			defer cancel()
+			children = append(children, derived)
+		}
+		wantEnd(t, children[0], 5*time.Second, context.DeadlineExceeded)
+		late := new(Context)
+		late.InitInside(c, time.Now())
+		for _, child := range append(children, late) {
+			wantEnd(t, child, 0, context.DeadlineExceeded)
+		}
+	})
+}
+
+func TestReplacedTimeoutCountsFromThen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := begin(t.Context(), 5*time.Second)
+		time.Sleep(4 * time.Second)
+		c.ReplaceTimeout(&Timeout{Kind: "stream", After: time.Minute})
+		if wantEnd(t, c, time.Minute, context.DeadlineExceeded); c.Passed().Kind != "stream" {
+			t.Errorf("the %s timeout passed", c.Passed().Kind)
+		}
+	})
+}
+
+func TestIdleTimeoutCountsOnlyOneWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := begin(t.Context(), time.Hour)
+		c.SetIdleTimeout(&Timeout{Kind: "idle", After: 3 * time.Second})
+		for range 5 {
+			c.BeginWait()
+			time.Sleep(2 * time.Second)
+			c.EndWait()
+			time.Sleep(time.Minute)
+		}
+		c.BeginWait()
+		if wantEnd(t, c, 3*time.Second, context.DeadlineExceeded); !c.Stalled() {
+			t.Error("it did not end during a wait")
+		}
+	})
+}
+
+type bell chan time.Time
+
+func (b bell) Ring() { b <- time.Now() }
+
+func TestAlarmSharesTheTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, rung := begin(t.Context(), time.Minute), make(bell, 1)
+		for _, after := range []time.Duration{time.Second, 7 * time.Second} {
+			set := time.Now()
+			if c.SetAlarm(rung, set, after); (<-rung).Sub(set) != after || c.StopAlarm() {
+				t.Errorf("an alarm for %v rang after %v, or could still be stopped", after, time.Since(set))
+			}
+		}
+		if c.SetAlarm(rung, time.Now(), time.Second); !c.StopAlarm() {
+			t.Error("the alarm could not be stopped")
+		}
+		if wantEnd(t, c, 52*time.Second, context.DeadlineExceeded); len(rung) != 0 {
+			t.Error("a stopped alarm rang")
+		}
+	})
+}
