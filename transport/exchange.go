@@ -21,7 +21,7 @@ type exchange struct {
 	// repeatable says that the request may take effect twice.
 	repeatable bool
 
-	first attempt
+	first *attempt // made with the exchange, unless the call may have a long wait for it
 	next  *attempt // about to be made
 	last  *attempt // the one whose result the caller would get; nil until there is one
 	body  responseBody
@@ -29,6 +29,20 @@ type exchange struct {
 
 	unanswered atomic.Bool  // the vendor may be working on an attempt that it has not answered
 	effects    atomic.Int32 // attempts that may have taken effect
+}
+
+// newExchange allocates the first attempt too, unless the call may be held: thousands
+// could be waiting.
+func newExchange(a *engine.Admission) *exchange {
+	if a.MayBeHeld() {
+		return new(exchange)
+	}
+	both := new(struct {
+		exchange
+		first attempt
+	})
+	both.exchange.first = &both.first
+	return &both.exchange
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -130,15 +144,13 @@ func (x *exchange) FallBack(held error) bool {
 	if x.last != nil {
 		cause = cmp.Or(x.last.verdict.Err, error(&StatusError{StatusCode: x.last.verdict.Status}))
 	}
-	unsent := !x.call.HadEffect() && !top.call.HadEffect() && !x.next.race.running()
+	unsent := !x.call.HadEffect() && !top.call.HadEffect() && (x.next == nil || !x.next.race.running())
 	return top.early.try(top.original.Context(), httpx.MarkDelivery(x.original, cause, unsent))
 }
 
 // NextAttempt implements engine.Work.
 func (x *exchange) NextAttempt() *engine.Attempt {
-	if x.next == nil {
-		x.next = &x.first
-	} else {
+	if x.next, x.first = x.first, nil; x.next == nil {
 		x.next = new(attempt)
 	}
 	x.next.x = x

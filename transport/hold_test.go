@@ -176,6 +176,21 @@ func TestAHoldIsReportedOnceIfItLasts(t *testing.T) {
 	}
 }
 
+// heapOfWaitingCallers returns the heap that n calls take while they wait, with no library.
+func heapOfWaitingCallers(t *testing.T, n int) int64 {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer synctest.Wait()
+	defer cancel()
+	before := testkit.LiveHeap()
+	for range n {
+		go testkit.Fetch(ctx, &http.Client{Transport: testkit.Func(waitUnread)}, http.MethodPost, rig.URL, "payload") //nolint:errcheck // cancelled
+	}
+	synctest.Wait()
+	return testkit.LiveHeap() - before
+}
+
+func waitUnread(req *http.Request) (*http.Response, error) { return testkit.Hang(req, nil) }
+
 func TestTenThousandHeldCallsAreSmallAndTheNextIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t, presets.Twilio(), testkit.Status(429, "Retry-After", "15"))
@@ -189,13 +204,14 @@ func TestTenThousandHeldCallsAreSmallAndTheNextIsRefused(t *testing.T) {
 			calls.Go(post)
 			synctest.Wait()
 		}
+		own := heapOfWaitingCallers(t, 10_000)
 		before, goroutines := testkit.LiveHeap(), runtime.NumGoroutine()
 		for range 10_000 {
 			calls.Go(post)
 		}
 		synctest.Wait()
-		grew := testkit.LiveHeap() - before
-		t.Logf("10,000 held calls take %d KiB of heap", grew>>10)
+		grew := testkit.LiveHeap() - before - own
+		t.Logf("10,000 held calls add %d KiB of heap", grew>>10)
 		if extra := runtime.NumGoroutine() - goroutines - 10_000; grew > 32<<20 || extra > 5 || r.Stats().Circuits[0].Waiting != 10_000 {
 			t.Errorf("%d calls are held, with %d more goroutines", r.Stats().Circuits[0].Waiting, extra)
 		}

@@ -19,16 +19,12 @@ var (
 
 // label returns the route and the credential of req, as hashes. tenant may be empty.
 func (r *Rules) label(req *http.Request, tenant string) engine.Label {
-	return engine.Label{Route: r.route(req), Credential: credential(req, tenant)}
+	return engine.Label{Route: route(req), Credential: credential(req, tenant)}
 }
 
-func (r *Rules) route(req *http.Request) uint64 {
-	path := req.URL.Path
-	if r.MaskPath != nil {
-		path = r.MaskPath(req.URL.EscapedPath())
-	}
+func route(req *http.Request) uint64 {
 	sum := engine.Hash(0, cmp.Or(req.Method, http.MethodGet))
-	for segment := range strings.SplitSeq(path, "/") {
+	for segment := range strings.SplitSeq(req.URL.Path, "/") {
 		if isIdentifier(segment) {
 			segment = redact.Mask
 		}

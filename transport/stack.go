@@ -67,7 +67,8 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, httpx.Refuse(req, err)
 	}
-	x := &exchange{stack: s, rules: rules, above: above, original: req}
+	x := newExchange(&admission)
+	x.stack, x.rules, x.above, x.original = s, rules, above, req
 	x.call.Begin(ctx, &admission, x)
 	return x.run()
 }

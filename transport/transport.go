@@ -82,13 +82,18 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 			return set.Tracing(next, rules.MaskPath, !rules.NoTraceHeaders)
 		}
 	}
-	base := Chain(set.Base)
-	for _, tap := range set.Taps {
-		base = tap(base)
+	// What a user's layer does to a request must not be hidden from the fallbacks that remember it.
+	base, taps := Chain(set.Base), layersOf(set.Taps)
+	var highTaps, lowTaps Layer
+	if set.TapsOnTop = len(set.AttemptLayers) > 0; set.TapsOnTop {
+		highTaps = taps
+	} else {
+		lowTaps = taps
 	}
 	top := Chain(base,
 		layersOf(set.CallLayers),
 		Fallback(guard, rules, set.Fallbacks...),
+		highTaps,
 		Breaker(guard, rules),
 		Timeout(guard),
 		IdempotencyKey(rules),
@@ -98,6 +103,7 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 		tracing,
 		layersOf(set.AttemptLayers),
 		Sign(rules.Sign),
+		lowTaps,
 	)
 	return &Transport{guard: guard, top: httpx.NewNext(top), base: httpx.NewNext(base), noRedirects: rules.NoRedirects}, nil
 }

@@ -37,7 +37,6 @@ type Attempt struct {
 	slot     slot
 	hold     holdPlace
 	leftHold atomic.Bool
-	ready    time.Time // the end of a backoff that it was excused from, to wait in a hold
 	numbers  numbers
 	timeout  *scope.Timeout // in place of the policy's; may be nil
 	took     time.Duration  // until the vendor answered

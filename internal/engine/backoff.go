@@ -12,9 +12,9 @@ const (
 	MaxRetryAfter = time.Minute
 )
 
-// backoff returns how long a sleeps before it asks for its turn.
-func (c *Call) backoff(now time.Time, a *Attempt, last *Verdict) time.Duration {
-	retry := &c.Settings.Retry
+// backoff returns how long a retry sleeps before it asks for its turn.
+func (c *Call) backoff(now time.Time, t *turn) time.Duration {
+	retry, last := &c.Settings.Retry, t.last
 	wait := retry.backoff(c.attempts, last)
 	if retry.Hold == 0 || last.HasWait || last.After > 0 || len(retry.Waits) > 0 {
 		return wait
@@ -25,7 +25,7 @@ func (c *Call) backoff(now time.Time, a *Attempt, last *Verdict) time.Duration {
 	}
 	if c.outlook().held {
 		// In the hold it will hear at once if another call finds the vendor back.
-		a.ready = now.Add(wait)
+		t.ready = now.Add(wait)
 		return 0
 	}
 	return wait

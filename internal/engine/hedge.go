@@ -21,7 +21,7 @@ func (c *Call) Hedge(a, first *Attempt) bool {
 		return false
 	}
 	a.Info = AttemptInfo{Resend: first.Info.Resend + 1, Wait: c.Settings.Retry.HedgeAfter, Hedge: true}
-	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 || c.awaitTurn(c, a, nil) != nil {
+	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 || c.awaitTurn(c, &turn{attempt: a, hedge: true}) != nil {
 		circuit.hedgeCredit.Add(callsPerHedge)
 		return false
 	}

@@ -58,10 +58,10 @@ func (c *Call) holdingPart(now time.Time, label Label) (resuming *part) {
 	return resuming
 }
 
-// awaitVendor waits while the vendor looks down, unless a is chosen to probe it. held says
-// that a went through a hold, and waited that this took time.
-func (c *Call) awaitVendor(ctx context.Context, a *Attempt, last *Verdict) (held, waited bool, err error) {
-	if c.Settings.Retry.Hold == 0 || !c.circuit.parts.inUse.Load() || c.Probing() || (last == nil && c.passedHold()) {
+// awaitVendor waits while the vendor looks down, unless the attempt is chosen to probe it. held
+// says that it went through a hold, and waited that this took time.
+func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, err error) {
+	if c.Settings.Retry.Hold == 0 || !c.circuit.parts.inUse.Load() || c.Probing() || (turn.last == nil && c.passedHold()) {
 		return false, false, nil
 	}
 	t, label := &c.circuit.parts, c.label()
@@ -80,11 +80,12 @@ func (c *Call) awaitVendor(ctx context.Context, a *Attempt, last *Verdict) (held
 		held = held || p.outage == nil || down != nil
 		t.mu.Unlock()
 
-		a.quitHold()
-		request := gate.Request{Now: now, NoWait: true, Ahead: waited, Safe: c.Work.Repeatable(), Ready: a.ready, Check: c}
+		turn.place.leave(gate.Silent)
+		turn.place = holdPlace{}
+		request := gate.Request{Now: now, NoWait: true, Ahead: waited, Safe: c.Work.Repeatable(), Ready: turn.ready, Check: c}
 		permit, _, err := g.Acquire(ctx, &noLimits, request)
-		if err != nil && !a.Info.Hedge {
-			permit, err = c.waitAt(ctx, p, g, down, request, last)
+		if err != nil && !turn.hedge {
+			permit, err = c.waitAt(ctx, p, g, down, request, turn.last)
 			waited = true
 		}
 		switch {
@@ -97,12 +98,15 @@ func (c *Call) awaitVendor(ctx context.Context, a *Attempt, last *Verdict) (held
 		case err != nil:
 			return held, waited, err
 		default:
-			if a.hold, passed = (holdPlace{g, permit}), p; permit.Probe {
+			if turn.place, passed = (holdPlace{g, permit}), p; permit.Probe {
 				return held, waited, nil
 			}
 		}
 	}
 }
+
+// MayBeHeld reports whether the call's circuit has had failures that could lead to a hold.
+func (a *Admission) MayBeHeld() bool { return a.Stages.Has(RetryStage) && a.circuit.parts.inUse.Load() }
 
 // passedHold reports whether the call is the rest of an attempt that a hold has let go:
 // a request that a function makes, or the next hop of a redirect.
@@ -213,15 +217,14 @@ type holdPlace struct {
 	permit gate.Permit
 }
 
-func (a *Attempt) leaveHold(s gate.Signal) {
-	if a.hold.gate != nil && raise(&a.leftHold) {
-		a.hold.gate.Release(a.hold.permit, s)
+func (p *holdPlace) leave(s gate.Signal) {
+	if p.gate != nil {
+		p.gate.Release(p.permit, s)
 	}
 }
 
-// quitHold gives back the place of an attempt that has not started, which may take another.
-func (a *Attempt) quitHold() {
-	a.leaveHold(gate.Silent)
-	a.hold = holdPlace{}
-	a.leftHold.Store(false)
+func (a *Attempt) leaveHold(s gate.Signal) {
+	if a.hold.gate != nil && raise(&a.leftHold) {
+		a.hold.leave(s)
+	}
 }

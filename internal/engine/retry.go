@@ -33,16 +33,16 @@ func (s Stop) Error() string { return string(s) }
 // returns the last verdict. If the call ends during a wait, the verdict holds that
 // error, and the caller must drop the Work's product.
 func (c *Call) Run() Verdict {
-	a := c.Work.NextAttempt()
-	if err := c.awaitTurn(c, a, nil); err != nil {
+	var first turn
+	if err := c.awaitTurn(c, &first); err != nil {
 		return c.conclude(c.unsent(err))
 	}
-	last := c.try(a)
+	last := c.try(first.attempt)
 	for !last.Succeeded() || last.Transient {
 		if !c.Stages.Has(RetryStage) {
 			return last
 		}
-		a = c.Work.NextAttempt()
+		a := c.Work.NextAttempt()
 		if stop := c.Retry(c, a, &last); stop != "" {
 			if c.Err() != nil && stop == Interrupted {
 				last = c.unsent(ContextError(c)).after(&last)
@@ -101,7 +101,8 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 		return stop
 	}
 	paused := time.Now()
-	wait := c.backoff(paused, a, last)
+	t := turn{attempt: a, last: last}
+	wait := c.backoff(paused, &t)
 	if !c.hasTimeAfter(wait) {
 		return NoTime
 	}
@@ -110,7 +111,7 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 		return Interrupted
 	}
 	a.Info.Resend = c.attempts
-	err := c.awaitTurn(ctx, a, last)
+	err := c.awaitTurn(ctx, &t)
 	a.Info.Wait = time.Since(paused)
 	stop, isStop := errors.AsType[Stop](err)
 	switch {

@@ -4,64 +4,84 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/gate"
 )
 
-// awaitTurn returns when a may be sent, or else why it may not be. last is the verdict
-// that a retry follows, and otherwise nil.
-func (c *Call) awaitTurn(ctx context.Context, a *Attempt, last *Verdict) error {
-	a.call = c
+// A turn is one attempt's way through any hold, the budget and the limits.
+type turn struct {
+	attempt *Attempt  // nil for a call's first, whose memory is taken once no hold is in its way
+	last    *Verdict  // that a retry follows, or nil
+	ready   time.Time // the end of a backoff that it was excused from, to wait in a hold
+	hedge   bool      // it is of use only now
+	place   holdPlace
+}
+
+// awaitTurn returns when t's attempt may be sent, or else why it may not be.
+func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 	// A fallback layer on its own passes even a cancelled call down, to be counted.
 	if ctx.Err() != nil && c.Stages != FallbackStage {
 		return ContextError(ctx)
 	}
-	now, retries := c.Start(), c.Stages.Has(RetryStage)
-	if a.Info.Resend > 0 || c.limited() || (retries && c.circuit.parts.inUse.Load()) {
+	now := c.Start()
+	if t.attempt != nil || c.limited() || c.MayBeHeld() {
 		var err error
-		if c.Enclosing.OwnWait(func() { err = c.passGates(ctx, a, last) }); err != nil {
-			a.quitHold()
-			a.freePlace()
-			c.refund(a)
-			if a.Info.Hedge {
+		if c.Enclosing.OwnWait(func() { err = c.passGates(ctx, t) }); err != nil {
+			t.place.leave(gate.Silent)
+			if t.attempt != nil {
+				t.attempt.freePlace()
+				c.refund(t.attempt)
+			}
+			if t.hedge {
 				return err // no one is told of a hedge that found no room
 			}
 			return c.turnAway(ctx, err)
 		}
 		now = c.now()
 	}
+	a := c.attemptOf(t)
+	a.hold = t.place
 	a.InitInside(&c.Context, now)
-	if c.describe(a); retries {
+	if c.describe(a); c.Stages.Has(RetryStage) {
 		c.number(a)
 	}
 	return nil
 }
 
-// passGates takes a through any hold, the budget and the limits. No queue may drain into a
-// vendor that has failed meanwhile, so after each wait the circuit is asked again.
-func (c *Call) passGates(ctx context.Context, a *Attempt, last *Verdict) error {
+func (c *Call) attemptOf(t *turn) *Attempt {
+	if t.attempt == nil {
+		t.attempt = c.Work.NextAttempt()
+	}
+	t.attempt.call = c
+	return t.attempt
+}
+
+// passGates waits for each in turn. No queue may drain into a vendor that has failed
+// meanwhile, so after each wait the circuit is asked again.
+func (c *Call) passGates(ctx context.Context, t *turn) error {
 	for again := false; ; again = true {
 		var held, waited bool
 		var err error
 		if again || c.Stages.Has(RetryStage) {
-			held, waited, err = c.awaitVendor(ctx, a, last)
+			held, waited, err = c.awaitVendor(ctx, t)
 		}
-		if err == nil && (waited || last != nil) {
+		if err == nil && (waited || t.last != nil) {
 			err = c.Check()
 		}
-		if err == nil && last != nil && !again && !c.pay(a, last, held) {
+		if err == nil && t.last != nil && !again && !c.pay(t.attempt, t.last, held) {
 			err = NoBudget
 		}
 		if err != nil || !c.limited() {
 			return err
 		}
-		if waited, err = c.awaitLimits(ctx, a, c.now(), again); err != nil || !waited {
+		if waited, err = c.awaitLimits(ctx, c.attemptOf(t), c.now(), again); err != nil || !waited {
 			return err
 		}
-		if err := c.Check(); err != nil || a.hold.permit.Probe || c.passedHold() || c.Probing() || !c.outlook().held {
+		if err := c.Check(); err != nil || t.place.permit.Probe || c.passedHold() || c.Probing() || !c.outlook().held {
 			return err
 		}
-		a.freePlace()
+		t.attempt.freePlace()
 	}
 }
 

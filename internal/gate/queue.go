@@ -37,7 +37,7 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	if g.hold.down {
 		g.wakeHead() // w may make a better probe
 	}
-	timer := time.NewTimer(math.MaxInt64)
+	timer := time.AfterFunc(math.MaxInt64, w.wake)
 	defer timer.Stop()
 	for {
 		if w.probe != nil {
@@ -54,8 +54,8 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 			continue
 		}
 		now := time.Now()
-		permit, alarm, err := g.turn(now, w, g.queue.Front() == place)
-		if alarm == nil {
+		permit, alarm, over, err := g.turn(now, w, g.queue.Front() == place)
+		if over {
 			return permit, err
 		}
 		if !alarm.IsZero() {
@@ -64,7 +64,6 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 		g.mu.Unlock()
 		select {
 		case <-w.woken:
-		case <-timer.C:
 		case <-ctx.Done():
 		}
 		g.mu.Lock()
@@ -77,9 +76,9 @@ func (g *Gate) check(c Checker) error {
 	return c.Check()
 }
 
-// turn ends w's wait if it can. Otherwise alarm is not nil, and is when w should look
+// turn ends w's wait if it can. Otherwise alarm is when w should look
 // again, or zero for never. The waiter at the head of the queue keeps time for all.
-func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm *time.Time, _ error) {
+func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.Time, over bool, _ error) {
 	next, lastChance := w.GiveUp, !w.GiveUp.IsZero() && !now.Before(w.GiveUp)
 	if head && w.ConfigAt != nil {
 		g.configure(now, w.ConfigAt(now))
@@ -88,20 +87,20 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm *time.
 	if head || lastChance {
 		permit, retryAt, ok := g.admit(now, lastChance)
 		if ok {
-			return permit, nil, nil
+			return permit, now, true, nil
 		}
 		next = sooner(next, retryAt)
 	}
 	switch {
 	case lastChance || g.tooLate(&w.Request):
-		return Permit{}, nil, NoTime
+		return Permit{}, now, true, NoTime
 	case !head || !g.hold.down:
 	case !now.Before(g.hold.outage.Until):
-		return Permit{}, nil, Outlasted
+		return Permit{}, now, true, Outlasted
 	default:
 		next = sooner(next, g.sendProbe(now))
 	}
-	return Permit{}, &next, nil
+	return Permit{}, next, false, nil
 }
 
 // sendProbe lets a waiter go as a probe if one is due, and returns when to look again.
