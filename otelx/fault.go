@@ -75,6 +75,24 @@ func statusFault(status int) fault {
 	return fault{kind: strconv.Itoa(status)}
 }
 
+// rulingFault describes an error that a vendor's rules found in a successful response.
+func rulingFault(r engine.Ruling) fault {
+	f := fault{cause: "error inside a successful response"}
+	switch {
+	case r.Rejected:
+		f.kind = "rejected"
+	case r.Fault == engine.Throttled:
+		f.kind = "throttled"
+	case r.Fault == engine.Account:
+		f.kind = "account_failure"
+	case r.Fault.Failed():
+		f.kind = "vendor_failure"
+	default:
+		return fault{}
+	}
+	return f
+}
+
 // end ends span with f as its status.
 func (f fault) end(span trace.Span) {
 	if f != (fault{}) && span.IsRecording() {

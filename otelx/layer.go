@@ -42,6 +42,7 @@ type trip struct {
 	resp     *http.Response
 	start    time.Time // zero if the duration is not wanted
 	answer   answer
+	review   *engine.Review // nil unless the rules may find an error in a successful response
 	unhook   func() bool
 	ended    atomic.Bool
 }
@@ -95,7 +96,9 @@ func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
 		httpx.Repoint(resp, &t.sent, t.original)
-		t.resp, t.answer = resp, answerOf(resp)
+		if t.resp, t.answer = resp, answerOf(resp); resp.StatusCode < http.StatusBadRequest {
+			t.review = engine.ReviewOf(t.original.Context(), resp.StatusCode)
+		}
 	}
 	recording := t.span.IsRecording()
 	if recording {
@@ -157,9 +160,16 @@ func (t *trip) endBody(err error) {
 }
 
 func (t *trip) end(f fault) {
-	if t.ended.Swap(true) {
-		return
+	switch {
+	case t.ended.Swap(true):
+	case t.review != nil && f == (fault{}):
+		t.review.End.Then(func(r engine.Ruling) { t.record(rulingFault(r)) })
+	default:
+		t.record(f)
 	}
+}
+
+func (t *trip) record(f fault) {
 	if !t.start.IsZero() {
 		t.layer.meters.duration.Record(&t.ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
 	}

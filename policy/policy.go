@@ -50,6 +50,9 @@ type Retry struct {
 	// wait. Set it where an abandoned attempt is still billed. Zero means any, and
 	// Timeout.Total or more means half of that.
 	MinTime time.Duration
+	// MinTimeShare caps MinTime at this share of Timeout.Total, from 0 to 1, so that
+	// a shorter Total still leaves time for retries. Zero is no cap.
+	MinTimeShare float64
 	// Budget is the most retries that a circuit can make beyond what its good
 	// attempts have paid back: one each, or three under Hold. Zero means 100;
 	// negative, no limit.

@@ -75,6 +75,9 @@ func (r Retry) validate(c checker) {
 	c.duration("Base", r.Base)
 	c.duration("Max", r.Max)
 	c.duration("MinTime", r.MinTime)
+	if !(r.MinTimeShare >= 0 && r.MinTimeShare <= 1) { // NaN fails both
+		c.add("MinTimeShare", "must be from 0 to 1 (0.5 is half), not %v", r.MinTimeShare)
+	}
 	c.period("HedgeAfter", r.HedgeAfter)
 	c.period("Hold", r.Hold)
 	for i, wait := range r.Waits {

@@ -98,7 +98,7 @@ func TestOnlyDefaultHasACircuitForEachHost(t *testing.T) {
 	for _, cfg := range []transport.Config{plain(), presets.Twilio(), presets.TwilioAlerts(), presets.Resend(), presets.OpenRouter(), presets.ZenRows()} {
 		withScript(t, "", cfg, nil, func(t *testing.T, r *scripted) {
 			r.calls(5, down)
-			err := r.call("POST https://other.test/a").Err
+			err := r.call("POST https://other.test/once").Err
 			if errors.Is(err, policy.ErrOpen) == (cfg.Name == "Default") {
 				t.Errorf("a call to another host returned %v", err)
 			}

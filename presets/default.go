@@ -23,11 +23,8 @@ func Default(name string) transport.Config {
 	}}
 }
 
-// A judge is a vendor's own part of transport.Rules.Judge.
-type judge = func(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict
-
 // vendor is what the API vendors share. own may be nil.
-func vendor(name string, own judge) transport.Config {
+func vendor(name string, own transport.JudgeFunc) transport.Config {
 	cfg := Default(name)
 	cfg.Rules = transport.Rules{
 		OneCircuit:     true,
@@ -52,19 +49,28 @@ func allow(cfg *transport.Config, total time.Duration) {
 	cfg.Timeout.Total, cfg.Retry.Hold = total, total
 }
 
-// accountFailure is the verdict on an account that cannot pay: no retry helps,
-// and every call will fail alike.
-var accountFailure = transport.Verdict{Outcome: transport.Failure, Retry: transport.NoRetry}
+// reserve starts no paid attempt with less than minTime left, or less than the same share of a
+// total timeout that has been shortened.
+func reserve(cfg *transport.Config, minTime time.Duration) {
+	cfg.Retry.MinTime, cfg.Retry.MinTimeShare = minTime, float64(minTime)/float64(cfg.Timeout.Total)
+}
+
+// The verdicts that no retry can change.
+var (
+	accountFailure = transport.Verdict{Outcome: transport.AccountFailure}
+	rejected       = transport.Verdict{Outcome: transport.Rejected}
+)
 
 // isRead reports whether req only fetches something.
 func isRead(req *http.Request) bool { return httpx.IsRead(req.Method) }
 
 func isReadOrDelete(req *http.Request) bool { return isRead(req) || req.Method == http.MethodDelete }
 
-// useKeys sets the rules of a vendor that honours an idempotency key on some
-// requests only. On any other write, a key makes no repeat safe.
-func useKeys(rules *transport.Rules, honoured func(*http.Request) bool) {
-	rules.NeedsKey = honoured
+// useKeys sets the rules of a vendor that honours an idempotency key on some requests only:
+// those for which lifetime is not zero. On any other write, a key makes no repeat safe.
+func useKeys(rules *transport.Rules, lifetime func(*http.Request) time.Duration) {
+	honoured := func(req *http.Request) bool { return lifetime(req) > 0 }
+	rules.NeedsKey, rules.KeyLifetime = honoured, lifetime
 	rules.Repeatable = func(req *http.Request) bool {
 		if honoured(req) {
 			return httpx.HeaderValue(req.Header, httpx.KeyHeader) != ""

@@ -23,6 +23,13 @@ type mistake struct {
 	kind   string
 }
 
+// CheckEnv checks a credential at start-up, for a preset of your own. Its error says if the
+// variable is missing, blank, padded or quoted, or begins with none of the prefixes given.
+// It never shows the value.
+func CheckEnv(name string, prefixes ...string) error {
+	return checkEnv(credential{name: name, prefixes: prefixes})
+}
+
 func checkEnv(credentials ...credential) error {
 	var errs []error
 	for _, c := range credentials {
@@ -55,7 +62,7 @@ func (c credential) problem() string {
 		}
 	}
 	holds := func(mark string) bool { return strings.Contains(value, mark) }
-	if c.prefixes != nil && !slices.ContainsFunc(c.prefixes, begins) && !slices.ContainsFunc(c.marks, holds) {
+	if len(c.prefixes) > 0 && !slices.ContainsFunc(c.prefixes, begins) && !slices.ContainsFunc(c.marks, holds) {
 		return "is of the wrong kind: it should begin with " + strings.Join(c.prefixes, " or ")
 	}
 	return ""

@@ -1,17 +1,20 @@
 package presets_test
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
 
 func TestOpenRouterErrorsUnderStatus200(t *testing.T) {
 	for object, outcome := range map[string][3]int64{
-		`{"error":{"code":502,"message":"down"}}`:                      failure,
+		`{"error":{"code":500,"message":"down"}}`:                      failure,
 		`{"choices":[{"finish_reason":"error","error":{"code":502}}]}`: failure,
 		`{"type":"response.failed","response":{"error":{"code":"x"}}}`: failure,
 		`{"error":null,"choices":[{"text":"{\"error\":1}"}]}`:          success,
@@ -38,5 +41,48 @@ func TestOpenRouterStreamsOutliveTheTotalTimeout(t *testing.T) {
 			t.Errorf("got %v after %v, want a clean end after 9m", got.Err, got.Took)
 		}
 		r.want(1, success)
+	})
+}
+
+// ownError answers with an error in OpenRouter's own form.
+func ownError(status, code int, message string) testkit.Base {
+	return testkit.Says(status, fmt.Sprintf(`{"error":{"code":%d,"message":%q}}`, code, message), "Content-Type", "application/json")
+}
+
+func TestOpenRouterRepeatsAStreamOnlyBeforeItsContent(t *testing.T) {
+	const comment, content, problem = ": OPENROUTER PROCESSING\n\n", "data: {}\n\n", `data: {"error":{"code":502},"choices":[{}]}` + "\n\n"
+	stream := func(body string) testkit.Base { return testkit.Says(200, body, "Content-Type", "text/event-stream") }
+	withScript(t, "first", presets.OpenRouter(), []testkit.Base{stream(comment + problem), stream(content)}, func(t *testing.T, r *scripted) {
+		if got := r.call("POST /chat/completions"); got.Body != content {
+			t.Errorf("got %q", got.Body)
+		}
+		r.want(2, success)
+	})
+	withScript(t, "later", presets.OpenRouter(), []testkit.Base{stream(content + problem)}, func(_ *testing.T, r *scripted) {
+		r.call("POST /chat/completions")
+		r.want(1, failure)
+	})
+}
+
+func TestOpenRouterPaddingIsNoProgress(t *testing.T) {
+	for piece, outcome := range map[string][3]int64{"\n   \n": failure, "words": neither} {
+		for _, line := range []string{"POST /chat/completions", "GET /models"} {
+			script := []testkit.Base{drips("application/json", piece, 700*time.Millisecond, 1000, io.EOF)}
+			withScript(t, line, presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
+				if got := r.call(line); !errors.Is(got.Err, policy.ErrTimeout) {
+					t.Errorf("got %v", got.Err)
+				}
+				r.want(1, outcome)
+			})
+		}
+	}
+}
+
+func TestOpenRouterStreamsMayBeSlowToBegin(t *testing.T) {
+	script := []testkit.Base{drips("text/event-stream", ": PROCESSING\n\n", 7*time.Second, 30, io.EOF)}
+	withScript(t, "", presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
+		if got := r.call("POST /chat/completions"); got.Err != nil || len(got.Body) != 30*len(": PROCESSING\n\n") {
+			t.Errorf("got %q, %v", got.Body, got.Err)
+		}
 	})
 }

@@ -6,14 +6,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/transport"
 )
 
 // Resend has the numbers of [Default]. Sending mail gets an idempotency key, and
 // up to 64 MiB of it is kept for a retry. Other writes take no key, so they are
 // not repeated. When the rate limit is reached, all callers pause until it resets.
-// A spent daily or monthly quota counts against the circuit.
+// A dead key, or a spent daily or monthly quota, counts against the circuit.
 func Resend() transport.Config {
 	cfg := vendor("Resend", judgeResend)
 	cfg.Rules.ReplayBytes = 64 << 20
@@ -24,26 +23,31 @@ func Resend() transport.Config {
 		}
 		return transport.Quota{Pause: resendReset(h)}
 	}
-	useKeys(&cfg.Rules, resendHonoursKey)
+	useKeys(&cfg.Rules, resendKeyLifetime)
 	return cfg
 }
 
-func resendHonoursKey(req *http.Request) bool {
-	path := strings.TrimSuffix(req.URL.Path, "/")
-	return req.Method == http.MethodPost && (path == "/emails" || path == "/emails/batch")
+func resendKeyLifetime(req *http.Request) time.Duration {
+	if path := strings.TrimSuffix(req.URL.Path, "/"); req.Method == http.MethodPost && (path == "/emails" || path == "/emails/batch") {
+		return 24 * time.Hour
+	}
+	return 0
 }
 
-func resendReset(h http.Header) time.Duration { return httpx.Seconds(h.Get("Ratelimit-Reset")) }
+func resendReset(h http.Header) time.Duration { return transport.HeaderWait(h, "Ratelimit-Reset") }
 
 func judgeResend(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
 	var problem struct{ Name string }
 	_ = json.Unmarshal(body, &problem) // without a name, the standard verdict stands
-	switch status := resp.StatusCode; {
-	case status == http.StatusTooManyRequests && (problem.Name == "daily_quota_exceeded" || problem.Name == "monthly_quota_exceeded"):
+	switch status, name := resp.StatusCode, problem.Name; {
+	case status == http.StatusTooManyRequests && (name == "daily_quota_exceeded" || name == "monthly_quota_exceeded"),
+		status == http.StatusForbidden && name == "invalid_api_key":
 		return accountFailure
+	case status == http.StatusUnauthorized && name == "restricted_api_key": // a good key that may only send
+		return rejected
 	case status == http.StatusTooManyRequests && v.After == 0:
 		v.After = resendReset(resp.Header)
-	case status == http.StatusConflict && problem.Name == "concurrent_idempotent_requests":
+	case status == http.StatusConflict && name == "concurrent_idempotent_requests":
 		v.Retry = transport.RetryIfRepeatable
 	}
 	return v
@@ -51,5 +55,5 @@ func judgeResend(resp *http.Response, body []byte, v transport.Verdict) transpor
 
 // CheckResendEnv checks RESEND_API_KEY as [CheckStripeEnv] does its key.
 func CheckResendEnv() error {
-	return checkEnv(credential{name: "RESEND_API_KEY", prefixes: []string{"re_"}})
+	return CheckEnv("RESEND_API_KEY", "re_")
 }

@@ -19,16 +19,24 @@ func Stripe() transport.Config {
 	allow(&cfg, 80*time.Second)
 	cfg.Retry.Attempts = 24 // enough for a payment that is alone to try until its time is up
 	cfg.Breaker = policy.Breaker{}
-	useKeys(&cfg.Rules, stripeHonoursKey)
+	useKeys(&cfg.Rules, stripeKeyLifetime)
 	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }
 	return cfg
 }
 
-func stripeHonoursKey(req *http.Request) bool {
-	if strings.HasPrefix(req.URL.Path, "/oauth/") {
-		return false // an authorisation code is good for one exchange
+func stripeKeyLifetime(req *http.Request) time.Duration {
+	const day = 24 * time.Hour
+	post := req.Method == http.MethodPost
+	switch path := req.URL.Path; {
+	case strings.HasPrefix(path, "/oauth/"):
+		return 0 // to use an authorisation code twice revokes the connection
+	case strings.HasPrefix(path, "/v2/") && (post || req.Method == http.MethodDelete):
+		return 30 * day
+	case post:
+		return day
+	default:
+		return 0
 	}
-	return req.Method == http.MethodPost || (req.Method == http.MethodDelete && strings.HasPrefix(req.URL.Path, "/v2/"))
 }
 
 func judgeStripe(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {

@@ -49,7 +49,7 @@ func TestTimeouts(t *testing.T) {
 
 func TestABodyThatIsStillFlowingIsCutButNoFailure(t *testing.T) {
 	for pause, cfg := range map[time.Duration]transport.Config{7 * time.Second: presets.OpenRouter(), 59 * time.Second: presets.OFSI()} {
-		withScript(t, cfg.Name, cfg, []testkit.Base{drips("application/json", " ", pause, 1000, io.EOF)}, func(t *testing.T, r *scripted) {
+		withScript(t, cfg.Name, cfg, []testkit.Base{drips("application/json", "1,", pause, 1000, io.EOF)}, func(t *testing.T, r *scripted) {
 			if got := r.call("GET /a"); !errors.Is(got.Err, policy.ErrTimeout) || got.Took != cfg.Timeout.Total {
 				t.Errorf("got %v after %v, want a timeout after %v", got.Err, got.Took, cfg.Timeout.Total)
 			}

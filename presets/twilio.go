@@ -3,6 +3,7 @@ package presets
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/policy"
@@ -10,12 +11,35 @@ import (
 )
 
 // Twilio has the numbers of [Default]. Twilio honours no idempotency key, so a
-// message is sent again only after a 429, or if it never left.
+// message is sent again only after a 429, or if it never left. A 401 counts
+// against the account in the path, and Verify's lockout of one number against nothing.
 func Twilio() transport.Config {
-	cfg := vendor("Twilio", nil)
+	cfg := vendor("Twilio", judgeTwilio)
+	cfg.Rules.Account = twilioAccount
 	cfg.Rules.Repeatable = isReadOrDelete
 	cfg.Rules.Mend = mendTwilioError
 	return cfg
+}
+
+func judgeTwilio(_ *http.Response, body []byte, v transport.Verdict) transport.Verdict {
+	const tooManyChecks, tooManySends = 60202, 60203 // Verify locks the number out for ten minutes
+	var problem struct{ Code int }
+	_ = json.Unmarshal(body, &problem) // without a code, the standard verdict stands
+	if problem.Code == tooManyChecks || problem.Code == tooManySends {
+		return rejected
+	}
+	return v
+}
+
+// twilioAccount returns the account in the path and the region in the host, if there are any.
+// A key that is good elsewhere gets 401 for the wrong one of either.
+func twilioAccount(req *http.Request) string {
+	_, rest, _ := strings.Cut(req.URL.Path, "/Accounts/")
+	account, _, _ := strings.Cut(strings.TrimSuffix(rest, ".json"), "/")
+	if names := strings.Split(req.URL.Hostname(), "."); len(names) > 3 { // product.edge.region.twilio.com
+		account += "@" + names[len(names)-3]
+	}
+	return account
 }
 
 // mendTwilioError keeps twilio-go from sending a request twice. For its newer APIs

@@ -61,7 +61,8 @@ func TestVerdictsOfEveryVendor(t *testing.T) {
 			{"GET /a", testkit.Status(501), 1, success},
 			{"GET /a", testkit.Status(503), 4, failure},
 			{"POST /a", testkit.Status(400), 1, success},
-			{"POST /a", testkit.Status(429), 4, neither},
+			{"GET /completions", testkit.Says(429, `{"error":{"code":429}}`), 4, neither},
+			{"POST /completions", testkit.Says(429, `{"error":{"code":429}}`), 4, neither},
 			{"POST /a", unreachable, 4, failure},
 		})
 	}
@@ -75,6 +76,9 @@ func TestTwilioVerdicts(t *testing.T) {
 			{"POST /Messages.json key", testkit.Status(503), 1, failure},
 			{"POST /Messages.json key", resets, 1, failure},
 			{"GET /Messages.json", resets, 4, failure},
+			{"POST /Messages.json", testkit.Says(429, `{"code":20429}`), 4, neither},
+			{"POST /v2/Services/VA1/Verifications", testkit.Says(429, `{"code":60203}`), 1, success},
+			{"POST /v2/Services/VA1/VerificationCheck", testkit.Says(429, `{"code":60202}`), 1, success},
 			{"DELETE /Messages/SM1.json", testkit.Status(500), 4, failure},
 		})
 	}
@@ -111,6 +115,9 @@ func TestResendVerdicts(t *testing.T) {
 		{"POST /emails", named(429, "daily_quota_exceeded"), 1, failure},
 		{"POST /emails", named(429, "monthly_quota_exceeded"), 1, failure},
 		{"POST /emails", named(409, "concurrent_idempotent_requests"), 4, success},
+		{"GET /domains", named(401, "restricted_api_key"), 1, success},
+		{"POST /emails", named(403, "invalid_api_key"), 1, failure},
+		{"POST /emails", named(403, "validation_error"), 1, success},
 		{"POST /emails", named(409, "invalid_idempotent_request"), 1, success},
 	})
 }
@@ -118,11 +125,25 @@ func TestResendVerdicts(t *testing.T) {
 func TestOpenRouterVerdicts(t *testing.T) {
 	const chat = "POST /api/v1/chat/completions"
 	limited := func(source string, header ...string) testkit.Base {
-		return testkit.Says(402, `{"error":{"metadata":{"limit_source":"openrouter_`+source+`"}}}`, header...)
+		return testkit.Says(402, `{"error":{"code":402,"metadata":{"limit_source":"openrouter_`+source+`"}}}`, header...)
 	}
 	checkVerdicts(t, presets.OpenRouter(), []verdict{
-		{chat, testkit.Status(502), 4, failure},
-		{chat, testkit.Status(503), 4, failure},
+		{chat, ownError(502, 502, ""), 4, failure},
+		{chat, ownError(503, 503, ""), 4, failure},
+		{chat, testkit.Says(502, "<html>Bad gateway</html>"), 1, failure},
+		{chat, testkit.Says(429, "<html>Slow down</html>"), 1, neither},
+		{"POST /api/v1/keys", ownError(502, 502, ""), 1, failure},
+		{"POST /api/v1/keys", ownError(429, 429, ""), 1, neither},
+		{chat, ownError(402, 402, "needs more credits, or fewer max_tokens"), 1, success},
+		{chat, ownError(403, 403, "Workspace monthly budget of $5 exceeded"), 1, failure},
+		{chat, ownError(403, 403, "flagged"), 1, success},
+		{chat, ownError(200, 400, "filtered"), 1, success},
+		{chat, ownError(200, 402, ""), 1, failure},
+		{chat, ownError(200, 429, ""), 4, neither},
+		{chat, ownError(200, 502, ""), 4, failure},
+		{chat, ownError(200, 504, ""), 1, failure},
+		{"GET /api/v1/videos/1", ownError(200, 502, ""), 1, success},
+		{"POST /api/v1/responses/1/cancel", ownError(200, 502, ""), 1, success},
 		{chat, testkit.Status(402), 1, failure},
 		{chat, limited("credits", "Retry-After", "1"), 1, failure},
 		{chat, limited("in_flight_budget"), 1, failure},
@@ -135,8 +156,8 @@ func TestOpenRouterVerdicts(t *testing.T) {
 		{chat + " key", resets, 1, failure},
 		{chat, cutJSON, 1, failure},
 		// A paid attempt starts only with 30 s left.
-		{chat, testkit.After(29*time.Second, testkit.Status(502)), 2, failure},
-		{chat, testkit.After(30*time.Second, testkit.Status(502)), 1, failure},
+		{chat, testkit.After(29*time.Second, ownError(502, 502, "")), 2, failure},
+		{chat, testkit.After(30*time.Second, ownError(502, 502, "")), 1, failure},
 	})
 }
 
@@ -149,6 +170,14 @@ func TestZenRowsVerdicts(t *testing.T) {
 		{"GET /v1/", testkit.Status(422), 1, success},
 		{"GET /v1/", testkit.Status(402), 1, failure},
 		{"GET /v1/", testkit.Status(429), 4, neither},
+		{"GET /v1/", testkit.Says(402, `{"code":"AUTH010"}`), 1, success},
+		{"GET /v1/?original_status=true", testkit.Says(401, "log in"), 1, success},
+		{"GET /v1/?original_status=true", testkit.Says(503, "down"), 1, success},
+		{"GET /v1/?original_status=true", testkit.Says(429, "slow down"), 1, success},
+		{"GET /v1/?original_status=true", testkit.Says(429, `{"code":"AUTH006"}`), 4, neither},
+		{"GET /v1/?original_status=true", testkit.Says(401, `{"code":"AUTH003"}`), 1, failure},
+		{"GET /v1/?allowed_status_codes=404,503", testkit.Status(503), 1, success},
+		{"GET /v1/?allowed_status_codes=404,503", testkit.Status(500), 4, failure},
 		{"POST /v1/ key", testkit.Status(503), 1, failure},
 		{"PUT /v1/", testkit.Status(503), 1, failure},
 		// A paid attempt starts only with 150 s left.
@@ -182,14 +211,66 @@ func TestAbandonedPaidCallsAreNotRepeated(t *testing.T) {
 }
 
 func TestCallersGetTheLastErrorWhole(t *testing.T) {
-	script := []testkit.Base{testkit.Says(429, "first"), testkit.Says(402, "last", "Request-Id", "2")}
+	script := []testkit.Base{ownError(429, 429, "first"), testkit.Says(402, "last", "Request-Id", "2")}
 	for _, preset := range apiVendors {
 		withScript(t, "", preset(), script, func(t *testing.T, r *scripted) {
-			got := r.call("POST /a")
+			got := r.call("POST /completions")
 			if got.Err != nil || got.Resp.StatusCode != http.StatusPaymentRequired || got.Body != "last" ||
 				got.Resp.Header.Get("Request-Id") != "2" || got.Resp.Request == nil {
 				t.Errorf("got %+v", got)
 			}
 		})
+	}
+}
+
+func TestTwilioShutsOutOneAccount(t *testing.T) {
+	withScript(t, "", presets.Twilio(), []testkit.Base{testkit.Says(401, `{"code":20003}`)}, func(t *testing.T, r *scripted) {
+		for range 5 {
+			r.call("POST /2010-04-01/Accounts/AC1/Messages.json")
+		}
+		r.play(testkit.Status(201))
+		if err := r.call("GET /2010-04-01/Accounts/AC1.json").Err; !errors.Is(err, policy.ErrOpen) {
+			t.Errorf("the refused account got %v", err)
+		}
+		if err := r.call("POST /2010-04-01/Accounts/AC2/Messages.json").Err; err != nil {
+			t.Errorf("another account got %v", err)
+		}
+	})
+}
+
+func TestVerifyLockoutsHoldNoCall(t *testing.T) {
+	withScript(t, "", presets.Twilio(), []testkit.Base{testkit.Says(429, `{"code":60203}`)}, func(t *testing.T, r *scripted) {
+		for range 20 {
+			if got := r.call("POST /v2/Services/VA1/Verifications"); got.Err != nil || got.Took != 0 {
+				t.Fatalf("got %v after %v", got.Err, got.Took)
+			}
+		}
+		r.WantRequests(20)
+	})
+}
+
+func TestKeyLifetimes(t *testing.T) {
+	const day = 24 * time.Hour
+	stripe, resend := presets.Stripe().Rules, presets.Resend().Rules
+	for line, want := range map[string][2]time.Duration{
+		"POST /emails": {day, day}, "POST /v1/charges": {day, 0}, "DELETE /v2/things/1": {30 * day, 0},
+		"POST /oauth/token": {}, "GET /emails": {},
+	} {
+		if got := [2]time.Duration{stripe.KeyLifetime(request(t, line)), resend.KeyLifetime(request(t, line))}; got != want {
+			t.Errorf("%s: got %v, want %v", line, got, want)
+		}
+	}
+}
+
+func TestMinTimeShrinksWithTotal(t *testing.T) {
+	for _, total := range []time.Duration{5 * time.Second, 30 * time.Second, 31 * time.Second, 151 * time.Second} {
+		for line, cfg := range map[string]transport.Config{"POST /chat/completions": presets.OpenRouter(), "GET /v1/": presets.ZenRows()} {
+			cfg.Timeout.Total = total
+			script := []testkit.Base{testkit.After(total/10, ownError(502, 502, "")), testkit.Status(200)}
+			withScript(t, total.String(), cfg, script, func(_ *testing.T, r *scripted) {
+				r.call(line)
+				r.want(2, success)
+			})
+		}
 	}
 }

@@ -1,9 +1,12 @@
 package presets
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,7 +21,7 @@ const (
 )
 
 // ZenRows allows 180 s for a call, and the circuit stays open for 2 min. Every
-// request costs credits, so a GET is repeated only after an explicit 429 or 5xx,
+// request costs credits, so a GET is repeated only after ZenRows' own 429 or 5xx,
 // and only with 150 s left. Concurrency adapts to your plan, so calls beyond it
 // wait their turn, for up to 30 s, and do not draw 429s.
 //
@@ -28,7 +31,7 @@ const (
 func ZenRows() transport.Config {
 	cfg := vendor("ZenRows", judgeZenRows)
 	allow(&cfg, 3*time.Minute)
-	cfg.Retry.MinTime = 150 * time.Second
+	reserve(&cfg, 150*time.Second)
 	cfg.Breaker.Reset = 2 * time.Minute
 	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
 	cfg.Limit.Adaptive = true
@@ -71,10 +74,25 @@ func hasAPIKey(query string) bool {
 	return false
 }
 
-func judgeZenRows(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+// zenRowsCode matches the codes of ZenRows' own errors.
+var zenRowsCode = regexp.MustCompile(`^(AUTH|BLK|CTX|ERR|REQS|RESP)\d+$`)
+
+func judgeZenRows(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
+	var problem struct{ Code string }
+	_ = json.Unmarshal(body, &problem) // a scraped page has no code
+	query := resp.Request.URL.Query()
+	original, _ := strconv.ParseBool(query.Get("original_status"))
+	allowed := strings.FieldsFunc(strings.Join(query["allowed_status_codes"], ","), func(r rune) bool { return r < '0' || r > '9' })
+	billed := slices.Contains(allowed, strconv.Itoa(resp.StatusCode))
 	switch {
+	case (original || billed) && !zenRowsCode.MatchString(problem.Code):
+		return rejected // the status is the target's
+	case problem.Code == "AUTH010":
+		return rejected // it concerns one domain
 	case resp.StatusCode == http.StatusPaymentRequired:
 		return accountFailure
+	case billed:
+		v.Retry = transport.NoRetry
 	case resp.StatusCode >= http.StatusInternalServerError && v.Retry != transport.NoRetry && isRead(resp.Request):
 		v.Retry = transport.RetryHarmless // other methods may have reached the scraped site
 	}
@@ -82,4 +100,4 @@ func judgeZenRows(resp *http.Response, _ []byte, v transport.Verdict) transport.
 }
 
 // CheckZenRowsEnv checks ZENROWS_API_KEY as [CheckStripeEnv] does its key.
-func CheckZenRowsEnv() error { return checkEnv(credential{name: zenRowsEnv}) }
+func CheckZenRowsEnv() error { return CheckEnv(zenRowsEnv) }

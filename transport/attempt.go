@@ -23,11 +23,10 @@ type attempt struct {
 	trace   httpx.SendTrace
 	race    race
 
-	resp    *http.Response
-	err     error
-	ruled   bool // the rules have given their ruling on resp
-	ruling  Verdict
-	verdict engine.Verdict
+	resp      *http.Response
+	err       error
+	judgement judgement // on resp
+	verdict   engine.Verdict
 }
 
 // openBody gets the request's body from its start, and reports whether it could.
@@ -90,7 +89,7 @@ type awaitedBody struct {
 }
 
 func (b *awaitedBody) Read(p []byte) (n int, err error) {
-	if b.attempt.x.call.Await(func() { n, err = b.ReadCloser.Read(p) }); n > 0 && err == nil {
+	if b.attempt.x.call.Await(func() { n, err = b.ReadCloser.Read(p) }); err == nil && !isPadding(p[:n]) {
 		b.attempt.Moved()
 	}
 	return n, err

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -12,28 +13,26 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// responseBody is the body that the caller reads. Whatever ends it first, of its
-// end, a broken read, Close and the call's context, settles the call.
+// responseBody is the body that the caller reads. It settles the call when it is read to
+// its end, breaks or is closed, or when the call's context ends.
 type responseBody struct {
 	x       *exchange
 	attempt *attempt
 	inner   io.ReadCloser
 	stream  bool
 	flowed  atomic.Bool              // it has delivered something
-	below   atomic.Pointer[exchange] // that of a later stack, whose body this one reads
+	below   atomic.Pointer[exchange] // of the later stack whose body this one reads, if any
 	closed  atomic.Bool              // by the caller
 	dropped atomic.Bool              // inner has been closed
 	ended   atomic.Bool
 
-	mu      sync.Mutex // a Close may come during a Read
-	scanner Scanner
-	asked   bool  // the scanner, for its verdict; only a panic could lead to a second time
-	err     error // what reads return once the body has ended
+	mu  sync.Mutex // a Close may come during a Read
+	err error      // what reads return once the body has ended
 }
 
 // replace puts b in place of the body of a's response.
-func (b *responseBody) replace(a *attempt, scanner Scanner, stream bool) {
-	b.x, b.attempt, b.inner, b.scanner, b.stream = a.x, a, a.resp.Body, scanner, stream
+func (b *responseBody) replace(a *attempt) {
+	b.x, b.attempt, b.inner, b.stream = a.x, a, a.resp.Body, a.judgement.stream
 	a.resp.Body = b
 	a.x.call.Watch(b)
 	if below := a.below(); below != nil {
@@ -60,11 +59,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	case n == 0:
 	case !b.flowed.Load():
 		b.flowed.Store(true)
-	case !b.stream && err == nil:
+	case !b.stream && err == nil && !isPadding(p[:n]):
 		b.attempt.Moved() // not at the first read, which for most bodies is the only one
-	}
-	if b.scanner != nil {
-		b.scan(p[:n])
 	}
 	if err != nil {
 		err = b.end(err)
@@ -72,11 +68,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *responseBody) scan(p []byte) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	_, _ = b.scanner.Write(p) // a scanner's trouble is not the caller's
-}
+// isPadding reports whether p is only the whitespace with which a vendor keeps a slow reply's
+// connection alive. That is no sign of progress.
+func isPadding(p []byte) bool { return len(bytes.TrimLeft(p, " \t\r\n")) == 0 }
 
 func (b *responseBody) Close() (err error) {
 	b.closed.Store(true)
@@ -97,7 +91,7 @@ func (b *responseBody) Interrupted() { b.interrupt(b.x.call.Err()) }
 
 func (b *responseBody) interrupt(cause error) {
 	defer func() {
-		_ = recover()    // a scanner's panic has no caller here, and must not end the program
+		_ = recover()    // a rule's panic has no caller here, and must not end the program
 		_ = b.end(cause) // kept for the next read
 		_ = b.drop()     // the call has its error
 		b.tellAbove()
@@ -148,10 +142,7 @@ func (b *responseBody) settle(cause error) {
 	default:
 		b.err = io.EOF
 	}
-	if b.scanner != nil && !b.asked {
-		b.asked = true
-		r = scanned(b.scanner, r)
-	}
+	r = b.attempt.judgement.rest.amend(r)
 	call.Settle(&r)
 	b.ended.Store(true)
 }
@@ -164,14 +155,14 @@ func (b *responseBody) blame(cause error) engine.Result {
 		cause = engine.ContextError(call)
 	}
 	uploadFailed, uploadSlow := b.attempt.source.Fault()
-	// A caller's deadline on a stream that works is only the end of its listening.
+	// If a working stream reaches its caller's deadline, the caller has just stopped listening.
 	listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
 	idle := interrupted && !call.Stalled() // no read was waiting
 	r := b.attempt.Blame(cause, engine.Evidence{
 		BadRequest: uploadFailed, Cancelled: b.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,
 	})
 	if idle && call.Passed() != nil && !b.flowed.Load() && !uploadSlow && !uploadFailed {
-		// A caller that wants only the status must not keep a circuit from ever closing.
+		// The caller wanted only the status. That counts as a success, or its probes could never close a circuit.
 		r = engine.Result{Err: r.Err, Status: b.attempt.verdict.Status, Confirmed: b.attempt.verdict.Confirmed, Unread: true}
 	}
 	return r

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/errscan"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -23,7 +22,7 @@ func everything() transport.Config {
 	cfg.Rules = transport.Rules{
 		NeedsKey: func(req *http.Request) bool { return req.Method == http.MethodPost },
 		Judge:    func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { return v },
-		Scan:     func(*http.Response) transport.Scanner { return new(errscan.Events) },
+		Scan:     func(*http.Response) transport.Scanner { return new(wordScanner) },
 		Quota:    func(http.Header) transport.Quota { return transport.Quota{} },
 		Sign: func(req *http.Request) error {
 			req.Header.Set("Signature", "signed")

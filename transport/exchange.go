@@ -128,6 +128,15 @@ func (x *exchange) Label() engine.Label { return x.rules.label(x.original, x.cal
 // RouteName implements engine.Work.
 func (x *exchange) RouteName() string { return x.rules.routeName(x.original) }
 
+// Answer returns the verdict on the response that the caller got, for a fallback that made
+// this call.
+func (x *exchange) Answer() (r engine.Result) {
+	if x.last != nil {
+		r = x.last.verdict.Result
+	}
+	return r
+}
+
 // Repeatable implements engine.Work.
 func (x *exchange) Repeatable() bool { return x.repeatable && x.upload.replayable() }
 
@@ -220,21 +229,18 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 		call.Finish(&v.Result)
 		return resp, nil
 	}
-	var scanner Scanner
-	if x.rules.Scan != nil && call.Stages.Has(engine.BreakerStage) && !failed {
-		scanner = x.rules.Scan(resp)
-	}
-	if buffered, ok := resp.Body.(*httpx.BufferedBody); ok && x.finishBuffered(buffered, scanner, v.Result) {
+	if buffered, ok := resp.Body.(*httpx.BufferedBody); ok && x.finishBuffered(buffered, v.Result) {
 		return resp, nil
 	}
-	stream := !failed && httpx.IsStream(resp)
-	if stream {
+	j := &x.last.judgement
+	if j.stream {
 		call.BeginStream()
 	}
-	if failed || (stream && call.Probing()) {
+	// A fault that is already known counts now, since the caller may never read the body.
+	if failed || (j.Outcome != Success && j.broke == nil) || (j.stream && call.Probing()) {
 		call.Settle(&v.Result)
 	}
-	x.body.replace(x.last, scanner, stream)
+	x.body.replace(x.last)
 	return resp, nil
 }
 
@@ -248,8 +254,8 @@ func (x *exchange) mendedAbove() bool {
 }
 
 // finishBuffered finishes the call if its body is already all in memory.
-func (x *exchange) finishBuffered(buffered *httpx.BufferedBody, scanner Scanner, r engine.Result) bool {
-	head, end := buffered.Head()
+func (x *exchange) finishBuffered(buffered *httpx.BufferedBody, r engine.Result) bool {
+	_, end := buffered.Head()
 	if end == nil {
 		return false
 	}
@@ -259,10 +265,8 @@ func (x *exchange) finishBuffered(buffered *httpx.BufferedBody, scanner Scanner,
 		if r.Status < http.StatusBadRequest {
 			r = blame
 		}
-	} else if scanner != nil {
-		_, _ = scanner.Write(head) // a scanner's trouble is not the caller's
-		r = scanned(scanner, r)
 	}
+	r = x.last.judgement.rest.amend(r)
 	x.call.Finish(&r)
 	return true
 }

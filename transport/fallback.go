@@ -30,12 +30,16 @@ const FallbackHeader = "Holdfast-Fallback"
 // of the caller's deadline is left. If it returns cause then, the call goes on.
 type FallbackFunc = func(req *http.Request, cause error) (*http.Response, error)
 
-// A StatusError is the cause given to a fallback when the vendor answered with a
-// failure or a 429.
+// A StatusError is the cause given to a fallback when the vendor's answer was judged a
+// failure or a throttle. That can be so with any status, 200 included.
 type StatusError struct{ StatusCode int }
 
 func (e *StatusError) Error() string {
-	return "holdfast: the vendor answered " + strconv.Itoa(e.StatusCode)
+	text := "holdfast: the vendor answered " + strconv.Itoa(e.StatusCode)
+	if e.StatusCode/100 == 2 {
+		text += " with an error inside"
+	}
+	return text
 }
 
 // WithFallback adds a fallback. Several are tried in order, until one answers.
@@ -91,9 +95,11 @@ func fallbackCause(x *exchange, v *engine.Verdict, resp *http.Response, err erro
 	if !v.Fault.Failed() && v.Fault != engine.Throttled {
 		return nil
 	}
-	if buffered := httpx.FindBuffered(resp.Body); buffered != nil && resp.StatusCode < http.StatusBadRequest {
-		_, err := buffered.Head()
-		return err
+	if broke := x.last.judgement.broke; broke != nil {
+		if buffered := httpx.FindBuffered(resp.Body); buffered != nil {
+			_, broke = buffered.Head() // as the caller would be told it
+		}
+		return engine.MarkDelivery(broke, false)
 	}
 	return httpx.MarkDelivery(x.original, &StatusError{StatusCode: resp.StatusCode}, !x.call.HadEffect())
 }

@@ -2,14 +2,13 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
 	"net/url"
 	"reflect"
 	"strconv"
-
-	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -18,7 +17,6 @@ import (
 
 const (
 	prefetchBytes = 16 << 20
-	errInBody     = redact.Plain("error inside a successful response")
 	errOwnWrite   = redact.Plain("holdfast: a conditional write was sent again and got 412, so its first attempt may have taken effect")
 )
 
@@ -26,7 +24,7 @@ const (
 func (a *attempt) judge() {
 	panicking := true
 	defer func() {
-		if panicking {
+		if a.tellBelow(); panicking {
 			httpx.Discard(a.resp)
 		}
 	}()
@@ -44,44 +42,152 @@ func (a *attempt) judge() {
 	a.End(&a.verdict)
 }
 
+// A judgement is what the rules made of one response.
+type judgement struct {
+	Verdict
+	given  bool
+	stream bool
+	broke  error          // of a body that was read within the attempt
+	rest   *inspectedBody // nil unless the body is still being judged
+}
+
 func (a *attempt) judgeResponse() {
-	x, resp, v := a.x, a.resp, &a.verdict
+	x, resp, v, j := a.x, a.resp, &a.verdict, &a.judgement
 	status := resp.StatusCode
-	v.Result = engine.Result{Status: status, Confirmed: status/100 == 2}
-	prefetch := status != http.StatusSwitchingProtocols && !httpx.DropEmptyBody(x.original, resp) &&
-		x.rules.Prefetch != nil && x.rules.Prefetch(resp)
-	var ruling Verdict
-	switch {
-	case status >= http.StatusBadRequest:
-		body, end := httpx.ReadAhead(&x.call, resp).Head()
-		if ruling = a.rule(body); prefetch && httpx.Broke(end) {
-			ruling.Retry = max(ruling.Retry, RetryIfRepeatable)
-		}
-		v.NoEffect, v.After, v.Busy = status == http.StatusTooManyRequests, ruling.After, a.busy()
-	case prefetch:
-		if _, end := httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head(); httpx.Broke(end) {
-			ruling = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
-		}
+	if !a.adoptJudgement() {
+		a.applyRules()
 	}
-	v.Fault, v.Redirect = faultOf(ruling.Outcome, status), x.rules.redirects(resp)
+	v.Result = engine.Result{Status: status, Fault: j.fault(status), Confirmed: status/100 == 2 && j.Outcome == Success}
+	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
+		v.Fault = engine.Ours
+	}
+	v.NoEffect = j.nothingDone(status) && x.call.Repeat() != engine.RepeatUnsafe
+	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
 	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {
 		quota := x.rules.Quota(resp.Header)
 		v.Concurrency, v.Pause = quota.Concurrency, quota.Pause
 	}
-	a.adviseRetry(ruling.Retry != NoRetry, ruling.Retry == RetryHarmless)
+	a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless)
 }
 
-// rule returns the verdict of the rules on an error response. They are asked once,
-// however many stacks the response passes through.
-func (a *attempt) rule(body []byte) Verdict {
+// adoptJudgement takes that of a later stack with the same rules, so that they are asked
+// once however many stacks a response passes through. It reports whether there was one.
+func (a *attempt) adoptJudgement() bool {
 	for x := a.below(); x != nil && x.last != nil && sameAnswer(x.last.resp, a.resp); x = x.last.below() {
-		if x.rules == a.x.rules && x.last.ruled {
-			a.ruling, a.ruled = x.last.ruling, true
-			return a.ruling
+		// A timeout layer on top has no rules of its own, and goes by those below it.
+		if x.last.judgement.given && (x.rules == a.x.rules || (a.x.stack.rules == nil && x.stack.guard == a.x.stack.guard)) {
+			if a.judgement = x.last.judgement; a.resp.StatusCode >= http.StatusBadRequest {
+				httpx.ReadAhead(&a.x.call, a.resp) // a layer in between may have wrapped the body
+			}
+			return true
 		}
 	}
-	a.ruling, a.ruled = a.x.rules.judge(a.resp, body, a.busy()), true
-	return a.ruling
+	return false
+}
+
+// applyRules reads as much of the response as the rules need, and has them judge it.
+func (a *attempt) applyRules() {
+	x, resp, j := a.x, a.resp, &a.judgement
+	hasBody := resp.StatusCode != http.StatusSwitchingProtocols && !httpx.DropEmptyBody(x.original, resp)
+	prefetch := hasBody && x.rules.Prefetch != nil && x.rules.Prefetch(resp)
+	switch {
+	case resp.StatusCode >= http.StatusBadRequest:
+		body, end := httpx.ReadAhead(&x.call, resp).Head()
+		if j.Verdict = ask(x.rules.Judge, resp, body, standardVerdict(resp, body, a.busy())); prefetch && httpx.Broke(end) {
+			j.Retry = max(j.Retry, RetryIfRepeatable)
+		}
+	case resp.StatusCode != http.StatusSwitchingProtocols:
+		j.stream = hasBody && x.isStream(resp)
+		a.inspect(hasBody, prefetch)
+	}
+	j.given = true
+}
+
+// inspect judges a response whose status claims success.
+func (a *attempt) inspect(hasBody, prefetch bool) {
+	rules, resp, j := a.x.rules, a.resp, &a.judgement
+	var judge JudgeFunc
+	if rules.Inspect != nil {
+		judge = rules.Inspect(resp)
+	}
+	inspect, framing := judge != nil, httpx.Unframed
+	if inspect && hasBody {
+		framing = httpx.FramingOf(a.x.original, resp)
+	}
+	byEvent := framing > httpx.Binary
+	var head []byte
+	var end error
+	if prefetch || (inspect && hasBody && !byEvent && !j.stream) {
+		head, end = httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head()
+	}
+	var rest *inspectedBody
+	switch {
+	case httpx.Broke(end):
+		j.broke = end
+	case byEvent:
+		rest = &inspectedBody{judge: judge, resp: resp, events: httpx.Splitter{Framing: framing}}
+		// An error that shares a read with earlier content is no first event.
+		if j.broke = rest.awaitFirstEvent(a); !rest.content {
+			j.Verdict = rest.verdict
+		}
+	case inspect:
+		j.Verdict = ask(judge, resp, head, Verdict{})
+	}
+	if j.broke != nil {
+		j.Verdict = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
+	}
+	if j.Outcome != Success || !hasBody {
+		return
+	}
+	if rules.Scan != nil {
+		if scanner := rules.Scan(resp); scanner != nil {
+			rest = cmp.Or(rest, &inspectedBody{resp: resp})
+			rest.scanner = scanner
+		}
+	}
+	switch {
+	case rest == nil:
+	case end != nil && !byEvent:
+		rest.see(head, true)
+		j.Outcome = rest.conclude().Outcome
+	default:
+		rest.ReadCloser, resp.Body, j.rest = resp.Body, rest, rest
+	}
+}
+
+// isStream reports whether resp may outlast the total timeout.
+func (x *exchange) isStream(resp *http.Response) bool {
+	if said := x.call.Overrides.Stream; said != nil {
+		return *said
+	}
+	return httpx.IsStream(x.original, resp) || (x.rules.Stream != nil && x.rules.Stream(resp))
+}
+
+// Reviews implements engine.Reviewer.
+func (x *exchange) Reviews(status int) bool {
+	r := x.rules
+	if status >= http.StatusBadRequest {
+		return r.Judge != nil
+	}
+	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || x.call.Overrides.Stream != nil
+}
+
+// tellBelow gives the judgement to the layers below that wait for it, such as tracing.
+func (a *attempt) tellBelow() {
+	review, j := a.Review(), &a.judgement
+	if review == nil {
+		return
+	}
+	var ruling engine.Ruling
+	if j.given && j.broke == nil {
+		ruling = j.ruling(a.resp.StatusCode)
+		ruling.Stream = j.stream
+	}
+	if review.Answer.Give(ruling); j.rest != nil {
+		j.rest.end.Then(review.End.Give)
+	} else {
+		review.End.Give(ruling)
+	}
 }
 
 // busy reports whether a got a 409 that may be for its own key, which an earlier attempt is
@@ -104,43 +210,15 @@ func sameAnswer(a, b *http.Response) bool {
 		(a == b || (a.Header != nil && reflect.ValueOf(a.Header).Pointer() == reflect.ValueOf(b.Header).Pointer()))
 }
 
-// judge returns the vendor's verdict on an error response.
-func (r *Rules) judge(resp *http.Response, body []byte, busy bool) Verdict {
-	v := Verdict{After: httpx.RetryAfter(resp.Header)}
-	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), resp, nil)
-	switch {
-	case resp.StatusCode == http.StatusTooManyRequests:
-		v.Outcome, v.Retry = Neither, RetryHarmless
-	case transient || resp.StatusCode == http.StatusRequestTimeout:
-		v.Outcome, v.Retry = Failure, RetryIfRepeatable
-	case busy:
-		v.Retry = RetryIfRepeatable
+// ask returns judge's verdict on a response or an event. judge may be nil.
+func ask(judge JudgeFunc, resp *http.Response, body []byte, v Verdict) Verdict {
+	if judge == nil {
+		return v
 	}
-	if r.Judge != nil {
-		return r.Judge(resp, body, v)
+	if v = judge(resp, body, v); v.Outcome == Throttled && v.After == 0 {
+		v.After = httpx.ThrottleWait(resp.Header)
 	}
 	return v
-}
-
-// faultOf says whose doing a response is.
-func faultOf(o Outcome, status int) engine.Fault {
-	switch {
-	case o == Success:
-		return engine.NoFault
-	case o == Neither && status == http.StatusTooManyRequests:
-		return engine.Throttled
-	case o == Neither:
-		return engine.Ours
-	}
-	switch status {
-	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusTooManyRequests:
-		return engine.Account
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
-		521, 522, 523, 524, 529: // Cloudflare's for an origin that is down, and "overloaded"
-		return engine.Unavailable
-	default:
-		return engine.Vendor
-	}
 }
 
 // adviseRetry says in the verdict whether a retry could help, and whether one is safe
@@ -183,7 +261,7 @@ func (a *attempt) preview() *http.Response {
 	// Only a hook that reads the body makes the caller wait for it.
 	body := httpx.NewLazyBody(context.Background(), func() (io.ReadCloser, error) {
 		var head []byte
-		if r.StatusCode != http.StatusSwitchingProtocols && (r.StatusCode >= http.StatusBadRequest || !httpx.IsStream(r)) {
+		if r.StatusCode != http.StatusSwitchingProtocols && (r.StatusCode >= http.StatusBadRequest || !a.judgement.stream) {
 			head, _ = httpx.ReadAhead(&a.x.call, r).Head()
 		}
 		return io.NopCloser(bytes.NewReader(head)), nil
@@ -193,14 +271,6 @@ func (a *attempt) preview() *http.Response {
 		Header: r.Header, Body: body, ContentLength: r.ContentLength, TransferEncoding: r.TransferEncoding,
 		Close: r.Close, Uncompressed: r.Uncompressed, Request: r.Request, TLS: r.TLS,
 	}
-}
-
-// scanned returns r, or a failure if the scanner found one in the body.
-func scanned(scanner Scanner, r engine.Result) engine.Result {
-	if scanner.Failed() {
-		return engine.Result{Fault: engine.Vendor, Err: errInBody, Status: r.Status}
-	}
-	return r
 }
 
 // mend replaces the body of an error response if the Mend rule has a better one.

@@ -19,7 +19,13 @@ var (
 
 // label returns the route and the credential of req, as hashes. tenant may be empty.
 func (r *Rules) label(req *http.Request, tenant string) engine.Label {
-	return engine.Label{Route: route(req), Credential: credential(req, tenant)}
+	label := engine.Label{Route: route(req), Credential: credential(req, tenant)}
+	if r.Account != nil {
+		if account := r.Account(req); account != "" {
+			label.Credential = engine.Hash(label.Credential, account)
+		}
+	}
+	return label
 }
 
 func route(req *http.Request) uint64 {

@@ -19,10 +19,16 @@ import (
 type Rules struct {
 	// OneCircuit puts all hosts on one circuit. Otherwise each host has its own.
 	OneCircuit bool
+	// Account names the account that a request is for, where one credential serves
+	// several. One account's failures then do not shut out the others. It may return "".
+	Account func(*http.Request) string
 
 	// NeedsKey picks the requests that get a random Idempotency-Key if they have
 	// none. If Repeatable is set, it must accept them for the key to bring retries.
 	NeedsKey func(*http.Request) bool
+	// KeyLifetime returns how long the vendor remembers a request's idempotency key, or
+	// zero if that is unknown. It is for code that sends a request again much later.
+	KeyLifetime func(*http.Request) time.Duration
 	// Repeatable reports whether a request may take effect twice without harm.
 	// Nil means that its method is idempotent, or it has an idempotency key.
 	Repeatable func(*http.Request) bool
@@ -31,14 +37,27 @@ type Rules struct {
 	ReplayBytes int64
 
 	// Judge corrects the standard verdict on a response with a status of 400 or
-	// more. body is as much of it as came within 256 KiB and one second; Judge
-	// must not read resp.Body.
-	Judge func(resp *http.Response, body []byte, standard Verdict) Verdict
-	// Mend returns JSON to give the caller in place of such a body, or nil to leave
-	// it. It is for SDKs that resend a request when they cannot parse its error.
+	// more. It gets as much of the body as came within 256 KiB and one second.
+	Judge JudgeFunc
+	// Inspect returns the judge of a response with a lower status, or nil to take it
+	// for a success. The body, up to 16 MiB, is then read as part of the attempt.
+	//
+	// For server-sent events, NDJSON and JSON-seq, the judge gets the data of each event,
+	// up to 1 MiB, until it finds a fault. The attempt waits for the first event that
+	// is not judged Neither, for up to half of the time left, so that an error there can
+	// be retried. A later error is counted, and never retried. For other streams the
+	// judge is called once, with no body.
+	Inspect func(*http.Response) JudgeFunc
+	// Mend returns JSON to give the caller in place of the body of an error status, or
+	// nil to leave it. It is for SDKs that resend a request when they cannot parse its error.
 	Mend func(resp *http.Response, body []byte) []byte
-	// Scan returns a Scanner for a response with a lower status, or nil.
+	// Scan returns a Scanner for a response with a status below 400, or nil. It suits a
+	// body that is too long for Inspect.
 	Scan func(*http.Response) Scanner
+	// Stream names more responses that are streams, and so may outlast Timeout.Total.
+	// Server-sent events always are. So are NDJSON, JSON-seq, gRPC, Connect, AWS event
+	// streams and Kubernetes watches, unless they state their length.
+	Stream func(*http.Response) bool
 	// Prefetch picks the responses whose bodies, up to 16 MiB, are read as part
 	// of the attempt. One that breaks off is retried, if the request is repeatable.
 	Prefetch func(*http.Response) bool
@@ -99,34 +118,6 @@ func (r *Rules) mayRepeat(req *http.Request, said engine.Repeat) bool {
 
 func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0) }
 
-// A Verdict is what an error response means.
-type Verdict struct {
-	Outcome Outcome
-	Retry   Retrying
-	// After is the least wait before a retry. The standard is Retry-After.
-	After time.Duration
-}
-
-// Outcome is how a response counts for the breaker.
-type Outcome uint8
-
-// The outcomes of a response.
-const (
-	Success Outcome = iota // the vendor is up, whatever it thinks of the request
-	Failure                // the vendor, or our account with it, is not working
-	Neither                // no evidence either way
-)
-
-// Retrying says whether a response calls for another attempt.
-type Retrying uint8
-
-// The choices of Retrying.
-const (
-	NoRetry           Retrying = iota
-	RetryIfRepeatable          // if the request may take effect twice
-	RetryHarmless              // for any request: this answer shows that a repeat does no harm
-)
-
 // A Quota is a vendor's word on its limits. A zero field says nothing.
 type Quota struct {
 	// Concurrency is how many requests it takes at once, for Limit.Adaptive.
@@ -145,11 +136,18 @@ type Scanner interface {
 
 // ContextWithRepeat tells the transport whether the requests made under the
 // returned context are safe to repeat, in place of all rules. An unsafe request
-// is still sent again after a 429, or if it never left.
+// is sent again only if it never left: not even after a 429.
 func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) {
 		if o.Repeat = new(engine.RepeatUnsafe); safe {
 			o.Repeat = new(engine.RepeatSafe)
 		}
 	})
+}
+
+// ContextWithStream tells the transport whether the responses to requests made under
+// the returned context are streams, in place of all rules. A stream is bounded by
+// Timeout.Idle and Timeout.Stream, and anything else by Timeout.Total.
+func ContextWithStream(ctx context.Context, stream bool) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Stream = &stream })
 }

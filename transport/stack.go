@@ -54,6 +54,9 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 		return sendAs(s.Next, req, s.withKey(req))
 	}
 	above := s.exchangeAbove(request.Enclosing, req)
+	if s.rules == nil && above != nil && above.stack.guard == s.guard {
+		rules = above.rules // a timeout layer takes none, but must not judge by other rules
+	}
 	request.Key, request.Continues = rules.circuitKey(req.URL), above != nil
 	if request.Hop = s.hopBefore(req); request.Hop != nil {
 		request.Used = request.Hop.Used(request.Now)

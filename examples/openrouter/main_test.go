@@ -22,7 +22,7 @@ import (
 
 const (
 	chunk      = `{"choices":[{"index":0,"delta":{"content":"la"}}]}`
-	errorChunk = `{"error":{"code":502,"message":"provider went away"}}`
+	errorChunk = `{"error":{"code":500,"message":"provider went away"}}`
 )
 
 var (

@@ -47,6 +47,8 @@ type Attempt struct {
 	timed    atomic.Bool // its latency has been taken, or is of no use
 	// inner is the latest call made from this attempt, on any guard.
 	inner atomic.Pointer[Call]
+	// review is nil unless a layer below waits for the verdict.
+	review atomic.Pointer[Review]
 
 	// Time that passes on our side is not held against the vendor.
 	ownWaits atomic.Int32 // under way now

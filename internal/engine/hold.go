@@ -64,6 +64,9 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 	if c.Settings.Retry.Hold == 0 || !c.circuit.parts.inUse.Load() || c.Probing() || (turn.last == nil && c.passedHold()) {
 		return false, false, nil
 	}
+	if err := c.refuseUntilReset(); err != nil {
+		return false, false, err
+	}
 	t, label := &c.circuit.parts, c.label()
 	for passed := (*part)(nil); ; {
 		now := time.Now()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -77,13 +78,17 @@ func (c *Call) lastStart() time.Time {
 	return deadline.Add(-max(needed, allowed/10, c.circuit.latency.minTimeLeft(start, allowed)))
 }
 
-// minTime returns Retry.MinTime, or half of a Total that was cut to no more than that.
+// minTime returns Retry.MinTime, cut to fit Total.
 func (c *Call) minTime() time.Duration {
-	needed, total := c.Settings.Retry.MinTime, c.Settings.Total.After
-	if total > 0 && needed >= total {
+	retry, total := &c.Settings.Retry, c.Settings.Total.After
+	switch {
+	case total > 0 && retry.MinTimeShare > 0:
+		return min(retry.MinTime, time.Duration(math.Round(retry.MinTimeShare*float64(total))))
+	case total > 0 && retry.MinTime >= total:
 		return total / 2
+	default:
+		return retry.MinTime
 	}
-	return needed
 }
 
 // VendorKnown reports whether the call's circuit has ever had a success.

@@ -81,7 +81,8 @@ func (a *Attempt) teachLimits(v *Verdict) {
 		return
 	}
 	pause := v.Pause
-	if v.Fault == Throttled {
+	// A reset that is far off is for one allowance, and must not stop the whole circuit.
+	if v.Fault == Throttled && (v.After <= MaxRetryAfter || c.Settings.Retry.Hold == 0) {
 		pause = max(pause, v.After)
 	}
 	c.circuit.gate.Advise(v.Concurrency, min(pause, MaxRetryAfter))

@@ -90,6 +90,7 @@ func (a *Attempt) noteSuccess(now time.Time) {
 		if p.outage != nil && number < p.outage.first {
 			continue // it began before the trouble did
 		}
+		p.longWait = longWait{}
 		if p.streak.succeeded(number); p.outage != nil {
 			circuit.endOutage(now, p, "a call succeeded")
 		}
@@ -106,7 +107,7 @@ func (a *Attempt) noteFailure(now time.Time, v *Verdict) {
 	c, circuit := a.call, a.call.circuit
 	t := &circuit.parts
 	e := ended{call: c.id, began: a.Start(), fault: Ours}
-	if v.showsOutage(c.Function) {
+	if v.showsOutage(c.Function) && !c.noteLongWait(now, v) {
 		e.fault = v.Fault
 	} else if !t.inUse.Load() {
 		return

@@ -21,6 +21,7 @@ const (
 type Overrides struct {
 	Circuit *string
 	Repeat  *Repeat
+	Stream  *bool
 	Tenant  string
 	Total   time.Duration // zero says nothing; negative restores the policy's
 }
@@ -54,7 +55,10 @@ func Inherit(ctx, other context.Context) context.Context {
 		return ctx
 	}
 	return Override(ctx, func(o *Overrides) {
-		*o = Overrides{cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Total, base.Total)}
+		*o = Overrides{
+			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream),
+			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Total, base.Total),
+		}
 	})
 }
 

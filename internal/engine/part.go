@@ -27,6 +27,7 @@ type part struct {
 	started     uint64 // numbers its attempts
 	streak      streak
 	spread      spread
+	longWait    longWait
 	failedCalls int // since the last success
 	lastFailure time.Time
 	closedAt    uint64  // the table's closings, when its breaker last closed

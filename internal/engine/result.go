@@ -62,6 +62,8 @@ func (r *Result) Cause() string {
 		return r.cause
 	case r.Err != nil:
 		return redact.Cause(r.Err)
+	case r.Fault != NoFault && r.Status/100 == 2:
+		return "error inside a successful response"
 	default:
 		return "status " + strconv.Itoa(r.Status)
 	}

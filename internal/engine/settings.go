@@ -25,6 +25,7 @@ type Retry struct {
 	Max          time.Duration
 	Waits        []time.Duration
 	MinTime      time.Duration
+	MinTimeShare float64
 	Budget       int
 	AllErrors    bool
 	ReportGiveUp bool

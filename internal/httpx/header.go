@@ -21,15 +21,15 @@ func HeaderValue(h http.Header, names ...string) string {
 // sameToken compares ASCII words in any letter case.
 func sameToken(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
 
-// HasMediaType reports whether h's Content-Type is mediaType, whatever its parameters.
-func HasMediaType(h http.Header, mediaType string) bool {
-	values := h["Content-Type"]
-	if len(values) == 0 {
-		return false
-	}
-	name, _, _ := strings.Cut(values[0], ";")
-	return sameToken(strings.TrimSpace(name), mediaType)
+// HasMediaType reports whether h's Content-Type is want, whatever its parameters.
+func HasMediaType(h http.Header, want string) bool {
+	name, _ := mediaType(h)
+	return sameToken(name, want)
 }
 
-// IsStream reports whether resp is a stream of server-sent events.
-func IsStream(resp *http.Response) bool { return HasMediaType(resp.Header, "text/event-stream") }
+func mediaType(h http.Header) (name, parameters string) {
+	if values := h["Content-Type"]; len(values) > 0 {
+		name, parameters, _ = strings.Cut(values[0], ";")
+	}
+	return strings.TrimSpace(name), parameters
+}

@@ -111,13 +111,28 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	status := resp.StatusCode
 	// The client would follow a redirect with the first vendor's headers.
 	redirect := status/100 == 3 && status != http.StatusNotModified
-	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) {
+	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) || judgedFailed(req, status) {
 		httpx.Discard(resp)
 		// Even after a 429 the request may have taken effect, on an earlier attempt by f.Transport.
 		return nil, engine.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), false)
 	}
 	resp.Header.Del("Set-Cookie") // the client's jar would send it to the first vendor
 	return resp, nil
+}
+
+// judgedFailed reports whether the secondary is a transport of the kit's, whose rules called
+// its answer to req a failure or a throttle.
+func judgedFailed(req *http.Request, status int) bool {
+	attempt := engine.AttemptIn(req.Context())
+	if attempt == nil || attempt.Inner() == nil {
+		return false
+	}
+	call, ok := attempt.Inner().Work.(interface{ Answer() engine.Result })
+	if !ok {
+		return false
+	}
+	answer := call.Answer()
+	return answer.Status == status && (answer.Fault.Failed() || answer.Fault == engine.Throttled)
 }
 
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -16,21 +17,25 @@ var (
 	variantHeaders = slices.Concat(contentHeaders, conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
 )
 
-// forgetOutdated drops the responses that resp, the answer to req, contradicts.
-func (l *lastGood) forgetOutdated(req *http.Request, o owner, resp *http.Response) {
-	switch status := resp.StatusCode; {
-	case status == http.StatusUnauthorized:
-		// Otherwise the 401s could open the circuit, and a revoked key go on getting answers from memory.
+// forgetOutdated drops the responses that the answer to req contradicts.
+func (l *lastGood) forgetOutdated(req *http.Request, o owner, r engine.Ruling) {
+	status := r.Status
+	claimsSuccess := status < http.StatusBadRequest
+	switch {
+	case claimsSuccess && !httpx.IsRead(req.Method) && !r.Rejected && r.Fault != engine.Throttled && r.Fault != engine.Account:
+		l.store.forget(samePath(req)) // even a write that failed may have done part of its work
+	case r.Transient || (r.Fault != engine.NoFault && r.Fault != engine.Account):
+		// A throttle, or the vendor's failure, says nothing of what this user may see.
+	case status == http.StatusUnauthorized && !r.Rejected,
+		r.Fault == engine.Account && (claimsSuccess || status == http.StatusForbidden):
+		// Otherwise such answers could open the circuit, and a revoked key go on getting answers from memory.
 		l.store.forget(l.sameCredentials(req, o))
-	case status == http.StatusForbidden:
-		// With Retry-After it is a rate limit. And a user who may not write may still read.
-		if httpx.IsRead(req.Method) && httpx.HeaderValue(resp.Header, "Retry-After") == "" {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, claimsSuccess && r.Rejected:
+		if httpx.IsRead(req.Method) { // a user who may not write may still read
 			l.store.forget(l.sameResource(req, o))
 		}
 	case status == http.StatusNotFound, status == http.StatusGone:
 		l.store.forget(l.sameResource(req, o))
-	case status < http.StatusBadRequest && !httpx.IsRead(req.Method):
-		l.store.forget(samePath(req))
 	}
 }
 

@@ -1,12 +1,16 @@
 package fallback
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
 )
 
 // A JSON decoder stops at the last brace, and leaves a newline and the EOF unread.
@@ -21,7 +25,11 @@ type recorder struct {
 	body   io.ReadCloser
 	store  *store
 	entry  *entry
-	unhook func() bool // stops watching the request's context
+	review *engine.Review // nil if the status says all
+	whole  atomic.Bool    // it has been read to its end, and may await its verdict
+	unhook func() bool    // stops watching the request's context
+
+	cleanup runtime.Cleanup
 
 	reading sync.Mutex
 	left    int64 // bytes of Content-Length still to come; negative if it is unknown
@@ -29,34 +37,41 @@ type recorder struct {
 
 // record has resp's body copied into e. The entry's room is freed if ctx ends
 // first, or if the caller drops the body without closing it.
-func record(ctx context.Context, resp *http.Response, s *store, e *entry) {
-	r := &recorder{body: resp.Body, store: s, entry: e, left: resp.ContentLength}
+func record(ctx context.Context, resp *http.Response, s *store, e *entry, review *engine.Review) {
+	r := &recorder{body: resp.Body, store: s, entry: e, review: review, left: resp.ContentLength}
 	r.unhook = context.AfterFunc(ctx, func() { s.abandon(e) })
-	runtime.AddCleanup(r, s.abandon, e)
+	r.cleanup = runtime.AddCleanup(r, s.abandon, e)
 	resp.Body = r
 }
 
 func (r *recorder) Read(p []byte) (int, error) {
 	r.reading.Lock()
 	defer r.reading.Unlock()
-	return r.read(p)
-}
-
-func (r *recorder) read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
-	r.store.write(r.entry, p[:n])
-	r.left -= int64(n)
-	switch {
-	case err == io.EOF && r.left <= 0:
-		r.store.finish(r.entry)
-	case err != nil:
-		r.store.abandon(r.entry)
-	}
+	r.note(p[:n], err)
 	return n, err
 }
 
+// note records the result of a read. An error ends the entry.
+func (r *recorder) note(p []byte, err error) {
+	if r.whole.Load() {
+		return
+	}
+	r.store.write(r.entry, p)
+	r.left -= int64(len(p))
+	switch {
+	case err == io.EOF && r.left <= 0:
+		r.whole.Store(true)
+		r.unhook()
+		r.cleanup.Stop()
+		r.store.finishIfGood(r.entry, r.review)
+	case err != nil:
+		r.store.abandon(r.entry)
+	}
+}
+
 func (r *recorder) Close() error {
-	if r.store.pending(r.entry) && r.reading.TryLock() {
+	if r.unfinished() && r.reading.TryLock() {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
@@ -69,14 +84,35 @@ func (r *recorder) Close() error {
 		case <-time.After(tailWait):
 		}
 	}
-	r.unhook()
-	r.store.abandon(r.entry)
+	if r.unhook(); !r.whole.Load() {
+		r.store.abandon(r.entry)
+	}
 	return r.body.Close()
 }
 
+func (r *recorder) unfinished() bool { return !r.whole.Load() && r.store.pending(r.entry) }
+
 func (r *recorder) readTail() {
-	for rest := make([]byte, tailBytes); len(rest) > 0 && r.store.pending(r.entry); {
-		n, _ := r.read(rest) // an error ends the entry, and so the loop
+	for rest := make([]byte, tailBytes); len(rest) > 0 && r.unfinished(); {
+		n, err := r.body.Read(rest)
+		if r.review != nil && len(bytes.TrimSpace(rest[:n])) > 0 {
+			return // the rules have not seen this, and it could hold an error
+		}
+		r.note(rest[:n], err)
 		rest = rest[n:]
 	}
+}
+
+// finishIfGood finishes e once review, which may be nil, has found nothing wrong with it.
+func (s *store) finishIfGood(e *entry, review *engine.Review) {
+	if review == nil {
+		s.finish(e)
+		return
+	}
+	review.End.Then(func(r engine.Ruling) {
+		if r.Status == http.StatusOK && r.Good() {
+			s.finish(e)
+		}
+		s.abandon(e)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -24,7 +25,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !isPlainGet(req) || !t.bodiless(req) {
 		resp, err := t.Send(req)
 		if err == nil {
-			t.forgetOutdated(req, o, resp)
+			whenJudged(req, resp, func(r engine.Ruling) { t.forgetOutdated(req, o, r) })
 		}
 		return resp, err
 	}
@@ -40,12 +41,13 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.forgetOutdated(req, o, resp)
-	if resp.StatusCode >= http.StatusBadRequest {
-		return resp, nil
-	}
-	if !keep || !t.storable(req, resp) {
-		t.store.forget(key) // what was kept is older than this answer
+	keep = keep && t.storable(req, resp)
+	review := whenJudged(req, resp, func(r engine.Ruling) {
+		if t.forgetOutdated(req, o, r); r.Good() && r.Status < http.StatusBadRequest && (!keep || r.Stream) {
+			t.store.forget(key) // what was kept is older than this answer
+		}
+	})
+	if !keep {
 		return resp, nil
 	}
 	header := resp.Header.Clone()
@@ -53,12 +55,34 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case !t.store.start(e, header, found, resp.ContentLength):
 	case httpx.DropEmptyBody(req, resp):
-		t.store.finish(e)
+		recording = true
+		t.store.finishIfGood(e, review)
 	default:
 		recording = true
-		record(req.Context(), resp, t.store, e)
+		record(req.Context(), resp, t.store, e, review)
 	}
 	return resp, nil
+}
+
+// whenJudged calls f with the verdict on resp, which the layers above have yet to give. It
+// returns nil if they will go by the status.
+func whenJudged(req *http.Request, resp *http.Response, f func(engine.Ruling)) *engine.Review {
+	standard := engine.Ruling{Status: resp.StatusCode}
+	if resp.StatusCode == http.StatusForbidden && httpx.RetryAfter(resp.Header) > 0 {
+		standard.Fault = engine.Throttled
+	}
+	review := engine.ReviewOf(req.Context(), resp.StatusCode)
+	if review == nil {
+		f(standard)
+		return nil
+	}
+	review.Answer.Then(func(r engine.Ruling) {
+		if r.Status != standard.Status {
+			r = standard // resp did not reach the rules
+		}
+		f(r)
+	})
+	return review
 }
 
 // sendAudited passes req down, and reports whether the answer may be kept, and on what conditions.
@@ -92,7 +116,7 @@ func (t *tap) storable(req *http.Request, resp *http.Response) bool {
 	// The body may belong to the session that the cookie begins, and the next visitor's request would look the same.
 	session := len(resp.Header["Set-Cookie"]) > 0 && httpx.HeaderValue(req.Header, "Authorization") == ""
 	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand && !session &&
-		!noStore(resp.Header) && !httpx.IsStream(resp) && len(resp.Trailer) == 0
+		!noStore(resp.Header) && !httpx.IsStream(req, resp) && len(resp.Trailer) == 0
 }
 
 // bodiless reports whether req has no body, or only the empty one that the retry

@@ -1,0 +1,78 @@
+package httpx
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// A PeekedBody is a stream whose start can be looked at before the caller reads it. Unlike a
+// BufferedBody, it reads no further than it is asked to.
+type PeekedBody struct {
+	io.ReadCloser
+	head    []byte
+	err     error      // how the original ended
+	pending chan chunk // a read that Peek gave up waiting for; nil if there is none
+}
+
+type chunk struct {
+	data []byte
+	err  error
+}
+
+// Peek reads body, which takes the place of resp's, until enough returns true for a piece of
+// it. It stops sooner at the body's end, after 1 MiB, after wait, or when ctx ends.
+func Peek(ctx context.Context, resp *http.Response, body io.ReadCloser, wait time.Duration, enough func([]byte) bool) *PeekedBody {
+	b := &PeekedBody{ReadCloser: body}
+	resp.Body = b
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	buffer, pending := make([]byte, 4<<10), make(chan chunk, 1)
+	for b.err == nil && len(b.head) < eventBytes {
+		go readChunk(body, buffer, pending)
+		select {
+		case c := <-pending:
+			if b.head, b.err = append(b.head, c.data...), c.err; enough(c.data) {
+				return b
+			}
+			continue
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+		b.pending = pending
+		break
+	}
+	return b
+}
+
+func readChunk(body io.Reader, buffer []byte, result chan<- chunk) {
+	defer func() {
+		if v := recover(); v != nil { // no caller could recover it on this goroutine
+			result <- chunk{err: fmt.Errorf("holdfast: the response body panicked with a %T", v)}
+		}
+	}()
+	n, err := body.Read(buffer)
+	result <- chunk{buffer[:n], err}
+}
+
+// Peeked returns how many bytes Peek saw, and how the body ended if it has. Call it before Read.
+func (b *PeekedBody) Peeked() (int, error) { return len(b.head), b.err }
+
+func (b *PeekedBody) Read(p []byte) (int, error) {
+	if len(b.head) == 0 && b.pending != nil {
+		c := <-b.pending
+		b.head, b.err, b.pending = c.data, c.err, nil
+	}
+	switch {
+	case len(b.head) > 0:
+		n := copy(p, b.head)
+		b.head = b.head[n:]
+		return n, nil
+	case b.err != nil:
+		return 0, b.err
+	default:
+		return b.ReadCloser.Read(p)
+	}
+}
