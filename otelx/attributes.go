@@ -10,15 +10,18 @@ import (
 )
 
 const (
-	nameKey      = attribute.Key("holdfast.name")
-	circuitKey   = attribute.Key("holdfast.circuit")
-	resendKey    = attribute.Key("holdfast.resend_count")
-	waitKey      = attribute.Key("holdfast.wait")
-	hedgeKey     = attribute.Key("holdfast.hedge")
-	cancelledKey = attribute.Key("holdfast.cancelled")
-	outcomeKey   = attribute.Key("holdfast.outcome")
-	stateKey     = attribute.Key("holdfast.state")
-	sharingKey   = attribute.Key("holdfast.sharing")
+	nameKey       = attribute.Key("holdfast.name")
+	circuitKey    = attribute.Key("holdfast.circuit")
+	resendKey     = attribute.Key("holdfast.resend_count")
+	waitKey       = attribute.Key("holdfast.wait")
+	observedKey   = attribute.Key("holdfast.observed")
+	stopKey       = attribute.Key("holdfast.stop")
+	waitReasonKey = attribute.Key("holdfast.wait.reason")
+	hedgeKey      = attribute.Key("holdfast.hedge")
+	cancelledKey  = attribute.Key("holdfast.cancelled")
+	outcomeKey    = attribute.Key("holdfast.outcome")
+	stateKey      = attribute.Key("holdfast.state")
+	sharingKey    = attribute.Key("holdfast.sharing")
 
 	// other stands for the values past a bound, as in the conventions.
 	other = "_OTHER"
@@ -53,6 +56,9 @@ func appendAttempt(attrs []attribute.KeyValue, a *engine.AttemptInfo, resend att
 	}
 	if a.Wait > 0 {
 		attrs = append(attrs, waitKey.Float64(a.Wait.Seconds()))
+	}
+	if a.Observed {
+		attrs = append(attrs, observedKey.Bool(true))
 	}
 	if a.Hedge {
 		attrs = append(attrs, hedgeKey.Bool(true))

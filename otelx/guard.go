@@ -2,6 +2,7 @@ package otelx
 
 import (
 	"context"
+	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -14,9 +15,9 @@ import (
 // guard, whose collection ends its metrics.
 type guardTracer struct {
 	*telemetry
-	attemptName, refusalName string
-	spanOptions              []trace.SpanStartOption
-	named                    metric.MeasurementOption // nil until attached
+	attemptName, refusalName, waitName, stopName string
+	spanOptions                                  []trace.SpanStartOption
+	named                                        metric.MeasurementOption // nil until attached
 }
 
 func (t *guardTracer) attach(g *engine.Guard) error {
@@ -25,6 +26,7 @@ func (t *guardTracer) attach(g *engine.Guard) error {
 	}
 	ctx, name := context.Background(), clean(g.Name())
 	t.attemptName, t.refusalName = name+" attempt", name+" refused"
+	t.waitName, t.stopName = name+" wait", name+" stopped"
 	t.spanOptions = []trace.SpanStartOption{trace.WithAttributes(nameKey.String(name))}
 	t.named = metric.WithAttributes(nameKey.String(name))
 	if g.Settings().Retry.ReportGiveUp {
@@ -52,6 +54,23 @@ func (t *guardTracer) Refused(ctx context.Context, a engine.AttemptInfo, err err
 		f = faultOf(err, nil)
 	}
 	f.end(span)
+}
+
+// Waited implements engine.Observer.
+func (t *guardTracer) Waited(ctx context.Context, a engine.AttemptInfo, wait engine.Step) {
+	_, span := t.tracer.Start(ctx, t.waitName, append(slices.Clip(t.spanOptions), trace.WithTimestamp(wait.Began))...)
+	if span.IsRecording() {
+		span.SetAttributes(append(appendAttempt(nil, &a, resendKey), waitReasonKey.String(string(wait.Kind)))...)
+	}
+	span.End()
+}
+
+// Stopped implements engine.Observer. The attempt's own span has ended by now, so the
+// reason gets one of its own.
+func (t *guardTracer) Stopped(ctx context.Context, a engine.AttemptInfo, why engine.Stop) {
+	_, span := t.start(ctx, t.stopName, &a)
+	span.SetAttributes(stopKey.String(string(why)))
+	span.End()
 }
 
 // Began implements engine.Observer. The span of an HTTP attempt is the layer's to

@@ -91,7 +91,9 @@ func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) h
 
 func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
 	t.sent = *t.original.WithContext(&t.ctx)
-	t.sent.Header = t.layer.headersFor(&t.ctx, t.original, &t.headers)
+	if !attempt.Observed {
+		t.sent.Header = t.layer.headersFor(&t.ctx, t.original, &t.headers)
+	}
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {

@@ -60,6 +60,9 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 func (m *meters) collect(_ context.Context, to metric.Observer) error {
 	for name, r := range m.roster.read() {
 		guard := recorder{to, []attribute.KeyValue{nameKey.String(name)}}
+		if r.observing {
+			guard = guard.with(observedKey.Bool(true))
+		}
 		m.observed.guard(guard, r)
 		for label, t := range r.circuits {
 			circuit := guard

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -106,13 +107,18 @@ func (r *recorder) parent() (context.Context, trace.SpanContext) {
 	return ctx, span.SpanContext()
 }
 
-// spans waits for exactly n spans, each ended once.
+// spans waits for exactly n spans of attempts and refusals. Every span must be ended once.
 func (r *recorder) spans(n int) []sdktrace.ReadOnlySpan {
 	r.Helper()
-	testkit.Eventually(func() bool { return len(r.spanLog.Ended()) >= n })
-	spans := r.spanLog.Ended()
-	if ends := int(r.traces.ends.Load()); len(spans) != n || ends != n {
-		r.Fatalf("%d spans ended in %d calls of End, want %d", len(spans), ends, n)
+	ended := func() []sdktrace.ReadOnlySpan {
+		return slices.DeleteFunc(r.spanLog.Ended(), func(s sdktrace.ReadOnlySpan) bool {
+			return strings.HasSuffix(s.Name(), " wait") || strings.HasSuffix(s.Name(), " stopped")
+		})
+	}
+	testkit.Eventually(func() bool { return len(ended()) >= n })
+	spans, all := ended(), len(r.spanLog.Ended())
+	if ends := int(r.traces.ends.Load()); len(spans) != n || ends != all {
+		r.Fatalf("%d spans, want %d; %d in all, ended in %d calls of End", len(spans), n, all, ends)
 	}
 	return spans
 }

@@ -31,8 +31,9 @@ type totals struct {
 // A reading is a group's state at one moment.
 type reading struct {
 	totals
-	active   int64
-	circuits map[string]*tally // by label
+	active    int64
+	observing bool
+	circuits  map[string]*tally // by label
 }
 
 // A tally adds up the circuits that share a label.
@@ -88,7 +89,7 @@ func (gr *group) read() *reading {
 		s := g.Snapshot()
 		advance(gr.totals.counts[:], last.counts[:], s.Counts[:])
 		advance(gr.totals.transitions[:], last.transitions[:], s.Transitions[:])
-		r.active += s.Counts.UnderWay()
+		r.active, r.observing = r.active+s.Counts.UnderWay(), r.observing || s.Observing
 		if len(s.Circuits) == 0 {
 			s.Circuits = []engine.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
 		}

@@ -41,6 +41,7 @@ func (p Policy) settings() *engine.Settings {
 		Retry:   p.Retry.settings(),
 		Breaker: p.Breaker.rule(p.Timeout.Total),
 		Warning: p.Breaker.Warning,
+		Observe: p.Observe,
 		Limit:   p.Limit.config(),
 	}
 }

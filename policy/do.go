@@ -42,9 +42,13 @@ func DoWithFallback[T any](
 	}
 	request := engine.Request{Now: time.Now(), Stages: engine.AllStages, Enclosing: engine.AttemptIn(ctx), Function: true}
 	var admission engine.Admission
-	if err = g.engine().Start(ctx, request, func() engine.Label { return labelOf(admission.Overrides) }, &admission); err == nil {
+	subject := engine.Subject{Label: func() engine.Label { return labelOf(admission.Overrides) }, RouteName: func() string { return "" }}
+	if err = g.engine().Start(ctx, request, subject, &admission); err != nil {
+		defer func() { admission.CloseRefused(fellBack, err) }()
+	} else {
 		j := &job[T]{f: f, fallback: fallback}
 		j.call.Begin(ctx, &admission, j)
+		defer func() { j.call.Close(fellBack, err) }()
 		if value, err = j.run(); j.fellBack && j.otherErr == nil {
 			return j.other, true, nil
 		} else if j.fellBack {
@@ -64,7 +68,7 @@ func DoWithFallback[T any](
 
 // fallBack runs fallback, which may be nil, if cause calls for it. The error is nil only if it answered.
 func fallBack[T any](ctx context.Context, a *engine.Admission, fallback func(context.Context, error) (T, error), cause error) (value T, err error) {
-	if fallback == nil {
+	if fallback == nil || a.Settings.Observe {
 		return value, cause
 	}
 	ctx = a.FallbackContext(ctx)

@@ -54,6 +54,8 @@ type Event struct {
 	Refused int64
 	// Held is how many calls waited, for HoldEnded.
 	Held int64
+	// Observed says that the guard is only observing: no call was held or refused.
+	Observed bool
 	// Attempts is how many were made, for GaveUp.
 	Attempts int
 }
@@ -64,6 +66,6 @@ func publicEvent(name string, e engine.Event) Event {
 	}
 	return Event{
 		Kind: EventKind(e.Kind), Name: name, Circuit: e.Circuit, Part: e.Part, Time: e.Time, Until: e.Until,
-		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Held: e.Held, Attempts: e.Attempts,
+		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Held: e.Held, Observed: e.Observed, Attempts: e.Attempts,
 	}
 }

@@ -59,6 +59,8 @@ func labelOf(o *engine.Overrides) engine.Label {
 
 func (j *job[T]) RouteName() string { return "" }
 
+func (j *job[T]) Reads() bool { return false }
+
 // Repeatable is true once the function has returned an error that says so.
 func (j *job[T]) Repeatable() bool { return j.err != nil }
 
@@ -80,6 +82,7 @@ func judge(a *engine.Attempt, err error) engine.Verdict {
 	v := engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
 	switch mark {
 	case expected:
+		v.Rejected = true
 	case throttled, stillThrottled:
 		v.Fault = engine.Throttled
 	default:

@@ -14,6 +14,10 @@ type Policy struct {
 	Retry   Retry
 	Breaker Breaker
 	Limit   Limit
+	// Observe makes the guard change nothing: every call goes out once, as it would with no
+	// guard. Stats, events, logs and metrics show what would have been done, marked as
+	// observed. Nothing is written to a [Store]. Only Rules.Sign still applies.
+	Observe bool
 	// Schedule changes the sections by time of day. The first period that covers
 	// the start of a call applies to it.
 	Schedule []Period

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -31,11 +32,12 @@ type reporter struct {
 	logger    *slog.Logger // nil is the default logger of the moment
 	listeners []listener
 
-	mu        sync.Mutex // keeps the order the same in every queue
-	logQueue  queue
-	periodEnd time.Time // when logged starts again from zero
-	logged    int
-	leftOut   map[engine.EventKind]int // nil if no line awaits being summed up
+	mu         sync.Mutex // keeps the order the same in every queue
+	logQueue   queue
+	debugQueue queue
+	periodEnd  time.Time // when logged starts again from zero
+	logged     int
+	leftOut    map[engine.EventKind]int // nil if no line awaits being summed up
 }
 
 type listener struct {
@@ -75,6 +77,33 @@ func (r *reporter) Held(circuit, part, cause string, notBefore time.Time) error 
 
 func (r *reporter) Overload(circuit, reason string) error {
 	return &LimitError{Name: r.name, Circuit: circuit, Reason: reason}
+}
+
+func (r *reporter) Later(err error) time.Time {
+	if open, ok := errors.AsType[*OpenError](err); ok {
+		return open.Until
+	}
+	if held, ok := errors.AsType[*HeldError](err); ok {
+		return held.NotBefore
+	}
+	return time.Time{}
+}
+
+func (r *reporter) Debugging(ctx context.Context) bool {
+	defer func() { _ = recover() }() // a logger that panics wants nothing
+	return r.slog().Enabled(ctx, slog.LevelDebug)
+}
+
+// Debug has a queue of its own, so that a flood of stories pushes out no event.
+func (r *reporter) Debug(call engine.Record) {
+	r.mu.Lock()
+	keepingUp := len(r.debugQueue.waiting) < 2
+	done := r.enqueue(&r.debugQueue, delivery{run: func() {
+		r.slog().Debug("call ended", "name", r.name, "call", publicCall(&call))
+	}})
+	if r.mu.Unlock(); keepingUp {
+		awaitAll([]chan struct{}{done}, listenerPatience)
+	}
 }
 
 func (r *reporter) Publish(e engine.Event) (await func()) {
@@ -143,7 +172,7 @@ func (r *reporter) deliverNext(q *queue) {
 		v := recover()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if v != nil && !q.panicked && q != &r.logQueue {
+		if v != nil && !q.panicked && q != &r.logQueue && q != &r.debugQueue {
 			q.panicked = true
 			r.note(slog.LevelError, "holdfast listener panicked", "type", fmt.Sprintf("%T", v))
 		}
@@ -245,5 +274,9 @@ func (r *reporter) log(e engine.Event) {
 	case engine.GaveUp:
 		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
 	}
-	r.slog().LogAttrs(context.Background(), level, cmp.Or(e.Message, message), attrs...)
+	if message = cmp.Or(e.Message, message); e.Observed {
+		// Nothing was done to any call, so no one should be woken.
+		level, message, attrs = min(level, slog.LevelWarn), "only observing: "+message, append(attrs, slog.Bool("observed", true))
+	}
+	r.slog().LogAttrs(context.Background(), level, message, attrs...)
 }

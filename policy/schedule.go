@@ -39,6 +39,7 @@ type Period struct {
 func (p Policy) during(period Period) Policy {
 	return Policy{
 		Name:    p.Name,
+		Observe: p.Observe,
 		Timeout: *cmp.Or(period.Timeout, &p.Timeout),
 		Retry:   *cmp.Or(period.Retry, &p.Retry),
 		Breaker: *cmp.Or(period.Breaker, &p.Breaker),

@@ -35,6 +35,9 @@ type Stats struct {
 	// Sharing is [Shared] only while the store answers and has every manual setting
 	// made on this guard. Check it after [Guard.ForceOpen] and the like.
 	Sharing Sharing `json:"sharing"`
+	// Observing says that Policy.Observe is on. The states, and the counts of refusals,
+	// holds, retries and timeouts, then show what would have been done.
+	Observing bool `json:"observing,omitzero"`
 	Counters
 	Circuits []CircuitStats `json:"circuits"` // sorted by key
 }
@@ -117,11 +120,12 @@ func (g *Guard) Stats() Stats {
 	}
 	snapshot := g.engine().Snapshot()
 	s := Stats{
-		Name:     g.engine().Name(),
-		State:    State(snapshot.State.String()),
-		Sharing:  Sharing(snapshot.Sharing),
-		Counters: publicCounters(snapshot.Counts),
-		Circuits: make([]CircuitStats, len(snapshot.Circuits)),
+		Name:      g.engine().Name(),
+		State:     State(snapshot.State.String()),
+		Sharing:   Sharing(snapshot.Sharing),
+		Observing: snapshot.Observing,
+		Counters:  publicCounters(snapshot.Counts),
+		Circuits:  make([]CircuitStats, len(snapshot.Circuits)),
 	}
 	for i, c := range snapshot.Circuits {
 		s.Circuits[i] = CircuitStats{

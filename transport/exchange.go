@@ -57,13 +57,16 @@ func (x *exchange) run() (*http.Response, error) {
 	x.prepare()
 	var resp *http.Response
 	var err error
+	fellBack := false
 	if x.call.Stages.Has(engine.FallbackStage) {
 		resp, err = x.runWithFallbacks()
+		fellBack = err == nil && resp != x.response()
 	} else {
 		verdict := x.call.Run()
 		resp, err = x.deliver(&verdict)
 	}
 	panicking = false
+	x.call.Close(fellBack, err)
 	return resp, err
 }
 
@@ -86,12 +89,14 @@ func (x *exchange) runWithFallbacks() (*http.Response, error) {
 
 // prepare settles what is the same for every attempt.
 func (x *exchange) prepare() {
-	x.keyed = x.stack.withKey(x.original)
+	if x.keyed = x.original; x.call.Stages.Has(engine.KeyStage) {
+		x.keyed = x.stack.withKey(x.original)
+	}
 	var keep int64
-	if stages := x.call.Stages; stages.Has(engine.FallbackStage) || (stages.Has(engine.RetryStage) && x.call.Settings.Retry.Attempts > 1) {
+	if stages := x.call.Stages; stages.Has(engine.FallbackStage) || (x.call.Judges() && x.call.Settings.Retry.Attempts > 1) {
 		keep = x.rules.replayBytes()
 	}
-	if x.upload.init(x.original, keep); x.call.Stages.Has(engine.RetryStage) {
+	if x.upload.init(x.original, keep); x.call.Judges() {
 		x.repeatable = x.rules.mayRepeat(x.keyed, x.call.Repeat())
 	}
 }
@@ -139,6 +144,11 @@ func (x *exchange) Answer() (r engine.Result) {
 
 // Repeatable implements engine.Work.
 func (x *exchange) Repeatable() bool { return x.repeatable && x.upload.replayable() }
+
+// Reads implements engine.Work.
+func (x *exchange) Reads() bool {
+	return httpx.IsRead(x.original.Method) && (x.repeatable || !x.call.Judges())
+}
 
 // FallBack implements engine.Work. The fallbacks may be those of an earlier stack.
 func (x *exchange) FallBack(held error) bool {
@@ -222,7 +232,7 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 		return resp, nil
 	}
 	failed := resp.StatusCode >= http.StatusBadRequest
-	if failed && x.rules.Mend != nil && !x.mendedAbove() {
+	if failed && x.rules.Mend != nil && !call.Settings.Observe && !x.mendedAbove() {
 		x.rules.mend(call, resp)
 	}
 	if resp.Body == http.NoBody {

@@ -62,6 +62,7 @@ func (a *attempt) judgeResponse() {
 		v.Fault = engine.Ours
 	}
 	v.NoEffect = j.nothingDone(status) && x.call.Repeat() != engine.RepeatUnsafe
+	v.Rejected = j.Outcome == Rejected
 	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
 	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {
 		quota := x.rules.Quota(resp.Header)
@@ -225,7 +226,7 @@ func ask(judge JudgeFunc, resp *http.Response, body []byte, v Verdict) Verdict {
 // and possible. harmless says that the response itself shows a repeat to be safe.
 func (a *attempt) adviseRetry(transient, harmless bool) {
 	x, v := a.x, &a.verdict
-	if !x.call.Stages.Has(engine.RetryStage) {
+	if !x.call.Judges() {
 		return
 	}
 	if x.rules.CheckRetry != nil {
@@ -235,7 +236,8 @@ func (a *attempt) adviseRetry(transient, harmless bool) {
 		return
 	}
 	safe := x.repeatable || v.NoEffect || (harmless && x.call.Repeat() != engine.RepeatUnsafe)
-	if v.Repeatable = safe && x.upload.replayable(); v.Repeatable && x.rules.Backoff != nil {
+	v.BodyGone = safe && !x.upload.replayable()
+	if v.Repeatable = safe && !v.BodyGone; v.Repeatable && x.rules.Backoff != nil {
 		retry := &x.call.Settings.Retry
 		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, a.Info.Resend, a.preview()), true
 	}

@@ -32,7 +32,7 @@ func (r *race) begin(first *attempt) bool {
 	call := &first.x.call
 	r.first, r.stuckAfter = first, call.StuckTime()
 	after := r.stuckAfter
-	if hedge := call.Settings.Retry.HedgeAfter; hedge > 0 && first.x.mayOverlap() {
+	if hedge := call.Settings.Retry.HedgeAfter; hedge > 0 && call.Stages.Has(engine.RetryStage) && first.x.mayOverlap() {
 		if first.Info.Resend == 0 {
 			call.EarnHedge()
 		}

@@ -51,6 +51,9 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
 	request := engine.Request{Now: time.Now(), Stages: s.stages, Enclosing: engine.AttemptIn(ctx)}
 	if !s.needsCall(&request) {
+		if request.Enclosing != nil && request.Enclosing.Info.Observed {
+			return s.Send(req)
+		}
 		return sendAs(s.Next, req, s.withKey(req))
 	}
 	above := s.exchangeAbove(request.Enclosing, req)
@@ -63,12 +66,19 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	var admission engine.Admission
-	label := func() engine.Label { return rules.label(req, admission.Overrides.Tenant) }
-	if err := s.guard.Start(ctx, request, label, &admission); err != nil {
+	subject := engine.Subject{
+		Label:     func() engine.Label { return rules.label(req, admission.Overrides.Tenant) },
+		RouteName: func() string { return rules.routeName(req) },
+	}
+	if err := s.guard.Start(ctx, request, subject, &admission); err != nil {
+		var resp *http.Response
 		if s.stages.Has(engine.FallbackStage) {
-			return s.fallBackFromRefusal(admission, req, err)
+			resp, err = s.fallBackFromRefusal(admission, req, err)
+		} else {
+			err = httpx.Refuse(req, err)
 		}
-		return nil, httpx.Refuse(req, err)
+		admission.CloseRefused(err == nil, err)
+		return resp, err
 	}
 	x := newExchange(&admission)
 	x.stack, x.rules, x.above, x.original = s, rules, above, req

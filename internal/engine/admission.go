@@ -58,17 +58,37 @@ type Admission struct {
 	circuit  *circuit // nil if no stage needs one
 	outer    *Attempt // the nearest enclosing attempt on the same guard
 	pass     pass
-	admitted bool // by its own circuit, or as part of an outer call
-	counted  bool // by this call, which must therefore settle
+	admitted bool    // by its own circuit, or as part of an outer call
+	counted  bool    // by this call, which must therefore settle
+	refusal  *record // of a call that was refused, if anyone wants it
+
+	// Under Observe.
+	imagined    Stages // those that the call would have had
+	wouldRefuse bool
 }
 
 // Start picks a call's circuit and settings, and with BreakerStage asks the circuit
-// to admit it. label gives the call's Label, and is seldom needed. If the error is nil, the Call that begins from a must be finished.
+// to admit it. If the error is nil, the Call that begins from a must be finished.
 //
 // A call made from an attempt on the same guard is part of that attempt's call: it
 // has the same settings, circuit and admission, and is not counted again.
-func (g *Guard) Start(ctx context.Context, r Request, label func() Label, a *Admission) error {
-	*a = Admission{Request: r, Overrides: OverridesIn(ctx), guard: g, outer: r.Enclosing.on(g)}
+func (g *Guard) Start(ctx context.Context, r Request, s Subject, a *Admission) error {
+	err := a.admit(ctx, g, &r, s.Label)
+	switch {
+	case a.Settings.Observe:
+		a.observeOnly()
+		a.wouldRefuse, a.admitted = a.wouldRefuse || err != nil, a.admitted || err != nil
+		return nil
+	case err != nil:
+		a.noteRefusal(ctx, s, err)
+		return a.refuse(ctx, err)
+	default:
+		return nil
+	}
+}
+
+func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func() Label) error {
+	*a = Admission{Request: *r, Overrides: OverridesIn(ctx), guard: g, outer: r.Enclosing.on(g)}
 	if key, chosen := a.chosenCircuit(); chosen {
 		a.Key = key
 	}
@@ -89,7 +109,7 @@ func (g *Guard) Start(ctx context.Context, r Request, label func() Label, a *Adm
 	}
 	pass, err := a.circuit.admit(ctx, r.Now, a.Settings, label)
 	if err != nil {
-		return a.refuse(ctx, err)
+		return err
 	}
 	if pass.whole.Waited {
 		a.Now = time.Now() // a wait for the store or for listeners is not the vendor's doing
@@ -102,13 +122,13 @@ func (g *Guard) Start(ctx context.Context, r Request, label func() Label, a *Adm
 func (a *Admission) join(ctx context.Context, label func() Label) error {
 	outer := a.outer.call
 	a.Settings, a.circuit, a.pass, a.admitted = outer.Settings, outer.circuit, outer.pass, true
+	a.wouldRefuse = outer.wouldRefuse
 	if !a.Stages.Has(BreakerStage) || a.Key == a.circuit.key {
 		return nil
 	}
 	if own := a.guard.circuits.find(a.Key); own != nil {
-		if _, err := own.refusing(label); err != nil {
-			return a.refuse(ctx, err)
-		}
+		_, err := own.refusing(label)
+		return err
 	}
 	return nil
 }
@@ -145,7 +165,7 @@ func (a *Admission) TotalTimeout() *scope.Timeout {
 }
 
 func (a *Admission) info() AttemptInfo {
-	info := AttemptInfo{Guard: a.guard.name, Function: a.Function}
+	info := AttemptInfo{Guard: a.guard.name, Function: a.Function, Observed: a.Settings.Observe}
 	if a.circuit != nil {
 		info.Circuit = a.circuit.key
 	}

@@ -9,42 +9,25 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// AttemptInfo describes one try at a call.
-type AttemptInfo struct {
-	Guard    string
-	Circuit  string
-	Resend   int           // how many attempts went before
-	Wait     time.Duration // the pause before this one
-	Hedge    bool          // it races the one before
-	Function bool          // it runs a plain function, and is not an HTTP request
-}
-
-// An Observer sees every attempt of a guard, hedges included, and every refusal.
-type Observer interface {
-	// Refused notes a call or an attempt that the kit turned away.
-	Refused(ctx context.Context, a AttemptInfo, err error)
-	// Began returns the context that the attempt runs under, made from ctx, and a
-	// function that takes its result. The function may be nil.
-	Began(ctx context.Context, a AttemptInfo) (context.Context, func(Result))
-}
-
 // An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
 	scope.Context
 	Info AttemptInfo
 
-	call     *Call
-	slot     slot
-	hold     holdPlace
-	leftHold atomic.Bool
-	numbers  numbers
-	timeout  *scope.Timeout // in place of the policy's; may be nil
-	took     time.Duration  // until the vendor answered
-	running  bool
-	observed func(Result) // from the Observer; may be nil
-	isRetry  bool
-	paid     bool        // from the retry budget
-	timed    atomic.Bool // its latency has been taken, or is of no use
+	call      *Call
+	slot      slot
+	hold      holdPlace
+	leftHold  atomic.Bool
+	numbers   numbers
+	timeout   *scope.Timeout // in place of the policy's; may be nil
+	took      time.Duration  // until the vendor answered
+	running   bool
+	observed  func(Result) // from the Observer; may be nil
+	sendingIn *record      // that counts it as under way; may be nil
+	answered  atomic.Bool  // set only under Observe
+	isRetry   bool
+	paid      bool        // from the retry budget
+	timed     atomic.Bool // its latency has been taken, or is of no use
 	// inner is the latest call made from this attempt, on any guard.
 	inner atomic.Pointer[Call]
 	// review is nil unless a layer below waits for the verdict.
@@ -97,12 +80,10 @@ func (a *Attempt) Begin() context.Context {
 	} else if c.Stages.Has(AttemptTimeoutStage) {
 		a.SetTimeout(&c.Settings.Attempt, 0)
 	}
-	if a.running = true; c.guard.observer == nil {
-		return a
+	if a.running = true; c.Settings.Observe {
+		c.imagineStart(a)
 	}
-	ctx, observed := c.guard.observer.Began(a, a.Info)
-	a.observed = observed
-	return ctx
+	return a.observeBegin()
 }
 
 // Answered lifts the attempt's timeout, which ends at the response headers. It
@@ -121,16 +102,16 @@ func (a *Attempt) End(v *Verdict) {
 		return
 	}
 	c := a.call
-	a.running = false
+	if a.running = false; c.Settings.Observe {
+		a.answered.Store(true)
+	}
 	for call := c; call != nil && !v.NoEffect; call = call.outerCall() {
 		raise(&call.effect)
 	}
 	if c.circuit != nil {
 		a.teach(c.circuit, v)
 	}
-	if a.observed != nil {
-		a.observed(v.Result)
-	}
+	a.observeEnd(v)
 }
 
 // teach tells the circuit's counters, latency, limits, parts and budget of a verdict.
@@ -141,14 +122,14 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 		circuit.count(Retries)
 	}
 	// The time of an attempt that contains other calls says little about the vendor.
-	plain := a.Inner() == nil || (c.Stages.Has(RetryStage) && !a.Info.Function)
+	plain := a.Inner() == nil || (c.Judges() && !a.Info.Function)
 	if plain && v.Succeeded() && !v.Redirect {
 		circuit.latency.noteAnswer(now, a.took)
 	}
 	if !plain || !v.Succeeded() || v.Redirect || v.Status >= 400 {
 		a.timed.Store(true)
 	}
-	if a.teachLimits(v); !c.Stages.Has(RetryStage) {
+	if a.teachLimits(v); !c.Judges() {
 		a.leaveHold(gate.Silent)
 		return
 	}

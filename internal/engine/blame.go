@@ -60,7 +60,7 @@ func (a *Attempt) Blame(err error, e Evidence) Result {
 	if inner := a.Inner(); inner != nil && (inner.guard == c.guard || inner.Continues) && !e.BadRequest {
 		if known := inner.result.Load(); known != nil && errors.Is(err, known.Err) {
 			adopted := *known
-			adopted.Err, adopted.rejected = r.Err, known.rejected && inner.guard == c.guard
+			adopted.Err, adopted.refusedLate = r.Err, known.refusedLate && inner.guard == c.guard
 			return adopted
 		}
 	}

@@ -20,6 +20,8 @@ type Work interface {
 	RouteName() string
 	// Repeatable reports whether the work may take effect twice.
 	Repeatable() bool
+	// Reads reports whether the work changes nothing.
+	Reads() bool
 	// FallBack reports whether a fallback has answered, so that the call need not be held.
 	FallBack(held error) bool
 }
@@ -43,6 +45,10 @@ type Call struct {
 	wasHeld  bool
 	heldFor  Result // the failure of others for which a hold gave it up
 
+	record      atomic.Pointer[record] // nil until there is something to tell
+	judgedBelow atomic.Bool            // a later layer has the RetryStage
+	closed      atomic.Bool            // its owner has returned
+
 	settled  atomic.Bool
 	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
 	finished atomic.Bool
@@ -55,7 +61,7 @@ func (c *Call) Begin(ctx context.Context, a *Admission, w Work) {
 	if c.Enclosing != nil {
 		c.Enclosing.inner.Store(c)
 	}
-	if c.Stages.Has(TimeoutStage) {
+	if c.beginRecord(); c.Stages.Has(TimeoutStage) {
 		c.SetTimeout(c.TotalTimeout(), c.Used)
 		c.SetIdleTimeout(&c.Settings.Idle)
 	}
@@ -64,6 +70,9 @@ func (c *Call) Begin(ctx context.Context, a *Admission, w Work) {
 // BeginStream lets a healthy stream outlive the total timeout, and ends a dead one.
 func (c *Call) BeginStream() {
 	c.current.Load().timeCompletion(time.Now())
+	if c.Settings.Observe {
+		c.StopAlarm()
+	}
 	if !c.Stages.Has(TimeoutStage) {
 		return
 	}
@@ -113,6 +122,11 @@ func (c *Call) Settle(r *Result) {
 	now := c.now()
 	if a := c.current.Load(); a != nil {
 		a.bodyEnded(now, r)
+	}
+	if !r.Succeeded() {
+		if c.noteResult(r); c.closed.Load() && c.record.Load() != nil {
+			c.tell(c.record.Load())
+		}
 	}
 	if c.counted {
 		c.count(now, r)

@@ -102,7 +102,7 @@ func (c *circuit) refusing(label func() Label) (*namedBreaker, error) {
 }
 
 func (c *circuit) publish(e Event) (wait func()) {
-	e.Circuit = c.key
+	e.Circuit, e.Observed = c.key, c.guard.settings(e.Time).Observe
 	return c.guard.owner.Publish(e)
 }
 

@@ -42,5 +42,6 @@ type Event struct {
 	Held     int64
 	Attempts int
 	Message  string // replaces the usual log message
-	Logged   bool   // by another guard already
+	Observed bool
+	Logged   bool // by another guard already
 }

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,11 @@ type Owner interface {
 	Overload(circuit, reason string) error
 	// Held returns the error for a call that waited in vain for a vendor that was down.
 	Held(circuit, part, cause string, notBefore time.Time) error
+	// Later returns the time before which one of those errors says not to try again, or zero.
+	Later(err error) time.Time
+	// Debug logs the story of a call. It is worth calling only if Debugging reports true.
+	Debug(r Record)
+	Debugging(ctx context.Context) bool
 	// Publish queues e without blocking. The engine calls await once it holds no lock.
 	Publish(e Event) (await func())
 }

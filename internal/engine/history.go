@@ -17,6 +17,7 @@ const (
 	// MaxPoints is how many Points a circuit keeps.
 	MaxPoints      = 60
 	maxTransitions = 10
+	maxFailures    = 3
 
 	// Latencies are counted in steps of a quarter octave, from latencyUnit up to
 	// about half an hour, so a percentile is off by an eighth at most.
@@ -52,6 +53,7 @@ type history struct {
 	start       time.Time // of the current span; zero before the first
 	points      []Point
 	transitions []Transition
+	failures    []*record
 }
 
 func (h *history) record(now time.Time, took time.Duration, o breaker.Outcome) {
@@ -71,6 +73,14 @@ func (h *history) transition(t Transition) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.transitions = appendBounded(h.transitions, t, maxTransitions)
+}
+
+func (h *history) failed(r *record) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !slices.Contains(h.failures, r) {
+		h.failures = appendBounded(h.failures, r, maxFailures)
+	}
 }
 
 // roll begins a new span if the current one is over.

@@ -121,9 +121,7 @@ func (c *Call) passedHold() bool {
 func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, r gate.Request, last *Verdict) (gate.Permit, error) {
 	circuit, t := c.circuit, &c.circuit.parts
 	if down != nil && c.Work.FallBack(c.heldError(p)) {
-		for call := c; call != nil; call = call.outerCall() {
-			call.diverted.Store(true)
-		}
+		c.divert()
 		return gate.Permit{}, FellBack
 	}
 	t.mu.Lock()
@@ -131,7 +129,10 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		t.mu.Unlock()
 		return gate.Permit{}, gate.QueueFull
 	}
-	t.waiting++
+	cause := ""
+	if t.waiting++; down != nil {
+		cause = down.cause
+	}
 	if p.waiting++; down != nil && p.outage == down {
 		circuit.announceLater(r.Now, p)
 		if !c.wasHeld {
@@ -156,10 +157,17 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 	r.Now, r.NoWait = time.Now(), false
 	r.GiveUp = c.lastWait(r.Now)
 	permit, _, err := g.Acquire(ctx, &noLimits, r)
-	if errors.Is(err, gate.NoTime) {
+	if c.noteWait(HoldWait, r.Now, cause); errors.Is(err, gate.NoTime) {
 		err = c.heldError(p)
 	}
 	return permit, err
+}
+
+// divert notes that the call ends now, where it could have waited and perhaps been saved.
+func (c *Call) divert() {
+	for call := c; call != nil; call = call.outerCall() {
+		call.diverted.Store(true)
+	}
 }
 
 // lastWait returns when the call stops waiting for a vendor that is down.

@@ -77,7 +77,7 @@ func (s *slot) take(g *gate.Gate, p gate.Permit) {
 // place while its body is read only if places are counted.
 func (a *Attempt) teachLimits(v *Verdict) {
 	c := a.call
-	if !c.limited() {
+	if !c.limited() && !a.slot.taken.Load() {
 		return
 	}
 	pause := v.Pause

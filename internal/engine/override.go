@@ -23,6 +23,7 @@ type Overrides struct {
 	Repeat  *Repeat
 	Stream  *bool
 	Tenant  string
+	Report  *Report
 	Total   time.Duration // zero says nothing; negative restores the policy's
 }
 
@@ -57,7 +58,7 @@ func Inherit(ctx, other context.Context) context.Context {
 	return Override(ctx, func(o *Overrides) {
 		*o = Overrides{
 			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream),
-			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Total, base.Total),
+			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Total, base.Total),
 		}
 	})
 }

@@ -29,7 +29,7 @@ func (h *Hop) End() {
 		return
 	}
 	c := h.call
-	if a := c.current.Load(); c.Stages.Has(RetryStage) {
+	if a := c.current.Load(); c.Judges() {
 		a.noteSuccess(time.Now())
 	}
 	if c.counted {

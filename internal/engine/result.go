@@ -39,14 +39,15 @@ func (f Fault) Outcome() breaker.Outcome {
 
 // A Result is how a call or an attempt ended.
 type Result struct {
-	Err       error
-	Status    int // the HTTP status, if there was one
-	Fault     Fault
-	Timeout   bool   // it failed by running out of time
-	Confirmed bool   // the vendor did the work, which is more than being up
-	Unread    bool   // a success for the breaker, though the counters ignore it
-	rejected  bool   // its circuit opened while it waited for its first attempt
-	cause     string // set if it is not Err or Status that counts against the vendor
+	Err         error
+	Status      int // the HTTP status, if there was one
+	Fault       Fault
+	Timeout     bool   // it failed by running out of time
+	Confirmed   bool   // the vendor did the work, which is more than being up
+	Rejected    bool   // it turned the request down, whatever the status says
+	Unread      bool   // a success for the breaker, though the counters ignore it
+	refusedLate bool   // its circuit opened while it waited for its first attempt
+	cause       string // set if it is not Err or Status that counts against the vendor
 }
 
 // Abandoned is the result of work that panicked.
@@ -74,6 +75,7 @@ type Verdict struct {
 	Result
 	Transient  bool // another attempt could end differently
 	Repeatable bool // another attempt would be safe, and can be made
+	BodyGone   bool // it would be safe, but the request body cannot be had again
 	NoEffect   bool // the attempt cannot have changed anything
 	Busy       bool // the vendor is still working on an earlier attempt, so waiting will help
 	Redirect   bool // it leads to another request, so it does not yet show the vendor to be well

@@ -14,17 +14,19 @@ type Stop string
 // The reasons to stop.
 const (
 	NotTransient  Stop = "another attempt would end the same way"
-	NotRepeatable Stop = "the request is not safe to repeat, or its body cannot be sent again"
+	NotRepeatable Stop = "the request is not safe to repeat"
+	BodyGone      Stop = "the request's body cannot be sent again"
+	CameToNothing Stop = "its retry was refused, or ran out of time"
 	NoAttempts    Stop = "it has used all its attempts"
 	IsProbe       Stop = "it was the probe of a half-open circuit"
-	WaitTooLong   Stop = "the vendor asked for too long a wait"
-	NoTime        Stop = "too little time was left"
-	CircuitOpen   Stop = "the circuit opened"
+	WaitTooLong   Stop = "the vendor asked for a longer wait than the policy allows"
+	NoTime        Stop = "too little time was left for a retry"
+	CircuitOpen   Stop = "the circuit was open"
 	NoBudget      Stop = "the retry budget is spent"
-	Limits        Stop = "the limits refused another attempt"
+	Limits        Stop = "the limits refused it"
 	StillDown     Stop = "the vendor was still down when it had to give up"
 	FellBack      Stop = "the vendor was down, and a fallback answered"
-	Interrupted   Stop = "its context ended"
+	Interrupted   Stop = "its time ran out, or it was cancelled"
 )
 
 func (s Stop) Error() string { return string(s) }
@@ -35,29 +37,31 @@ func (s Stop) Error() string { return string(s) }
 func (c *Call) Run() Verdict {
 	var first turn
 	if err := c.awaitTurn(c, &first); err != nil {
-		return c.conclude(c.unsent(err))
+		return c.conclude(c.unsent(err), stopOf(err))
 	}
 	last := c.try(first.attempt)
-	for !last.Succeeded() || last.Transient {
-		if !c.Stages.Has(RetryStage) {
-			return last
+	if c.Settings.Observe {
+		c.imagineRetry(&last)
+	}
+	for c.Stages.Has(RetryStage) && (!last.Succeeded() || last.Transient) {
+		if stop := c.whyStop(&last); stop != "" {
+			return c.conclude(last, stop)
 		}
 		a := c.Work.NextAttempt()
-		if stop := c.Retry(c, a, &last); stop != "" {
-			if c.Err() != nil && stop == Interrupted {
-				last = c.unsent(ContextError(c)).after(&last)
-			}
-			break
+		if stop := c.Retry(c, a, &last); stop == Interrupted {
+			return c.conclude(c.unsent(ContextError(c)).after(&last), stop)
+		} else if stop != "" {
+			return c.conclude(last, stop)
 		}
 		v := c.try(a)
 		if v.Unstarted {
 			c.attempts--
 			c.refund(a)
-			break
+			return c.conclude(last, CameToNothing)
 		}
 		last = v.after(&last)
 	}
-	return c.conclude(last)
+	return c.conclude(last, "")
 }
 
 // try has the Work make attempt a, and cleans up if that panics.
@@ -75,7 +79,7 @@ func (c *Call) try(a *Attempt) Verdict {
 
 // unsent returns the verdict on an attempt that err kept from starting.
 func (c *Call) unsent(err error) Verdict {
-	r := Result{Err: c.explain(err), Fault: Ours, rejected: errors.Is(err, ErrOpen)}
+	r := Result{Err: c.explain(err), Fault: Ours, refusedLate: errors.Is(err, ErrOpen)}
 	if errors.Is(err, FellBack) || errors.Is(err, ErrHeld) {
 		r.Fault, r.cause = c.heldFor.Fault, c.heldFor.cause
 	}
@@ -86,7 +90,7 @@ func (c *Call) unsent(err error) Verdict {
 // time, the call ends with the failure that it already had.
 func (v Verdict) after(earlier *Verdict) Verdict {
 	if v.Fault == Ours && earlier.Fault.Failed() && (Refusal(v.Err) || redact.IsTimeout(v.Err)) {
-		v.Fault, v.Timeout, v.cause, v.rejected = earlier.Fault, earlier.Timeout, earlier.Cause(), false
+		v.Fault, v.Timeout, v.cause, v.refusedLate = earlier.Fault, earlier.Timeout, earlier.Cause(), false
 	}
 	return v
 }
@@ -107,12 +111,22 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 		return NoTime
 	}
 	c.current.Load().freePlace() // a call that is backing off holds no place
-	if c.Enclosing.OwnWait(func() { sleep(ctx, wait) }); ctx.Err() != nil {
+	c.Enclosing.OwnWait(func() { sleep(ctx, wait) })
+	reason := BackoffWait
+	if last.After > 0 && wait >= last.After {
+		reason = VendorWait
+	}
+	if c.noteWait(reason, paused, ""); ctx.Err() != nil {
 		return Interrupted
 	}
 	a.Info.Resend = c.attempts
 	err := c.awaitTurn(ctx, &t)
 	a.Info.Wait = time.Since(paused)
+	return stopOf(err)
+}
+
+// stopOf returns the reason behind an error that kept an attempt from starting.
+func stopOf(err error) Stop {
 	stop, isStop := errors.AsType[Stop](err)
 	switch {
 	case err == nil || isStop:
@@ -132,8 +146,12 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 func (c *Call) whyStop(v *Verdict) Stop {
 	retry := &c.Settings.Retry
 	switch {
+	case c.Err() != nil && !v.Transient:
+		return Interrupted
 	case !v.Transient:
 		return NotTransient
+	case v.BodyGone:
+		return BodyGone
 	case !v.Repeatable:
 		return NotRepeatable
 	case c.attempts >= retry.Attempts, c.attempts >= quickAttempts && !c.mayGoOn(v):
@@ -178,8 +196,13 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 	return time.Until(deadline)-c.minTime() > wait
 }
 
-// conclude reports a call that failed for good, if the policy asks for that.
-func (c *Call) conclude(v Verdict) Verdict {
+// conclude notes how and why the attempts ended, and reports a call that failed for good
+// if the policy asks for that.
+func (c *Call) conclude(v Verdict, why Stop) Verdict {
+	if why != "" && (c.Judges() || c.attempts == 0) {
+		c.noteStop(why)
+	}
+	c.noteResult(&v.Result)
 	if !c.Settings.Retry.ReportGiveUp || v.Succeeded() || !c.Stages.Has(RetryStage) {
 		return v
 	}

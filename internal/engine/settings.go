@@ -13,6 +13,7 @@ type Settings struct {
 	Total, Attempt, Idle, Stream scope.Timeout
 	Retry                        Retry
 	Breaker                      breaker.Rule
+	Observe                      bool
 	Warning                      string
 	Limit                        gate.Config
 	Period                       string // the scheduled period that these are for; empty outside any

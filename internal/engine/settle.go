@@ -23,7 +23,7 @@ type failure struct {
 // and the breakers.
 func (c *Call) count(now time.Time, r *Result) {
 	circuit := c.circuit
-	if r.rejected {
+	if r.refusedLate {
 		b, _ := circuit.refusing(c.label)
 		_ = b.reject(now, c.Settings) // r has the error
 		return

@@ -14,6 +14,7 @@ type Snapshot struct {
 	State       breaker.State // the worst
 	Forced      Force         // what a new circuit would start with
 	Sharing     Sharing       // Shared only if the store also has every manual setting
+	Observing   bool
 	Counts      Counts
 	Transitions [breaker.Open + 1]int64 // by the state entered
 	Circuits    []CircuitSnapshot       // by key
@@ -54,7 +55,7 @@ func (g *Guard) Snapshot() Snapshot {
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Forced: forced, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Observing: settings.Observe, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
 		s.Circuits[i] = c.snapshot(now, settings, &sweep)
@@ -133,4 +134,20 @@ func (g *Guard) History(key string) ([]Point, []Transition) {
 		return nil, nil
 	}
 	return c.history.recent(time.Now())
+}
+
+// Failures returns the latest few calls that failed or were throttled on the circuit with
+// the given key, oldest first.
+func (g *Guard) Failures(key string) (calls []Record) {
+	c := g.circuits.find(key)
+	if c == nil {
+		return nil
+	}
+	c.history.mu.Lock()
+	records := slices.Clone(c.history.failures)
+	c.history.mu.Unlock()
+	for _, r := range records {
+		calls = append(calls, r.snapshot())
+	}
+	return calls
 }

@@ -43,7 +43,7 @@ func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 	a := c.attemptOf(t)
 	a.hold = t.place
 	a.InitInside(&c.Context, now)
-	if c.describe(a); c.Stages.Has(RetryStage) {
+	if c.describe(a); c.Judges() {
 		c.number(a)
 	}
 	return nil
@@ -75,7 +75,11 @@ func (c *Call) passGates(ctx context.Context, t *turn) error {
 		if err != nil || !c.limited() {
 			return err
 		}
-		if waited, err = c.awaitLimits(ctx, c.attemptOf(t), c.now(), again); err != nil || !waited {
+		queued := c.now()
+		if waited, err = c.awaitLimits(ctx, c.attemptOf(t), queued, again); waited {
+			c.noteWait(LimitWait, queued, "")
+		}
+		if err != nil || !waited {
 			return err
 		}
 		if err := c.Check(); err != nil || t.place.permit.Probe || c.passedHold() || c.Probing() || !c.outlook().held {

@@ -73,13 +73,15 @@ func Spread(calls, goroutines int, f func()) {
 
 // Log collects the lines of a logger.
 type Log struct {
+	Level slog.LevelVar // INFO at first
+
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-// Logger returns a logger that writes text to l, at every level.
+// Logger returns a logger that writes text to l.
 func (l *Log) Logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: &l.Level}))
 }
 
 func (l *Log) Write(p []byte) (int, error) {

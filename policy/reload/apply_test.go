@@ -142,7 +142,7 @@ func TestEveryFieldIsSettable(t *testing.T) {
 		return snake
 	}
 	for section := range reflect.TypeFor[policy.Policy]().Fields() {
-		if section.Name == "Name" || section.Name == "Schedule" {
+		if section.Type.Kind() != reflect.Struct {
 			continue
 		}
 		for field := range section.Type.Fields() {
@@ -365,6 +365,15 @@ func TestBadArguments(t *testing.T) {
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestObserveIsSwitchedByTheFile(t *testing.T) {
+	g := newGuard(t, search())
+	for text, want := range map[string]bool{"search: {observe: true}": true, "search: {observe: off}": false, "search: {}": false} {
+		if must(t, apply(t, text, g)); g.Stats().Observing != want {
+			t.Errorf("after %q the stats are %+v", text, g.Stats())
 		}
 	}
 }

@@ -1,0 +1,111 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+func observing(cfg transport.Config) transport.Config {
+	cfg.Observe = true
+	return cfg
+}
+
+func TestObservingSendsEachRequestOnceAsItIs(t *testing.T) {
+	for _, l := range []layout{merged, separated} {
+		for name, answer := range map[string]testkit.Base{
+			"503": testkit.Says(503, "<html>"), "429": testkit.Status(429, "Retry-After", "5"), "no connection": noConnection,
+			"slow": testkit.After(5*time.Minute, testkit.Status(200)),
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				cfg := observing(everything())
+				cfg.Retry.Hold, cfg.Retry.HedgeAfter, cfg.Limit = time.Minute, time.Second, policy.Limit{Rate: 1, Pause: true, Queue: -1}
+				cfg.Rules.Sign, cfg.Rules.Mend = nil, func(*http.Response, []byte) []byte { return []byte("{}") }
+				vendor := testkit.InTurn(answer)
+				kit := l.build(t, cfg, vendor, func(*http.Request, error) (*http.Response, error) { return testkit.Reply(200, "spare"), nil })
+				for i := range 40 {
+					if i == 30 {
+						kit.ForceOpen()
+					}
+					request := func() *http.Request {
+						return testkit.Request(t.Context(), t, []string{http.MethodGet, http.MethodPost}[i%2], rig.URL, nil)
+					}
+					got, want := testkit.Do(kit.Client, request()), testkit.Do(&http.Client{Transport: answer}, request())
+					if got.Body != want.Body || got.Took != want.Took || (got.Err == nil) != (want.Err == nil) {
+						t.Fatalf("%s, %s: got %+v, want %+v", l, name, got, want)
+					}
+				}
+				changed := slices.ContainsFunc(vendor.Seen(), func(a testkit.Arrival) bool { return len(a.Header) > 0 || a.Body != nil })
+				if s := kit.Stats(); len(vendor.Seen()) != 40 || changed || !s.Observing || s.Rejects < 10 || s.Fires != s.Successes+s.Failures+s.Ignored+s.Rejects {
+					t.Errorf("%s, %s: %d requests, changed %t; %+v", l, name, len(vendor.Seen()), changed, s)
+				}
+			})
+		}
+	}
+}
+
+func TestObservingForetellsWhatTheKitDoes(t *testing.T) {
+	for outage, opens := range map[time.Duration]bool{10 * time.Second: false, 45 * time.Second: true} {
+		for _, observe := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				cfg := presets.Default("api")
+				cfg.Observe = observe
+				r, began := warm(t, cfg), time.Now()
+				r.SetVendor(downFor(outage, unavailable))
+				steadily(20, time.Minute, func() (int, string, error) { return r.Get(t.Context()) })
+				opened, held := r.Events(policy.Opened), r.Events(policy.Holding)
+				if len(held) != 1 || held[0].Observed != observe || (len(opened) > 0) != opens || (opens && opened[0].Time.Sub(began).Round(time.Second) != 30*time.Second) {
+					t.Errorf("%v, observing %t: held %+v, and opened %+v", outage, observe, held, opened)
+				}
+				if marked := r.Log.Count(`msg="only observing: `); observe && (marked != r.Log.Count("\n") || r.Log.Count("ERROR") > 0 || r.Requests() != 1300) {
+					t.Errorf("%d requests, and the log:\n%s", r.Requests(), &r.Log)
+				}
+			})
+		}
+	}
+}
+
+func TestObservingCountsAHangAndLetsItGoOn(t *testing.T) {
+	for _, l := range []layout{merged, separated} {
+		synctest.Test(t, func(t *testing.T) {
+			kit := l.build(t, observing(presets.Default("api")), testkit.After(time.Hour, testkit.Status(200)))
+			ctx, report := policy.ContextWithReport(t.Context())
+			time.AfterFunc(31*time.Second, func() { testkit.Equal(t, "timeouts", kit.Stats().Timeouts, 1) })
+			testkit.Must(t, testkit.Get(ctx, kit.Client, rig.URL))
+			if c := report.Calls()[0]; c.Outcome != policy.CallSucceeded || !strings.Contains(c.String(), "would have been cut") || kit.Stats().Successes != 0 {
+				t.Errorf("%s: got %v", l, report)
+			}
+		})
+	}
+}
+
+func TestObserveIsSwitchedLive(t *testing.T) {
+	g := rig.Guard(t, observing(presets.Default("db")).Policy)
+	runs := 0
+	call := func() error {
+		_, _, err := policy.DoWithFallback(t.Context(), g, func(context.Context) (int, error) { runs++; return 0, policy.Retryable(io.EOF) },
+			func(_ context.Context, cause error) (int, error) { return 0, errors.Join(errors.ErrUnsupported, cause) })
+		return err
+	}
+	for range 10 {
+		if err := call(); !errors.Is(err, io.EOF) || errors.Is(err, errors.ErrUnsupported) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	testkit.Must(t, g.Update(presets.Default("db").Policy))
+	if err := call(); !errors.Is(err, policy.ErrOpen) || runs != 10 || g.Stats().Rejects != 6 {
+		t.Errorf("got %v after %d runs; %+v", err, runs, g.Stats())
+	}
+}
