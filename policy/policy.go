@@ -26,14 +26,14 @@ type Policy struct {
 // Timeout bounds how long a caller waits.
 type Timeout struct {
 	// Total covers the whole call: attempts, waits and reading the response.
-	// For an event stream it ends at the headers. Zero is no limit.
+	// For a stream it ends at the headers. Zero is no limit.
 	Total time.Duration
 	// Attempt covers one attempt, for HTTP up to the response headers. Zero is no limit.
 	Attempt time.Duration
 	// Idle covers the silence within one read of a response body. Zero is no
-	// limit, except for event streams, which then use Total.
+	// limit, except for streams, which then use Total.
 	Idle time.Duration
-	// Stream caps the length of an event stream. Zero is no limit.
+	// Stream caps the length of a stream, such as server-sent events or gRPC. Zero is no limit.
 	Stream time.Duration
 }
 

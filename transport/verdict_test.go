@@ -216,7 +216,7 @@ func trickles(contentType string, length int64, count int, hang bool) testkit.Ba
 				_, _ = fmt.Fprintf(w, "data: %d\n\n", i)
 			}
 			if !hang {
-				w.Close()
+				w.CloseWithError(req.Context().Err())
 			}
 		}()
 		return resp, nil

@@ -61,6 +61,7 @@ type Secondary struct {
 // A write with an idempotency key also needs [Secondary.SharesKeys].
 //
 // If the secondary fails too, with an error, a redirect, 401, 408, 429 or 5xx,
+// or with what its own transport judges a failure or a throttle,
 // the next fallback runs. After the last, the caller gets an error that holds
 // both causes, and policy.NotSent answers for both vendors.
 func Failover(to Secondary) transport.Option {

@@ -35,9 +35,10 @@ type Cache struct {
 // to the same request: the same URL and headers after Rules.Sign, and the same
 // tenant and [Cache.Scope]. It sets Age. A healthy call is never answered from memory.
 //
-// Nothing is kept of no-store, ranges or event streams. Without a scope, nothing
-// is kept if the base changes the request or takes a value from its context: it
-// may have added credentials. A response that sets a cookie is kept only if the
+// Nothing is kept of no-store, ranges, streams, or a 200 in which the rules find an
+// error. Without a scope, nothing is kept if the base changes the request or takes a
+// value from its context: it may have added credentials.
+// A response that sets a cookie is kept only if the
 // request had Authorization, and without the cookie.
 //
 // A 401, 403, 404 or 410 removes that user's responses which it contradicts, and

@@ -60,7 +60,7 @@ func (r *recorder) note(p []byte, err error) {
 	r.store.write(r.entry, p)
 	r.left -= int64(len(p))
 	switch {
-	case err == io.EOF && r.left <= 0:
+	case err == io.EOF && r.left <= 0: //nolint:errorlint // a wrapped EOF is a body that broke
 		r.whole.Store(true)
 		r.unhook()
 		r.cleanup.Stop()
