@@ -3,12 +3,10 @@ package bench
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,8 +28,6 @@ func TestBehaviour(t *testing.T) {
 		least, most int
 	}{
 		{"Writes made by one POST that is processed, then answered 502", writesOfOnePost, 1, 1},
-		{"Requests that reach a dead vendor, of 1,000 calls", requestsInOutage, 1, 100},
-		{"Calls that succeed when 30% of attempts fail, of 1,000", successesInBrownOut, 980, 1000},
 		{"MiB allocated by a 256 MiB upload from a reader", mibForUpload, 0, 15},
 		{"Secrets in spans, of a password and an API key in the URL", secretsInSpans, 0, 0},
 	} {
@@ -52,7 +48,7 @@ func TestBehaviour(t *testing.T) {
 // A vendor answers after 20 ms with the status that it is told, and counts requests.
 type vendor struct {
 	mu       sync.Mutex
-	status   func() int
+	status   int
 	requests int
 }
 
@@ -60,7 +56,7 @@ func (v *vendor) client(t *testing.T, c contender, tel *telemetry) *http.Client 
 	return &http.Client{Transport: c.wrap(t, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
 		v.mu.Lock()
 		v.requests++
-		resp := testkit.Reply(v.status(), "{}")
+		resp := testkit.Reply(v.status, "{}")
 		v.mu.Unlock()
 		if err := testkit.Sleep(req.Context(), 20*time.Millisecond); err != nil {
 			return nil, err
@@ -69,48 +65,10 @@ func (v *vendor) client(t *testing.T, c contender, tel *telemetry) *http.Client 
 	}), tel)}
 }
 
-func always(status int) func() int { return func() int { return status } }
-
-// get returns how many of the calls got a 200.
-func get(t *testing.T, client *http.Client, calls int) int {
-	var ok atomic.Int64
-	testkit.Spread(calls, 50, func() {
-		if status, _, _ := testkit.Fetch(t.Context(), client, http.MethodGet, apiURL, ""); status == http.StatusOK {
-			ok.Add(1)
-		}
-	})
-	return int(ok.Load())
-}
-
 func writesOfOnePost(t *testing.T, c contender) int {
-	v := &vendor{status: always(http.StatusBadGateway)}
+	v := &vendor{status: http.StatusBadGateway}
 	_, _, _ = testkit.Fetch(t.Context(), v.client(t, c, nil), http.MethodPost, apiURL, "message")
 	return v.requests
-}
-
-func requestsInOutage(t *testing.T, c contender) int {
-	v := &vendor{status: always(http.StatusOK)}
-	client := v.client(t, c, nil)
-	get(t, client, 2000)
-	v.status, v.requests = always(http.StatusServiceUnavailable), 0
-	get(t, client, 1000)
-	return v.requests
-}
-
-func successesInBrownOut(t *testing.T, c contender) int {
-	random := rand.New(rand.NewPCG(1, 1))
-	v := &vendor{status: func() int {
-		if random.Float64() < 0.3 {
-			return http.StatusServiceUnavailable
-		}
-		return http.StatusOK
-	}}
-	const runs = 20
-	ok := 0
-	for range runs {
-		ok += get(t, v.client(t, c, nil), 1000)
-	}
-	return ok / runs
 }
 
 type zeros struct{}
@@ -136,7 +94,7 @@ func mibForUpload(t *testing.T, c contender) int {
 func secretsInSpans(t *testing.T, c contender) int {
 	spans := tracetest.NewSpanRecorder()
 	tel := &telemetry{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)), metricnoop.NewMeterProvider()}
-	v := &vendor{status: always(http.StatusOK)}
+	v := &vendor{status: http.StatusOK}
 	_, _, err := testkit.Fetch(t.Context(), v.client(t, c, tel), http.MethodGet, "https://user:SECRET@api.vendor.test/?apikey=SECRET", "")
 	if err != nil || len(spans.Ended()) != 1 {
 		t.Fatalf("%s: %v, and %d spans", c.name, err, len(spans.Ended()))

@@ -145,7 +145,7 @@ func BenchmarkDo(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	breaker := newGobreaker[int]()
+	breaker := newGobreaker[int](openFor)
 	executor := failsafe.With(circuitbreaker.NewWithDefaults[int](), timeout.New[int](totalTimeout), retrypolicy.NewWithDefaults[int]())
 	ctx := context.Background()
 	ways := map[string]func() (int, error){

@@ -25,7 +25,7 @@ const (
 	openFor      = time.Minute
 )
 
-func newGobreaker[T any]() *gobreaker.CircuitBreaker[T] {
+func newGobreaker[T any](openFor time.Duration) *gobreaker.CircuitBreaker[T] {
 	return gobreaker.NewCircuitBreaker[T](gobreaker.Settings{
 		Interval:     5 * time.Minute,
 		BucketPeriod: 15 * time.Second,
@@ -46,12 +46,14 @@ func newRetryablehttp(base http.RoundTripper) http.RoundTripper {
 	client.Logger = nil
 	client.RetryMax, client.RetryWaitMin, client.RetryWaitMax = attempts-1, firstWait, longestWait
 	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
-	retrying := withTimeout(&retryablehttp.RoundTripper{Client: client}, totalTimeout)
-	breaker := newGobreaker[*http.Response]()
+	return withGobreaker(withTimeout(&retryablehttp.RoundTripper{Client: client}, totalTimeout), openFor)
+}
 
+func withGobreaker(next http.RoundTripper, openFor time.Duration) http.RoundTripper {
+	breaker := newGobreaker[*http.Response](openFor)
 	return testkit.Func(func(req *http.Request) (*http.Response, error) {
 		resp, err := breaker.Execute(func() (*http.Response, error) {
-			resp, err := retrying.RoundTrip(req)
+			resp, err := next.RoundTrip(req)
 			if err == nil && resp.StatusCode >= http.StatusInternalServerError {
 				err = errServer
 			}
@@ -87,14 +89,15 @@ func (b *cancelOnClose) Close() error {
 	return b.ReadCloser.Close()
 }
 
+func isServerFault(resp *http.Response, err error) bool {
+	return err != nil || resp.StatusCode >= http.StatusInternalServerError
+}
+
 // newFailsafe stacks failsafe-go's breaker, timeout and HTTP retry policy. Its
 // breaker takes one rule, so it gets the one that reacts soonest: half of the last 20.
 func newFailsafe(base http.RoundTripper) http.RoundTripper {
 	breaker := circuitbreaker.NewBuilder[*http.Response]().
-		HandleIf(func(resp *http.Response, err error) bool {
-			return err != nil || resp.StatusCode >= http.StatusInternalServerError
-		}).
-		WithFailureThresholdRatio(10, 20).WithDelay(openFor).Build()
+		HandleIf(isServerFault).WithFailureThresholdRatio(10, 20).WithDelay(openFor).Build()
 	retry := failsafehttp.NewRetryPolicyBuilder().
 		WithMaxAttempts(attempts).WithBackoff(firstWait, longestWait).WithJitterFactor(0.25).ReturnLastFailure().Build()
 	return failsafehttp.NewRoundTripper(base, breaker, timeout.New[*http.Response](totalTimeout), retry)

@@ -1,0 +1,91 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+var (
+	withPeers = flag.Bool("peers", false, "play the outages against the other libraries too")
+	update    = flag.Bool("update", false, "write holdfast's figures for the outages into the docs")
+)
+
+const (
+	manual = "../../docs/performance.md"
+	readme = "../../README.md" // has some of the manual's rows
+)
+
+func (c cost) String() string {
+	text := fmt.Sprintf("%d / %d / %.0f", c.lost, c.Wasted, c.waited.Seconds())
+	if c.Duplicates > 0 {
+		text += fmt.Sprintf(", **%d twice**", c.Duplicates)
+	}
+	return text
+}
+
+// TestOutages prints the table of outages, and holds the docs to holdfast's column.
+func TestOutages(t *testing.T) {
+	rows := make([]string, len(outages))
+	t.Cleanup(func() { t.Log(strings.Join(rows, "")) })
+	for i, o := range outages {
+		t.Run(o.name, func(t *testing.T) {
+			if !*update {
+				t.Parallel()
+			}
+			ours := o.meanCost(t, withHoldfast)
+			if rows[i] = fmt.Sprintf("\n| %s | %v |", o.name, ours); *withPeers {
+				retryable, first := o.atItsBest(t, func(s tuning) library { return s.retryablehttp })
+				failsafe, second := o.atItsBest(t, func(s tuning) library { return s.failsafe })
+				rows[i] += fmt.Sprintf(" %v | %v (%s) | %v (%s) |", o.meanCost(t, withNoLibrary), retryable, first, failsafe, second)
+			}
+			if ours.Duplicates > 0 {
+				t.Fatalf("%d writes took effect twice", ours.Duplicates)
+			}
+			if o.checkPage(t, readme, ours); !o.checkPage(t, manual, ours) {
+				t.Error("the manual has no such row")
+			}
+		})
+	}
+}
+
+// checkPage compares ours with the first cell of o's row, and reports whether there is one.
+func (o outage) checkPage(t *testing.T, path string, ours cost) bool {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	row := regexp.MustCompile(`(\| ` + regexp.QuoteMeta(o.name) + ` \| )(\d+) / (\d+) / (\d+)`)
+	match := row.FindStringSubmatch(string(page))
+	if match == nil {
+		return false
+	}
+	if *update {
+		if err := os.WriteFile(path, row.ReplaceAll(page, []byte("${1}"+ours.String())), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return true
+	}
+	for i, measured := range []int{ours.lost, ours.Wasted, int(ours.waited.Seconds())} {
+		if stated, _ := strconv.Atoi(match[2+i]); !o.agrees(measured, stated) {
+			t.Errorf("measured %v, but %s says %s; -update rewrites it", ours, path, match[0])
+			break
+		}
+	}
+	return true
+}
+
+// agrees allows for the jitter in holdfast's waits, which takes no seed. Zero means zero.
+func (o outage) agrees(measured, stated int) bool {
+	switch {
+	case o.erratic:
+		return measured <= 20+5*stated
+	case stated == 0:
+		return measured == 0
+	}
+	return max(measured-stated, stated-measured) <= 5+stated/4
+}
