@@ -338,3 +338,13 @@ func TestOldFailuresHoldNoOne(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOutageWithADistantRetryAfterHoldsNoOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Stripe())
+		r.SetVendor(downFor(5*time.Second, testkit.Status(503, "Retry-After", "3600")))
+		if lost := steadily(10, 20*time.Second, func() (int, string, error) { return r.Get(t.Context()) }); lost > 50 {
+			t.Errorf("%d calls were lost, though only 50 met the outage", lost)
+		}
+	})
+}

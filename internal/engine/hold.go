@@ -80,8 +80,14 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		if !p.holding() {
 			down = nil
 		}
-		held = held || p.outage == nil || down != nil
-		t.mu.Unlock()
+		outlasted := down != nil && !now.Before(down.until)
+		held = !outlasted && (held || p.outage == nil || down != nil)
+		if t.mu.Unlock(); outlasted {
+			if c.giveUp(p); c.Check() != nil {
+				return false, waited, c.Check()
+			}
+			continue
+		}
 
 		turn.place.leave(gate.Silent)
 		turn.place = holdPlace{}
@@ -92,12 +98,7 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 			waited = true
 		}
 		switch {
-		case errors.Is(err, gate.Outlasted):
-			c.giveUp(p)
-			if err := c.Check(); err != nil {
-				return held, waited, err
-			}
-			held = false
+		case errors.Is(err, gate.Outlasted): // the next round finds that
 		case err != nil:
 			return held, waited, err
 		default:
