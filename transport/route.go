@@ -65,7 +65,7 @@ func (r *Rules) routeName(req *http.Request) string {
 
 func credential(req *http.Request, tenant string) (sum uint64) {
 	if tenant != "" {
-		return engine.Hash(0, tenant)
+		return engine.Conceal(engine.Hash(0, tenant))
 	}
 	for _, name := range credentialHeaders {
 		if value := httpx.HeaderValue(req.Header, name); value != "" {
@@ -77,5 +77,8 @@ func credential(req *http.Request, tenant string) (sum uint64) {
 			sum = engine.Hash(sum, value)
 		}
 	}
-	return cmp.Or(sum, engine.NoCredential)
+	if sum == 0 {
+		return engine.NoCredential
+	}
+	return engine.Conceal(sum)
 }

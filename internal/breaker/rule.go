@@ -94,8 +94,11 @@ func (r *Rule) OpenFor(t Tally) time.Duration {
 	if r.Alert {
 		return r.Window - t.RunAge
 	}
-	return min(cmp.Or(r.FirstReset, r.Reset), r.Reset)
+	return r.First()
 }
+
+// First returns the length of the first open period, except under the alert rule.
+func (r *Rule) First() time.Duration { return min(cmp.Or(r.FirstReset, r.Reset), r.Reset) }
 
 // Fewest returns the fewest failed calls on which the rule could open a circuit.
 func (r *Rule) Fewest() int { return min(r.MinCalls, cmp.Or(r.Consecutive, r.MinCalls)) }

@@ -129,6 +129,7 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 	if !plain || !v.Succeeded() || v.Redirect || v.Status >= 400 {
 		a.timed.Store(true)
 	}
+	defer a.tellFleet(now, v)
 	if a.teachLimits(v); !c.Judges() {
 		a.leaveHold(gate.Silent)
 		return

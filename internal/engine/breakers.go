@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/gate"
 )
 
@@ -15,6 +16,7 @@ type namedBreaker struct {
 	*breaker.Circuit
 	// admitter is the breaker itself, or with a store the fleet's wrapper around it.
 	admitter breaker.Admitter
+	shared   *fleet.Circuit // that wrapper; nil without a store
 	circuit  *circuit
 	label    Label
 	name     string // of the part; empty for the whole circuit
@@ -142,33 +144,48 @@ func (c *circuit) open(now time.Time, rule *breaker.Rule, p *part, cause string)
 		return
 	}
 	c.followRestart() // or an old restart would close it again
-	b := &c.breaker
+	b, outlasted := &c.breaker, breaker.Blame{Part: breaker.Part(p.label), Route: p.route}
+	c.parts.mu.Lock()
+	if o := p.outage; o != nil && !now.Before(o.until) {
+		outlasted.Since, outlasted.Hold = o.since, c.guard.settings(now).Retry.Hold
+	}
 	if p.label != (Label{}) {
-		c.parts.mu.Lock()
-		if p.breaker == nil {
-			p.breaker = &namedBreaker{label: p.label, name: p.name}
-			p.breaker.init(c, Released)
-		}
-		b = p.breaker
-		c.parts.failures = nil
-		c.parts.mu.Unlock()
+		b, c.parts.failures = c.breakerOf(p), nil
+	}
+	c.parts.mu.Unlock()
+	if b != &c.breaker {
 		c.breaker.Forgive() // or its failures would count against the other parts
 	}
-	b.Open(now, rule, cause)
+	if b.Open(now, rule, cause) && b.shared != nil && outlasted.Hold > 0 {
+		c.shareGivingUp(now, rule, b, outlasted, cause)
+	}
 }
 
-// shutParts returns the breakers that are not closed, of the parts that cover l.
-func (c *circuit) shutParts(l Label) (shut [4]*namedBreaker) {
+// breakerOf returns p's breaker, making it if need be. The caller holds the table's lock.
+func (c *circuit) breakerOf(p *part) *namedBreaker {
+	if p.breaker == nil {
+		b := &namedBreaker{label: p.label, name: p.name}
+		if b.init(c, Released); c.breaker.shared != nil && c.parts.byLabel[p.label] == p {
+			b.shareAs(c.breaker.shared.SharePart(breaker.Part(p.label), p.route, b.Circuit))
+		}
+		p.breaker = b
+	}
+	return p.breaker
+}
+
+// partBreakers returns the breakers of the parts that cover l, if they are not closed or
+// a store could open them.
+func (c *circuit) partBreakers(l Label) (found [4]*namedBreaker) {
 	c.followRestart()
 	t := &c.parts
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, p := range t.find(l) {
-		if p != nil && p.shut() {
-			shut[i] = p.breaker
+		if p != nil && (p.shut() || p.listed) {
+			found[i] = p.breaker
 		}
 	}
-	return shut
+	return found
 }
 
 // followRestart closes the parts once the circuit has been started again: by hand, here or
@@ -190,7 +207,11 @@ func (c *circuit) followRestart() {
 	t.mu.Unlock()
 	var sweep breaker.Sweep
 	for _, b := range shut {
-		b.Force(now, c.guard.rule(now), Released)
+		if b.shared != nil {
+			b.shared.Restart(now, c.guard.rule(now))
+		} else {
+			b.Force(now, c.guard.rule(now), Released)
+		}
 		sweep.Wait(b.Circuit)
 	}
 }

@@ -30,7 +30,7 @@ func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 	c.used.Store(now.UnixNano())
 	c.breaker.init(c, forced)
 	c.obeyFile(now)
-	c.breaker.admitter = g.share(key, c.breaker.Circuit)
+	c.share()
 	return c
 }
 
@@ -45,18 +45,18 @@ type pass struct {
 
 // admit counts a call and decides on it. label is called only if the circuit has had failures.
 func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label func() Label) (p pass, err error) {
-	var shut [4]*namedBreaker
-	if c.parts.inUse.Load() {
-		shut = c.shutParts(label())
-	}
 	c.count(Fires)
-	p.closings = c.parts.closings.Load()
 	var ok bool
 	if p.whole, ok = c.breaker.admitter.Admit(ctx, now, &s.Breaker); !ok {
 		return p, c.breaker.reject(now, s)
 	}
+	// The parts come second, since a store may have just told of some.
+	var parts [4]*namedBreaker
+	if c.parts.inUse.Load() {
+		parts = c.partBreakers(label())
+	}
 	// The narrowest part is asked first, so that a call which it refuses takes no wider one's probe.
-	for _, b := range slices.Backward(shut[:]) {
+	for _, b := range slices.Backward(parts[:]) {
 		if b == nil {
 			continue
 		}
@@ -65,11 +65,12 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label f
 			c.report(ctx, now, p, breaker.Result{Outcome: breaker.Neither})
 			return p, b.reject(now, s)
 		}
-		if p.whole.Waited = true; a.Probing() {
+		if p.whole.Waited = p.whole.Waited || a.Waited; a.Probing() {
 			c.report(ctx, now, pass{probed: p.probed, part: p.part}, breaker.Result{Outcome: breaker.Neither})
 			p.probed, p.part = b, a
 		}
 	}
+	p.closings = c.parts.closings.Load()
 	return p, nil
 }
 
@@ -90,7 +91,7 @@ func (c *circuit) refusing(label func() Label) (*namedBreaker, error) {
 	if err := c.breaker.refusing(); err != nil || !c.parts.inUse.Load() {
 		return &c.breaker, err
 	}
-	for _, b := range c.shutParts(label()) {
+	for _, b := range c.partBreakers(label()) {
 		if b == nil {
 			continue
 		}

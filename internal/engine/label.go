@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +24,15 @@ func Hash(sum uint64, text string) uint64 {
 		sum = (sum ^ uint64(text[i])) * prime
 	}
 	return max(sum, 1)
+}
+
+// Conceal turns the Hash of a credential into a Label.Credential. A store may hold that,
+// and a Hash can be worked backwards.
+func Conceal(sum uint64) uint64 {
+	var plain [8]byte
+	binary.BigEndian.PutUint64(plain[:], sum)
+	digest := sha256.Sum256(plain[:])
+	return max(binary.BigEndian.Uint64(digest[:]), NoCredential+1)
 }
 
 // groups returns the labels that cover l, widest first. Some may be the same.

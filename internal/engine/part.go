@@ -23,6 +23,7 @@ const (
 type part struct {
 	label Label
 	name  string
+	route string // in words
 
 	started     uint64 // numbers its attempts
 	streak      streak
@@ -35,7 +36,10 @@ type part struct {
 
 	gate    *gate.Gate    // nil until it is first held
 	waiting int           // calls in gate
-	breaker *namedBreaker // nil until it first opens, and for the part of all calls
+	breaker *namedBreaker // nil until it is first needed, and for the part of all calls
+
+	listed      bool      // by the store, so it must be kept
+	pausedUntil time.Time // by the fleet
 }
 
 // parts is a circuit's table of parts. It is empty, and no call takes its lock, while the
@@ -77,7 +81,7 @@ func (t *parts) add(now time.Time, l Label, route string) *part {
 		t.byLabel = map[Label]*part{}
 	}
 	// Its numbers go on from the circuit's, which are what attempts under way have.
-	p := &part{label: l, name: l.describe(route), started: t.started.Load(), lastFailure: now}
+	p := &part{label: l, name: l.describe(route), route: route, started: t.started.Load(), lastFailure: now}
 	t.byLabel[l] = p
 	t.inUse.Store(true)
 	return p
@@ -87,7 +91,7 @@ func (t *parts) add(now time.Time, l Label, route string) *part {
 func (t *parts) evict(now time.Time) bool {
 	looked := 0
 	for _, p := range t.byLabel {
-		if p.label != (Label{}) && p.outage == nil && p.idle(now) && (!p.shut() || now.Sub(p.lastFailure) > partMemory) {
+		if p.label != (Label{}) && !p.listed && p.outage == nil && p.idle(now) && (!p.shut() || now.Sub(p.lastFailure) > partMemory) {
 			t.remove(p)
 			return true
 		}
@@ -99,6 +103,12 @@ func (t *parts) evict(now time.Time) bool {
 }
 
 func (t *parts) remove(p *part) {
+	if p.listed {
+		return
+	}
+	if p.breaker != nil && p.breaker.shared != nil {
+		p.breaker.shared.Drop()
+	}
 	if delete(t.byLabel, p.label); len(t.byLabel) == 0 {
 		t.byLabel = nil
 		t.inUse.Store(false)

@@ -45,11 +45,12 @@ func (c *Call) count(now time.Time, r *Result) {
 		result.Cause = r.Cause()
 		// A call that took its fallback would otherwise be waiting still, and be saved.
 		result.Facts.Waiting = c.diverted.Load() && c.VendorKnown()
-		c.fail(now, r.Fault, result)
+		c.fail(now, r.Fault, result, r.Fault > Vendor || (r.Fault == Vendor && !c.Function))
 	case result.Outcome == breaker.Success && slow > 0 && c.answerTime() > slow:
 		circuit.count(Slow)
-		c.fail(now, Vendor, breaker.Result{Outcome: breaker.Failure, Cause: "slower than " + slow.String()})
+		c.fail(now, Vendor, breaker.Result{Outcome: breaker.Failure, Cause: "slower than " + slow.String()}, false)
 	default:
+		c.countInParts(now, result)
 		circuit.report(c.Parent(), now, c.pass, result)
 	}
 }
@@ -67,7 +68,8 @@ func (c *Call) answerTime() time.Duration {
 }
 
 // fail counts a failed call against its breakers, and shuts out no more than is failing.
-func (c *Call) fail(now time.Time, fault Fault, result breaker.Result) {
+// mendable says that waiting could have helped.
+func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable bool) {
 	circuit, rule := c.circuit, c.guard.rule(now)
 	result.Facts.UnderWay = circuit.sent()
 	if !rule.On() || rule.Alert || c.Probing() || !circuit.breaker.Counts(c.pass.whole) {
@@ -80,6 +82,13 @@ func (c *Call) fail(now time.Time, fault Fault, result breaker.Result) {
 	}
 	f := failure{at: now, label: c.label().concerns(fault), route: c.Work.RouteName(), account: fault == Account}
 	spent, suspects := circuit.noteFailedCall(c.label(), f, rule, &result.Facts)
+	result.Blame = c.blameFor(now, f, mendable)
+	if result.Facts.Holding && circuit.breaker.shared != nil && c.VendorKnown() {
+		result.Facts.Waiting = true // an instance sees too few of a fleet's calls to give up early
+	}
+	for _, stored := range c.countInParts(now, result) {
+		defer stored() // the process may end with this call
+	}
 	tripped := false
 	if !slices.ContainsFunc(suspects, func(f failure) bool { return f.label == Label{} }) {
 		result.Facts.Instead = func() { tripped = true }

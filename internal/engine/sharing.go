@@ -20,13 +20,14 @@ const (
 // Join makes g share its circuits through client. It must come before any other use of g.
 func (g *Guard) Join(client *fleet.Client) { g.syncer = client.Join(fleetGuard{g}) }
 
-// share returns what admits the calls of b, which a store would know by key.
-func (g *Guard) share(key string, b *breaker.Circuit) breaker.Admitter {
-	if g.syncer == nil {
-		return b
+// share ties a new circuit to the fleet's, if the guard has a store.
+func (c *circuit) share() {
+	if s := c.guard.syncer; s != nil {
+		c.breaker.shareAs(s.Share(c.key, c.breaker.Circuit))
 	}
-	return g.syncer.Share(key, b)
 }
+
+func (b *namedBreaker) shareAs(shared *fleet.Circuit) { b.shared, b.admitter = shared, shared }
 
 // fleetGuard implements fleet.Guard.
 type fleetGuard struct{ *Guard }
@@ -43,6 +44,22 @@ func (g fleetGuard) UnderWay(key string) int64 {
 		return int64(c.sent())
 	}
 	return 0
+}
+
+func (g fleetGuard) Waiting(key string) bool {
+	c := g.circuits.find(key)
+	return c != nil && c.ridingOut(time.Now())
+}
+
+func (g fleetGuard) Follow(key string, parts, pauses []fleet.Listing) {
+	c, now := g.circuits.find(key), time.Now()
+	if c == nil {
+		return
+	}
+	c.keepListed(now, parts)
+	for _, p := range pauses {
+		c.pause(now, Label(p.Part), p.Route, p.Left)
+	}
 }
 
 func (g fleetGuard) Prepare(change fleet.ManualChange) {

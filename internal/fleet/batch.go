@@ -14,7 +14,10 @@ const maxLag = time.Second
 type batch struct {
 	outcomes    Outcomes
 	lastSuccess time.Time
-	lastCause   string    // of the last failure
+	lastCause   string          // of the last failure
+	blamed      []breaker.Blame // for the last few failures
+	pauses      map[breaker.Part]pause
+	watch       bool
 	provenAt    time.Time // see Entry.Proven; zero if there is no proof
 	recovered   bool
 	judge       bool
@@ -46,9 +49,10 @@ func (c *Circuit) takeBatch(now time.Time, rule *breaker.Rule) Entry {
 	b := &c.inFlight
 	b.done() // so that calls can wait for this request instead of sending another
 	e := Entry{
-		Key: c.key, Epoch: c.epoch, Outcomes: b.outcomes, Cause: b.lastCause, Recovered: b.recovered,
+		Subject: c.Subject, Route: c.route, Watch: b.watch, Epoch: c.epoch, Outcomes: b.outcomes, Cause: b.lastCause, Recovered: b.recovered,
 		Answered: c.answered, Judge: b.judge, LastFailure: c.lastFailure,
 	}
+	b.describeTrouble(now, &e)
 	c.sentSuccesses += b.outcomes.Successes
 	if e.Outcomes.Successes > 0 {
 		if e.SuccessAge = max(now.Sub(b.lastSuccess), 0); e.SuccessAge >= rule.Window {

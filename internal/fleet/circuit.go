@@ -13,8 +13,9 @@ import (
 // fleet's open periods. Its lock guards these fields.
 type Circuit struct {
 	syncer *Syncer
-	key    string
-	local  *breaker.Circuit
+	Subject
+	route string // of a part, in words
+	local *breaker.Circuit
 
 	current    atomic.Bool // no change has been heard of since the last View
 	staleView  bool        // a change was heard of after the request in flight left
@@ -33,6 +34,9 @@ type Circuit struct {
 	unusedLease   *claim    // granted after its call had stopped waiting
 
 	next, inFlight batch
+
+	parts  map[breaker.Part]*Circuit // the Syncer's lock guards it
+	listed map[breaker.Part]int64    // Listing.Since of each; only the Syncer's goroutine uses it
 }
 
 // Admit implements breaker.Admitter.
@@ -176,6 +180,9 @@ func (c *Circuit) noteProof(l breaker.Locked, now time.Time, rule *breaker.Rule,
 func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result) bool {
 	sum := &c.next.outcomes
 	if r.Outcome == breaker.Failure {
+		if r.Facts.Waiting {
+			return false // calls are held, and it is too soon to give up on them
+		}
 		if c.lastFailure > CallFailed {
 			// Its probe failed and it has had no success since, yet the fleet is closed.
 			// The fault is probably its own, so it is left to its own breaker.
@@ -185,6 +192,7 @@ func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result
 		sum.Failures++
 		sum.Run++
 		c.next.lastCause = r.Cause
+		c.next.blamed = append(c.next.blamed[max(len(c.next.blamed)+1-maxBlamed, 0):], r.Blame)
 		return true
 	}
 	sum.Successes++

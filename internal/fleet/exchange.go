@@ -20,6 +20,10 @@ const (
 	// maxRecount is how long instances get to answer a recount, unless the timeout is short.
 	maxRecount = 50 * time.Millisecond
 
+	// veto is added to the calls under way while some wait out an outage. So many outweigh
+	// any tally, until the instance withdraws them or the outage outlasts the hold.
+	veto = 1_000_000
+
 	errSlow = redact.Plain("no answer in time")
 )
 
@@ -110,7 +114,10 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 	}
 	for _, c := range out.circuits {
 		// In this order, a call that ends in between is counted twice, not missed.
-		underWay := s.guard.UnderWay(c.key)
+		underWay := s.guard.UnderWay(c.Key)
+		if s.guard.Waiting(c.Key) {
+			underWay += veto
+		}
 		e := c.takeBatch(now, out.Rule)
 		e.UnderWay = underWay
 		out.Entries = append(out.Entries, e)
@@ -125,8 +132,7 @@ func (s *Syncer) dequeue(list []*Circuit, queue map[*Circuit]struct{}) []*Circui
 			break
 		}
 		list = append(list, c)
-		delete(s.urgent, c)
-		delete(s.later, c)
+		s.unqueue(c)
 	}
 	return list
 }
@@ -197,9 +203,9 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 	if wiped || recovered || reply.AllChanged {
 		s.markAllStale()
 	}
-	read := make(map[string]bool, len(out.circuits))
+	read := make(map[Subject]bool, len(out.circuits))
 	for _, c := range out.circuits {
-		read[c.key] = true
+		read[c.Subject] = true
 	}
 	for _, key := range reply.Changed {
 		if !read[key] {
@@ -223,6 +229,7 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 	}
 	for i, c := range out.circuits {
 		s.checkRule(now, out.Rule, &reply.Views[i])
+		c.followListings(&reply.Views[i])
 		c.applyView(now, out.Rule, &out.Entries[i], &reply.Views[i])
 	}
 }

@@ -69,7 +69,7 @@ func (c *Client) Join(g Guard) *Syncer {
 // Share ties local to the fleet's circuit for key. From then on its calls must be
 // admitted and settled through the result.
 func (s *Syncer) Share(key string, local *breaker.Circuit) *Circuit {
-	c := &Circuit{syncer: s, key: key, local: local, epoch: Unknown, storeNextSuccess: true}
+	c := &Circuit{syncer: s, Subject: Subject{Key: key}, local: local, epoch: Unknown, storeNextSuccess: true}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.circuits[key] = c
@@ -84,21 +84,39 @@ func (s *Syncer) Forget(key string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.urgent, s.circuits[key])
-	delete(s.later, s.circuits[key])
+	if c := s.circuits[key]; c != nil {
+		s.unqueue(c)
+		for _, part := range c.parts {
+			s.unqueue(part)
+		}
+	}
 	delete(s.circuits, key)
 }
 
-func (s *Syncer) find(key string) *Circuit {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.circuits[key]
+// unqueue takes c out of the queues. The caller holds mu.
+func (s *Syncer) unqueue(c *Circuit) {
+	delete(s.urgent, c)
+	delete(s.later, c)
 }
 
-func (s *Syncer) all() []*Circuit {
+func (s *Syncer) find(subject Subject) *Circuit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.circuits))
+	c := s.circuits[subject.Key]
+	if c == nil || subject == c.Subject {
+		return c
+	}
+	return c.parts[subject.Part]
+}
+
+// all returns the circuits and their parts.
+func (s *Syncer) all() (list []*Circuit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.circuits {
+		list = slices.AppendSeq(append(list, c), maps.Values(c.parts))
+	}
+	return list
 }
 
 // CircuitSharing says whose outcomes the circuits go by. A nil Syncer is Local.
@@ -184,9 +202,9 @@ func (s *Syncer) wakeUp() {
 	}
 }
 
-// reread has the circuit for key read again, if the guard has one.
-func (s *Syncer) reread(key string) {
-	if c := s.find(key); c != nil && s.usable() {
+// reread has a circuit or a part read again, if the guard has it.
+func (s *Syncer) reread(subject Subject) {
+	if c := s.find(subject); c != nil && s.usable() {
 		defer c.local.Lock().UnlockNoWait()
 		c.markStale()
 		s.sendNow(c)

@@ -82,6 +82,8 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	threeProbes := rateRule
 	threeProbes.Probes = 3
+	early := rateRule
+	early.FirstReset = 20 * time.Second
 	inARow := policy.Breaker{Consecutive: 3}
 	s := startServer(t)
 	for _, c := range []struct {
@@ -103,6 +105,7 @@ func TestConformance(t *testing.T) {
 		{"stays open for Reset", rateRule, "fffff 40s S 21s s s"},
 		{"closes with a clean window", rateRule, "fffff 61s s ffff f S"},
 		{"reopens on a failed probe", rateRule, "fffff 61s f S 40s S 21s s s"},
+		{"doubles FirstReset up to Reset", early, "fffff 10s S 11s f 30s S 11s f 50s S 11s s s"},
 		{"admits one probe", rateRule, "fffff 61s hold HOLD S end=s s"},
 		{"frees the place of a throttled probe", rateRule, "fffff 61s n hold S"},
 		{"replaces a silent probe", rateRule, "fffff 61s hold 10s S 22s s s"},

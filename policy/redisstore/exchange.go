@@ -2,19 +2,12 @@ package redisstore
 
 import (
 	"context"
-	_ "embed"
 	"encoding/json"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/redact"
-)
-
-var (
-	//go:embed exchange.lua
-	source string
-	script = redis.NewScript(source)
 )
 
 const errBadReply = redact.Plain("a reply that cannot be read")
@@ -31,7 +24,7 @@ func (b *backend) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Repl
 	if err != nil {
 		return nil, err
 	}
-	text, err := script.Run(ctx, b.client, keys, argument).Text()
+	text, err := exchangeScript.Run(ctx, b.client, keys, argument).Text()
 	if err != nil {
 		return nil, describe(err)
 	}

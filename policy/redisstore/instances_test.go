@@ -1,8 +1,8 @@
 package redisstore_test
 
 import (
+	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -20,9 +20,6 @@ import (
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
-
-//go:embed exchange.lua
-var scriptSource string
 
 const circuitKey = "holdfast:v1:{vendor}:circuit:"
 
@@ -82,6 +79,7 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		time.Sleep(time.Duration(p.delay.Swap(0)))
 		const now = "local now = "
 		args := cmd.Args()
+		scriptSource := cmp.Or(redisstore.Sources[args[1].(string)], args[1].(string))
 		if at := p.stopped.Load(); at != nil {
 			args[0], args[1] = "eval", strings.Replace(scriptSource, now, now+*at+" -- ", 1)
 		} else if ahead := p.ahead.Load(); ahead != 0 {
@@ -149,10 +147,12 @@ func (in *instance) exit() {
 }
 
 // oneCallEach plays a script with a new instance for each call.
-func (f *fleet) oneCallEach(script string) (admitted int) {
+func (f *fleet) oneCallEach(script string) (admitted int) { return f.oneCallEachAs("", script) }
+
+func (f *fleet) oneCallEachAs(tenant, script string) (admitted int) {
 	for _, step := range script {
 		in := f.join()
-		admitted += in.play(string(step))
+		admitted += in.playAs(tenant, string(step))
 		in.exit()
 	}
 	return admitted
@@ -173,6 +173,10 @@ func (f *fleet) warm(s *server, n int, opts ...redisstore.Option) []*instance {
 }
 
 func (in *instance) play(script string) int { return play(context.Background(), in.Guard, script) }
+
+func (in *instance) playAs(tenant, script string) int {
+	return play(policy.ContextWithTenant(context.Background(), tenant), in.Guard, script)
+}
 
 func (in *instance) playOn(key, script string) int {
 	return play(policy.ContextWithCircuit(context.Background(), key), in.Guard, script)

@@ -1,0 +1,144 @@
+-- The stored form of a circuit, which docs/redis-format.md describes.
+
+local function bucket(text)
+  local start, calls, failures = string.match(text, '^(%d+):(%d+):(%d+)$')
+  local b = {start = number(start), calls = count(calls), failures = count(failures)}
+  if b.start and b.calls and b.failures and b.failures <= b.calls then return b end
+end
+
+local function lease(text)
+  local name, expires = string.match(text, '^(%w+):(%d+)$')
+  if number(expires) then return {name = name, expires = number(expires)} end
+end
+
+local function share(text)
+  local start, instance, failures = string.match(text, '^(%d+):(%w+):(%d+)$')
+  if number(start) and count(failures) then return {start = number(start), instance = instance, failures = count(failures)} end
+end
+
+local function rule_in_use(text)
+  local terms, sender, used = string.match(text, '^([%w=,.]+):(%w+):(%d+)$')
+  local rate, min, run, window, alert =
+    string.match(terms or '', '^rate=([%d.]+),min=(%d+),run=(%d+),window=([%d.]+)s,alert=(%l+)')
+  if not (rate and tonumber(rate) and tonumber(window) and number(used) and phrase(terms)) then return nil end
+  return {
+    terms = terms, sender = sender, used = number(used),
+    rate = tonumber(rate), min = tonumber(min), run = tonumber(run), window = tonumber(window) * SECOND, alert = alert == 'true',
+  }
+end
+
+local function blame(text)
+  local part, instance, at, account, route = string.match(text, '^(%x+%.%x+):(%w+):(%d+):([01]):(.*)$')
+  if number(at) then return {part = part, instance = instance, at = number(at), account = account == '1', route = route} end
+end
+
+local function listing(text)
+  local part, since, ends, expires, route = string.match(text, '^(%x+%.%x+):(%d+):(%d+):(%d+):(.*)$')
+  local l = {part = part, since = number(since), ends = number(ends), expires = number(expires), route = route}
+  if l.since and l.ends and l.expires then return l end
+end
+
+local function joined(...) return table.concat({...}, ':') end
+
+local LISTINGS = list_of(listing, function(l) return joined(l.part, int(l.since), int(l.ends), int(l.expires), l.route) end)
+local TIME = {zero = '0', parse = number, show = int}
+local COUNT = {zero = '0', parse = count, show = int}
+local TEXT = {zero = '', parse = phrase, show = tostring}
+local TIMES = list_of(number, int)
+local LEASES = list_of(lease, function(l) return l.name .. ':' .. int(l.expires) end)
+local FIELDS = {
+  epoch = TIME, opened = TIME, ends = TIME, cause = TEXT,
+  passed = COUNT, leases = LEASES, widespread = TIME, spared = TIMES, spared_leases = LEASES,
+  buckets = list_of(bucket, function(b) return int(b.start) .. ':' .. int(b.calls) .. ':' .. int(b.failures) end),
+  shares = list_of(share, function(s) return int(s.start) .. ':' .. s.instance .. ':' .. int(s.failures) end),
+  run = COUNT, run_start = TIME, run_times = TIMES,
+  failer = TEXT, failed = TIME, other_failed = TIME,
+  rules = list_of(rule_in_use, function(r) return r.terms .. ':' .. r.sender .. ':' .. int(r.used) end),
+  recount = TIME, verdict_due = TIME, under_way = COUNT,
+  succeeded = TIME, hold = TIME, listed = TIME, parts = LISTINGS, pauses = LISTINGS,
+  blamed = list_of(blame, function(b) return joined(b.part, b.instance, int(b.at), b.account and 1 or 0, b.route) end),
+}
+
+local function parse_circuit(hash)
+  if not hash or not hash.epoch then return nil end
+  local c = {}
+  for name, field in pairs(FIELDS) do
+    c[name] = field.parse(hash[name] or field.zero)
+    if not c[name] then return nil end
+  end
+  return c
+end
+
+local function closed_since(epoch) return parse_circuit({epoch = int(epoch)}) end
+
+local function longest_window(c)
+  local window = rule.window
+  for _, r in ipairs(c.rules) do window = math.max(window, r.window) end
+  return window
+end
+
+local function save(key, c)
+  local flat = {}
+  for name, field in pairs(FIELDS) do
+    table.insert(flat, name)
+    table.insert(flat, field.show(c[name]))
+  end
+  call('HSET', key, unpack(flat))
+  local life = longest_window(c) + MINUTE
+  if c.ends > 0 or c.run > 0 then life = life + math.max(c.ends - now, 0) + DAY end
+  for _, l in ipairs(c.parts) do life = math.max(life, l.expires - now) end
+  expire(key, life)
+end
+
+-- bound keeps a running period from outlasting its length if the clock is set
+-- back, or Reset if that is shortened. It returns whether it had to.
+local function bound(c)
+  if now >= c.ends then return false end
+  local length = c.ends - c.opened
+  if not rule.alert and rule.reset > 0 then length = math.min(length, rule.reset) end
+  local opened = math.min(c.opened, now)
+  if opened + length == c.ends then return false end
+  c.opened, c.ends, c.leases = opened, opened + length, {}
+  return true
+end
+
+-- load_record also applies what time alone has changed. A record from before wiped counts as absent.
+local function load_record(key, name, wiped)
+  local hash = read_hash(key)
+  local c = parse_circuit(hash)
+  if not c and (not hash or next(hash)) then discard(key, 'the state of the circuit', name) end
+  if not c or c.epoch < wiped then return closed_since(wiped) end
+  if bound(c) and may_write() then
+    save(key, c)
+    announce(name)
+  end
+  if rule.alert and c.ends > 0 and now >= c.ends then return closed_since(c.ends) end
+  c.rules = keep(c.rules, function(r) return now - r.used < r.window end)
+  local window = longest_window(c)
+  local function unexpired(l) return now < l.expires end
+  c.buckets = keep(c.buckets, function(b) return now - b.start < window end)
+  c.leases, c.spared_leases = keep(c.leases, unexpired), keep(c.spared_leases, unexpired)
+  c.parts, c.pauses = keep(c.parts, unexpired), keep(c.pauses, unexpired)
+  -- The first release opens and closes circuits without clearing the fields that it does not know.
+  c.shares = keep(c.shares, function(s) return c.buckets[1] and s.start >= c.buckets[1].start end)
+  c.blamed = keep(c.blamed, function(b) return c.buckets[1] and b.at >= c.buckets[1].start end)
+  c.parts = keep(c.parts, function(l) return l.since >= c.epoch end)
+  if #c.buckets == 0 then c.verdict_due = 0 end
+  if #c.spared ~= 4 or c.spared[1] ~= c.opened then c.spared, c.spared_leases = {}, {} end
+  return c
+end
+
+local function closed(c)
+  local fresh = closed_since(math.max(now, c.epoch + 1))
+  fresh.listed, fresh.pauses = c.listed, c.pauses
+  return fresh
+end
+
+local function opened(c, length, cause)
+  local o = closed_since(c.epoch)
+  o.opened, o.ends, o.cause = now, now + length, cause
+  o.listed, o.pauses = c.listed, c.pauses
+  return o
+end
+
+local function short(cause) return string.sub(cause or '', 1, 200) end

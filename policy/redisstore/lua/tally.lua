@@ -1,0 +1,111 @@
+-- Counts the outcomes of a closed circuit.
+
+local MAX_RUN_TIMES = 32
+local MAX_RULES = 4
+local SHARES_PER_BUCKET = 2
+local OUTAGE_RUN = 4 -- failures in a row that look like an outage
+
+local function several_failed(c) return #c.buckets > 0 and c.other_failed >= c.buckets[1].start end
+
+local function several_in_run(c) return c.run > 0 and c.other_failed >= c.run_start end
+
+-- outlasted says that the run has gone on for longer than calls are held. The margin is
+-- for successes that ended just after the outage began.
+local function outlasted(c) return c.hold > 0 and now - c.run_start >= 0.9 * c.hold end
+
+-- riding_out says that a vendor that was well looks down, and may yet come back in time.
+local function riding_out(c)
+  return c.run >= OUTAGE_RUN and c.hold > 0 and not outlasted(c) and (c.listed > 0 or now - c.succeeded < rule.window)
+end
+
+-- Successes arrive late, and end only the part of the run that came before them.
+local function end_run(c, at)
+  if at < c.run_start and c.run_start <= now then return end
+  c.run_times = keep(c.run_times, function(t) return at < t and t <= now end)
+  c.run, c.run_start = #c.run_times, c.run_times[1] or 0
+end
+
+local function extend_run(c, failures)
+  if c.run == 0 or (rule.alert and now - c.run_start >= rule.window) then
+    c.run, c.run_start, c.run_times = 0, now, {}
+  end
+  for _ = 1, math.min(failures, MAX_RUN_TIMES) do table.insert(c.run_times, now) end
+  while #c.run_times > MAX_RUN_TIMES do table.remove(c.run_times, 1) end
+  c.run = c.run + failures
+  return c.run - failures < rule.long_run and c.run >= rule.long_run
+end
+
+-- add_share notes the sender's part in a bucket's failures. Only the largest parts are kept.
+local function add_share(c, start, failures)
+  local kept, smallest = 0, nil
+  for _, s in ipairs(c.shares) do
+    if s.start == start and s.instance == req.instance then
+      s.failures = s.failures + failures
+      return
+    elseif s.start == start then
+      kept = kept + 1
+      if not smallest or s.failures < smallest.failures then smallest = s end
+    end
+  end
+  if kept < SHARES_PER_BUCKET then
+    table.insert(c.shares, {start = start, instance = req.instance, failures = failures})
+  else
+    smallest.instance, smallest.failures = req.instance, failures
+  end
+end
+
+-- largest_share returns the most failures that one instance has had within window.
+local function largest_share(c, window)
+  local sums, largest = {}, 0
+  for _, s in ipairs(c.shares) do
+    if now - s.start < window then
+      sums[s.instance] = (sums[s.instance] or 0) + s.failures
+      largest = math.max(largest, sums[s.instance])
+    end
+  end
+  return largest
+end
+
+-- note_rule lists the sender's rule in place of any that it had before, and returns
+-- whether that starts a disagreement.
+local function note_rule(c)
+  local known = #keep(c.rules, function(r) return r.terms == rule.terms end) > 0
+  c.rules = keep(c.rules, function(r) return r.terms ~= rule.terms and r.sender ~= req.sender end)
+  table.insert(c.rules, rule_in_use(rule.terms .. ':' .. req.sender .. ':' .. int(now)))
+  if #c.rules > MAX_RULES then table.remove(c.rules, 1) end
+  return not known and #c.rules > 1
+end
+
+-- tally counts outcomes, and returns whether the run has just become long.
+local function tally(c, e)
+  local last = c.buckets[#c.buckets]
+  if not last or now - last.start >= rule.bucket then
+    last = {start = now, calls = 0, failures = 0}
+    table.insert(c.buckets, last)
+  end
+  if e.successes > 0 then
+    c.succeeded = math.max(math.min(c.succeeded, now), now - e.success_age)
+    end_run(c, now - e.success_age)
+  end
+  -- The failures of a short outage must not open the circuit once it is over.
+  local rated = e.hold > 0 and riding_out(c) and 0 or e.failures
+  last.calls, last.failures = last.calls + e.successes + rated, last.failures + rated
+  if e.failures > 0 then
+    -- The last two instances to fail are enough to tell one from several.
+    if c.failer ~= req.instance then c.failer, c.other_failed = req.instance, c.failed end
+    c.failed, c.cause, c.hold = now, short(e.cause), e.hold
+    add_share(c, last.start, rated)
+  end
+  local long = e.run > 0 and extend_run(c, e.run)
+  -- A call that was held had been failing for a time before it ended.
+  if e.run > 0 and e.hold > 0 then
+    c.run_start = math.min(c.run_start, math.max(now - e.failing_for, c.succeeded, c.listed))
+  end
+  return long
+end
+
+local function forget_failures(c)
+  for _, b in ipairs(c.buckets) do b.calls, b.failures = b.calls - b.failures, 0 end
+  c.failer, c.failed, c.other_failed, c.shares, c.blamed = '', 0, 0, {}, {}
+  c.run, c.run_start, c.run_times = 0, 0, {}
+end
