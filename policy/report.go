@@ -64,6 +64,9 @@ type Call struct {
 	Stop     string  `json:"stop,omitempty"`  // why no further attempt was made
 	Effect   Effect  `json:"effect"`
 	FellBack bool    `json:"fellBack,omitzero"` // a fallback answered; Effect does not speak of what that sent
+	// KeyLifetime is how long the vendor remembers the idempotency key that a write went with.
+	// It is zero if there was no key, or the vendor is not known to honour it.
+	KeyLifetime time.Duration `json:"keyLifetime,omitzero"`
 	// Transient says that the same call could end differently later: not before NotBefore, if that is set.
 	Transient bool      `json:"transient,omitzero"`
 	NotBefore time.Time `json:"notBefore,omitzero"`
@@ -89,7 +92,7 @@ func publicCall(r *engine.Record) Call {
 	c := Call{
 		Name: r.Guard, Circuit: r.Circuit, Route: r.Route, Began: r.Began, Took: r.Took, Omitted: r.Omitted,
 		Outcome: Outcome(r.Outcome()), Status: r.Status, Cause: r.Cause, Stop: string(r.Stop), Effect: Effect(r.Effect.String()),
-		FellBack: r.FellBack, Would: r.Would, text: r.String(),
+		FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, text: r.String(),
 	}
 	if c.Transient = r.Passing && r.Ended && c.Outcome != CallSucceeded; c.Transient {
 		c.NotBefore = r.Later

@@ -98,6 +98,9 @@ func (x *exchange) prepare() {
 	}
 	if x.upload.init(x.original, keep); x.call.Judges() {
 		x.repeatable = x.rules.mayRepeat(x.keyed, x.call.Repeat())
+		if x.repeatable && x.call.Overrides.Report != nil {
+			x.call.NoteKey(x.rules.keyLifetime(x.keyed))
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -28,9 +29,22 @@ func (s *stack) withKey(req *http.Request) *http.Request {
 	if httpx.BeforeSending(req, func() { needed = s.rules.NeedsKey(req) }); !needed || httpx.HeaderValue(req.Header, httpx.KeyHeader) != "" {
 		return req
 	}
+	return withKeyHeader(req, rand.Text())
+}
+
+// withKeyHeader returns a copy of req whose only idempotency key is key.
+func withKeyHeader(req *http.Request, key string) *http.Request {
 	keyed := *req
 	keyed.Header = maps.Clone(req.Header)
 	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return strings.EqualFold(name, httpx.KeyHeader) })
-	keyed.Header[httpx.KeyHeader] = []string{rand.Text()}
+	keyed.Header[httpx.KeyHeader] = []string{key}
 	return &keyed
+}
+
+// keyLifetime returns how long the vendor honours the key that req has, or zero.
+func (r *Rules) keyLifetime(req *http.Request) time.Duration {
+	if r.KeyLifetime == nil || httpx.HeaderValue(req.Header, httpx.KeyHeaders[:]...) == "" {
+		return 0
+	}
+	return max(r.KeyLifetime(req), 0)
 }

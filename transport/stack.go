@@ -48,6 +48,13 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
+	if said := engine.OverridesIn(req.Context()); said.Keys != nil || said.Check != nil {
+		return s.sendRerunnable(req, said)
+	}
+	return s.send(req)
+}
+
+func (s *stack) send(req *http.Request) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
 	request := engine.Request{Now: time.Now(), Stages: s.stages, Enclosing: engine.AttemptIn(ctx)}
 	if !s.needsCall(&request) {

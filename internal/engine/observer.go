@@ -178,6 +178,11 @@ func (c *Call) effectOf(v *Verdict) Effect {
 	}
 }
 
+// NoteKey notes that the call's vendor honours its idempotency key for so long.
+func (c *Call) NoteKey(lifetime time.Duration) {
+	c.note(func(r *Record) { r.KeyLifetime = lifetime })
+}
+
 // noteWait notes a wait that began then, and is over.
 func (c *Call) noteWait(kind StepKind, began time.Time, cause string) {
 	step := Step{Kind: kind, Began: began, Took: time.Since(began), Cause: cause}

@@ -24,6 +24,8 @@ type Overrides struct {
 	Stream  *bool
 	Tenant  string
 	Report  *Report
+	Keys    any           // the transport's source of stable idempotency keys
+	Check   any           // the transport's check of each write
 	Total   time.Duration // zero says nothing; negative restores the policy's
 }
 
@@ -58,7 +60,8 @@ func Inherit(ctx, other context.Context) context.Context {
 	return Override(ctx, func(o *Overrides) {
 		*o = Overrides{
 			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream),
-			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Total, base.Total),
+			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
+			cmp.Or(o.Total, base.Total),
 		}
 	})
 }

@@ -62,6 +62,8 @@ type Record struct {
 	Effect   Effect
 	Reads    bool // the request only reads
 	FellBack bool
+	// KeyLifetime is how long the vendor honours the key that a write went with, if that is known.
+	KeyLifetime time.Duration
 	// Passing says that the same call could end differently later, at Later if that is not zero.
 	Passing bool
 	Later   time.Time

@@ -1,0 +1,131 @@
+package transport
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+)
+
+// ContextWithKey makes the idempotency keys of the writes under the returned context
+// the same each time that some work is run. Call it once for each run, with the work's id.
+//
+// Each request that Rules.NeedsKey picks gets a key made from id, its method, its path and
+// the number of such requests before it. So writes to one path must come in the same order
+// on every run. The key replaces the random one that stripe-go adds, but no other.
+func ContextWithKey(ctx context.Context, id string) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Keys = &stableKeys{id: id} })
+}
+
+// A Write is a request that may have an effect, and is about to be sent.
+type Write struct {
+	// Key is its idempotency key, if it has one yet.
+	Key string
+	// Stable says that Key comes from [ContextWithKey].
+	Stable bool
+	// KeyLifetime is how long the vendor remembers Key, or zero if it is not known to.
+	KeyLifetime time.Duration
+}
+
+// ContextWithWriteCheck has check called once before each write that is made under the
+// returned context, in a transport that has the [Retry] layer. If it returns an error, the
+// write fails with that, unsent and unreported. It must be safe for concurrent use.
+func ContextWithWriteCheck(ctx context.Context, check func(Write) error) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) {
+		if o.Check = nil; check != nil {
+			o.Check = &check
+		}
+	})
+}
+
+// sendRerunnable sends a request whose context has stable keys, or a check.
+func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http.Response, error) {
+	keyed := req
+	var err error
+	httpx.BeforeSending(req, func() {
+		rules := s.rules.orStandard()
+		keys, _ := said.Keys.(*stableKeys)
+		if keys != nil && s.stages.Has(engine.KeyStage) && rules.NeedsKey != nil && rules.NeedsKey(req) {
+			keyed = keys.apply(req)
+		}
+		check, _ := said.Check.(*func(Write) error)
+		if check == nil || !s.stages.Has(engine.RetryStage) {
+			return
+		}
+		repeat := engine.RepeatByRules
+		if said.Repeat != nil {
+			repeat = *said.Repeat
+		}
+		repeatable := rules.mayRepeat(keyed, repeat)
+		if repeatable && httpx.IsRead(req.Method) {
+			return
+		}
+		w := Write{Key: httpx.HeaderValue(keyed.Header, httpx.KeyHeaders[:]...)}
+		if w.Stable = keys.made(w.Key); repeatable {
+			w.KeyLifetime = rules.keyLifetime(keyed)
+		}
+		err = (*check)(w)
+	})
+	if err != nil {
+		return nil, httpx.Refuse(req, httpx.Reject(err))
+	}
+	resp, err := s.send(keyed)
+	if err == nil && keyed != req {
+		httpx.Repoint(resp, keyed, req)
+	}
+	return resp, err
+}
+
+// stripeGoKey matches a key that stripe-go makes up: the time in nanoseconds, and six random characters.
+var stripeGoKey = regexp.MustCompile(`^\d{18,19}_[\w-]{6}$`)
+
+// stableKeys makes the keys of one run.
+type stableKeys struct {
+	id string
+
+	mu     sync.Mutex
+	counts map[string]int // of writes so far, by method and path
+	// given has each key that was made, under itself and under the key that it replaced:
+	// an SDK's own retry comes with the same random key, and is the same write.
+	given map[string]string
+}
+
+// apply returns req, or a copy with a stable key.
+func (k *stableKeys) apply(req *http.Request) *http.Request {
+	old := httpx.HeaderValue(req.Header, httpx.KeyHeader)
+	if old != "" && !stripeGoKey.MatchString(old) {
+		return req
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	key, known := k.given[old]
+	if !known {
+		if k.given == nil {
+			k.counts, k.given = map[string]int{}, map[string]string{}
+		}
+		// Stored work outlives a release, so this recipe must never change.
+		target := req.Method + " " + req.URL.EscapedPath()
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s", target, k.counts[target], k.id))
+		key = fmt.Sprintf("%x", sum[:16])
+		k.counts[target]++
+		if k.given[key] = key; old != "" {
+			k.given[old] = key
+		}
+	}
+	return withKeyHeader(req, key)
+}
+
+func (k *stableKeys) made(key string) bool {
+	if k == nil || key == "" {
+		return false
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.given[key] == key
+}
