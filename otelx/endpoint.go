@@ -26,8 +26,8 @@ const (
 
 // A target is what the attempts that share an endpoint have in common.
 type target struct {
-	guard, method, host string
-	defaultPort         int
+	guard, route, method, host string
+	defaultPort                int
 }
 
 // An endpoint holds the attributes of one target, ready for use.
@@ -55,8 +55,8 @@ type endpoints struct {
 	hosts labels
 }
 
-func (es *endpoints) of(guard, method string, req *http.Request) *endpoint {
-	t := target{guard: guard, method: method, host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
+func (es *endpoints) of(attempt *engine.AttemptInfo, method string, req *http.Request) *endpoint {
+	t := target{guard: attempt.Guard, route: attempt.Route, method: method, host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
 	if e := es.first.Load(); e != nil && e.target == t {
 		return e
 	}
@@ -81,6 +81,11 @@ func (es *endpoints) add(t target) *endpoint {
 	e := &endpoint{target: t, spanName: t.method}
 	if t.method == other {
 		e.spanName = "HTTP"
+	}
+	if at := strings.Index(t.route, "/"); at >= 0 {
+		template := clean(strings.TrimSuffix(t.route[at:], "{$}"))
+		e.spanName += " " + template
+		common = append(common, semconv.URLTemplate(template))
 	}
 	e.labels = slices.Concat(common, []attribute.KeyValue{text(semconv.ServerAddressKey, address), semconv.ServerPort(port)})
 	e.spanOptions = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(e.labels...)}

@@ -55,7 +55,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if a := engine.AttemptIn(req.Context()); a != nil {
 		attempt = a.Info
 	}
-	t := l.begin(req, attempt.Guard)
+	t := l.begin(req, &attempt)
 	panicking := true
 	defer func() {
 		if panicking {
@@ -68,8 +68,8 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (l *layer) begin(req *http.Request, guard string) *trip {
-	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(guard, l.methods.name(req.Method), req)}
+func (l *layer) begin(req *http.Request, attempt *engine.AttemptInfo) *trip {
+	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(attempt, l.methods.name(req.Method), req)}
 	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
 	t.ctx, t.span = scope.NewRelay(ctx, req.Context()), span
 	if l.meters.duration.Enabled(&t.ctx) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
 
@@ -55,5 +56,20 @@ func TestAHoldIsInTheMetrics(t *testing.T) {
 		r.expect(1, "holdfast.hold.circuits")
 		r.expect(3, "holdfast.hold.waiting")
 		r.expect(3, "holdfast.held")
+	})
+}
+
+func TestRoutesNameSpansAndMetricsAndTenantsDoNot(t *testing.T) {
+	inBubble(t, "", func(r *recorder) {
+		cfg := presets.Default("api")
+		cfg.Routes, cfg.Limit = []policy.Route{{Match: "GET /v1/{kind}"}}, policy.Limit{Rate: 1, PerTenant: true}
+		ctx := policy.ContextWithTenant(r.Context(), "acme")
+		testkit.Must(r, testkit.Get(ctx, r.transport(cfg, testkit.Status(200)).Client(), rig.URL))
+		span := r.spans(1)[0]
+		testkit.Equal(r, "name", span.Name(), "GET /v1/{kind}")
+		r.check(span, attrs{"url.template": "/v1/{kind}"})
+		r.expect(1, "http.client.request.duration", "url.template=/v1/{kind}")
+		r.expect(1, "holdfast.circuit.state", "holdfast.circuit=vendor.test GET /v1/{kind}", "holdfast.state=closed")
+		testkit.Equal(r, "the tenant is recorded", strings.Contains(r.everything(), "acme"), false)
 	})
 }

@@ -13,12 +13,12 @@ import (
 // plan turns a valid policy into the engine's form.
 func (p Policy) plan() *engine.Plan {
 	p = p.clone()
-	settings := p.settings()
+	settings := p.routedSettings()
 	shifts := make([]shift, len(p.Schedule))
 	for i, period := range p.Schedule {
 		shifts[i] = p.shift(period)
 	}
-	return &engine.Plan{Source: p, Varies: len(shifts) > 0, At: func(now time.Time) *engine.Settings {
+	return &engine.Plan{Source: p, Match: matcher(p.Routes), Varies: len(shifts) > 0, At: func(now time.Time) *engine.Settings {
 		for i := range shifts {
 			if shifts[i].covers(now) {
 				return shifts[i].settings
@@ -26,6 +26,18 @@ func (p Policy) plan() *engine.Plan {
 		}
 		return settings
 	}}
+}
+
+// routedSettings returns p's settings, with those of each of its routes.
+func (p Policy) routedSettings() *engine.Settings {
+	s := p.settings()
+	s.Routes = make(map[string]*engine.Settings, len(p.Routes))
+	for _, r := range p.Routes {
+		own := p.with(r.sections()).settings()
+		own.Route, own.Repeatable, own.OwnLimit = r.Match, r.Repeatable, r.Limit != nil
+		s.Routes[r.Match] = own
+	}
+	return s
 }
 
 // settings gives each zero field the meaning that its comment states.

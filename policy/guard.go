@@ -124,7 +124,7 @@ func ContextWithCircuit(ctx context.Context, key string) context.Context {
 
 // ContextWithTenant says on whose behalf the calls under the returned context are made.
 // Failures that are confined to one tenant then neither hold nor refuse the others'
-// calls. Without it a request's credential stands for its tenant. Only a hash is kept.
+// calls, and Limit.PerTenant gives each its own limits. Without it a request's credential stands for its tenant. Only a hash is kept.
 func ContextWithTenant(ctx context.Context, tenant string) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Tenant = tenant })
 }

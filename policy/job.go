@@ -54,7 +54,7 @@ func labelOf(o *engine.Overrides) engine.Label {
 	if o.Tenant == "" {
 		return engine.Label{}
 	}
-	return engine.Label{Credential: engine.Conceal(engine.Hash(0, o.Tenant))}
+	return engine.Label{Credential: engine.TenantHash(o.Tenant)}
 }
 
 func (j *job[T]) RouteName() string { return "" }

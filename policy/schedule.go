@@ -35,33 +35,7 @@ type Period struct {
 	Limit   *Limit
 }
 
-// during returns p as it is within period.
-func (p Policy) during(period Period) Policy {
-	return Policy{
-		Name:    p.Name,
-		Observe: p.Observe,
-		Timeout: *cmp.Or(period.Timeout, &p.Timeout),
-		Retry:   *cmp.Or(period.Retry, &p.Retry),
-		Breaker: *cmp.Or(period.Breaker, &p.Breaker),
-		Limit:   *cmp.Or(period.Limit, &p.Limit),
-	}
-}
-
-func (p Period) clone() Period {
-	p.Days = slices.Clone(p.Days)
-	p.Timeout, p.Retry, p.Breaker, p.Limit = copyOf(p.Timeout), copyOf(p.Retry), copyOf(p.Breaker), copyOf(p.Limit)
-	if p.Retry != nil {
-		p.Retry.Waits = slices.Clone(p.Retry.Waits)
-	}
-	return p
-}
-
-func copyOf[T any](v *T) *T {
-	if v == nil {
-		return nil
-	}
-	return new(*v)
-}
+func (p *Period) sections() sections { return sections{&p.Timeout, &p.Retry, &p.Breaker, &p.Limit} }
 
 func (p Period) validate(c checker) {
 	for i, clock := range []string{p.From, p.To} {
@@ -80,7 +54,7 @@ func (p Period) validate(c checker) {
 	if _, err := time.LoadLocation(p.Zone); err != nil {
 		c.add("Zone", `must be a time zone such as "Europe/London", not %.64q (a system with no zone files needs the import time/tzdata)`, p.Zone)
 	}
-	validateSections(c, p.Timeout, p.Retry, p.Breaker, p.Limit)
+	p.sections().validate(c)
 }
 
 func minuteOfDay(clock string) (int, bool) {
@@ -100,12 +74,15 @@ type shift struct {
 }
 
 func (p Policy) shift(period Period) shift {
-	s := shift{days: period.Days, settings: p.during(period).settings()}
+	s := shift{days: period.Days, settings: p.with(period.sections()).routedSettings()}
 	s.from, _ = minuteOfDay(period.From)
 	s.to, _ = minuteOfDay(period.To)
 	zone, _ := time.LoadLocation(period.Zone)
 	s.zone = cmp.Or(zone, time.UTC)
 	s.settings.Period = strings.TrimSpace(fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, endOfDay), s.zone))
+	for _, route := range s.settings.Routes {
+		route.Period = s.settings.Period
+	}
 	return s
 }
 

@@ -68,7 +68,7 @@ func flatten(values map[string]string, path string, v reflect.Value) {
 		for field, value := range v.Fields() {
 			flatten(values, strings.TrimPrefix(path+"."+field.Name, "."), value)
 		}
-	case v.Type() == reflect.TypeFor[[]Period]():
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
 		for i := range v.Len() {
 			flatten(values, fmt.Sprintf("%s[%d]", path, i), v.Index(i))
 		}

@@ -35,6 +35,7 @@ func (p Policy) Validate() error {
 func (p Policy) validate(problems *invalid.Error) {
 	c := checker{problems: problems}
 	validateSections(c, &p.Timeout, &p.Retry, &p.Breaker, &p.Limit)
+	validateRoutes(c, p.Routes)
 	if len(p.Schedule) > maxPeriods {
 		c.add("Schedule", "must have at most %d periods, not %d", maxPeriods, len(p.Schedule))
 		return

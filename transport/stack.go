@@ -57,17 +57,20 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 func (s *stack) send(req *http.Request) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
 	request := engine.Request{Now: time.Now(), Stages: s.stages, Enclosing: engine.AttemptIn(ctx)}
+	above := s.exchangeAbove(request.Enclosing, req)
+	if request.Continues = above != nil; s.guard != nil {
+		request.Route = s.guard.RouteOf(req)
+	}
 	if !s.needsCall(&request) {
 		if request.Enclosing != nil && request.Enclosing.Info.Observed {
 			return s.Send(req)
 		}
 		return sendAs(s.Next, req, s.withKey(req))
 	}
-	above := s.exchangeAbove(request.Enclosing, req)
 	if s.rules == nil && above != nil && above.stack.guard == s.guard {
 		rules = above.rules // a timeout layer takes none, but must not judge by other rules
 	}
-	request.Key, request.Continues = rules.circuitKey(req.URL), above != nil
+	request.Key = rules.circuitKey(req.URL)
 	if request.Hop = s.hopBefore(req); request.Hop != nil {
 		request.Used = request.Hop.Used(request.Now)
 	}
@@ -99,7 +102,7 @@ func (s *stack) needsCall(r *engine.Request) bool {
 	if s.stages&^optional != 0 || s.guard == nil {
 		return s.guard != nil
 	}
-	settings := s.guard.SettingsFor(r.Enclosing, r.Now)
+	settings := s.guard.SettingsFor(r)
 	return (s.stages.Has(engine.LimitStage) && settings.Limit.On()) ||
 		(s.stages.Has(engine.AttemptTimeoutStage) && settings.Attempt.After > 0)
 }

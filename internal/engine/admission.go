@@ -34,6 +34,7 @@ func (s Stages) Inside(outer Stages) bool { return s < outer&-outer }
 type Request struct {
 	Now    time.Time
 	Key    string // of its circuit, unless the caller or an enclosing call chose one
+	Route  string // the pattern that it matches, or empty
 	Stages Stages
 	// Enclosing is the attempt that the call is made from, on any guard, or nil.
 	Enclosing *Attempt
@@ -99,9 +100,9 @@ func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func(
 		return a.join(ctx, label)
 	}
 	if r.Stages.Has(FallbackStage | BreakerStage | RetryStage | LimitStage) {
-		a.circuit = g.circuit(a.Key, r.Now)
+		a.circuit = g.pick(a.Key, r.Route, r.Now)
 	}
-	if a.Settings = g.SettingsFor(a.outer, r.Now); !r.Stages.Has(BreakerStage) {
+	if a.Settings = g.SettingsFor(r); !r.Stages.Has(BreakerStage) {
 		return nil
 	}
 	if r.Hop.resume(a) {
@@ -121,14 +122,17 @@ func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func(
 // join makes a part of the outer call. A circuit of its own can still refuse it.
 func (a *Admission) join(ctx context.Context, label func() Label) error {
 	outer := a.outer.call
-	a.Settings, a.circuit, a.pass, a.admitted = outer.Settings, outer.circuit, outer.pass, true
+	a.circuit, a.pass, a.admitted = outer.circuit, outer.pass, true
 	a.wouldRefuse = outer.wouldRefuse
-	if !a.Stages.Has(BreakerStage) || a.Key == a.circuit.key {
+	if a.Settings = a.guard.SettingsFor(&a.Request); !a.Stages.Has(BreakerStage) {
 		return nil
 	}
-	if own := a.guard.circuits.find(a.Key); own != nil {
-		_, err := own.refusing(label)
-		return err
+	for _, key := range [...]string{a.Key, string(appendRouteKey(nil, a.Key, a.Route))} {
+		if own := a.guard.circuits.find(key); own != nil && own != a.circuit {
+			if _, err := own.refusing(label); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -141,13 +145,13 @@ func (a *Admission) refuse(ctx context.Context, err error) error {
 	return err
 }
 
-// SettingsFor returns the settings of the call on g that attempt is part of, or else
-// those in force at now. attempt may be nil.
-func (g *Guard) SettingsFor(attempt *Attempt, now time.Time) *Settings {
-	if outer := attempt.on(g); outer != nil {
+// SettingsFor returns the settings of r's route. A call that is part of another on g
+// keeps that one's, unless it is a new request with a route.
+func (g *Guard) SettingsFor(r *Request) *Settings {
+	if outer := r.Enclosing.on(g); outer != nil && (r.Continues || r.Route == "") {
 		return outer.call.Settings
 	}
-	return g.settings(now)
+	return g.settings(r.Now).For(r.Route)
 }
 
 // Nested reports whether the call is part of another on the same guard.
@@ -165,7 +169,7 @@ func (a *Admission) TotalTimeout() *scope.Timeout {
 }
 
 func (a *Admission) info() AttemptInfo {
-	info := AttemptInfo{Guard: a.guard.name, Function: a.Function, Observed: a.Settings.Observe}
+	info := AttemptInfo{Guard: a.guard.name, Function: a.Function, Route: a.Settings.Route, Observed: a.Settings.Observe}
 	if a.circuit != nil {
 		info.Circuit = a.circuit.key
 	}

@@ -58,7 +58,7 @@ func (b *namedBreaker) refusing() error {
 	if b.Closed() {
 		return nil
 	}
-	if now := time.Now(); !b.Refusing(now, b.circuit.guard.rule(now)) {
+	if now := time.Now(); !b.Refusing(now, b.circuit.rule(now)) {
 		return nil
 	}
 	b.mu.Lock()
@@ -96,7 +96,9 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 
 // opened turns away the waiting calls that the breaker for l now refuses.
 func (c *circuit) opened(now time.Time, l Label) {
-	c.gate.Recheck()
+	if c.queued.Load() > 0 {
+		c.limits(c.settings(now)).eachGate((*gate.Gate).Recheck)
+	}
 	t := &c.parts
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -127,7 +129,7 @@ func (c *circuit) closed(now time.Time, l Label) {
 			}
 		}
 	}
-	if c.guard.settings(now).Retry.Hold == 0 {
+	if c.settings(now).Retry.Hold == 0 {
 		return
 	}
 	if p := t.add(now, l, ""); p != nil {
@@ -147,7 +149,7 @@ func (c *circuit) open(now time.Time, rule *breaker.Rule, p *part, cause string)
 	b, outlasted := &c.breaker, breaker.Blame{Part: breaker.Part(p.label), Route: p.route}
 	c.parts.mu.Lock()
 	if o := p.outage; o != nil && !now.Before(o.until) {
-		outlasted.Since, outlasted.Hold = o.since, c.guard.settings(now).Retry.Hold
+		outlasted.Since, outlasted.Hold = o.since, c.settings(now).Retry.Hold
 	}
 	if p.label != (Label{}) {
 		b, c.parts.failures = c.breakerOf(p), nil
@@ -208,9 +210,9 @@ func (c *circuit) followRestart() {
 	var sweep breaker.Sweep
 	for _, b := range shut {
 		if b.shared != nil {
-			b.shared.Restart(now, c.guard.rule(now))
+			b.shared.Restart(now, c.rule(now))
 		} else {
-			b.Force(now, c.guard.rule(now), Released)
+			b.Force(now, c.rule(now), Released)
 		}
 		sweep.Wait(b.Circuit)
 	}

@@ -14,11 +14,14 @@ import (
 type circuit struct {
 	guard       *Guard
 	key         string
-	breaker     namedBreaker // of all its calls; a part that fails gets one of its own
+	breaker     namedBreaker          // of all its calls; a part that fails gets one of its own
+	route       atomic.Pointer[route] // nil unless it is a route's
 	parts       parts
 	counters    counters
 	budget      budget
 	gate        gate.Gate // the limits
+	tenants     tenants
+	queued      atomic.Int64 // its calls that are at a gate of the limits
 	hedgeCredit atomic.Int64
 	latency     latency
 	history     history
@@ -77,7 +80,7 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label f
 // report gives a result to the breakers that admitted its call. The failure of a part's
 // probe is that part's alone.
 func (c *circuit) report(ctx context.Context, now time.Time, p pass, result breaker.Result) {
-	rule := c.guard.rule(now)
+	rule := c.rule(now)
 	if p.probed != nil {
 		if p.probed.admitter.Settle(ctx, now, rule, p.part, result); result.Outcome == breaker.Failure {
 			result.Outcome = breaker.Neither
@@ -103,7 +106,7 @@ func (c *circuit) refusing(label func() Label) (*namedBreaker, error) {
 }
 
 func (c *circuit) publish(e Event) (wait func()) {
-	e.Circuit, e.Observed = c.key, c.guard.settings(e.Time).Observe
+	e.Circuit, e.Observed = c.key, c.settings(e.Time).Observe
 	return c.guard.owner.Publish(e)
 }
 
@@ -117,5 +120,5 @@ func (c *circuit) sent() int {
 	c.parts.mu.Lock()
 	held := c.parts.waiting
 	c.parts.mu.Unlock()
-	return max(int(c.inFlight())-held-c.gate.Queued(), 0)
+	return max(int(c.inFlight())-held-int(c.queued.Load()), 0)
 }

@@ -61,7 +61,7 @@ func (f *FileForce) covers(key string) bool {
 
 func (c *circuit) obeyFile(now time.Time) {
 	if f := c.guard.fileForce.Load(); f != nil {
-		c.breaker.ForceByFile(now, c.guard.rule(now), f.covers(c.key))
+		c.breaker.ForceByFile(now, c.rule(now), f.covers(c.key))
 	}
 }
 

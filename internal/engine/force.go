@@ -23,6 +23,9 @@ const (
 // and those yet to be made. Each starts again with no record.
 func (g *Guard) Force(f Force, keys []string) {
 	change := fleet.ManualChange{Whole: len(keys) == 0, All: f, Circuits: map[string]Force{}}
+	if f != ForcedOpen { // which reaches the routes by itself, even those added later
+		keys = g.withRoutes(keys)
+	}
 	for _, key := range keys {
 		change.Circuits[boundKey(key)] = f
 	}
@@ -35,7 +38,7 @@ func (g *Guard) Force(f Force, keys []string) {
 		g.circuits.setDefault(change)
 		circuits = g.covered(change, now)
 		for _, c := range circuits {
-			c.breaker.Force(now, g.rule(now), f)
+			c.breaker.Force(now, c.rule(now), f)
 		}
 	}
 	var sweep breaker.Sweep

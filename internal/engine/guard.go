@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/gate"
 )
 
 // ErrNoGuard is returned for a guard that is nil or was declared as a zero value.
@@ -91,7 +92,7 @@ func (g *Guard) Update(plan *Plan, describe func(old *Plan) string) {
 	now := time.Now()
 	circuits, _ := g.circuits.all()
 	for _, c := range circuits {
-		c.gate.Configure(now, &g.settings(now).Limit)
+		c.eachGate(func(limits *gate.Gate) { limits.Configure(now, &c.settings(now).Limit) })
 	}
 	g.owner.Publish(Event{Kind: Updated, Time: now, Cause: changes})()
 }

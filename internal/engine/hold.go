@@ -126,7 +126,11 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		return gate.Permit{}, FellBack
 	}
 	t.mu.Lock()
-	if t.waiting >= c.Settings.Limit.Queue {
+	waiting := t.waiting
+	if c.Settings.Limit.PerTenant {
+		waiting = p.waiting // one tenant's backlog must leave room for the others
+	}
+	if waiting >= c.Settings.Limit.Queue {
 		t.mu.Unlock()
 		return gate.Permit{}, gate.QueueFull
 	}
@@ -202,7 +206,7 @@ func (c *Call) heldError(p *part) error {
 // enough calls have failed or would have to be given up. Otherwise its calls go, and fail.
 func (c *Call) giveUp(p *part) {
 	circuit, t, now := c.circuit, &c.circuit.parts, time.Now()
-	rule := c.guard.rule(now)
+	rule := circuit.rule(now)
 	t.mu.Lock()
 	o := p.outage
 	if !p.holding() || now.Before(o.until) {

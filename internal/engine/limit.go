@@ -46,15 +46,17 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 			break
 		}
 	}
-	g, limits := c.guard, &c.circuit.gate
+	limits, owner := c.limitGate(now)
 	request := gate.Request{
 		Now: now, GiveUp: c.lastStart(), Check: c,
 		Ahead: ahead || (a.Info.Resend > 0 && !a.Info.Hedge), NoWait: a.Info.Hedge,
 	}
-	if g.Plan().Varies {
-		request.ConfigAt = func(now time.Time) *gate.Config { return &g.settings(now).Limit }
+	if c.guard.Plan().Varies {
+		request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
 	}
-	permit, waited, err := limits.Acquire(ctx, &g.settings(now).Limit, request)
+	c.circuit.queued.Add(1)
+	defer c.circuit.queued.Add(-1)
+	permit, waited, err := limits.Acquire(ctx, &owner.settings(now).Limit, request)
 	if err != nil {
 		return waited, err
 	}
@@ -85,7 +87,10 @@ func (a *Attempt) teachLimits(v *Verdict) {
 	if v.Fault == Throttled && (v.After <= MaxRetryAfter || c.Settings.Retry.Hold == 0) {
 		pause = max(pause, v.After)
 	}
-	c.circuit.gate.Advise(v.Concurrency, min(pause, MaxRetryAfter))
+	if v.Concurrency > 0 || pause > 0 {
+		limits, _ := c.limitGate(c.now())
+		limits.Advise(v.Concurrency, min(pause, MaxRetryAfter))
+	}
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
 		a.slot.load = float64(a.took) / float64(timeout)
 	}

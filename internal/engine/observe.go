@@ -38,8 +38,9 @@ func (c *Call) imagineStart(a *Attempt) {
 	if !c.imagined.Has(LimitStage) || !c.Settings.Limit.On() {
 		return
 	}
-	if permit, _, err := c.circuit.gate.Acquire(context.Background(), &c.Settings.Limit, gate.Request{Now: a.Start(), NoWait: true}); err == nil {
-		a.slot.take(&c.circuit.gate, permit)
+	limits, _ := c.limitGate(a.Start())
+	if permit, _, err := limits.Acquire(context.Background(), &c.Settings.Limit, gate.Request{Now: a.Start(), NoWait: true}); err == nil {
+		a.slot.take(limits, permit)
 	} else {
 		c.circuit.count(Limited)
 		c.would("queued or refused by the limits")

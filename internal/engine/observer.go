@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,6 +15,7 @@ import (
 type AttemptInfo struct {
 	Guard    string
 	Circuit  string
+	Route    string        // the pattern of the policy's route, or empty
 	Resend   int           // how many attempts went before
 	Wait     time.Duration // the pause before this one
 	Hedge    bool          // it races the one before
@@ -42,7 +44,7 @@ type Subject struct {
 
 func (a *Admission) newRecord(route string) *record {
 	return &record{Record: Record{
-		Guard: a.guard.name, Circuit: a.circuit.key, Route: route, Began: a.Now.Add(-a.Used), Observed: a.Settings.Observe,
+		Guard: a.guard.name, Circuit: a.circuit.key, Route: cmp.Or(a.Settings.Route, route), Began: a.Now.Add(-a.Used), Observed: a.Settings.Observe,
 	}}
 }
 

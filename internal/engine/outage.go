@@ -123,12 +123,16 @@ func (a *Attempt) noteFailure(now time.Time, v *Verdict) {
 			t.add(now, group, route)
 		}
 	}
+	fault := e.fault
 	covered := false // by the outage of a wider part
 	for _, p := range t.find(label) {
 		if p == nil {
 			continue
 		}
 		circuit.expireEvidence(e.began, p)
+		if e.fault = fault; fault == Throttled && c.perTenant() && p.label.Credential == 0 {
+			e.fault = Ours // however many tenants are throttled, the others have their own allowance
+		}
 		e.number = a.numbers.in(p)
 		first, isOutage := p.streak.add(e)
 		if e.fault == Ours || e.number <= p.streak.lastGood {

@@ -84,6 +84,9 @@ func (a *Admission) chosenCircuit() (key string, chosen bool) {
 // made while another is being sent, by a hook say, is not safe because that one is.
 func (a *Admission) Repeat() Repeat {
 	said := a.Overrides.Repeat
+	if said == nil && a.Settings.Repeatable {
+		return RepeatSafe
+	}
 	if said == nil {
 		return RepeatByRules
 	}

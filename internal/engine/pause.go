@@ -44,13 +44,17 @@ func (a *Attempt) sharePause(now time.Time, v *Verdict) {
 // pause holds the calls of l for wait, as a run of 429s would, and reports whether that is
 // news. A policy that neither holds nor pauses goes on sending.
 func (c *circuit) pause(now time.Time, l Label, route string, wait time.Duration) (news bool) {
-	s, notBefore := c.guard.settings(now), now.Add(wait)
+	s, notBefore := c.settings(now), now.Add(wait)
 	if wait < pauseSlack {
 		return false
 	}
 	if s.Limit.Pause && (s.Retry.Hold == 0 || l == Label{}) {
-		if c.gate.Status(now, &s.Limit).PausedUntil.Before(notBefore.Add(-pauseSlack)) {
-			c.gate.Advise(0, wait)
+		limits := &c.limits(s).gate
+		if s.Limit.PerTenant && l.Credential > NoCredential {
+			limits = c.limits(s).gateOf(now, l.Credential)
+		}
+		if limits.Status(now, &s.Limit).PausedUntil.Before(notBefore.Add(-pauseSlack)) {
+			limits.Advise(0, wait)
 		}
 		return true
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -17,6 +18,12 @@ type Settings struct {
 	Warning                      string
 	Limit                        gate.Config
 	Period                       string // the scheduled period that these are for; empty outside any
+
+	Routes map[string]*Settings // by pattern; nil in a route's own
+	// These are set only in a route's.
+	Route      string
+	Repeatable bool
+	OwnLimit   bool
 }
 
 // Retry mirrors policy.Retry, which describes the fields.
@@ -37,6 +44,8 @@ type Retry struct {
 // A Plan gives the Settings for any moment.
 type Plan struct {
 	At func(time.Time) *Settings
+	// Match returns the pattern of a request's route, or "". It is nil if there are no routes.
+	Match func(*http.Request) string
 	// Varies says that At may change its answer at the start of any minute.
 	Varies bool
 	// Source is the policy.Policy behind the plan, a type that this package cannot name.

@@ -70,7 +70,7 @@ func (c *Call) answerTime() time.Duration {
 // fail counts a failed call against its breakers, and shuts out no more than is failing.
 // mendable says that waiting could have helped.
 func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable bool) {
-	circuit, rule := c.circuit, c.guard.rule(now)
+	circuit, rule := c.circuit, c.circuit.rule(now)
 	result.Facts.UnderWay = circuit.sent()
 	if !rule.On() || rule.Alert || c.Probing() || !circuit.breaker.Counts(c.pass.whole) {
 		circuit.report(c.Parent(), now, c.pass, result)

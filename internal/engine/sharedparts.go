@@ -38,7 +38,7 @@ func (c *Call) countInParts(now time.Time, result breaker.Result) (waits []func(
 		if b == nil || !b.Closed() || b == c.pass.probed {
 			continue
 		}
-		if wait := b.shared.Count(now, c.guard.rule(now), result, 1); wait != nil {
+		if wait := b.shared.Count(now, c.circuit.rule(now), result, 1); wait != nil {
 			waits = append(waits, wait)
 		}
 	}
@@ -94,7 +94,7 @@ func (a *Attempt) tellFleet(now time.Time, v *Verdict) {
 // held, or the latest attempts failed in a way that waiting could mend.
 func (c *circuit) ridingOut(now time.Time) (riding bool) {
 	t := &c.parts
-	if !t.inUse.Load() || c.inFlight() == 0 || c.guard.settings(now).Retry.Hold == 0 {
+	if !t.inUse.Load() || c.inFlight() == 0 || c.settings(now).Retry.Hold == 0 {
 		return false
 	}
 	t.mu.Lock()

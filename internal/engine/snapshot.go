@@ -58,7 +58,7 @@ func (g *Guard) Snapshot() Snapshot {
 	s := Snapshot{Forced: forced, Observing: settings.Observe, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
-		s.Circuits[i] = c.snapshot(now, settings, &sweep)
+		s.Circuits[i] = c.snapshot(now, c.settings(now), &sweep)
 		s.State = max(s.State, s.Circuits[i].State)
 	}
 	if g.showFileForce(&s); s.Forced == ForcedOpen {
@@ -77,7 +77,7 @@ func (c *circuit) snapshot(now time.Time, s *Settings, sweep *breaker.Sweep) Cir
 	status := c.breaker.status(now, &s.Breaker, sweep)
 	snapshot := CircuitSnapshot{
 		Key: c.key, State: status.State, Forced: status.Forced, Until: status.Until,
-		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.gate.Status(now, &s.Limit),
+		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.limitStatus(now, s),
 	}
 	if !c.parts.inUse.Load() {
 		return snapshot

@@ -17,7 +17,7 @@ const (
 	MaxCircuits = 4096
 	// evictBatch circuits go at once, which spreads the cost of ranking them all.
 	evictBatch = MaxCircuits / 8
-	// maxKeyBytes fits any host name with its port.
+	// maxKeyBytes fits any host name with its port, and most with a route.
 	maxKeyBytes = 260
 )
 
@@ -66,6 +66,13 @@ func (t *table) find(key string) *circuit {
 	return t.byKey[key]
 }
 
+// findBytes is find for a key that need not be made into a string.
+func (t *table) findBytes(key []byte) *circuit {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byKey[string(key)]
+}
+
 // boundKey shortens an overlong key, keeping distinct keys distinct.
 func boundKey(key string) string {
 	if len(key) <= maxKeyBytes {
@@ -105,7 +112,7 @@ func (c *circuit) worth(now time.Time, usual Force) int {
 	switch s := c.breaker.LastStatus(); {
 	case s.Forced != usual:
 		return 3
-	case !s.Until.IsZero() && now.Sub(s.Until) < c.guard.rule(now).Window, c.parts.anyShut():
+	case !s.Until.IsZero() && now.Sub(s.Until) < c.rule(now).Window, c.parts.anyShut():
 		return 2
 	case c.inFlight() > 0:
 		return 1

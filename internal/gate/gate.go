@@ -21,6 +21,7 @@ type Config struct {
 	Rate        float64
 	Burst       int
 	Pause       bool
+	PerTenant   bool
 }
 
 // On reports whether c limits anything.

@@ -146,9 +146,9 @@ func (g *Gate) Recheck() {
 	}
 }
 
-// Queued returns how many attempts are waiting.
-func (g *Gate) Queued() int {
+// AtRest reports whether a new Gate would do as g does, but for what an adaptive limit has learnt.
+func (g *Gate) AtRest(now time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.queue.Len()
+	return g.inFlight+g.queue.Len() == 0 && !g.hold.paused.After(now) && (g.rate == nil || g.rate.TokensAt(now) >= float64(g.config.Burst))
 }

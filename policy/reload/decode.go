@@ -13,9 +13,9 @@ import (
 	"github.com/holdfast/holdfast/policy"
 )
 
-// maxValues bounds what aliases can make of one entry. A hundred periods that
-// set every key take about a third of it.
-const maxValues = 20_000
+// maxValues bounds what aliases can make of one entry. The most periods and routes,
+// each setting every key, take under half of it.
+const maxValues = 100_000
 
 // A decoder lays a guard's entries, one from each file, over its policy. That policy
 // shares slices and pointers with the guard, so the decoder replaces those and never
@@ -64,19 +64,19 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 	t := v.Type()
 	group := t != daysType && (t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice)
 	switch {
-	case isNull(n) && group && t != periodType:
+	case isNull(n) && group && t != periodType && t != routeType:
 		// A heading whose lines have all been removed overrides nothing.
 	case isNull(n):
 		d.fail(at.key.Line, path, "has no value")
 	case t.Kind() == reflect.Pointer:
-		// A period's section starts as a copy of the entry's.
+		// The section of a period or a route starts as a copy of the entry's.
 		section := reflect.New(t.Elem())
 		if own := reflect.ValueOf(&d.policy).Elem().FieldByName(path[strings.LastIndex(path, ".")+1:]); own.IsValid() {
 			section.Elem().Set(own)
 		}
 		v.Set(section)
 		d.value(at, path, section.Elem())
-	case group && t != policyType && t != periodType && isOff(n):
+	case group && t != policyType && t != periodType && t != routeType && isOff(n):
 		v.SetZero()
 	case t == daysType:
 		d.days(n, path, v)
@@ -112,7 +112,7 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 	t := v.Type()
 	if n.Kind != yaml.MappingNode {
 		want := fmt.Sprintf(`keys with values, such as "%s: …"`, keysOf(t)[0])
-		if t != policyType && t != periodType {
+		if t != policyType && t != periodType && t != routeType {
 			want = "off, or " + want
 		}
 		d.wrong(n, path, want)
@@ -143,6 +143,10 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 			d.report.current = file
 			d.value(p, inner, v.FieldByIndex(field.Index))
 		})
+	}
+	if route, ok := v.Interface().(policy.Route); ok && !route.Repeatable && !hasSection(v) && len(n.Content) > 0 {
+		d.report.note(slog.LevelInfo, "policy file route has no section", n.Line,
+			d.name+"."+snake(path)+" has only a circuit of its own; a section that is not indented under it applies to every request")
 	}
 	if t == periodType && !hasSection(v) {
 		d.report.note(slog.LevelWarn, "policy file period changes nothing", n.Line,

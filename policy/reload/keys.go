@@ -11,6 +11,7 @@ import (
 var (
 	policyType = reflect.TypeFor[policy.Policy]()
 	periodType = reflect.TypeFor[policy.Period]()
+	routeType  = reflect.TypeFor[policy.Route]()
 	wordStart  = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	separators = strings.NewReplacer("_", "", "-", "")
 )

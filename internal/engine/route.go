@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+// A route ties a circuit to one of the policy's Routes.
+type route struct {
+	pattern string
+	base    *circuit // where its calls would be without the route
+}
+
+// RouteOf returns the pattern of the policy's route for req, or "".
+func (g *Guard) RouteOf(req *http.Request) string {
+	if match := g.plan.Load().Match; match != nil {
+		return match(req)
+	}
+	return ""
+}
+
+// For returns the settings of the route with the given pattern, or s if there is none.
+func (s *Settings) For(pattern string) *Settings {
+	if pattern != "" && s.Routes[pattern] != nil {
+		return s.Routes[pattern]
+	}
+	return s
+}
+
+// settings returns those of the circuit at now.
+func (c *circuit) settings(now time.Time) *Settings {
+	s := c.guard.settings(now)
+	if r := c.route.Load(); r != nil {
+		return s.For(r.pattern)
+	}
+	return s
+}
+
+func (c *circuit) rule(now time.Time) *breaker.Rule { return &c.settings(now).Breaker }
+
+// limits returns the circuit whose limits apply to c's calls under s.
+func (c *circuit) limits(s *Settings) *circuit {
+	if r := c.route.Load(); r != nil && !s.OwnLimit {
+		return r.base
+	}
+	return c
+}
+
+// pick returns the circuit of a call with the given key and route, which may be "". A circuit
+// that is forced open keeps the calls of its routes, so that one switch stops them all.
+func (g *Guard) pick(key, pattern string, now time.Time) *circuit {
+	base := g.circuit(key, now)
+	if pattern == "" || (!base.breaker.Closed() && base.forcedOpen()) {
+		return base
+	}
+	if base.used.Load() < now.Add(-time.Second).UnixNano() {
+		base.used.Store(now.UnixNano()) // or it would be the first to be evicted
+	}
+	var room [maxKeyBytes]byte
+	c := g.circuits.findBytes(appendRouteKey(room[:0], base.key, pattern))
+	if c == nil {
+		c = g.circuit(string(appendRouteKey(nil, base.key, pattern)), now)
+	}
+	if r := c.route.Load(); r == nil || r.base != base {
+		c.route.Store(&route{pattern, base})
+	}
+	return c
+}
+
+func appendRouteKey(b []byte, key, pattern string) []byte {
+	if key != "" {
+		b = append(append(b, key...), ' ')
+	}
+	return append(b, pattern...)
+}
+
+func (c *circuit) forcedOpen() bool {
+	return c.breaker.LastStatus().Forced == ForcedOpen || c.guard.fileForce.Load().covers(c.key)
+}
+
+// withRoutes returns keys, and the keys of their routes' circuits.
+func (g *Guard) withRoutes(keys []string) []string {
+	all := slices.Clone(keys)
+	for _, key := range keys {
+		for pattern := range g.Settings().Routes {
+			if !strings.Contains(key, "/") { // it is not itself a route's
+				all = append(all, string(appendRouteKey(nil, key, pattern)))
+			}
+		}
+	}
+	return all
+}
