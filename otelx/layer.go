@@ -97,7 +97,7 @@ func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
-		httpx.Repoint(resp, &t.sent, t.original)
+		httpx.RestoreRequest(resp, &t.sent, t.original)
 		if t.resp, t.answer = resp, answerOf(resp); resp.StatusCode < http.StatusBadRequest {
 			t.review = engine.ReviewOf(t.original.Context(), resp.StatusCode)
 		}
@@ -139,7 +139,10 @@ func (t *trip) describe(attempt *engine.AttemptInfo) {
 func (t *trip) watch(resp *http.Response) {
 	t.Watch(resp, t)
 	if ctx := t.original.Context(); t.layer.alone && ctx.Done() != nil {
-		t.unhook = context.AfterFunc(ctx, func() { t.endBody(nil) })
+		t.unhook = context.AfterFunc(ctx, func() {
+			defer func() { _ = recover() }() // a span processor's panic has no caller here
+			t.endBody(nil)
+		})
 	}
 }
 

@@ -21,6 +21,9 @@ type markedError struct {
 
 func (e *markedError) Unwrap() error { return e.error }
 
+// AsksForRetry lets a transport read the mark on the error of its Sign rule.
+func (e *markedError) AsksForRetry() (bool, time.Duration) { return e.mark.repeats(), e.after }
+
 // Retryable marks err as a failure after which [Do] may run the function again.
 // Like the other marks it keeps err's text, unwraps to err, and leaves nil as
 // nil. The outermost mark decides, and joined errors are repeated, or expected, only

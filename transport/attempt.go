@@ -3,6 +3,7 @@ package transport
 import (
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -22,6 +23,7 @@ type attempt struct {
 	metered httpx.MeteredBody
 	trace   httpx.SendTrace
 	race    race
+	dial    dialLimit
 
 	resp      *http.Response
 	err       error
@@ -31,6 +33,7 @@ type attempt struct {
 
 // openBody gets the request's body from its start, and reports whether it could.
 func (a *attempt) openBody() (ok bool) {
+	a.Queue = &a.trace // before any other goroutine looks
 	a.body, ok = a.x.upload.open(&a.Attempt)
 	return ok
 }
@@ -48,20 +51,76 @@ func (a *attempt) run() *attempt {
 // send passes a copy of the caller's request down, and returns at the response headers.
 func (a *attempt) send() {
 	x, ctx := a.x, a.Begin()
-	once := !x.repeatable && x.call.Stages.Has(engine.RetryStage)
-	if !x.harmless() {
-		ctx = a.trace.Follow(ctx, once)
-	}
-	a.req = *x.keyed.WithContext(ctx)
+	retries, plan := x.call.Stages.Has(engine.RetryStage), a.plan()
+	a.req = *x.keyed.WithContext(a.trace.Follow(ctx, x.stack.pool, plan))
 	a.req.Body = a.body
 	a.source = httpx.Interruptible(&a.req)
-	if a.metered.Measure(&a.req, &a.Attempt); once {
+	if a.metered.Measure(&a.req, &a.Attempt); plan.Once {
 		httpx.ForbidReplay(&a.req)
 	}
-	a.resp, a.err = sendAs(x.stack.Next, x.original, &a.req)
+	if retries {
+		x.stack.pool.RetireBadConn(&a.req)
+		a.dial.begin(a)
+	}
+	a.resp, a.err = a.trace.End(sendAs(x.stack.Next, x.original, &a.req))
 	if !a.Answered() && a.err == nil {
 		httpx.Discard(a.resp)
 		a.resp, a.err = nil, a.Err()
+	}
+	if !retries {
+		return
+	}
+	a.trace.Count(&a.req, a.failedOnConn())
+	if a.err != nil {
+		return
+	}
+	if a.makeResumable(); x.rules.CheckRetry != nil {
+		a.resp = httpx.ShieldTrailers(x.original, a.resp) // the hook may read any body ahead
+	}
+}
+
+// plan says what a's trace is to do about the resends of net/http.
+func (a *attempt) plan() httpx.Plan {
+	x := a.x
+	plan := httpx.Plan{Stop: &a.Attempt}
+	switch {
+	case !x.call.Stages.Has(engine.RetryStage):
+		plan.Resends = -1
+	case !x.repeatable:
+		plan.Once = true
+	case a.Info.Resend == 0 && (!a.MayRetry() || !x.upload.replayable()):
+		plan.Resends = 1 // no retry can take its place, and the cause may be a harmless GOAWAY
+	default:
+		plan.Light = a.Info.Resend == 0 && x.harmless()
+	}
+	return plan
+}
+
+// failedOnConn reports whether a's result could be the fault of the backend that it reached.
+func (a *attempt) failedOnConn() bool {
+	if a.err != nil {
+		return a.x.call.Err() == nil || a.x.call.OutOfTime()
+	}
+	return a.resp.StatusCode >= http.StatusInternalServerError
+}
+
+// A dialLimit stops an attempt whose dial goes unanswered, so that the next dials again.
+type dialLimit struct {
+	attempt *attempt
+	limit   time.Duration
+}
+
+func (d *dialLimit) begin(a *attempt) {
+	// The call has one such alarm. A second attempt in a race has a timeout of its own.
+	if d.attempt, d.limit = a, a.DialTime(); d.limit > 0 && a == a.x.next && a.x.upload.replayable() {
+		a.x.call.SetCheck(d, a.Start(), d.limit)
+	}
+}
+
+// Ring implements scope.Alarm.
+func (d *dialLimit) Ring() {
+	if again := d.attempt.trace.StopConnecting(d.limit); again > 0 {
+		d.attempt.x.call.SetCheck(d, time.Now(), again)
 	}
 }
 

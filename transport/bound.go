@@ -30,7 +30,13 @@ func (b *bound) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}()
 	resp, err := sendAs(b.Next, req, req.WithContext(ctx))
-	if watching = err == nil && !httpx.Finished(ctx, req, resp); watching {
+	if watching = err == nil && !httpx.Finished(ctx, req, resp) && !httpx.Whole(resp); watching {
+		// The body may never be closed, and b.ctx may last as long as the program.
+		end := ctx
+		if inner := httpx.Find[*responseBody](resp.Body); inner != nil {
+			end = &inner.x.call
+		}
+		context.AfterFunc(end, cancel)
 		body := &cancelAtEnd{cancel: cancel}
 		body.Watch(resp, body)
 	}

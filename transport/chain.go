@@ -41,7 +41,7 @@ func clone(req *http.Request) *http.Request {
 func sendAs(next httpx.Next, req, changed *http.Request) (*http.Response, error) {
 	resp, err := next.Send(changed)
 	if err == nil {
-		httpx.Repoint(resp, changed, req)
+		httpx.RestoreRequest(resp, changed, req)
 	}
 	return resp, err
 }

@@ -27,17 +27,52 @@ func (a *attempt) judgeError() {
 		BadRequest: malformed || bodyFailed, Cancelled: x.cancelledByChannel(), CallersTurn: bodySlow,
 		Unconnected: v.NoEffect,
 	})
-	if engine.Refusal(err) {
+	retry, after := engine.AsksForRetry(err)
+	switch {
+	case engine.Refusal(err) && !retry:
 		v.Unstarted = v.NoEffect && a.mayStepAside
-		return
+	case bodyFailed || x.cancelledByChannel() || x.call.Err() != nil:
+	case errors.Is(err, httpx.ErrDropped) || errors.Is(err, httpx.ErrSlowConnect):
+		a.judgeStop()
+	case malformed && retry: // by Sign
+		v.After = after
+		a.adviseRetry(true, false)
+	case !malformed && !httpx.Untrusted(err) && !engine.Refusal(err):
+		a.adviseRetry(a.mayMend(), false)
 	}
-	if !malformed && !bodyFailed && !httpx.Untrusted(err) && !x.cancelledByChannel() && x.call.Err() == nil {
-		// The policy knows permanent errors only in the form that http.Client gives them.
-		transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
-		// A host that does not exist will not come to, unless it has been seen to answer.
-		if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
-			transient = x.call.VendorKnown()
-		}
-		a.adviseRetry(transient, false)
+}
+
+// judgeStop is for an attempt that its trace has stopped. Healthy servers close connections
+// and lose packets too, so the first time that happens a call just goes again.
+func (a *attempt) judgeStop() {
+	v := &a.verdict
+	_, queued := a.trace.Queued()
+	a.adviseRetry(true, false)
+	if v.Free = a.Info.Resend == 0 && v.Repeatable; v.Free {
+		v.Wait, v.HasWait = 0, true
 	}
+	switch {
+	case queued:
+		v.Fault = engine.Ours
+	case v.NoEffect:
+		v.Fault = engine.Unreachable
+	case v.Free:
+		v.Fault = engine.Ours
+	default:
+		v.Fault = engine.Unavailable
+	}
+}
+
+// mayMend reports whether another attempt could get past a's network error.
+func (a *attempt) mayMend() bool {
+	// A host that does not exist will not come to, unless it has been seen to answer.
+	if lookup, ok := errors.AsType[*net.DNSError](a.err); ok && lookup.IsNotFound {
+		return a.x.call.VendorKnown()
+	}
+	if httpx.ProxyRefused(a.err) {
+		return false
+	}
+	// The policy knows permanent errors only in the form that http.Client gives them.
+	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: a.err})
+	return transient
 }

@@ -89,7 +89,7 @@ func TestResponseThatIsNeverClosedHoldsNothing(t *testing.T) {
 				s.Errorf("an hour later the %d reads %q %v", resp.StatusCode, body, err)
 			}
 		}
-		if n := s.server.Connections.Load(); n != 1 {
+		if n := s.server.Connections.Load(); n != 2 { // the 503s retire the first
 			s.Errorf("%d connections", n)
 		}
 	})

@@ -16,7 +16,8 @@ import (
 // add credentials or a fresh signature. sign gets a copy of the request and may
 // change its URL and headers; to see the body it must use GetBody, which is nil
 // if there is no body or it is a stream. Neither the caller nor a trace sees the
-// changes. An error from sign ends the call, unsent.
+// changes. An error from sign ends the call, unsent and with no blame on the
+// vendor. One marked policy.Retryable is retried, whatever the request.
 //
 // A client that follows redirects calls sign for each, so check the host.
 func Sign(sign func(*http.Request) error) Layer {
@@ -41,10 +42,15 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if signed.GetBody == nil {
 		signed.GetBody, _ = httpx.Snapshot(req.Body)
 	}
+	ctx := &httpx.Untraced{Context: req.Context()}
+	*signed = *signed.WithContext(ctx)
 	var err error
 	httpx.BeforeSending(req, func() {
-		engine.AttemptIn(req.Context()).OwnWait(func() { err = l.sign(signed) })
+		engine.AttemptIn(ctx).OwnWait(func() { err = l.sign(signed) })
 	})
+	if ctx.End(); signed.Context() == ctx {
+		*signed = *signed.WithContext(req.Context())
+	}
 	if err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}

@@ -19,6 +19,7 @@ type stack struct {
 	guard     *engine.Guard // nil if the only stage is the key's
 	rules     *Rules        // nil if no stage has any
 	fallbacks []FallbackFunc
+	pool      *httpx.Pool
 }
 
 // stageLayer returns the Layer for one stage. rules is nil if it takes none.
@@ -34,7 +35,7 @@ func stageLayer(stage engine.Stages, g *policy.Guard, rules *Rules) Layer {
 // on returns s on top of next. The two merge if next is a stack of later stages, with
 // no other guard or rules.
 func (s stack) on(next http.RoundTripper) *stack {
-	s.Next = httpx.NewNext(next)
+	s.Next, s.pool = httpx.NewNext(next), new(httpx.Pool)
 	if inner, ok := next.(*stack); ok && inner.stages.Inside(s.stages) && agree(s.guard, inner.guard) && agree(s.rules, inner.rules) {
 		s.Next, s.stages = inner.Next, s.stages|inner.stages
 		s.guard, s.rules = cmp.Or(s.guard, inner.guard), cmp.Or(s.rules, inner.rules)

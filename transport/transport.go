@@ -45,7 +45,7 @@ func WithAttemptLayer(layer Layer) Option {
 func layersOf(layers []option.Layer) Layer {
 	return func(next http.RoundTripper) http.RoundTripper {
 		for _, layer := range slices.Backward(layers) {
-			next = Chain(next, layer)
+			next = Chain(httpx.Direct(next), layer)
 		}
 		return next
 	}

@@ -62,7 +62,7 @@ func (u *upload) release() {
 	}
 }
 
-// lend returns the request's body for a borrower that may never read or close
+// lend returns the request's body for a fallback, which may never read or close
 // it. It is opened at the first read, and closed when ctx ends.
 func (u *upload) lend(ctx context.Context) (io.ReadCloser, func() (io.ReadCloser, error)) {
 	if !httpx.HasBody(u.req) {

@@ -12,7 +12,8 @@ import (
 // An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
 	scope.Context
-	Info AttemptInfo
+	Info  AttemptInfo
+	Queue Queue // may be nil
 
 	call      *Call
 	slot      slot
@@ -205,12 +206,19 @@ func (a *Attempt) Moved() {
 
 // vendorTime returns how long the vendor has had.
 func (a *Attempt) vendorTime(now time.Time) time.Duration {
-	return max(now.Sub(a.Start())-time.Duration(a.ownTime.Load()), 0)
+	queued, _ := a.queued()
+	return max(now.Sub(a.Start())-time.Duration(a.ownTime.Load())-queued, 0)
+}
+
+// onOurSide reports whether a is waiting for something other than the vendor.
+func (a *Attempt) onOurSide() bool {
+	_, queued := a.queued()
+	return queued || a.ownWaits.Load() > 0
 }
 
 // silence returns how long the vendor has had since a body last moved.
 func (a *Attempt) silence(now time.Time) time.Duration {
-	if a.ownWaits.Load() > 0 {
+	if a.onOurSide() {
 		return 0
 	}
 	return min(a.vendorTime(now), now.Sub(a.Start())-time.Duration(a.progress.Load()))

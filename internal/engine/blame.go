@@ -71,7 +71,7 @@ func (a *Attempt) Blame(err error, e Evidence) Result {
 	}
 	f.timedOut = f.outOfTime || a.Passed() != nil || c.passed() != nil
 	f.Cancelled = e.Cancelled || cancelled || errors.Is(a.Err(), context.Canceled)
-	f.CallersTurn = e.CallersTurn || a.ownWaits.Load() > 0
+	f.CallersTurn = e.CallersTurn || a.onOurSide()
 	if r.Fault = blame(f); r.Fault.Failed() {
 		r.Timeout = f.timedOut || redact.IsTimeout(err)
 	}

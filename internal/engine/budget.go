@@ -60,7 +60,7 @@ func (c *Call) earn(a *Attempt, v *Verdict) {
 // or, until the vendor looks down, the vendor itself or the policy's Waits.
 func (c *Call) pay(a *Attempt, last *Verdict, held bool) bool {
 	circuit, retry := c.circuit, &c.Settings.Retry
-	paced := (last.Fault == Throttled || len(retry.Waits) > 0) && !c.outlook().outlasted
+	paced := (last.Free || last.Fault == Throttled || len(retry.Waits) > 0) && !c.outlook().outlasted
 	if !held && !paced {
 		if a.paid = circuit.budget.take(1, retry.Budget); !a.paid {
 			circuit.count(RetriesDenied)

@@ -3,18 +3,36 @@ package engine
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
 var (
 	// ErrOpen is matched by the refusal of an open circuit.
-	ErrOpen = MarkDelivery(redact.Plain("holdfast: circuit open"), true)
+	ErrOpen = MarkDelivery(refusal{redact.Plain("holdfast: circuit open")}, true)
 	// ErrLimit is matched by the refusal of a limit.
-	ErrLimit = MarkDelivery(redact.Plain("holdfast: limit reached"), true)
+	ErrLimit = MarkDelivery(refusal{redact.Plain("holdfast: limit reached")}, true)
 	// ErrHeld is matched by the error of a call that waited in vain for a vendor that was down.
-	ErrHeld = MarkDelivery(redact.Plain("holdfast: the vendor is down"), true)
+	ErrHeld = MarkDelivery(refusal{redact.Plain("holdfast: the vendor is down")}, true)
 )
+
+type refusal struct{ error }
+
+func (e refusal) Unwrap() error { return e.error }
+
+// RetryableError is what aws-sdk-go-v2 asks before it repeats a request.
+func (refusal) RetryableError() bool { return false }
+
+// AsksForRetry reports whether err has the mark of policy.Retryable or policy.Throttled,
+// and the least wait that the mark names.
+func AsksForRetry(err error) (retry bool, after time.Duration) {
+	var marked interface{ AsksForRetry() (bool, time.Duration) }
+	if !errors.As(err, &marked) {
+		return false, 0
+	}
+	return marked.AsksForRetry()
+}
 
 // Refusal reports whether err is the kit's own refusal to send.
 func Refusal(err error) bool {
@@ -41,7 +59,7 @@ func (e *deliveryError) Temporary() bool {
 	return ok && t.Temporary()
 }
 
-// Delivery returns the outermost word in err on whether its call took effect.
+// Delivery returns what the outermost mark in err says of whether its call was sent.
 // Joined errors are unsent only if all are.
 func Delivery(err error) (unsent, known bool) {
 	for ; err != nil; err = errors.Unwrap(err) {

@@ -79,6 +79,7 @@ type Verdict struct {
 	NoEffect   bool // the attempt cannot have changed anything
 	Busy       bool // the vendor is still working on an earlier attempt, so waiting will help
 	Redirect   bool // it leads to another request, so it does not yet show the vendor to be well
+	Free       bool // the kit itself stopped it, so its retry needs no budget
 	Unstarted  bool // it came to nothing, and the Work still has the product of the one before
 
 	After   time.Duration // the least wait that the vendor asked for

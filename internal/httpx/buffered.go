@@ -2,7 +2,6 @@ package httpx
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -18,7 +17,8 @@ const (
 // A BufferedBody is a response body whose start has been read into memory. It still
 // yields every byte, and then the error that the original gave.
 type BufferedBody struct {
-	rest io.ReadCloser
+	rest     io.ReadCloser
+	trailers *trailerBody // what rest is read through, or nil
 
 	mu       sync.Mutex
 	progress sync.Cond
@@ -41,11 +41,13 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	if !b.filling {
 		return b
 	}
+	if b.trailers = Find[*trailerBody](b.rest); b.trailers != nil {
+		b.trailers.readAhead = true
+	}
 	filled := make(chan struct{})
 	go func() {
 		defer close(filled)
-		defer b.survivePanic()
-		b.fill(aheadBytes)
+		b.fillInBackground()
 	}()
 	timer := time.NewTimer(aheadTime)
 	defer timer.Stop()
@@ -83,16 +85,17 @@ func Whole(resp *http.Response) bool {
 type Wrapper interface{ Inner() io.ReadCloser }
 
 // FindBuffered returns the BufferedBody that body is or wraps, or nil.
-func FindBuffered(body io.ReadCloser) *BufferedBody {
+func FindBuffered(body io.ReadCloser) *BufferedBody { return Find[*BufferedBody](body) }
+
+// Find returns the first B among body and those that it wraps, or the zero B.
+func Find[B io.ReadCloser](body io.ReadCloser) B {
 	for {
-		switch b := body.(type) {
-		case *BufferedBody:
-			return b
-		case Wrapper:
-			body = b.Inner()
-		default:
-			return nil
+		found, ok := body.(B)
+		wrapper, wraps := body.(Wrapper)
+		if ok || !wraps {
+			return found
 		}
+		body = wrapper.Inner()
 	}
 }
 
@@ -130,17 +133,16 @@ func (b *BufferedBody) fill(limit int) {
 		b.mu.Unlock()
 	}
 	if err != nil {
-		_ = b.release() // the read has told the story
+		_ = b.release() // the read's error says more
 	}
 }
 
-// survivePanic turns a panic in the original into a broken body: on this
-// goroutine, no caller could recover it.
-func (b *BufferedBody) survivePanic() {
-	if v := recover(); v != nil {
+// fillInBackground turns a panic in the original into a broken body.
+func (b *BufferedBody) fillInBackground() {
+	if err := catchPanic(func() error { b.fill(aheadBytes); return nil }); err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.err, b.filling = fmt.Errorf("holdfast: the response body panicked with a %T", v), false
+		b.err, b.filling = err, false
 		b.progress.Broadcast()
 	}
 }
@@ -161,10 +163,14 @@ func (b *BufferedBody) Explain(err error) {
 }
 
 func (b *BufferedBody) Read(p []byte) (int, error) {
-	if n, err := b.readHead(p); n > 0 || err != nil || len(p) == 0 {
-		return n, err
+	n, err := b.readHead(p)
+	if n == 0 && err == nil && len(p) > 0 {
+		n, err = b.rest.Read(p)
 	}
-	return b.rest.Read(p)
+	if err == io.EOF && b.trailers != nil {
+		b.trailers.publish()
+	}
+	return n, err
 }
 
 func (b *BufferedBody) readHead(p []byte) (int, error) {

@@ -18,10 +18,7 @@ func NewNext(rt http.RoundTripper) Next {
 	if rt == nil || rt == (*http.Transport)(nil) {
 		rt = DefaultBase()
 	}
-	if base, ok := rt.(*http.Transport); ok {
-		rt = &onceBase{Transport: base}
-	}
-	return Next{rt}
+	return Next{Direct(rt)}
 }
 
 // Send passes req down. It returns either an error or a response with a body,
@@ -38,6 +35,8 @@ func (n Next) Send(req *http.Request) (*http.Response, error) {
 		return nil, redact.Plain("holdfast: a RoundTripper returned a response with a length but no body")
 	case resp.Body == nil:
 		resp.Body = http.NoBody
+	case resp.StatusCode >= http.StatusBadRequest || len(resp.Trailer) > 0:
+		resp = ShieldTrailers(req, resp)
 	}
 	return resp, nil
 }
@@ -67,7 +66,7 @@ func CheckRequest(req *http.Request) error {
 // must, and returns err.
 func Refuse(req *http.Request, err error) error {
 	if req.Body != nil {
-		_ = req.Body.Close() // err is the better story
+		_ = req.Body.Close() // err says more
 	}
 	return MarkDelivery(req, err, true)
 }
@@ -102,7 +101,7 @@ func MarkDelivery(req *http.Request, err error, unsent bool) error {
 	// A POST that was answered with a redirect has been processed.
 	unsent = unsent && !Redirected(req)
 	if !unsent && FailedToConnect(err) {
-		return engine.MarkSent(err) // or a transport above would go by the last attempt alone
+		return engine.MarkSent(err) // a transport above would take a failed dial for "not sent"
 	}
 	return engine.MarkDelivery(err, unsent)
 }

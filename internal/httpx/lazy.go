@@ -19,21 +19,25 @@ type lazyBody struct {
 // itself when ctx ends.
 func NewLazyBody(ctx context.Context, open func() (io.ReadCloser, error)) io.ReadCloser {
 	b := &lazyBody{open: open}
-	context.AfterFunc(ctx, func() { _ = b.Close() }) // no one is left to tell
+	context.AfterFunc(ctx, func() { _ = catchPanic(b.Close) }) // no one is left to tell
 	return b
 }
 
 func (b *lazyBody) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	if b.body == nil && b.err == nil {
-		b.body, b.err = b.open()
-	}
-	body, err := b.body, b.err
-	b.mu.Unlock()
+	body, err := b.opened()
 	if err != nil {
 		return 0, err
 	}
 	return body.Read(p)
+}
+
+func (b *lazyBody) opened() (io.ReadCloser, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.body == nil && b.err == nil {
+		b.body, b.err = b.open()
+	}
+	return b.body, b.err
 }
 
 func (b *lazyBody) Close() error {

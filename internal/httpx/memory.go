@@ -30,8 +30,8 @@ func memoryOf(body any) (reader any, unchanged bool) {
 	return reader, unchanged && v.Type() == nopCloserType
 }
 
-// inMemory reports whether req's body can neither block nor fail. SDKs wrap their
-// bytes in types of their own, and by setting GetBody they show that nothing is lost.
+// inMemory reports whether req's body can neither block nor fail. An SDK's own
+// wrapper around bytes counts if the request has GetBody too.
 func inMemory(req *http.Request) bool {
 	reader, unchanged := memoryOf(req.Body)
 	return reader != nil && (unchanged || req.GetBody != nil)

@@ -138,10 +138,10 @@ func (b *ReplayBody) unlockAndClose() error {
 	case !due:
 		return nil
 	case pulling:
-		go b.source.Close() // it may wait for the read, as a server's request body does
+		go catchPanic(b.source.Close) //nolint:errcheck // it may wait for the read, as a server's request body does
 		return nil
 	default:
-		return b.source.Close()
+		return catchPanic(b.source.Close)
 	}
 }
 
@@ -171,7 +171,15 @@ func (b *ReplayBody) nextChunkBytes() int64 {
 
 // pull reads the source once, into what room returned.
 func (b *ReplayBody) pull(p []byte) {
-	n, err := b.source.Read(p)
+	var n int
+	err := catchPanic(func() (err error) {
+		n, err = b.source.Read(p)
+		p = p[:n] // a count that is out of range panics here
+		return err
+	})
+	if n != len(p) {
+		n = 0
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	last := &b.chunks[len(b.chunks)-1]

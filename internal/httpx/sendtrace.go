@@ -2,42 +2,161 @@ package httpx
 
 import (
 	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
+	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// A SendTrace records how far net/http got with an attempt. The attempt's error
-// alone cannot tell: a failed dial may follow a first send on a connection that
-// broke. The zero SendTrace has recorded nothing.
-type SendTrace struct {
-	scope.Relay
-	trace       httptrace.ClientTrace
-	once        bool
-	asked       atomic.Bool
-	connections atomic.Int32
+const (
+	// ErrDropped ends an attempt that net/http was about to send again by itself.
+	ErrDropped = redact.Plain("http2: the server reset the request or left the connection, and may have acted on it")
+	// ErrSlowConnect ends an attempt so that the next can dial afresh.
+	ErrSlowConnect = redact.Plain("holdfast: no connection was made in time")
+
+	// cancelTime lets a cancellation reach a context that a wrapper of the base has derived,
+	// which may take another goroutine.
+	cancelTime = 50 * time.Millisecond
+)
+
+// A Plan says what a SendTrace must do for its attempt.
+type Plan struct {
+	// Once says that the request must not take effect twice.
+	Once bool
+	// Light asks for the cheapest trace. It suits only the first attempt at a safe read,
+	// where a wrong guess costs no more than a retry.
+	Light bool
+	// Resends is how many resends over HTTP/2 to allow. Negative is any number.
+	Resends int
+	// Stop is released to stop the request.
+	Stop interface{ Release() }
 }
 
-type onceKey struct{}
+// A SendTrace follows one attempt through net/http, however that is wrapped. It records how
+// far the request got, and stops the resends that net/http would make unseen.
+type SendTrace struct {
+	scope.Relay
+	hooks httptrace.ClientTrace
+	plan  Plan
+	pool  *Pool
+	outer *SendTrace // of an earlier stack, or nil
 
-// Follow returns the context under which to send the attempt. once says that the
-// request must not take effect twice.
-func (s *SendTrace) Follow(ctx context.Context, once bool) context.Context {
-	s.once = once
-	s.trace.GetConn = func(string) { s.asked.Store(true) }
-	s.trace.GotConn = func(httptrace.GotConnInfo) { s.connections.Add(1) }
-	s.Relay = scope.NewRelay(httptrace.WithClientTrace(ctx, &s.trace), ctx)
+	mu          sync.Mutex
+	wait        connectWait
+	connections int
+	conn        net.Conn // the latest
+	reused      bool     // it had served before
+	unanswered  bool     // a request has been written to it in HTTP/2
+	stopped     error    // why the attempt was stopped
+	over        bool
+}
+
+type traceKey struct{}
+
+func traceIn(ctx context.Context) *SendTrace {
+	s, _ := ctx.Value(traceKey{}).(*SendTrace)
+	return s
+}
+
+// Follow returns the context under which to send the attempt.
+func (s *SendTrace) Follow(ctx context.Context, pool *Pool, plan Plan) context.Context {
+	crowded := pool.slow.Load()
+	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
+	s.plan, s.pool, s.outer, s.wait.since = plan, pool, traceIn(ctx), time.Now()
+	// Each hook costs an allocation.
+	s.hooks.GotConn = s.gotConn
+	if !plan.Light {
+		s.hooks.GetConn, s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.getConn, s.wroteField, s.answered
+	}
+	if crowded {
+		s.watchDials(&s.hooks)
+	}
+	s.Relay = scope.NewRelay(httptrace.WithClientTrace(ctx, &s.hooks), ctx)
 	return s
 }
 
 // Value implements context.Context.
 func (s *SendTrace) Value(key any) any {
-	if _, ok := key.(onceKey); ok && s.once {
+	if _, ok := key.(traceKey); ok {
 		return s
 	}
 	return s.Context.Value(key)
+}
+
+func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
+	s.mu.Lock()
+	if s.over {
+		s.mu.Unlock()
+		return
+	}
+	stop := false
+	if s.connections == 0 {
+		s.connected()
+	} else if s.isResend(info.Conn) {
+		stop = s.plan.Resends == 0
+		s.plan.Resends--
+	}
+	if s.connections++; stop {
+		s.stopped, s.plan.Resends = ErrDropped, 0
+	} else {
+		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
+	}
+	s.mu.Unlock()
+	if stop {
+		s.plan.Stop.Release()
+		time.Sleep(cancelTime)
+	}
+}
+
+// isResend reports whether next is for a request that an HTTP/2 server has had and may have
+// acted on. A wrapper's own request, for a token say, has an answer or goes to another server.
+func (s *SendTrace) isResend(next net.Conn) bool {
+	if s.conn == nil || next == nil {
+		return s.unanswered
+	}
+	was, now := peerOf(s.conn), peerOf(next)
+	// In HTTP/1 a resend only ever follows a reused connection.
+	guessed := s.plan.Light && (was.protocol == "h2" || (!was.tls && !s.reused))
+	return (s.unanswered || guessed) && was.name == now.name && was.port == now.port && !sameConn(s.conn, next)
+}
+
+func (s *SendTrace) wroteField(name string, _ []string) {
+	if startsHTTP2Request(name) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.unanswered = true
+	}
+}
+
+func (s *SendTrace) answered() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswered = false
+}
+
+// End takes the base's result, and returns the attempt's.
+func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) {
+	s.mu.Lock()
+	s.over = true
+	stopped := s.stopped
+	if s.waiting() {
+		s.noteWait()
+	}
+	s.mu.Unlock()
+	if stopped != nil {
+		Discard(resp)
+		return nil, stopped
+	}
+	if err == nil && resp.ProtoMajor == 2 && resp.TLS == nil {
+		raise(&s.pool.cleartextHTTP2)
+	}
+	return resp, err
 }
 
 // NeverLeft reports whether the attempt that failed with err provably reached no
@@ -46,9 +165,28 @@ func (s *SendTrace) NeverLeft(err error) bool {
 	if unsent, known := engine.Delivery(err); known {
 		return unsent
 	}
-	if s.connections.Load() == 0 {
-		return s.asked.Load() || FailedToConnect(err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.connections == 0 {
+		return s.wait.asked || FailedToConnect(err) || (s.waiting() && ProxyRefused(err))
 	}
 	// These errors speak only for the last connection that net/http tried.
-	return s.connections.Load() == 1 && (closedWhileIdle(err) || turnedAway(err))
+	return s.connections == 1 && (closedWhileIdle(err) || turnedAway(err))
+}
+
+// A peer is the far end of a connection.
+type peer struct {
+	name, port, protocol string
+	tls                  bool
+}
+
+func peerOf(conn net.Conn) (p peer) {
+	if addr := conn.RemoteAddr(); addr != nil {
+		_, p.port, _ = net.SplitHostPort(addr.String()) // only TCP has a port
+	}
+	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		state := secure.ConnectionState()
+		p.name, p.protocol, p.tls = state.ServerName, state.NegotiatedProtocol, true
+	}
+	return p
 }

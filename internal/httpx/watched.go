@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"reflect"
 	"sync"
 )
 
@@ -38,13 +37,6 @@ func DropEmptyBody(req *http.Request, resp *http.Response) bool {
 	Discard(resp)
 	resp.Body = http.NoBody
 	return true
-}
-
-// streamEnded reports whether an HTTP/2 response ended with its headers. One that
-// is merely empty may have trailers to come, or a server still reading the upload.
-// net/http shows the end by a body without state, and by a length that no header gave.
-func streamEnded(resp *http.Response) bool {
-	return reflect.TypeOf(resp.Body).Size() == 0 || (resp.ContentLength == 0 && resp.Header["Content-Length"] == nil)
 }
 
 // A Watcher learns how a response body ended: nil if it was read to its end or

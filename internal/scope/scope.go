@@ -28,12 +28,11 @@ const (
 // A Context is a cancellable context made to be embedded, so that it costs no
 // allocation of its own. Call Init or InitInside first, and Release or Detach last.
 type Context struct {
-	parent       context.Context
-	start        time.Time
-	deadline     time.Duration // since start, as Deadline reports it; zero is none
-	done         atomic.Value  // of chan struct{}, made when it is first asked for
-	ending       atomic.Uint32
-	childStopped atomic.Bool
+	parent   context.Context
+	start    time.Time
+	deadline time.Duration // since start, as Deadline reports it; zero is none
+	done     atomic.Value  // of chan struct{}, made when it is first asked for
+	ending   atomic.Uint32
 
 	mu       sync.Mutex
 	unhook   func() bool // from the parent
@@ -127,12 +126,15 @@ func (c *Context) Err() error {
 	}
 }
 
+// cancellable has one value: the one by which package context finds a parent that can be cancelled.
+var cancellable, _ = context.WithCancel(context.Background())
+
 // Value implements context.Context.
 func (c *Context) Value(key any) any {
-	if how := ending(c.ending.Load()); how == expired || how == released {
+	if how := ending(c.ending.Load()); (how == expired || how == released) && cancellable.Value(key) != nil {
 		// context.Cause looks for a parent by its value, and would report a cause
 		// that the parent got after c had ended for a reason of its own.
-		return context.WithoutCancel(c.parent).Value(key)
+		return nil
 	}
 	return c.parent.Value(key)
 }
@@ -148,7 +150,7 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 	}
 	if c.child == nil {
 		c.child = f
-		return c.stopChild
+		return keepChild
 	}
 	if c.children == nil {
 		c.children = map[*func()]struct{}{}
@@ -164,8 +166,9 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 	}
 }
 
-// stopChild leaves c.child set, so that a second stop cannot drop a later child.
-func (c *Context) stopChild() bool { return !c.childStopped.Swap(true) && !c.Ended() }
+// keepChild stands in for the first child's stop, which would cost an allocation. Package
+// context ignores the result, and cancelling a child twice does no harm.
+func keepChild() bool { return false }
 
 // Ended reports whether c has ended, for any reason.
 func (c *Context) Ended() bool { return ending(c.ending.Load()) != running }
@@ -227,13 +230,18 @@ func (c *Context) end(how ending, passed *Timeout) {
 	for _, inner := range earlier {
 		inner.end(parentDone, nil)
 	}
-	if child != nil && !c.childStopped.Load() {
+	if child != nil {
 		child()
 	}
 	for f := range children {
 		(*f)()
 	}
 	if watcher != nil && how != released {
-		go watcher.Interrupted() // Err gets here too, and its caller may hold any lock
+		go interrupt(watcher) // Err gets here too, and its caller may hold any lock
 	}
+}
+
+func interrupt(w Watcher) {
+	defer func() { _ = recover() }() // it may close a user's body, and no caller is there to recover
+	w.Interrupted()
 }

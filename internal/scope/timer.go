@@ -16,7 +16,7 @@ const (
 // An Alarm is told that a time has passed, on a goroutine of its own.
 type Alarm interface{ Ring() }
 
-// timer serves a Context's timeout, its idle timeout and its alarm with one
+// timer serves a Context's timeout, its idle timeout and its alarms with one
 // time.Timer. Times are offsets from the Context's start. The Context's lock guards
 // the plain fields; the atomic ones are what each read of a body touches.
 type timer struct {
@@ -25,13 +25,17 @@ type timer struct {
 	timeout *Timeout      // once the Context has expired, the one that did it
 	due     time.Duration
 
-	alarm    Alarm // nil once it has rung or been stopped
-	alarmDue time.Duration
+	alarm, check pendingAlarm
 
 	idle    atomic.Pointer[Timeout]
 	waitDue atomic.Int64 // when the present wait has lasted too long; zero between waits
 	covered atomic.Bool  // the timer will fire before any new wait is due
 	stalled bool         // the Context ended during a wait
+}
+
+type pendingAlarm struct {
+	Alarm // nil once it has rung or been stopped
+	due   time.Duration
 }
 
 // dueAt returns when t passes if it starts at now.
@@ -82,19 +86,28 @@ func (c *Context) stopTimer() {
 
 // SetAlarm has a rung when after has passed from now, in place of any other alarm.
 func (c *Context) SetAlarm(a Alarm, now time.Time, after time.Duration) {
+	c.set(&c.alarm, a, now, after)
+}
+
+// SetCheck is a second SetAlarm, for one that need not be stopped.
+func (c *Context) SetCheck(a Alarm, now time.Time, after time.Duration) {
+	c.set(&c.check, a, now, after)
+}
+
+func (c *Context) set(p *pendingAlarm, a Alarm, now time.Time, after time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	since := now.Sub(c.start)
-	c.alarm, c.alarmDue = a, since+after
-	c.arm(since, c.alarmDue)
+	*p = pendingAlarm{a, since + after}
+	c.arm(since, p.due)
 }
 
 // StopAlarm reports whether the alarm was stopped before it could ring.
 func (c *Context) StopAlarm() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	stopped := c.alarm != nil
-	c.alarm = nil
+	stopped := c.alarm.Alarm != nil
+	c.alarm.Alarm = nil
 	return stopped
 }
 
@@ -183,11 +196,13 @@ func (c *Context) takeDue() (passed *Timeout, alarm Alarm) {
 	case next != nil:
 		c.arm(now, due)
 	}
-	if c.alarm != nil && now < c.alarmDue {
-		c.arm(now, c.alarmDue)
-		return nil, nil
+	for _, p := range [...]*pendingAlarm{&c.check, &c.alarm} {
+		if p.Alarm != nil && alarm == nil && now >= p.due {
+			alarm, p.Alarm = p.Alarm, nil
+		} else if p.Alarm != nil {
+			c.arm(now, p.due)
+		}
 	}
-	alarm, c.alarm = c.alarm, nil
 	return nil, alarm
 }
 

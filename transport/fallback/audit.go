@@ -49,7 +49,7 @@ type conditions struct {
 
 func newAudit(req *http.Request, ignored []string) *audit {
 	a := &audit{original: fingerprint(req, ignored), ignored: ignored}
-	a.Relay = scope.NewRelay(httpx.WithWitness(req.Context(), a.see), req.Context())
+	a.Relay = scope.NewRelay(httpx.WithRequestObserver(req.Context(), a.see), req.Context())
 	return a
 }
 

@@ -100,7 +100,7 @@ func (t *tap) sendAudited(req *http.Request, o owner) (resp *http.Response, foun
 	if resp.Request != sent {
 		audit.see(resp.Request)
 	}
-	httpx.Repoint(resp, sent, req)
+	httpx.RestoreRequest(resp, sent, req)
 	found, keep = audit.result()
 	return resp, found, keep && (found.changedTo == digest{} || t.signsBelowTap()), nil
 }

@@ -100,7 +100,11 @@ func turnedAway(r *rig) {
 				})
 			}
 			r.server, r.client = &server.Server, &http.Client{Transport: r.New(base)}
-			r.want(r.send(http.MethodPatch, strings.NewReader("payload")), http.StatusOK, "")
+			method := http.MethodPatch
+			if wrapped && fate == GoneAway {
+				method = http.MethodPut // behind a wrapper this looks like a reset, which an unsafe write must not follow
+			}
+			r.want(r.send(method, strings.NewReader("payload")), http.StatusOK, "")
 			if got := server.Processed(); !slices.Equal(got, []string{"payload"}) {
 				r.Errorf("after fate %d the server processed %q", fate, got)
 			}
