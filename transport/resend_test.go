@@ -143,3 +143,20 @@ func TestRequestsOfAWrapperOrOfSignAreNotTakenForResends(t *testing.T) {
 	testkit.Equal(t, "requests", server.Requests.Load(), 3)
 	testkit.Must(t, testkit.Get(t.Context(), k.Client, server.URL))
 }
+
+func TestAttemptsDoNotShareAReaderThatGetBodyRewinds(t *testing.T) {
+	everyWay(t, func(s *scene) {
+		s.start(presets.Default("api"), func(_ int, _ http.ResponseWriter, r *http.Request) {
+			time.Sleep(20 * time.Second) // long enough to count as stuck
+			_, _ = io.Copy(io.Discard, r.Body)
+		})
+		file := strings.NewReader(testkit.Noise(4 << 20))
+		req := testkit.Request(s.Context(), s, http.MethodPut, s.server.URL, testkit.ReaderFunc(file.Read))
+		req.GetBody = func() (io.ReadCloser, error) {
+			_, err := file.Seek(0, io.SeekStart)
+			return req.Body, err
+		}
+		testkit.Must(s, testkit.Do(s.Client, req).Err)
+		s.wantRequests(1)
+	})
+}

@@ -49,8 +49,11 @@ func (u *upload) open(ctx context.Context) (_ io.ReadCloser, ok bool) {
 
 func (u *upload) replayable() bool { return !u.tooLong && (u.replay == nil || u.replay.Replayable()) }
 
-// hasCopies reports whether two attempts can send the body at once.
-func (u *upload) hasCopies() bool { return !u.tooLong && u.replay == nil }
+// hasCopies reports whether two attempts can send the body at once. For a body that is
+// not in memory, GetBody may only rewind the reader that the first is still using.
+func (u *upload) hasCopies() bool {
+	return !u.tooLong && u.replay == nil && (!httpx.HasBody(u.req) || httpx.InMemory(u.req))
+}
 
 // release says that no attempt will follow.
 func (u *upload) release() {

@@ -92,7 +92,7 @@ func (b *directBase) sendOnce(req *http.Request, body io.ReadCloser) (*http.Resp
 	once := *req
 	once.Body = body
 	var kept *keptOpenBody
-	if !inMemory(&once) {
+	if !InMemory(&once) {
 		kept = &keptOpenBody{ReadCloser: body}
 		once.Body = kept
 	}

@@ -30,9 +30,9 @@ func memoryOf(body any) (reader any, unchanged bool) {
 	return reader, unchanged && v.Type() == nopCloserType
 }
 
-// inMemory reports whether req's body can neither block nor fail. An SDK's own
+// InMemory reports whether req's body can neither block nor fail. An SDK's own
 // wrapper around bytes counts if the request has GetBody too.
-func inMemory(req *http.Request) bool {
+func InMemory(req *http.Request) bool {
 	reader, unchanged := memoryOf(req.Body)
 	return reader != nil && (unchanged || req.GetBody != nil)
 }

@@ -22,7 +22,7 @@ func (b *MeteredBody) Measure(req *http.Request, attempt *engine.Attempt) {
 	if !HasBody(req) {
 		return
 	}
-	if reader, _ := memoryOf(req.Body); reader != nil && inMemory(req) {
+	if reader, _ := memoryOf(req.Body); reader != nil && InMemory(req) {
 		if sized, ok := reader.(interface{ Len() int }); ok && sized.Len() <= smallBodyBytes {
 			return
 		}

@@ -56,7 +56,7 @@ func NewReplayBody(req *http.Request, limit int64) *ReplayBody {
 // context has ended. It may replace req.Body. It returns the ReplayBody that the body
 // is read through, or nil if it needs none.
 func Interruptible(req *http.Request) *ReplayBody {
-	if !HasBody(req) || inMemory(req) {
+	if !HasBody(req) || InMemory(req) {
 		return nil
 	}
 	body := req.Body
