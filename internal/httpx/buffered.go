@@ -167,7 +167,7 @@ func (b *BufferedBody) Read(p []byte) (int, error) {
 	if n == 0 && err == nil && len(p) > 0 {
 		n, err = b.rest.Read(p)
 	}
-	if err == io.EOF && b.trailers != nil {
+	if err == io.EOF && b.trailers != nil { //nolint:errorlint // only the bare EOF is clean
 		b.trailers.publish()
 	}
 	return n, err
