@@ -48,7 +48,7 @@ func (c *Call) Run() Verdict {
 			return c.conclude(last, stop)
 		}
 		a := c.Work.NextAttempt()
-		if stop := c.Retry(c, a, &last); stop == Interrupted {
+		if stop := c.Retry(c, a, new(last)); stop == Interrupted { // a copy keeps last off the heap
 			return c.conclude(c.unsent(ContextError(c)).after(&last), stop)
 		} else if stop != "" {
 			return c.conclude(last, stop)
