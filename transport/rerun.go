@@ -77,7 +77,7 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 	}
 	resp, err := s.send(keyed)
 	if err == nil && keyed != req {
-		httpx.Repoint(resp, keyed, req)
+		httpx.RestoreRequest(resp, keyed, req)
 	}
 	return resp, err
 }
