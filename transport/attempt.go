@@ -31,9 +31,14 @@ type attempt struct {
 	verdict   engine.Verdict
 }
 
+// init makes a an attempt of x.
+func (a *attempt) init(x *exchange) *attempt {
+	a.x, a.Queue = x, &a.trace
+	return a
+}
+
 // openBody gets the request's body from its start, and reports whether it could.
 func (a *attempt) openBody() (ok bool) {
-	a.Queue = &a.trace // before any other goroutine looks
 	a.body, ok = a.x.upload.open(&a.Attempt)
 	return ok
 }

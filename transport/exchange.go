@@ -175,8 +175,7 @@ func (x *exchange) NextAttempt() *engine.Attempt {
 	if x.next, x.first = x.first, nil; x.next == nil {
 		x.next = new(attempt)
 	}
-	x.next.x = x
-	return &x.next.Attempt
+	return &x.next.init(x).Attempt
 }
 
 // Try implements engine.Work.

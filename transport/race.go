@@ -106,7 +106,7 @@ func (r *race) Ring() {
 	}
 }
 
-func (r *race) newSecond() *attempt { return &attempt{x: r.first.x, mayStepAside: true} }
+func (r *race) newSecond() *attempt { return (&attempt{mayStepAside: true}).init(r.first.x) }
 
 // send makes a second attempt, for limit at most unless that is zero. It reports whether
 // another could do better.

@@ -66,6 +66,8 @@ func traceIn(ctx context.Context) *SendTrace {
 
 // Follow returns the context under which to send the attempt.
 func (s *SendTrace) Follow(ctx context.Context, pool *Pool, plan Plan) context.Context {
+	s.mu.Lock() // an alarm may already be asking how long the attempt has waited
+	defer s.mu.Unlock()
 	crowded := pool.slow.Load()
 	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
 	s.plan, s.pool, s.outer, s.wait.since = plan, pool, traceIn(ctx), time.Now()
