@@ -7,6 +7,9 @@ import (
 
 const causeSuccess = "a call succeeded"
 
+// PeriodEnded is the cause of a change that time alone made.
+const PeriodEnded = "open period ended"
+
 // Locked is a Circuit whose lock is held. The steps of the state machine are its
 // methods, so that a wrapper can take several as one, and keep its own state under
 // the same lock.
@@ -50,7 +53,7 @@ func (l Locked) Advance(now time.Time, r *Rule) Status {
 	case !r.On():
 		l.announce(now, r, "breaker turned off")
 	default:
-		l.announce(now, r, "open period ended")
+		l.announce(now, r, PeriodEnded)
 	}
 	return l.c.status
 }

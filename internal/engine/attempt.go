@@ -20,6 +20,7 @@ type Attempt struct {
 	hold      holdPlace
 	leftHold  atomic.Bool
 	numbers   numbers
+	link      unansweredLink
 	timeout   *scope.Timeout // in place of the policy's; may be nil
 	took      time.Duration  // until the vendor answered
 	running   bool
@@ -84,13 +85,14 @@ func (a *Attempt) Begin() context.Context {
 	if a.running = true; c.Settings.Observe {
 		c.imagineStart(a)
 	}
+	a.listUnanswered()
 	return a.observeBegin()
 }
 
 // Answered lifts the attempt's timeout, which ends at the response headers. It
 // reports false if that has passed already, so that the body cannot be read.
 func (a *Attempt) Answered() bool {
-	if a.HasTimeout() {
+	if a.unlistUnanswered(); a.HasTimeout() {
 		a.ReplaceTimeout(nil)
 	}
 	return a.Passed() == nil
@@ -99,7 +101,7 @@ func (a *Attempt) Answered() bool {
 // End takes the attempt's verdict. Everything that learns from attempts does so here.
 // Only the first verdict counts.
 func (a *Attempt) End(v *Verdict) {
-	if !a.running {
+	if a.unlistUnanswered(); !a.running {
 		return
 	}
 	c := a.call

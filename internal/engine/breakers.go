@@ -71,6 +71,7 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 	c := b.circuit
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	periodEnd := b.reopens
 	if b.reopens = change.Until; change.To != breaker.Closed {
 		b.refusal = c.guard.owner.Refusal(c.key, b.name, change.Until)
 	}
@@ -89,7 +90,7 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 		b.refused = 0
 		c.closed(change.Time, b.label)
 	}
-	c.history.transition(Transition{Time: change.Time, From: change.From, To: change.To, Cause: change.Cause, Part: b.name})
+	c.noteTransition(b.name, change, periodEnd)
 	c.guard.transitions[change.To].Add(1)
 	return c.publish(event)
 }

@@ -69,11 +69,11 @@ func (c *circuit) obeyFile(now time.Time) {
 func (g *Guard) showFileForce(s *Snapshot) {
 	f := g.fileForce.Load()
 	if f != nil && f.All {
-		s.Forced = ForcedOpen
+		s.Forced, s.ByFile = ForcedOpen, true
 	}
 	for i, c := range s.Circuits {
 		if f.covers(c.Key) {
-			s.Circuits[i].Forced = ForcedOpen
+			s.Circuits[i].Forced, s.Circuits[i].ByFile = ForcedOpen, true
 		}
 	}
 }

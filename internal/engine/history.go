@@ -15,9 +15,10 @@ const (
 	// PointSpan is the time that one Point covers.
 	PointSpan = 5 * time.Second
 	// MaxPoints is how many Points a circuit keeps.
-	MaxPoints      = 60
-	maxTransitions = 10
-	maxFailures    = 3
+	MaxPoints = 60
+	// RecentSpan is how far back the calls go that tell how a circuit is doing.
+	RecentSpan  = time.Minute
+	maxFailures = 3
 
 	// Latencies are counted in steps of a quarter octave, from latencyUnit up to
 	// about half an hour, so a percentile is off by an eighth at most.
@@ -32,27 +33,23 @@ type Point struct {
 	P50, P99                              time.Duration // of successes and failures
 }
 
-// A Transition is one change of a circuit's state.
-type Transition struct {
-	Time     time.Time
-	From, To breaker.State
-	Cause    string
-	Part     string // empty for the whole circuit
-}
-
 // history is a circuit's recent past. Spans with no calls have no Point. A call
 // takes the lock only to begin a span, so one that ends just then may count in either.
 type history struct {
-	born      time.Time
-	ends      atomic.Int64 // how long after born the current span ends
-	outcomes  [breaker.Neither + 1]atomic.Int64
-	rejects   atomic.Int64
-	latencies [latencySteps]atomic.Uint32
+	born       time.Time
+	ends       atomic.Int64 // how long after born the current span ends
+	outcomes   [breaker.Neither + 1]atomic.Int64
+	rejects    atomic.Int64
+	latencies  [latencySteps]atomic.Uint32
+	lastFault  atomic.Uint32 // the Fault of the latest attempt that said anything of the vendor
+	unanswered unanswered
 
 	mu          sync.Mutex
 	start       time.Time // of the current span; zero before the first
 	points      []Point
+	atClosing   Point // the span in which a breaker last closed, as it was then
 	transitions []Transition
+	causes      []Cause
 	failures    []*record
 }
 
@@ -67,12 +64,6 @@ func (h *history) record(now time.Time, took time.Duration, o breaker.Outcome) {
 func (h *history) reject(now time.Time) {
 	h.roll(now)
 	h.rejects.Add(1)
-}
-
-func (h *history) transition(t Transition) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.transitions = appendBounded(h.transitions, t, maxTransitions)
 }
 
 func (h *history) failed(r *record) {
@@ -115,11 +106,17 @@ func (h *history) current() (p Point, latencies latencyCounts) {
 	for step := range latencies {
 		latencies[step] = h.latencies[step].Load()
 	}
+	p = h.outcomesSoFar()
+	p.P50, p.P99 = latencies.percentile(0.50), latencies.percentile(0.99)
+	return p, latencies
+}
+
+// outcomesSoFar is current without the latencies.
+func (h *history) outcomesSoFar() Point {
 	return Point{
 		Start: h.start, Successes: h.outcomes[breaker.Success].Load(), Failures: h.outcomes[breaker.Failure].Load(),
 		Ignored: h.outcomes[breaker.Neither].Load(), Rejects: h.rejects.Load(),
-		P50: latencies.percentile(0.50), P99: latencies.percentile(0.99),
-	}, latencies
+	}
 }
 
 // recent returns the points of the last MaxPoints spans and the transitions, oldest first.
@@ -134,6 +131,35 @@ func (h *history) recent(now time.Time) ([]Point, []Transition) {
 		})
 	}
 	return points, slices.Clone(h.transitions)
+}
+
+// lately sums up the calls of the last RecentSpan, or on a quiet circuit those of its latest
+// point. It leaves out the calls that the circuit has recovered from.
+func (h *history) lately(now time.Time) (sum Point) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if now.Sub(h.start) >= MaxPoints*PointSpan {
+		return sum
+	}
+	add := func(p Point, sign int64) {
+		sum.Successes += sign * p.Successes
+		sum.Failures += sign * p.Failures
+		sum.Ignored += sign * p.Ignored
+		sum.Rejects += sign * p.Rejects
+	}
+	add(h.outcomesSoFar(), 1)
+	sum.Start = h.start
+	for _, p := range slices.Backward(h.points) {
+		if now.Sub(p.Start) > RecentSpan || p.Start.Before(h.atClosing.Start) {
+			break
+		}
+		add(p, 1)
+		sum.Start = p.Start
+	}
+	if sum.Start.Equal(h.atClosing.Start) {
+		add(h.atClosing, -1)
+	}
+	return sum
 }
 
 // latencyCounts holds how many calls took each step of time.

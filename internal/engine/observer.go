@@ -135,6 +135,7 @@ func (a *Attempt) observeEnd(v *Verdict) {
 	if a.observed != nil {
 		a.observed(v.Result)
 	}
+	c.noteAttempt(v)
 	uneventful := v.Succeeded() && !v.Transient && !v.Redirect && a.Info.Resend == 0 && c.root().record.Load() == nil
 	if uneventful || !c.tellsAttempts() {
 		return

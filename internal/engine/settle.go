@@ -71,6 +71,7 @@ func (c *Call) answerTime() time.Duration {
 // mendable says that waiting could have helped.
 func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable bool) {
 	circuit, rule := c.circuit, c.circuit.rule(now)
+	c.noteCause(now, result.Cause)
 	result.Facts.UnderWay = circuit.sent()
 	if !rule.On() || rule.Alert || c.Probing() || !circuit.breaker.Counts(c.pass.whole) {
 		circuit.report(c.Parent(), now, c.pass, result)

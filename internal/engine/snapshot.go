@@ -14,6 +14,8 @@ type Snapshot struct {
 	State       breaker.State // the worst
 	Forced      Force         // what a new circuit would start with
 	Sharing     Sharing       // Shared only if the store also has every manual setting
+	ByFile      bool          // the policy file keeps every circuit open
+	Settings    *Settings     // what a new circuit would have
 	Observing   bool
 	Counts      Counts
 	Transitions [breaker.Open + 1]int64 // by the state entered
@@ -22,15 +24,24 @@ type Snapshot struct {
 
 // A CircuitSnapshot is one circuit's state at one moment.
 type CircuitSnapshot struct {
-	Key     string
-	State   breaker.State
-	Forced  Force
-	Until   time.Time // when an open circuit next lets a call through; zero if unknown
-	Counts  Counts
-	Sharing Sharing
-	Limits  gate.Status
-	Held    int            // calls that wait for the vendor, or for their turn after it has come back
-	Parts   []PartSnapshot // those that are held or not closed, by name
+	Key      string
+	State    breaker.State // the worst of Whole and its parts
+	Whole    breaker.State // of the breaker of all its calls
+	Forced   Force
+	ByFile   bool // the policy file keeps it open
+	Settings *Settings
+	Until    time.Time // when an open circuit next lets a call through; zero if unknown
+	Counts   Counts
+	Sharing  Sharing
+	Limits   gate.Status
+	Held     int            // calls that wait for the vendor, or for their turn after it has come back
+	Parts    []PartSnapshot // those that are held or not closed, by name
+	Down     []PartSnapshot // those whose vendor looks down, though their calls still go out
+
+	Recent    Point     // its calls of the last RecentSpan, or else its latest, since it last closed
+	LastCall  time.Time // when one last ended
+	LastFault Fault     // of the latest attempt that said anything of the vendor
+	Overdue   Overdue
 }
 
 // A PartSnapshot is the state of some of a circuit's calls. State and Until of the part
@@ -41,7 +52,8 @@ type PartSnapshot struct {
 	Until     time.Time
 	HeldSince time.Time // when the outage began; zero unless calls are held
 	Held      int
-	Cause     string // of the hold
+	Cause     string // of the outage, unless its breaker has opened
+	Throttled bool   // that cause is a 429
 }
 
 // Holding reports whether any of the circuit's calls would be held.
@@ -55,7 +67,7 @@ func (g *Guard) Snapshot() Snapshot {
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Forced: forced, Observing: settings.Observe, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Settings: settings, Observing: settings.Observe, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
 		s.Circuits[i] = c.snapshot(now, c.settings(now), &sweep)
@@ -76,8 +88,10 @@ func (g *Guard) Snapshot() Snapshot {
 func (c *circuit) snapshot(now time.Time, s *Settings, sweep *breaker.Sweep) CircuitSnapshot {
 	status := c.breaker.status(now, &s.Breaker, sweep)
 	snapshot := CircuitSnapshot{
-		Key: c.key, State: status.State, Forced: status.Forced, Until: status.Until,
+		Key: c.key, State: status.State, Whole: status.State, Forced: status.Forced, Until: status.Until,
 		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.limitStatus(now, s),
+		Settings: s, Recent: c.history.lately(now), LastCall: time.Unix(0, c.used.Load()), Overdue: c.overdue(now),
+		LastFault: Fault(c.history.lastFault.Load()), //nolint:gosec // it was stored from a Fault
 	}
 	if !c.parts.inUse.Load() {
 		return snapshot
@@ -94,9 +108,13 @@ func (c *circuit) snapshot(now time.Time, s *Settings, sweep *breaker.Sweep) Cir
 		}
 		if snapshot.Held += p.Held; p.State != breaker.Closed || !p.HeldSince.IsZero() {
 			snapshot.Parts = append(snapshot.Parts, p)
+		} else if p.Cause != "" {
+			snapshot.Down = append(snapshot.Down, p)
 		}
 	}
-	slices.SortFunc(snapshot.Parts, func(a, b PartSnapshot) int { return strings.Compare(a.Name, b.Name) })
+	byName := func(a, b PartSnapshot) int { return strings.Compare(a.Name, b.Name) }
+	slices.SortFunc(snapshot.Parts, byName)
+	slices.SortFunc(snapshot.Down, byName)
 	return snapshot
 }
 
@@ -108,9 +126,12 @@ func (c *circuit) snapshotParts(now time.Time) (parts []PartSnapshot, breakers [
 	for _, p := range t.byLabel {
 		c.expireEvidence(now, p)
 		snapshot := PartSnapshot{Name: p.name, Held: p.waiting}
-		if p.holding() && now.Before(p.outage.until) {
-			snapshot.HeldSince, snapshot.Cause = p.outage.since, p.outage.cause
-		} else if p.waiting == 0 && !p.shut() {
+		switch o := p.outage; {
+		case p.holding() && now.Before(o.until):
+			snapshot.HeldSince, snapshot.Cause, snapshot.Throttled = o.since, o.cause, o.throttled
+		case o != nil && !p.shut():
+			snapshot.Cause, snapshot.Throttled = o.cause, o.throttled
+		case p.waiting == 0 && !p.shut():
 			continue
 		}
 		parts, breakers = append(parts, snapshot), append(breakers, p.breaker)

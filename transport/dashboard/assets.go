@@ -19,6 +19,10 @@ var (
 	chartsJS string
 	//go:embed assets/card.js
 	cardJS string
+	//go:embed assets/controls.js
+	controlsJS string
+	//go:embed assets/frozen.js
+	frozenJS string
 	//go:embed assets/page.js
 	pageJS string
 )
@@ -34,7 +38,7 @@ func serveAsset(w http.ResponseWriter, name string) {
 		mediaType, content = "image/svg+xml", iconSVG
 	case "script":
 		// One module: an import needs a path, and the handler has none of its own.
-		mediaType, content = "text/javascript", textJS+chartsJS+cardJS+pageJS
+		mediaType, content = "text/javascript", textJS+chartsJS+cardJS+controlsJS+frozenJS+pageJS
 	default:
 		http.Error(w, "unknown value of get: leave it out for the page, or use get=stats for JSON", http.StatusNotFound)
 		return

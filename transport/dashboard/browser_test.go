@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,8 +22,14 @@ import (
 	"github.com/holdfast/holdfast/policy/redisstore"
 )
 
+// proceed matches once the dialog has waited to be read.
+const proceed = "#proceed:enabled"
+
 func TestInABrowser(t *testing.T) {
 	browser := startBrowser(t)
+	// Most of their time is waiting for polls, so all run at once, however few cores there are.
+	var tests sync.WaitGroup
+	defer tests.Wait()
 	for name, test := range map[string]func(context.Context, *testing.T){
 		"follows the circuit":  followsTheCircuit,
 		"buttons":              buttons,
@@ -30,12 +37,11 @@ func TestInABrowser(t *testing.T) {
 		"lost connection":      lostConnection,
 		"a thousand circuits":  thousandCircuits,
 		"limits and fallbacks": limitsAndFallbacks,
+		"on call, by a proxy":  onCall,
+		"freeze":               freeze,
 		"sharing":              sharing,
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(browser, t)
-		})
+		tests.Go(func() { t.Run(name, func(t *testing.T) { test(browser, t) }) })
 	}
 }
 
@@ -67,24 +73,28 @@ func buttons(browser context.Context, t *testing.T) {
 		WithControls(func(*http.Request) (string, bool) { return "ana", !barred.Load() }))
 	tab := openTab(browser, t, "/ops/circuits", http.StripPrefix("/ops/circuits", h))
 	tab.click("summary")
-	press := func(group int, action, answer string) {
+	press := func(group int, action string) {
 		tab.click(fmt.Sprintf("details[open] .buttons:nth-child(%d) [value=%s]", group, action))
-		tab.click(answer)
+		tab.click(proceed)
 	}
 
-	press(1, "force-closed", "#cancel")
-	press(1, "force-open", "#proceed")
+	testkit.Equal(t, "the dialog after a double tap", tab.eval(
+		`(["[value=force-open]", "#proceed"].forEach((s) => document.querySelector(s).click()), document.querySelector("dialog").open)`), "true")
+	tab.click("#cancel")
+	press(1, "force-open")
 	tab.await("#census", "1 open1 closed")
 	testkit.Equal(t, "outcome", tab.text("#outcome"), "Done. Force open: Crawler, host-0000.example")
-	press(2, "force-closed", "#proceed")
+	press(2, "force-closed")
 	tab.await("#census", "2 forced closed")
 
-	tab.do(chromedp.Focus(chromedp.CSS("details[open] .buttons:nth-child(2) [value=release]")), chromedp.KeyEvent(kb.Enter+kb.Tab+kb.Enter))
+	tab.do(chromedp.Focus(chromedp.CSS("details[open] .buttons:nth-child(2) [value=release]")), chromedp.KeyEvent(kb.Enter))
+	tab.await("[open] "+proceed, "Release")
+	tab.do(chromedp.KeyEvent(kb.Tab + kb.Enter))
 	tab.await("#census", "2 closed")
 	testkit.Equal(t, "focus after using the keyboard", tab.eval("document.activeElement.value"), "release")
 
 	barred.Store(true)
-	press(1, "force-open", "#proceed")
+	press(1, "force-open")
 	tab.await("#outcome", "Not done (not authorised)")
 	testkit.Equal(t, "state", g.Stats().State, policy.Closed)
 	testkit.Equal(t, "uses logged", log.Count(`used" who=ana`), 3)
@@ -107,7 +117,7 @@ func namesStayText(browser context.Context, t *testing.T) {
 	tab.click("[value=release]")
 	testkit.Equal(t, "confirmation", tab.text("#subject"), name+", "+key)
 	testkit.Equal(t, "elements made from names", tab.eval(`document.querySelectorAll(":is(main, dialog) :is(img, script)").length`), "0")
-	testkit.Equal(t, "fits a small phone", tab.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
+	tab.wantTextInsideCards()
 }
 
 func lostConnection(browser context.Context, t *testing.T) {
@@ -146,7 +156,7 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 		return err
 	})
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}), wrongClock)
-	testkit.Equal(t, "census", tab.text("#census"), "2 open998 closed")
+	testkit.Equal(t, "census", tab.text("#census"), "2 in trouble2 open998 closed")
 	testkit.Equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
 	testkit.Equal(t, "first", tab.text(".key"), host(700))
 	tab.await(".countdown", "Next probe in 5")
@@ -173,6 +183,30 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 	tab.await("article:only-child .key", host(543))
 }
 
+func freeze(browser context.Context, t *testing.T) {
+	g := crowd(t, 30)
+	call(g, host(7), errDown)
+	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	tab.click("#freeze")
+	tab.click("#next")
+	tab.await("#range", "21–30 of 30")
+	call(g, host(3), errDown)
+	tab.click("#previous")
+	tab.await("#range", "1–20 of 30")
+	tab.do(chromedp.SendKeys(chromedp.CSS("#filter"), "is:open"))
+	tab.await("article:only-child .key", host(7))
+	testkit.Equal(t, "census", tab.text("#census"), "1 in trouble1 open29 closed")
+	copied := tab.eval(`(() => {
+		getSelection().selectAllChildren(document.querySelector("article"));
+		const clipboardData = new DataTransfer();
+		document.dispatchEvent(new ClipboardEvent("copy", { clipboardData }));
+		return clipboardData.getData("text/plain");
+	})()`)
+	wantIn(t, copied, host(7), "\nTaken 20", tab.text("#feed")[:len("12:00:00 UTC")])
+	tab.click("#freeze")
+	tab.await("#range", "2 circuits")
+}
+
 func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	g := rig.Guard(t, policy.Policy{Name: "ZenRows", Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}}})
 	for range 3 {
@@ -185,7 +219,7 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
 	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
 	tab.await(".counters", "Retries0Retries denied0Retries held0Hedges0Refused by limits1Fallbacks1")
-	testkit.Equal(t, "badge", tab.text("article .badge"), "Closed, throttled")
+	testkit.Equal(t, "badge", tab.text("article .badge"), "Throttled")
 }
 
 func sharing(browser context.Context, t *testing.T) {
@@ -201,7 +235,7 @@ func sharing(browser context.Context, t *testing.T) {
 	press := func(action, reach, outcome string) {
 		tab.click("[value=" + action + "]")
 		tab.await("#reach", reach)
-		tab.click("#proceed")
+		tab.click(proceed)
 		tab.await("#outcome", outcome)
 	}
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -66,6 +67,18 @@ type tab struct {
 func openTab(browser context.Context, t *testing.T, path string, h http.Handler, first ...chromedp.Action[chromedp.Void]) tab {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
+	return openURL(browser, t, server.URL+path, first...)
+}
+
+// openURL opens an address on loopback, which may have a password and a query.
+func openURL(browser context.Context, t *testing.T, address string, first ...chromedp.Action[chromedp.Void]) tab {
+	place := func(address string) string {
+		u, err := url.Parse(address)
+		if err != nil {
+			return address
+		}
+		return u.Host + u.Path
+	}
 	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 
@@ -77,7 +90,7 @@ func openTab(browser context.Context, t *testing.T, path string, h http.Handler,
 		defer mu.Unlock()
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
-			if address, _, _ := strings.Cut(e.Request.URL, "?"); address != server.URL+path && !strings.HasPrefix(address, "data:") {
+			if place(e.Request.URL) != place(address) && !strings.HasPrefix(e.Request.URL, "data:") {
 				faults = append(faults, "request for "+e.Request.URL)
 			}
 			if e.Type == network.ResourceTypeDocument {
@@ -101,7 +114,7 @@ func openTab(browser context.Context, t *testing.T, path string, h http.Handler,
 		testkit.Equal(t, "page loads", loads, 1)
 	})
 	page := tab{t, ctx}
-	page.do(append(first, chromedp.Navigate(server.URL+path))...)
+	page.do(append(first, chromedp.Navigate(address))...)
 	page.await("#feed", "Live")
 	return page
 }
@@ -134,6 +147,17 @@ func (t tab) eval(format string, args ...any) string {
 func (t tab) text(selector string) string {
 	t.Helper()
 	return t.eval("document.querySelector(%q)?.textContent", selector)
+}
+
+// wantTextInsideCards opens every card, and fails if any text crosses its border or the screen's.
+func (t tab) wantTextInsideCards() {
+	t.Helper()
+	testkit.Equal(t, "text outside its card", t.eval(`[...document.querySelectorAll("article")].flatMap((card) => [false, true].flatMap((open) => {
+		card.querySelector("details").open = open;
+		const range = new Range(), edge = card.getBoundingClientRect().right;
+		return [...card.querySelectorAll("*")].filter((e) => e.checkVisibility() && (range.selectNodeContents(e), range.getBoundingClientRect().right > edge));
+	})).map((e) => e.textContent).at(-1) ?? ""`), "")
+	testkit.Equal(t, "the page fits the screen", t.eval("document.documentElement.scrollWidth <= innerWidth"), "true")
 }
 
 // await waits until the first element that matches holds want, running each of

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -16,11 +17,12 @@ type condition uint8
 
 const (
 	open condition = iota
-	halfOpen
-	failing
-	stalled
-	forcedClosed
+	holding
+	hanging
+	erring
 	throttled
+	halfOpen
+	forcedClosed
 	degraded
 	closed
 	unused // a guard with no circuit yet
@@ -28,71 +30,52 @@ const (
 )
 
 func (c condition) String() string {
-	return [...]string{"open", "half-open", "failing", "stalled", "forced-closed", "throttled", "degraded", "closed", "unused"}[c]
+	return [...]string{"open", "holding", "hanging", "errors", "throttled", "half-open", "forced-closed", "degraded", "closed", "unused"}[c]
 }
 
-// A tally sums the calls of several points.
-type tally struct {
-	Successes int64 `json:"successes"`
-	Failures  int64 `json:"failures"`
-	Ignored   int64 `json:"ignored"`
-	Rejects   int64 `json:"rejects"`
-}
+func (c condition) trouble() bool { return c <= halfOpen }
 
-func tallySince(start time.Time, points []engine.Point) (t tally) {
-	for _, p := range points {
-		if !p.Start.Before(start) {
-			t.Successes += p.Successes
-			t.Failures += p.Failures
-			t.Ignored += p.Ignored
-			t.Rejects += p.Rejects
-		}
+// terms returns the words by which the filter finds c, with or without "is:".
+func (c condition) terms() []string {
+	if c.trouble() {
+		return []string{c.String(), "trouble", "failing"}
 	}
-	return t
+	return []string{c.String()}
 }
 
 // assess looks past the breaker's state, since a dependency can be in trouble
-// below the breaker's threshold, or have no breaker. piled is from piles.look.
-func assess(g *engine.Guard, c *engine.CircuitSnapshot, piled map[string]time.Time, now time.Time) condition {
-	switch c.State {
-	case breaker.Open:
-		return open
-	case breaker.HalfOpen:
-		return halfOpen
-	case breaker.Closed:
-	}
-	var recent tally
-	if c.Counts[engine.Failures]+c.Counts[engine.Ignored] > 0 {
-		points, transitions := g.History(c.Key)
-		start := now.Add(-time.Minute)
-		// A quiet circuit goes by its latest calls.
-		if n := len(points); n > 0 && points[n-1].Start.Before(start) {
-			start = points[n-1].Start
-		}
-		// The failures that a circuit has recovered from are not held against it.
-		if n := len(transitions); n > 0 && transitions[n-1].Time.After(start) {
-			start = transitions[n-1].Time
-		}
-		recent = tallySince(start, points)
-	}
-	hung := false
-	if since, ok := piled[c.Key]; ok && c.Limits.PausedUntil.IsZero() {
-		points, _ := g.History(c.Key)
-		hung = isStalled(g.Settings(), points, since, now)
+// below the breaker's threshold, or have no breaker.
+func assess(c *engine.CircuitSnapshot, now time.Time) condition {
+	recent, last := c.Recent, c.LastFault
+	if recent.Successes >= 10 || idle(c, now) {
+		last = engine.NoFault // one attempt tells only where there is little else to go by
 	}
 	judged := recent.Successes + recent.Failures
 	switch {
-	case recent.Failures > 0 && 10*recent.Failures >= judged:
-		return failing
-	case hung:
-		return stalled
+	case c.State == breaker.Open:
+		return open
+	case slices.ContainsFunc(c.Parts, func(p engine.PartSnapshot) bool { return !p.HeldSince.IsZero() && !p.Throttled }):
+		return holding
+	case c.Overdue.Attempts > 0:
+		return hanging
+	case c.State == breaker.HalfOpen:
+		return halfOpen
+	case recent.Failures > 0 && 10*recent.Failures >= judged, last.Failed() && c.Counts.UnderWay() > 0,
+		slices.ContainsFunc(c.Down, func(p engine.PartSnapshot) bool { return !p.Throttled }):
+		return erring
+	case c.Holding(), len(c.Down) > 0, c.Held+c.Limits.Queued > 0, !c.Limits.PausedUntil.IsZero(),
+		last == engine.Throttled, recent.Ignored > max(judged, strayIgnored):
+		return throttled
 	case c.Forced == engine.ForcedClosed:
 		return forcedClosed
-	case c.Limits.Queued > 0 || !c.Limits.PausedUntil.IsZero() || recent.Ignored > max(judged, strayIgnored):
-		return throttled
 	case c.Sharing == engine.Degraded:
 		return degraded
 	default:
 		return closed
 	}
+}
+
+// idle reports whether no call is under way, and none has ended lately.
+func idle(c *engine.CircuitSnapshot, now time.Time) bool {
+	return c.Counts.UnderWay() == 0 && (c.Counts[engine.Fires] == 0 || now.Sub(c.LastCall) >= engine.RecentSpan)
 }

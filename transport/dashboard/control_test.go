@@ -62,7 +62,7 @@ func TestControlOfAWholeGuardReachesFutureCircuits(t *testing.T) {
 	testkit.Equal(t, "name", namesake.Name, "Crawler #2")
 	press(h, "force-open", namesake.GuardID)
 	top := poll(t, h, "").Cards[0]
-	testkit.Equal(t, "shown as forced open before any call", top.Name == namesake.Name && top.Forced && top.Condition == "open", true)
+	testkit.Equal(t, "shown as forced open before any call", top.Name == namesake.Name && strings.HasPrefix(glance(top), "open | Forced"), true)
 	call(first, "new", nil)
 	call(second, "new", nil)
 	testkit.Equal(t, "refused by the first", first.Stats().Rejects, 0)

@@ -2,8 +2,8 @@
 // dependency is failing, and what is being done about it.
 //
 // The page is read-only unless [WithControls] is given. It has no login of its
-// own, and shows the names of guards and the keys of circuits, so mount it where
-// only operators can reach it.
+// own, and shows the names of guards, the keys of circuits and masked routes, so
+// mount it where only operators can reach it.
 package dashboard
 
 import (

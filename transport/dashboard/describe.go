@@ -13,14 +13,9 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// A setting is one section of a policy, in words.
-type setting struct {
-	Section string `json:"section"`
-	Text    string `json:"text"`
-}
-
-func describe(s *engine.Settings) []setting {
-	return []setting{
+// describe puts each section of a policy into words.
+func describe(s *engine.Settings) []line {
+	return []line{
 		{"Timeout", describeTimeouts(s).String()},
 		{"Retry", describeRetry(&s.Retry).String()},
 		{"Breaker", describeBreaker(&s.Breaker).String()},
@@ -60,6 +55,7 @@ func describeRetry(r *engine.Retry) (p phrases) {
 		p.addIf(r.MinTime > 0, "only with %s left", span(r.MinTime))
 		p.addIf(r.AllErrors, "on all errors")
 	}
+	p.addIf(r.Hold > 0, "holds calls for up to %s", span(r.Hold))
 	p.addIf(r.HedgeAfter > 0, "hedges after %s", span(r.HedgeAfter))
 	p.addIf(r.ReportGiveUp, "reports giving up")
 	return p
@@ -72,7 +68,10 @@ func describeBreaker(r *breaker.Rule) (p phrases) {
 	}
 	p.addIf(r.FailureRate > 0, "opens when %.4g%% of at least %d calls in %s fail", 100*r.FailureRate, r.MinCalls, span(r.Window))
 	p.addIf(r.Consecutive > 0, "opens at %s in a row", plural(r.Consecutive, "failure"))
-	p.addIf(r.On(), "%s after %s", plural(r.Probes, "probe"), span(r.Reset))
+	p.addIf(r.On() && r.Slow > 0, "an answer slower than %s is a failure", span(r.Slow))
+	first := r.OpenFor(breaker.Tally{})
+	p.addIf(r.On(), "%s after %s", plural(r.Probes, "probe"), span(first))
+	p.addIf(r.On() && first < r.Reset, "that wait doubles up to %s", span(r.Reset))
 	return p
 }
 

@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
 )
 
 var errDown = errors.New("down")
@@ -38,6 +41,26 @@ func crowd(tb testing.TB, circuits int) *policy.Guard {
 		call(g, host(i), nil)
 	}
 	return g
+}
+
+func observing(cfg transport.Config) transport.Config {
+	cfg.Observe = true
+	return cfg
+}
+
+func toRefunds(r *http.Request) bool { return r.URL.Path == "/v1/refunds" }
+
+// keepCalling starts a call at each interval until the test ends. One in five is to refunds.
+func keepCalling(t *testing.T, tr *transport.Transport, interval time.Duration) {
+	var calls sync.WaitGroup
+	t.Cleanup(calls.Wait)
+	paths := []string{"refunds", "customers", "charges", "invoices", "events"}
+	calls.Go(func() {
+		for i := 0; t.Context().Err() == nil; i++ {
+			calls.Go(func() { _ = testkit.Get(t.Context(), tr.Client(), "http://api.test/v1/"+paths[i%len(paths)]) })
+			_ = testkit.Sleep(t.Context(), interval)
+		}
+	})
 }
 
 var allowAna = WithControls(func(*http.Request) (string, bool) { return "ana", true })

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/policy"
@@ -22,7 +21,6 @@ type guard struct {
 	// the program restarts with other guards cannot act on the wrong one.
 	id    string
 	label string // the name, numbered if an earlier guard has it too
-	piles piles
 }
 
 func newRoster(guards []*policy.Guard) (roster, error) {
@@ -37,14 +35,32 @@ func newRoster(guards []*policy.Guard) (roster, error) {
 		}
 		listed[g] = true
 		name := engine.Of(g).Name()
-		label := visible(name)
-		if namesakes[name]++; namesakes[name] > 1 {
-			label += " #" + strconv.Itoa(namesakes[name])
-		}
+		namesakes[name]++
 		sum := sha256.Sum256([]byte(name))
-		list = append(list, &guard{Guard: g, id: fmt.Sprintf("%x-%d", sum[:8], namesakes[name]), label: label})
+		list = append(list, &guard{Guard: g, id: fmt.Sprintf("%x-%d", sum[:8], namesakes[name]), label: visible(name)})
 	}
+	list.numberLookalikes()
 	return list, nil
+}
+
+// numberLookalikes gives each guard a label that no other seems to have.
+func (r roster) numberLookalikes() {
+	taken, last := map[string]bool{}, map[string]int{}
+	for _, g := range r {
+		taken[look(g.label)] = true
+	}
+	for _, g := range r {
+		name, seen := g.label, look(g.label)
+		if last[seen] == 0 {
+			last[seen] = 1
+			continue
+		}
+		for taken[look(g.label)] {
+			last[seen]++
+			g.label = name + " #" + strconv.Itoa(last[seen])
+		}
+		taken[look(g.label)] = true
+	}
 }
 
 func (g *guard) engine() *engine.Guard { return engine.Of(g.Guard) }
@@ -79,17 +95,4 @@ func (t target) exists() bool {
 	return t.whole || slices.ContainsFunc(t.guard.engine().Snapshot().Circuits, func(c engine.CircuitSnapshot) bool {
 		return c.Key == t.key
 	})
-}
-
-// visible returns s for display: quoted if it holds bytes that a browser would
-// hide, replace or obey, and cut if it is longer than any circuit's key.
-func visible(s string) string {
-	const most = 300
-	if !utf8.ValidString(s) || strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(fmt.Sprintf("%.*s", most, s))
-	}
-	if utf8.RuneCountInString(s) > most {
-		return fmt.Sprintf("%.*s…", most, s)
-	}
-	return s
 }

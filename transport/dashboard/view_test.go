@@ -44,68 +44,13 @@ func TestTroubleComesFirst(t *testing.T) {
 		call(unguarded, "", errDown)
 		h := Handler([]*policy.Guard{rig.Guard(t, policy.Policy{Name: "Idle"}), g, unguarded})
 		testkit.Equal(t, "order", order(poll(t, h, "")),
-			"G8=open G7=half-open NoBreaker=failing G5=failing G4=forced-closed G3=throttled G1=closed G2=closed Idle=unused")
+			"G8=open NoBreaker=errors G5=errors G3=throttled G7=half-open G4=forced-closed G1=closed G2=closed Idle=unused")
 		time.Sleep(2 * time.Minute)
 		call(g, "5", nil)
 		testkit.Equal(t, "only a good call clears a failing circuit", order(poll(t, h, "filter=5"))+" "+order(poll(t, h, "filter=NoBreaker")),
-			"G5=closed NoBreaker=failing")
+			"G5=closed NoBreaker=errors")
 		time.Sleep(5 * time.Minute)
-		testkit.Equal(t, "once the history is empty", fmt.Sprint(poll(t, h, "").Census), "[{half-open 2} {forced-closed 1} {closed 5} {unused 1}]")
-	})
-}
-
-func TestStalled(t *testing.T) {
-	const quick, never = 100 * time.Millisecond, time.Hour
-	for name, c := range map[string]struct {
-		policy.Policy
-		before time.Duration // how long the one earlier call took; zero if there was none
-		calls  int
-		after  time.Duration
-		want   string
-	}{
-		"a hang":                   {rig.NoHold(presets.Stripe()).Policy, quick, 75, 75 * time.Second, "stalled"},
-		"a hang with no timeout":   {policy.Policy{Name: "G"}, quick, 5, 3 * time.Minute, "stalled"},
-		"a short wait":             {rig.NoHold(presets.Stripe()).Policy, quick, 75, 20 * time.Second, "closed"},
-		"a few slow calls":         {rig.NoHold(presets.Stripe()).Policy, quick, 4, 75 * time.Second, "closed"},
-		"always slow":              {rig.NoHold(presets.Stripe()).Policy, 40 * time.Second, 75, 75 * time.Second, "closed"},
-		"slow by its policy":       {rig.NoHold(presets.ZenRows()).Policy, quick, 5, 170 * time.Second, "closed"},
-		"streams by its policy":    {rig.NoHold(presets.OpenRouter()).Policy, quick, 75, time.Minute, "closed"},
-		"streams past the timeout": {rig.NoHold(presets.Default("G")).Policy, quick, 75, 75 * time.Second, "closed"},
-		"streams and nothing else": {rig.NoHold(presets.Stripe()).Policy, 0, 75, 75 * time.Second, "closed"},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			g := rig.Guard(t, c.Policy)
-			if c.before > 0 {
-				slowCall(g, "", c.before, nil)
-			}
-			pileUp(g, c.calls, never)
-			time.Sleep(c.after)
-			testkit.Equal(t, name, poll(t, Handler([]*policy.Guard{g}), "").Cards[0].Condition, c.want)
-			time.Sleep(never)
-		})
-	}
-}
-
-// pileUp starts calls that outlive their timeouts, as streams do.
-func pileUp(g *policy.Guard, calls int, takes time.Duration) {
-	for range calls {
-		go slowCall(g, "", takes, nil)
-	}
-	synctest.Wait()
-}
-
-func TestBurstAfterALullIsNoStall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := rig.Guard(t, rig.NoHold(presets.Stripe()).Policy)
-		h := Handler([]*policy.Guard{g})
-		call(g, "", nil)
-		time.Sleep(time.Minute)
-		poll(t, h, "")
-		pileUp(g, 10, 40*time.Second)
-		for _, want := range []string{"closed", "stalled", "closed"} {
-			testkit.Equal(t, "condition", poll(t, h, "").Cards[0].Condition, want)
-			time.Sleep(30 * time.Second)
-		}
+		testkit.Equal(t, "once the history is empty", fmt.Sprint(poll(t, h, "").Census), "[{half-open 2 0 true} {forced-closed 1 0 false} {closed 5 0 false} {unused 1 0 false}]")
 	})
 }
 
@@ -113,7 +58,7 @@ func TestGuardForcedClosedBeforeItsFirstCall(t *testing.T) {
 	g := crowd(t, 0)
 	g.ForceClosed()
 	c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
-	testkit.Equal(t, "card", fmt.Sprintln(c.Condition, c.Forced), "forced-closed true\n")
+	wantIn(t, glance(c), "forced-closed | Forced closed")
 }
 
 func TestCardTellsTheCircuitsStory(t *testing.T) {
@@ -135,8 +80,10 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		testkit.Equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
 		testkit.Equal(t, "p50 is near 100 ms", c.Points[0][5] > 87_500 && c.Points[0][5] < 112_500, true)
 		testkit.Equal(t, "transition", c.Transitions[0], transition{
-			time.Now().Add(-18 * time.Second).UTC(), 18_000, "OPEN", "error of type *errors.errorString",
+			moment: moment{time.Now().Add(-18 * time.Second).UTC(), 18_000}, To: "OPEN", Cause: "error of type *errors.errorString",
 		})
+		testkit.Equal(t, "the failed call's age", c.Failures[0].Age, 18_000)
+		wantIn(t, "^"+c.Failures[0].Report, "^failed after 0s (error of type", "\n  stopped: ")
 	})
 }
 
@@ -158,13 +105,19 @@ func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 		testkit.Equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)
 		time.Sleep(6 * time.Hour)
 		c = poll(t, h, "").Cards[0]
-		testkit.Equal(t, "by day", c.Period+c.Policy[3].Text, "off")
+		testkit.Equal(t, "by day", c.Period+c.Policy[3][1], "off")
 	})
 }
 
 func TestPolicyInWords(t *testing.T) {
 	for want, p := range map[string]policy.Policy{
 		"off|off|off|off": {Name: "Bare"},
+		"off|2 attempts; waits 1s; holds calls for up to 10s|opens at 3 failures in a row; an answer slower than 5s is a failure; " +
+			"1 probe after 1s; that wait doubles up to 1m|off": {
+			Name:    "Patient",
+			Retry:   policy.Retry{Waits: []time.Duration{time.Second}, Hold: 10 * time.Second},
+			Breaker: policy.Breaker{Consecutive: 3, FirstReset: time.Second, Slow: 5 * time.Second},
+		},
 		"total 30s|4 attempts; backoff 100ms to 10s; budget 100|opens when 50% of at least 5 calls in 5m fail; " +
 			"opens at 20 failures in a row; 1 probe after 1m|off": rig.NoHold(presets.Default("API")).Policy,
 		"off|4 attempts; waits 5m, 15m, 1h; on all errors; reports giving up|off|off": presets.OFSISync(),
@@ -179,7 +132,7 @@ func TestPolicyInWords(t *testing.T) {
 	} {
 		var got []string
 		for _, s := range poll(t, Handler([]*policy.Guard{rig.Guard(t, p)}), "").Cards[0].Policy {
-			got = append(got, s.Text)
+			got = append(got, s[1])
 		}
 		testkit.Equal(t, p.Name, strings.Join(got, "|"), want)
 	}
@@ -201,7 +154,7 @@ func TestPagesFilterAndKeptCards(t *testing.T) {
 
 	found := poll(t, h, "filter=CRAWL+0007")
 	testkit.Equal(t, "filtered", order(found), "Crawlerhost-0007.example=closed")
-	testkit.Equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1} {closed 49}]")
+	testkit.Equal(t, "the census ignores the filter", fmt.Sprint(found.Census), "[{open 1 0 true} {closed 49 0 false}]")
 
 	testkit.Equal(t, "by condition", order(poll(t, h, "filter=is:open+example")), "Crawlerhost-0042.example=open")
 

@@ -38,7 +38,7 @@ function trafficChart(card, points) {
   return {
     figures: [brief(above(card.minute) + below(card.minute))],
     scale: points.length > 0 ? `peak ${peak}/s` : "",
-    label: `In 5 minutes: ${sum("successes")} succeeded, ${sum("failures")} failed, ${sum("rejects")} refused, ${sum("ignored")} ignored`,
+    label: `In 5 minutes: ${sum("successes")} succeeded, ${sum("failures")} failed, ${sum("rejects")} ${card.observing ? "would be refused" : "refused"}, ${sum("ignored")} ignored`,
     paths: {
       ignored: bars(points, base, (p) => -size(above(p))),
       successes: bars(points, base, (p) => -size(p.successes)),

@@ -1,4 +1,4 @@
-// Polling, paging and the controls.
+// Polling, filtering and paging.
 
 const pollEvery = 1000;
 const pollEveryWhenHidden = 10000;
@@ -13,7 +13,7 @@ const cards = byId("cards");
 let view = null; // the latest answer
 let viewAt = 0; // when it came, on the monotonic clock
 let page = 0;
-let frozen = false;
+let frozen = null; // or the promise of all the cards
 let lost = "";
 let polls = 0;
 let timer = 0;
@@ -55,21 +55,35 @@ async function poll(keep = cardsToKeep()) {
   if (!frozen) timer = setTimeout(poll, document.hidden ? pollEveryWhenHidden : pollEvery);
 }
 
-const censusText = (entry) => `${count(entry.count)} ${conditions[entry.condition].census}`;
+const circuitsIn = (census) => census.reduce((sum, entry) => sum + entry.count, 0);
 
-function show({ census, cards: list, controls, matches, page, pageSize }) {
-  setList(byId("census"), "badge", census, (entry) => entry.condition, (item, entry) => {
-    item.dataset.condition = entry.condition;
-    const word = `is:${entry.condition}`;
+function censusText({ condition, count: all, observed }) {
+  const { census: name, would } = conditions[condition];
+  const imagined = would ? observed : 0;
+  return [all > imagined && `${count(all - imagined)} ${name}`, imagined > 0 && `${count(imagined)} would be ${name}`].filter(Boolean).join(", ");
+}
+
+function showCensus(census) {
+  const trouble = circuitsIn(census.filter((entry) => entry.trouble));
+  const totals = census.map((entry) => [entry.condition, censusText(entry)]);
+  if (trouble > 0) totals.unshift(["trouble", `${count(trouble)} in trouble`]);
+  setList(byId("census"), "badge", totals, ([condition]) => condition, (item, [condition, text]) => {
+    item.dataset.condition = condition;
+    const word = `is:${condition}`;
     Object.assign(item.firstElementChild, { value: word, ariaPressed: byId("filter").value === word });
-    setText(item.firstElementChild, censusText(entry));
+    setText(item.firstElementChild, text);
   });
+}
+
+function show({ census, cards: list, controls, matches, page, pageSize, leftOut }) {
+  showCensus(census);
   setList(cards, "card", list, (card) => card.id, (element, card) => showCard(element, card, controls));
 
   const paged = matches > pageSize;
   const last = Math.min((page + 1) * pageSize, matches);
   const total = `${count(matches)} ${matches === 1 ? "circuit" : "circuits"}`;
   setText(byId("range"), paged ? `${count(page * pageSize + 1)}–${count(last)} of ${total}` : total);
+  setText(byId("left-out"), leftOut > 0 ? `${count(leftOut)} more were not frozen. Resume to see them.` : "");
   // Not disabled outright, which would drop the keyboard's focus.
   Object.assign(byId("previous"), { hidden: !paged, ariaDisabled: page === 0 });
   Object.assign(byId("next"), { hidden: !paged, ariaDisabled: last === matches });
@@ -81,9 +95,9 @@ function showFeed() {
   document.body.dataset.feed = lost ? "lost" : frozen ? "frozen" : "live";
   setText(byId("freeze"), frozen ? "Resume" : "Freeze");
   setText(byId("lost"), lost && `Connection lost: ${lost}. Nothing below is current.${frozen ? "" : " Retrying."}`);
-  const trouble = view?.census.filter((entry) => ["open", "half-open", "failing", "stalled"].includes(entry.condition)) ?? [];
+  const trouble = view?.census.filter((entry) => entry.trouble) ?? [];
   const headline = trouble.map(censusText).join(", ");
-  setText(byId("headline"), view ? headline || "No circuit is open, failing or stalled" : "");
+  setText(byId("headline"), view ? headline || "No circuit is in trouble" : "");
   document.title = [lost ? "Connection lost" : frozen ? "Frozen" : headline, "holdfast"].filter(Boolean).join(" · ");
   tick();
 }
@@ -92,75 +106,52 @@ function tick() {
   if (!view) return;
   const elapsed = performance.now() - viewAt;
   const live = !lost && !frozen;
-  setText(byId("feed"), live ? "Live" : `${duration(elapsed)} old`);
+  setText(byId("feed"), live ? "Live" : `${timeOfDay(view.taken)}, ${duration(elapsed)} old`);
   if (live) view.cards.forEach((card, i) => showCountdown(cards.children[i], card, elapsed));
 }
 
-function turnTo(number) {
+async function turnTo(number) {
   page = number;
-  poll([]);
+  if (!frozen) return poll([]);
+  const all = await frozen;
+  if (!frozen) return;
+  const answer = frozenPage(view, all, byId("filter").value, page);
+  page = answer.page;
+  show(answer);
 }
 
-const effects = {
-  "force-open": "Every call will be refused until it is released.",
-  "force-closed": "Every call will go through, however many fail, until it is released.",
-  "release": "It closes now, whether it was forced or has tripped, and goes back to the breaker with no failures on record.",
-};
-const receipts = {
-  local: "Done",
-  shared: "Done for the whole fleet",
-  degraded: "Only this instance has it: the store is out of reach. The rest follow once it is back, unless this instance stops first",
-};
-let outcomeTimer = 0;
-
-// Cards move as their state changes, so each press is confirmed by name.
-function confirmControl(button) {
-  const { dataset, ariaLabel: subject } = button.parentElement;
-  const verb = button.textContent;
-  setText(byId("question"), `${verb}?`);
-  setText(byId("subject"), subject);
-  setText(byId("effect"), effects[button.value]);
-  setText(byId("reach"), button.closest("article").querySelector(".reach").textContent);
-  setText(byId("proceed"), verb);
-  byId("proceed").onclick = () => {
-    byId("confirm").close();
-    sendControl({ target: dataset.key, action: button.value }, `${verb}: ${subject}`);
-  };
-  byId("confirm").showModal();
-}
-
-async function sendControl(form, what) {
-  let outcome;
-  try {
-    const { sharing } = await (await request("", { method: "POST", body: new URLSearchParams(form) })).json();
-    outcome = receipts[sharing];
-  } catch (error) {
-    // A request that got no answer may still have arrived.
-    outcome = `${error.name === "Error" ? "Not done" : "Not confirmed"} (${explain(error)})`;
-  }
-  setText(byId("outcome"), `${outcome}. ${what}`);
-  clearTimeout(outcomeTimer);
-  outcomeTimer = setTimeout(() => setText(byId("outcome"), ""), outcome.startsWith("Done") ? 10000 : 60000);
-  poll();
-}
-
-cards.addEventListener("click", ({ target }) => target.matches(".controls button") && confirmControl(target));
-byId("cancel").addEventListener("click", () => byId("confirm").close());
-byId("filter").addEventListener("input", () => turnTo(0));
-byId("census").addEventListener("click", ({ target }) => {
-  if (!target.matches("button")) return;
-  byId("filter").value = byId("filter").value === target.value ? "" : target.value;
+function filterBy(text) {
+  if (byId("filter").value !== text) byId("filter").value = text;
+  const query = new URLSearchParams(location.search);
+  if (text) query.set("filter", text);
+  else query.delete("filter");
   turnTo(0);
+  history.replaceState(null, "", `?${query}`);
+}
+
+// Figures that are pasted elsewhere must say when they were true. A word or a line is copied as it is.
+function stampCopy(event) {
+  const text = getSelection().toString().trim();
+  if (!view || !text.includes("\n")) return;
+  event.clipboardData.setData("text/plain", `${text}\n\nTaken ${view.taken.slice(0, 10)} ${timeOfDay(view.taken)}`);
+  event.preventDefault();
+}
+
+byId("filter").addEventListener("input", ({ target }) => filterBy(target.value));
+byId("census").addEventListener("click", ({ target }) => {
+  if (target.matches("button")) filterBy(byId("filter").value === target.value ? "" : target.value);
 });
 byId("previous").addEventListener("click", () => turnTo(Math.max(page - 1, 0)));
 byId("next").addEventListener("click", () => turnTo(page + 1));
 byId("freeze").addEventListener("click", () => {
-  frozen = !frozen;
+  frozen = frozen || !view ? null : freeze(view);
   if (!frozen) return poll();
   clearTimeout(timer);
   polls++; // drops an answer that is on its way
   showFeed();
 });
 document.addEventListener("visibilitychange", () => !document.hidden && !frozen && poll());
+document.addEventListener("copy", stampCopy);
+byId("filter").value = new URLSearchParams(location.search).get("filter") ?? "";
 setInterval(tick, 250);
 poll();

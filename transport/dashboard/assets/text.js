@@ -27,6 +27,8 @@ function duration(milliseconds) {
   return `${Math.floor(s / 86400)} d ${Math.floor(s / 3600) % 24} h`;
 }
 
+const timeOfDay = (time) => `${time.slice(11, 19)} UTC`;
+
 // Text that is the same is left alone, which keeps a selection in it.
 function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;

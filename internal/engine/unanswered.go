@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"sync"
+	"time"
+)
+
+// longSilence is how long a vendor may say nothing before that is worth showing, unless
+// its answers have been taking nearly as long.
+const longSilence = 5 * time.Second
+
+// Overdue is the attempts of a circuit whose answers are long overdue.
+type Overdue struct {
+	Attempts int
+	Since    time.Time     // when the oldest last showed a sign of life
+	Slowest  time.Duration // the slowest recent answer; zero if there has been none
+}
+
+// unanswered lists a circuit's attempts that await their headers. The links are in the
+// attempts, so that it allocates nothing, which container/list would.
+type unanswered struct {
+	mu     sync.Mutex
+	newest *Attempt
+}
+
+// unansweredLink is an attempt's place in that list.
+type unansweredLink struct {
+	list         *unanswered // nil unless it is listed
+	older, newer *Attempt
+	successes    int64 // of the circuit, when the attempt began
+}
+
+func (a *Attempt) listUnanswered() {
+	c := a.call.circuit
+	if c == nil {
+		return
+	}
+	u := &c.history.unanswered
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if a.link = (unansweredLink{list: u, older: u.newest, successes: c.counters[Successes].Load()}); u.newest != nil {
+		u.newest.link.newer = a
+	}
+	u.newest = a
+}
+
+func (a *Attempt) unlistUnanswered() {
+	u := a.link.list
+	if u == nil {
+		return
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	older, newer := a.link.older, a.link.newer
+	if older != nil {
+		older.link.newer = newer
+	}
+	if newer != nil {
+		newer.link.older = older
+	} else {
+		u.newest = older
+	}
+	a.link = unansweredLink{}
+}
+
+// overdue returns the zero value unless such attempts are at least a tenth as many as the
+// calls that have succeeded meanwhile. A stray one says nothing of the vendor.
+func (c *circuit) overdue(now time.Time) Overdue {
+	u := &c.history.unanswered
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	o, many := Overdue{Since: now, Slowest: c.latency.slowest()}, false
+	successes := c.counters[Successes].Load()
+	for a := u.newest; a != nil; a = a.link.older {
+		if inner := a.Inner(); inner != nil && (a.Info.Function || inner.circuit == c) {
+			continue // the calls inside it speak for it
+		}
+		if silence := a.silence(now); silence >= a.call.overdueAfter(o.Slowest) {
+			o.Attempts++
+			many = many || int64(10*o.Attempts) >= successes-a.link.successes
+			if since := now.Add(-silence); since.Before(o.Since) {
+				o.Since = since
+			}
+		}
+	}
+	if !many {
+		return Overdue{}
+	}
+	return o
+}
+
+// overdueAfter may be sooner than StuckTime, since nothing is done about it but to show it.
+func (c *Call) overdueAfter(slowest time.Duration) time.Duration {
+	switch {
+	case c.Overrides.Total > c.Settings.Total.After && c.Settings.Total.After > 0: // the caller knows this call to be slow
+		return max(c.Overrides.Total/3, longSilence)
+	case slowest == 0:
+		return longSilence
+	default:
+		return max(min(10*slowest, longSilence), 2*slowest, minStuckTime)
+	}
+}

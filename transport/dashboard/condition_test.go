@@ -1,0 +1,170 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// glance returns what a card says without being opened.
+func glance(c card) string { return fmt.Sprintln(c.Condition, "|", c.Doing, c.Affected, c.Causes) }
+
+func wantIn(t *testing.T, text string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in %s", want, text)
+		}
+	}
+}
+
+func TestTroubleShowsWithinSeconds(t *testing.T) {
+	stripe, api := presets.Stripe(), presets.Default("API")
+	healthy := holdfasttest.Healthy.After(100 * time.Millisecond)
+	bad, hang := holdfasttest.Status(502), holdfasttest.Hang
+	for name, c := range map[string]struct {
+		cfg   transport.Config
+		well  time.Duration // before the trouble
+		then  holdfasttest.Behavior
+		after time.Duration
+		want  []string
+	}{
+		"down":                      {api, time.Minute, bad, 3 * time.Second, []string{"holding |", "held for 3s, since 00:01:00 UTC (status 502); ", " waiting"}},
+		"down for too long":         {api, time.Minute, bad, 40 * time.Second, []string{"open |", "ago: status 502)"}},
+		"no breaker":                {stripe, time.Minute, holdfasttest.Status(401), 8 * time.Second, []string{"errors |", "there is no breaker", "status 401"}},
+		"no breaker and no hold":    {rig.NoHold(stripe), time.Minute, holdfasttest.Broken, 2 * time.Second, []string{"errors |", "connection reset by peer each time; Hold is off"}},
+		"hangs":                     {api, time.Minute, hang, 4 * time.Second, []string{"holding |", "No answer", "answers were taking up to 100ms"}},
+		"hangs with no hold":        {rig.NoHold(stripe), time.Minute, hang, 3 * time.Second, []string{"hanging |", "cut off after 1m20s", "for up to 3s"}},
+		"hangs from the first call": {stripe, 0, hang, 6 * time.Second, []string{"hanging |", "none has succeeded yet"}},
+		"hangs on one route":        {rig.NoHold(stripe), time.Minute, hang.When(toRefunds), 4 * time.Second, []string{"hanging |"}},
+		"hangs, observed":           {observing(api), time.Minute, hang, 3 * time.Second, []string{"hanging |", "would be cut off"}},
+		"throttled":                 {api, 0, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
+		"throttled with no hold":    {rig.NoHold(api), time.Minute, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
+		"one route":                 {api, time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"holding |", "[[GET /v1/refunds held for"}},
+		"one route, opened":         {api, time.Minute, bad.When(toRefunds), 40 * time.Second, []string{"open | Refusing the calls below. Others are going through", "[[GET /v1/refunds refused (opened"}},
+		"one route with no hold":    {rig.NoHold(stripe), time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"errors |", "on GET /v1/refunds]"}},
+		"down, observed":            {observing(api), time.Minute, bad, 3 * time.Second, []string{"holding |", "would wait", "would have been held"}},
+		"long down, observed":       {observing(api), time.Minute, bad, 40 * time.Second, []string{"open | Would refuse", "would have opened"}},
+		"always slow":               {stripe, 0, holdfasttest.Healthy.After(20 * time.Second), time.Minute, []string{"closed | Calls are going through"}},
+		"a stray hang":              {rig.NoHold(stripe), time.Minute, hang.Share(0.01), time.Minute, []string{"closed | Calls are going through"}},
+		"first calls under way":     {stripe, 0, hang, time.Second, []string{"closed | Calls are under way"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				script := []holdfasttest.Step{c.then}
+				if c.well > 0 {
+					script = []holdfasttest.Step{healthy.For(c.well), c.then}
+				}
+				tr := rig.Transport(t, c.cfg, transport.WithBase(holdfasttest.NewVendor(script...)))
+				keepCalling(t, tr, 100*time.Millisecond)
+				time.Sleep(c.well + c.after)
+				synctest.Wait()
+				wantIn(t, glance(poll(t, Handler([]*policy.Guard{tr.Guard()}), "").Cards[0]), c.want...)
+			})
+		})
+	}
+}
+
+func TestAStreamIsNoHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Stripe(), holdfasttest.Answer(200, "data: 1\n\n", "Content-Type", "text/event-stream"))
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, rig.URL, nil)
+		resp, err := r.RoundTrip(req)
+		testkit.Must(t, err)
+		defer resp.Body.Close()
+		time.Sleep(70 * time.Second)
+		wantIn(t, glance(poll(t, Handler([]*policy.Guard{r.Guard()}), "").Cards[0]), "closed | Calls are under way")
+	})
+}
+
+func TestOnlyCallsSinceAClosingCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 3}})
+		h := Handler([]*policy.Guard{g})
+		time.Sleep(time.Second)
+		for range 3 {
+			call(g, "", errDown)
+		}
+		g.Release()
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | No sign of trouble")
+		call(g, "", errDown)
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "errors |")
+		call(g, "", nil)
+		time.Sleep(6 * time.Minute)
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | Quiet")
+	})
+}
+
+func TestLiveTroubleComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hosts := rig.Guard(t, policy.Policy{Name: "Hosts", Breaker: policy.Breaker{Consecutive: 1, Reset: 2 * time.Minute}})
+		stripe := rig.Guard(t, policy.Policy{Name: "Stripe"})
+		h := Handler([]*policy.Guard{hosts, stripe})
+		for i := range 22 {
+			call(hosts, host(i), errDown)
+		}
+		for _, place := range []int{1, 0, 0} { // the hosts are busy, idle and open, idle and half-open
+			call(stripe, "", errDown)
+			testkit.Equal(t, "card", poll(t, h, "").Cards[place].Name, "Stripe")
+			for _, filter := range []string{"is:trouble", "trouble", "is:failing", "FAILING"} {
+				testkit.Equal(t, filter, poll(t, h, "filter="+filter).Matches, 23)
+			}
+			time.Sleep(90 * time.Second)
+		}
+		testkit.Equal(t, "a plain condition", poll(t, h, "filter=half-open").Matches, 22)
+	})
+}
+
+func TestAnOutageKeepsItsStartAndItsTimes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1, Reset: time.Minute}})
+		for range 8 { // earlier outages
+			call(g, "", errDown)
+			g.Release()
+		}
+		call(g, "", context.DeadlineExceeded)
+		for range 20 {
+			time.Sleep(time.Minute)
+			call(g, "", errDown)
+		}
+		time.Sleep(105 * time.Second)
+		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
+		wantIn(t, glance(c), "half-open |", "(opened 21m45s ago: timeout)", "error of type")
+		testkit.Equal(t, "the end of the period", fmt.Sprint(c.Transitions[0].To, " ", c.Transitions[0].Age), "HALF_OPEN 45000")
+		wantIn(t, fmt.Sprint(c.Transitions), "OPEN timeout")
+	})
+}
+
+func TestForcedOpenByThePolicyFile(t *testing.T) {
+	for circuits := range 2 {
+		g := crowd(t, circuits)
+		engine.Of(g).SetFileForce(engine.FileForce{All: circuits == 0, Keys: []string{host(0)}})
+		g.Release()
+		wantIn(t, glance(poll(t, Handler([]*policy.Guard{g}), "").Cards[0]), "open | Forced open by the policy file", "Release cannot")
+	}
+}
+
+func TestLabelsAreAsWrittenAndDistinct(t *testing.T) {
+	const persian = "نامه\u200cرسان"
+	var guards []*policy.Guard
+	for _, name := range []string{"API", "API", "API #2", "API\u200d", persian} {
+		guards = append(guards, rig.Guard(t, policy.Policy{Name: name}))
+	}
+	h := Handler(guards)
+	testkit.Equal(t, "labels", strings.ReplaceAll(order(poll(t, h, "")), "=unused", ","), "API, API #3, API #2, API\u200d #4, "+persian+",")
+	for _, typed := range []string{persian, "نامهرسان"} {
+		testkit.Equal(t, "found", order(poll(t, h, "filter="+typed)), persian+"=unused")
+	}
+}

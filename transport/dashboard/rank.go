@@ -1,0 +1,77 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+)
+
+// An urgency orders circuits before their conditions do. A lesser one comes first.
+type urgency uint8
+
+const (
+	// worstOfGuard comes first so that a thousand dead hosts do not bury one failing vendor.
+	worstOfGuard urgency = iota
+	liveTrouble
+	idleTrouble
+	noTrouble
+)
+
+// An entry is a circuit, with enough known to rank it.
+type entry struct {
+	target
+	circuit   *engine.CircuitSnapshot
+	condition condition
+	urgency   urgency
+	peers     int // the circuits of its guard
+}
+
+// rank lists every circuit, live trouble first. Among equals the smaller guard goes first.
+func (r roster) rank(now time.Time) []entry {
+	var all []entry
+	for _, g := range r {
+		s := g.engine().Snapshot()
+		if len(s.Circuits) == 0 {
+			all = append(all, standIn(g, s))
+		}
+		all = slices.Grow(all, len(s.Circuits))
+		worst := -1
+		for i := range s.Circuits {
+			c := &s.Circuits[i]
+			e := entry{target{guard: g, key: c.Key}, c, assess(c, now), noTrouble, len(s.Circuits)}
+			switch {
+			case !e.condition.trouble():
+			case idle(c, now):
+				e.urgency = idleTrouble
+			default:
+				if e.urgency = liveTrouble; worst < 0 || e.condition < all[worst].condition {
+					worst = len(all)
+				}
+			}
+			all = append(all, e)
+		}
+		if worst >= 0 {
+			all[worst].urgency = worstOfGuard
+		}
+	}
+	slices.SortStableFunc(all, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.urgency, b.urgency), cmp.Compare(a.condition, b.condition), cmp.Compare(a.peers, b.peers))
+	})
+	return all
+}
+
+// standIn takes the place of the circuits that g does not have yet.
+func standIn(g *guard, s engine.Snapshot) entry {
+	c := &engine.CircuitSnapshot{State: s.State, Whole: s.State, Forced: s.Forced, ByFile: s.ByFile, Sharing: s.Sharing, Settings: s.Settings}
+	e := entry{target{guard: g}, c, unused, noTrouble, 1}
+	switch s.Forced {
+	case engine.ForcedOpen:
+		e.condition, e.urgency = open, idleTrouble
+	case engine.ForcedClosed:
+		e.condition = forcedClosed
+	case engine.Released:
+	}
+	return e
+}
