@@ -141,6 +141,10 @@ type Limit struct {
 	// to itself. Calls that name none share one set. The dependency's health is still judged
 	// from all calls together. 100,000 busy tenants take under 80 MiB.
 	PerTenant bool
+	// Shared makes Rate, Burst and Concurrency those of all guards that have this
+	// Name and share a [Store]. With Adaptive, each guard still finds its own limit,
+	// within its part of Concurrency. Without a Store it changes nothing.
+	Shared bool
 }
 
 // clone returns a copy that shares no memory with p.

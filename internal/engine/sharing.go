@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/gate"
 )
 
 // Sharing says whose outcomes a circuit goes by.
@@ -24,6 +26,14 @@ func (g *Guard) Join(client *fleet.Client) { g.syncer = client.Join(fleetGuard{g
 func (c *circuit) share() {
 	if s := c.guard.syncer; s != nil {
 		c.breaker.shareAs(s.Share(c.key, c.breaker.Circuit))
+		s.ShareLimit(c.key, &c.gate)
+	}
+}
+
+// shareTenantLimit ties a tenant's new gate to the fleet's, if the guard has a store.
+func (c *circuit) shareTenantLimit(tenant uint64, g *gate.Gate) {
+	if s := c.guard.syncer; s != nil {
+		s.ShareLimit(c.key+"\x00"+strconv.FormatUint(tenant, 16), g)
 	}
 }
 

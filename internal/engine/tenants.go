@@ -66,6 +66,7 @@ func (c *circuit) gateOf(now time.Time, tenant uint64) *gate.Gate {
 			t.gates = map[uint64]*tenantGate{}
 		}
 		t.gates[tenant] = g
+		c.shareTenantLimit(tenant, &g.Gate)
 	}
 	return &g.Gate
 }

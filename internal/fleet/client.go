@@ -23,6 +23,7 @@ type Client struct {
 	closing  chan struct{}
 	// noticesLost says that a call for a recount would not be heard.
 	noticesLost atomic.Bool
+	allowances  sync.Map // its keys are those that are not idle
 
 	mu            sync.Mutex
 	running       map[*Syncer]<-chan struct{} // each with a channel that is closed when it stops
@@ -54,10 +55,23 @@ func (c *Client) Close() {
 	running := slices.Collect(maps.Values(c.running))
 	c.mu.Unlock()
 	defer time.AfterFunc(c.timeout, c.cancel).Stop()
+	var returns sync.WaitGroup
+	for key := range c.allowances.Range {
+		if a, ok := key.(*Allowance); ok {
+			returns.Go(a.giveBack)
+		}
+	}
+	go func() {
+		for _, stopped := range running {
+			<-stopped
+		}
+		returns.Wait()
+		c.cancel()
+	}()
+	<-c.ctx.Done() // a backend may outlast it
 	for _, stopped := range running {
 		<-stopped
 	}
-	c.cancel()
 }
 
 // register notes that s is about to run. It returns false if c is closed.

@@ -9,6 +9,8 @@
 // The breakers go on counting this process's calls, so they can carry on alone
 // whenever the store fails.
 //
+// A gate whose limits are shared has an [Allowance], which renews its lease by itself.
+//
 // Locks are taken in this order: Syncer.manual.mu, the guard's own, a breaker's,
 // Syncer.mu, Client.mu.
 package fleet

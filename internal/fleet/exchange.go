@@ -38,6 +38,9 @@ type outgoing struct {
 
 // exchange makes one round trip, and reports whether it found the backend closed.
 func (s *Syncer) exchange(poll bool) (backendClosed bool) {
+	if err := s.trouble.Swap(nil); err != nil && !errors.Is(*err, ErrBackendClosed) {
+		s.degrade(*err)
+	}
 	began := time.Now()
 	out := s.nextRequest(began, poll)
 	reply, late, err := s.deliver(out)

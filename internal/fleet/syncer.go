@@ -38,6 +38,9 @@ type Syncer struct {
 	freshFor  atomic.Int64
 	otherUses atomic.Int64 // uses of the guard that are not calls
 
+	trouble      atomic.Pointer[error] // of a renewal, until it has been reported
+	limitMembers atomic.Int64          // how many instances shared the limit last renewed
+
 	mu       sync.Mutex
 	circuits map[string]*Circuit
 	running  bool

@@ -29,6 +29,7 @@ type stubStore struct {
 	view                        atomic.Pointer[fleet.View]
 	delay, verdicts             atomic.Int64
 	requests, entries, failures atomic.Int64
+	renewals, held              atomic.Int64
 	successes, listening        atomic.Int64
 }
 
@@ -61,6 +62,16 @@ func (s *stubStore) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Re
 		s.failures.Add(int64(e.Outcomes.Failures))
 	}
 	return reply, nil
+}
+
+func (s *stubStore) Renew(ctx context.Context, req *fleet.Renewal) (*fleet.Grant, error) {
+	s.renewals.Add(1)
+	if err := testkit.Sleep(ctx, time.Duration(s.delay.Load())); err != nil {
+		return nil, err
+	}
+	wanted := req.New.Wanted
+	s.held.Store(int64(wanted))
+	return &fleet.Grant{Now: time.Now().UnixMicro(), Expires: time.Now().Add(5 * time.Second).UnixMicro(), Places: wanted, Held: wanted, Wanted: wanted, Members: 1}, nil
 }
 
 func (s *stubStore) Listen(ctx context.Context, _ func(fleet.Notice)) {
@@ -379,5 +390,48 @@ func TestASlowStoreThatIsInTimeStaysInCharge(t *testing.T) {
 		l.delay.Store(int64(trip))
 		l.call("", errDown)
 		wantEqual(t, "verdicts asked for before the failure returns", l.verdicts.Load(), 1)
+	})
+}
+
+func (l *linked) sharePlaces(t *testing.T) {
+	testkit.Must(t, l.guard.Update(policy.Policy{Name: "vendor", Limit: policy.Limit{Concurrency: 8, Shared: true}}))
+}
+
+func TestASharedLimitCostsNothingOnceIdle(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.sharePlaces(t)
+		for range 1000 {
+			l.call("", nil)
+			time.Sleep(10 * time.Millisecond)
+		}
+		time.Sleep(2 * time.Second)
+		renewals := l.renewals.Load()
+		if renewals > 50 {
+			t.Errorf("1,000 calls made %d renewals", renewals)
+		}
+		wantEqual(t, "places held", l.held.Load(), 0)
+		time.Sleep(time.Hour)
+		wantEqual(t, "renewals after an idle hour", l.renewals.Load(), renewals)
+	})
+}
+
+func TestAFrozenStoreDelaysOnlyTheFirstCallUnderASharedLimit(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		l.sharePlaces(t)
+		l.call("", nil)
+		time.Sleep(time.Second)
+		l.delay.Store(int64(time.Hour))
+		wantEqual(t, "the first call", l.call("", nil), 3*storeTimeout)
+		for range 20 {
+			wantEqual(t, "a later one", l.call("", nil), 0)
+			time.Sleep(time.Second)
+		}
+		wantEqual(t, "successes", l.guard.Stats().Successes, 22)
+		l.delay.Store(0)
+		for range 100 {
+			l.call("", nil)
+			time.Sleep(100 * time.Millisecond)
+		}
+		wantEqual(t, "it holds a place again", l.held.Load() > 0, true)
 	})
 }

@@ -22,6 +22,7 @@ type Config struct {
 	Burst       int
 	Pause       bool
 	PerTenant   bool
+	Shared      bool
 }
 
 // On reports whether c limits anything.
@@ -46,14 +47,15 @@ const (
 // A Gate is the limits of one circuit. The zero Gate limits nothing. It has no
 // timer: the attempt at the head of the queue keeps time for all.
 type Gate struct {
-	mu       sync.Mutex
-	config   Config
-	inFlight int
-	queue    list.List // of *waiter
-	safe     list.List // those of them that are Safe
-	rate     *rate.Limiter
-	adaptive adaptive
-	hold     hold
+	mu        sync.Mutex
+	config    Config
+	inFlight  int
+	queue     list.List // of *waiter
+	safe      list.List // those of them that are Safe
+	rate      *rate.Limiter
+	adaptive  adaptive
+	hold      hold
+	allowance Allowance // may be nil
 }
 
 // A Request is one attempt's wish to go.
@@ -78,8 +80,9 @@ type Permit struct {
 	// holder sets it; zero is unknown.
 	Load float64
 	// Probe says that the attempt goes although the vendor looks down.
-	Probe bool
-	round int
+	Probe  bool
+	round  int
+	shared bool // it came from the Allowance
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -128,7 +131,11 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 		g.wakeHead() // for the time at which to trust this probe
 		return g.probe(r.Now), false, nil
 	}
-	if r.NoWait || g.queue.Len() >= g.config.Queue {
+	brief := g.shared() && g.config.Queue < 0
+	if brief {
+		r.GiveUp = sooner(r.GiveUp, r.Now.Add(allowanceWait))
+	}
+	if r.NoWait || (g.queue.Len() >= g.config.Queue && !brief) {
 		return Permit{}, false, QueueFull
 	}
 	if g.tooLate(&r) || (!r.GiveUp.IsZero() && g.rate != nil && g.tokenAt(r.Now, before).After(latest(r.GiveUp, r.Now))) {
@@ -155,11 +162,16 @@ func (g *Gate) admit(now time.Time, lastChance bool) (_ Permit, retryAt time.Tim
 	if g.config.CountsSlots() && g.inFlight >= limit {
 		return Permit{}, time.Time{}, false
 	}
-	if g.rate != nil && !g.rate.AllowN(now, 1) {
+	shared := g.shared()
+	if shared {
+		if retryAt, ok := g.allowance.Take(now, g.need(limit, lastChance)); !ok {
+			return Permit{}, retryAt, false
+		}
+	} else if g.rate != nil && !g.rate.AllowN(now, 1) {
 		return Permit{}, g.tokenAt(now, 0), false
 	}
 	g.inFlight++
-	return Permit{round: g.hold.ramp.enter()}, time.Time{}, true
+	return Permit{round: g.hold.ramp.enter(), shared: shared}, time.Time{}, true
 }
 
 // tooLate reports whether the vendor has asked for a longer wait than r has time for.
@@ -211,7 +223,9 @@ func (g *Gate) Release(p Permit, s Signal) {
 		}
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
-	g.inFlight--
+	if g.inFlight--; p.shared {
+		g.allowance.Done(time.Now())
+	}
 	g.hold.ramp.leave(p.round, s)
 	g.wakeHead()
 }

@@ -74,18 +74,12 @@ func BenchmarkLoad(b *testing.B) {
 			}
 		}
 	}
-	info := s.client.Info(context.Background(), "all").Val()
-	stat := func(pattern string) float64 {
-		n, err := strconv.ParseFloat(regexp.MustCompile(pattern + `([\d.]+)`).FindStringSubmatch(info)[1], 64)
-		testkit.Must(b, err)
-		return n
-	}
-	scripts := stat("cmdstat_evalsha:calls=")
+	scripts := s.stat("cmdstat_evalsha:calls=")
 	b.ReportMetric(calls/b.Elapsed().Seconds(), "calls/s")
 	b.ReportMetric(100*scripts/calls, "sent/100calls")
-	b.ReportMetric(100*stat("total_commands_processed:")/calls, "run/100calls")
-	b.ReportMetric(stat("cmdstat_evalsha:.*usec_per_call="), "redis-µs/script")
-	b.ReportMetric((stat("total_net_input_bytes:")+stat("total_net_output_bytes:"))/scripts, "bytes/script")
+	b.ReportMetric(100*s.stat("total_commands_processed:")/calls, "run/100calls")
+	b.ReportMetric(s.stat("cmdstat_evalsha:.*usec_per_call="), "redis-µs/script")
+	b.ReportMetric((s.stat("total_net_input_bytes:")+s.stat("total_net_output_bytes:"))/scripts, "bytes/script")
 }
 
 // BenchmarkPropagation times an opening, from the start of the call that causes
@@ -120,4 +114,12 @@ func BenchmarkPropagation(b *testing.B) {
 	slices.Sort(took)
 	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+}
+
+// stat returns the number that follows pattern in the server's INFO.
+func (s *server) stat(pattern string) float64 {
+	info := s.client.Info(context.Background(), "all").Val()
+	n, err := strconv.ParseFloat(regexp.MustCompile(pattern + `([\d.]+)`).FindStringSubmatch(info)[1], 64)
+	testkit.Must(s.t, err)
+	return n
 }

@@ -20,17 +20,38 @@ type backend struct {
 // Exchange implements fleet.Backend.
 func (b *backend) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Reply, error) {
 	keys, request := encode(b.names, req)
-	argument, err := json.Marshal(request)
-	if err != nil {
+	var r reply
+	if err := b.run(ctx, exchangeScript, keys, request, &r); err != nil {
 		return nil, err
 	}
-	text, err := exchangeScript.Run(ctx, b.client, keys, argument).Text()
-	if err != nil {
-		return nil, describe(err)
-	}
-	var r reply
-	if json.Unmarshal([]byte(text), &r) != nil || (!r.Resend && len(r.Views) != len(req.Entries)) {
+	if !r.Resend && len(r.Views) != len(req.Entries) {
 		return nil, errBadReply
 	}
 	return r.decode(), nil
+}
+
+// Renew implements fleet.Backend.
+func (b *backend) Renew(ctx context.Context, req *fleet.Renewal) (*fleet.Grant, error) {
+	stem := b.names.guard(req.Name)
+	var g grant
+	if err := b.run(ctx, limitScript, []string{stem + "limit:" + escape(req.Key), stem + "receipt:" + req.Sender}, encodeRenewal(req), &g); err != nil {
+		return nil, err
+	}
+	return g.decode(), nil
+}
+
+// run runs a script whose argument and result are JSON.
+func (b *backend) run(ctx context.Context, script *redis.Script, keys []string, argument, result any) error {
+	encoded, err := json.Marshal(argument)
+	if err != nil {
+		return err
+	}
+	text, err := script.Run(ctx, b.client, keys, encoded).Text()
+	if err != nil {
+		return describe(err)
+	}
+	if json.Unmarshal([]byte(text), result) != nil {
+		return errBadReply
+	}
+	return nil
 }

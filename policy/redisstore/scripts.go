@@ -14,6 +14,8 @@ var lua embed.FS
 var (
 	exchangeSource = join("common", "request", "record", "manual", "tally", "parts", "closed", "open", "entries")
 	exchangeScript = redis.NewScript(exchangeSource)
+	limitSource    = join("common", "limit")
+	limitScript    = redis.NewScript(limitSource)
 )
 
 func join(files ...string) string {

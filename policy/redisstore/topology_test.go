@@ -17,6 +17,7 @@ import (
 // lifeCycle takes a circuit through every state, with an idle instance watching.
 func lifeCycle(t *testing.T, f *fleet, watch redisstore.Option) {
 	t.Helper()
+	f.policy.Limit = policy.Limit{Rate: 1000, Burst: 100, Concurrency: 100, Shared: true}
 	watcher := f.join(watch)
 	watcher.play("n")
 	testkit.Equal(t, "admitted", f.oneCallEach("fffffs"), 5)

@@ -143,5 +143,13 @@ func TestOldAndNewInstancesShareOneRedis(t *testing.T) {
 	testkit.Equal(t, "the next setting for the old one", old.send("read"), "open")
 	old.send("release")
 	awaitState(policy.Closed, in)
+
+	// An old instance neither obeys an open part nor disturbs it, and can release it.
+	testkit.Equal(t, "admitted for a failing tenant", f.oneCallEachAs("a", "fffffs"), 5)
+	testkit.Equal(t, "open for the old one with a part open", old.seesOpen(), false)
+	old.send("fail")
+	testkit.Equal(t, "admitted after it has written", f.oneCallEachAs("a", "s"), 0)
+	old.send("release")
+	testkit.Equal(t, "admitted after it has released", f.oneCallEachAs("a", "s"), 1)
 	in.logged("store", 0)
 }

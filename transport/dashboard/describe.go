@@ -80,6 +80,7 @@ func describeLimit(c *gate.Config) (p phrases) {
 	p.addIf(!c.Adaptive && c.Concurrency > 0, "%d at once", c.Concurrency)
 	p.addIf(c.Rate > 0, "%.6g a second, burst %d", c.Rate, c.Burst)
 	p.addIf(c.Pause, "pauses when the vendor asks")
+	p.addIf(c.Shared, "shared by the fleet")
 	p.addIf(c.On() && c.Queue > 0, "queue of %d", c.Queue)
 	p.addIf(c.On() && c.Queue < 0, "no queue")
 	return p

@@ -85,3 +85,23 @@ local function list_of(parse, show)
     end,
   }
 end
+
+-- parse_fields returns the given fields of a hash, or nil if any cannot be read.
+local function parse_fields(fields, hash)
+  if not hash then return nil end
+  local record = {}
+  for name, field in pairs(fields) do
+    record[name] = field.parse(hash[name] or field.zero)
+    if not record[name] then return nil end
+  end
+  return record
+end
+
+local function save_fields(fields, key, record)
+  local flat = {}
+  for name, field in pairs(fields) do
+    table.insert(flat, name)
+    table.insert(flat, field.show(record[name]))
+  end
+  call('HSET', key, unpack(flat))
+end

@@ -59,15 +59,7 @@ local FIELDS = {
   blamed = list_of(blame, function(b) return joined(b.part, b.instance, int(b.at), b.account and 1 or 0, b.route) end),
 }
 
-local function parse_circuit(hash)
-  if not hash or not hash.epoch then return nil end
-  local c = {}
-  for name, field in pairs(FIELDS) do
-    c[name] = field.parse(hash[name] or field.zero)
-    if not c[name] then return nil end
-  end
-  return c
-end
+local function parse_circuit(hash) return hash and hash.epoch and parse_fields(FIELDS, hash) end
 
 local function closed_since(epoch) return parse_circuit({epoch = int(epoch)}) end
 
@@ -78,12 +70,7 @@ local function longest_window(c)
 end
 
 local function save(key, c)
-  local flat = {}
-  for name, field in pairs(FIELDS) do
-    table.insert(flat, name)
-    table.insert(flat, field.show(c[name]))
-  end
-  call('HSET', key, unpack(flat))
+  save_fields(FIELDS, key, c)
   local life = longest_window(c) + MINUTE
   if c.ends > 0 or c.run > 0 then life = life + math.max(c.ends - now, 0) + DAY end
   for _, l in ipairs(c.parts) do life = math.max(life, l.expires - now) end

@@ -1,0 +1,237 @@
+package redisstore_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+)
+
+// A meter is a vendor that notes when each call came, and how many it had at once.
+type meter struct {
+	latency time.Duration
+
+	mu            sync.Mutex
+	arrivals      []time.Time
+	calls         map[*instance]int
+	running, peak int
+	failed        atomic.Int64
+}
+
+func (m *meter) call(ctx context.Context, in *instance) {
+	_, err := policy.Do(ctx, in.Guard, func(context.Context) (int, error) {
+		m.mu.Lock()
+		if m.calls == nil {
+			m.calls = map[*instance]int{}
+		}
+		m.calls[in]++
+		m.running++
+		m.arrivals, m.peak = append(m.arrivals, time.Now()), max(m.peak, m.running)
+		m.mu.Unlock()
+		time.Sleep(m.latency)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.running--
+		return 0, nil
+	})
+	if err != nil && ctx.Err() == nil {
+		m.failed.Add(1)
+	}
+}
+
+// drive runs workers(i) callers on instance i, each resting for rest(i) between calls, until stop is called.
+func (m *meter) drive(all []*instance, load func(i int) (workers int, rest time.Duration)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var callers sync.WaitGroup
+	for i, in := range all {
+		workers, rest := load(i)
+		for range workers {
+			callers.Go(func() {
+				for ctx.Err() == nil {
+					m.call(ctx, in)
+					_ = testkit.Sleep(ctx, rest) // the loop sees why
+				}
+			})
+		}
+	}
+	return func() { cancel(); callers.Wait() }
+}
+
+// since returns the calls a second from a time until now, and the most in any one second.
+func (m *meter) since(from time.Time) (mean float64, most int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	first, _ := slices.BinarySearchFunc(m.arrivals, from, time.Time.Compare)
+	times := m.arrivals[first:]
+	for i, at := range times {
+		end, _ := slices.BinarySearchFunc(times, at.Add(time.Second), time.Time.Compare)
+		most = max(most, end-i)
+	}
+	return float64(len(times)) / time.Since(from).Seconds(), most
+}
+
+func limitedFleet(t testing.TB, limit policy.Limit, n int) (*fleet, *server, []*instance) {
+	needRedis(t)
+	f, s := newFleet(t, rateRule)
+	limit.Shared = true
+	f.policy.Limit = limit
+	all := make([]*instance, n)
+	for i := range all {
+		all[i] = f.join()
+		all[i].Stats() // connects
+	}
+	return f, s, all
+}
+
+// uneven has two busy instances, three moderate ones, and the rest nearly idle.
+func uneven(i int) (workers int, rest time.Duration) {
+	switch {
+	case i < 2:
+		return 40 - 30*i, 0
+	case i < 5:
+		return 1, 80 * time.Millisecond
+	default:
+		return 1, time.Duration(i) * 150 * time.Millisecond
+	}
+}
+
+func TestASharedRateIsKeptAndUsed(t *testing.T) {
+	const rate = 200
+	_, s, all := limitedFleet(t, policy.Limit{Rate: rate, Burst: 2}, fleetSize)
+	m, began := &meter{latency: 5 * time.Millisecond}, time.Now()
+	defer m.drive(all, uneven)()
+	time.Sleep(4 * time.Second)
+	mean, most := m.since(began)
+	m.mu.Lock()
+	calls, served := m.calls[all[0]], len(m.calls)
+	m.mu.Unlock()
+	trips := all[0].tap.scripts.Load()
+	t.Logf("%.0f a second, %d at most; the busiest made %d round trips for %d calls", mean, most, trips, calls)
+	if most > 1.05*rate || mean < 0.8*rate || 10*trips >= int64(calls) || served != fleetSize {
+		t.Errorf("out of bounds, with %d instances served", served)
+	}
+
+	s.stop()
+	stopped := time.Now()
+	time.Sleep(3 * time.Second)
+	mean, most = m.since(stopped)
+	t.Logf("without Redis: %.0f a second, %d at most", mean, most)
+	if most > 1.2*rate || mean < 0.6*rate {
+		t.Error("the total is not near the limit")
+	}
+	testkit.Equal(t, "failed calls", m.failed.Load(), 0)
+	awaitSharing(policy.Degraded, all[0])
+}
+
+func TestABurstIsTheFleets(t *testing.T) {
+	t.Parallel()
+	f, _, all := limitedFleet(t, policy.Limit{Rate: 0.01, Burst: 2}, fleetSize)
+	all[0].tap.twice.Store(true)
+	f.policy.Timeout.Total = time.Second
+	var m meter
+	var callers sync.WaitGroup
+	for _, in := range all {
+		testkit.Must(t, in.Update(f.policy))
+		for range 2 {
+			callers.Go(func() { m.call(t.Context(), in) })
+		}
+	}
+	callers.Wait()
+	testkit.Equal(t, "calls sent", len(m.arrivals), 2)
+}
+
+func TestEachTenantHasASharedLimitOfItsOwn(t *testing.T) {
+	t.Parallel()
+	f, _, all := limitedFleet(t, policy.Limit{Rate: 0.01, PerTenant: true}, 2)
+	f.policy.Timeout.Total = time.Second
+	testkit.Must(t, all[1].Update(f.policy))
+	testkit.Equal(t, "admitted for one tenant", all[0].playAs("a", "s")+all[1].playAs("a", "s"), 1)
+	testkit.Equal(t, "admitted for another", all[1].playAs("b", "s"), 1)
+}
+
+func TestSharedPlacesAreKeptAndGoRound(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []policy.Limit{{Concurrency: 5}, {Concurrency: 30, Adaptive: true}} {
+		_, _, all := limitedFleet(t, limit, fleetSize)
+		m := &meter{latency: 20 * time.Millisecond}
+		stop := m.drive(all, func(int) (int, time.Duration) { return 4, 0 })
+		testkit.Await(t, "every instance has had a turn, and the limit has been reached", func() bool {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			return len(m.calls) == fleetSize && m.peak >= limit.Concurrency
+		})
+		stop()
+		testkit.Equal(t, "most at once", m.peak, limit.Concurrency)
+		testkit.Equal(t, "failed calls", m.failed.Load(), 0)
+	}
+}
+
+func TestAnIdleInstanceGivesItsPlacesBack(t *testing.T) {
+	t.Parallel()
+	f, _, all := limitedFleet(t, policy.Limit{Concurrency: 1}, 2)
+	f.stopped.Store(new("1800000000000000")) // so that no lease expires
+	testkit.Equal(t, "admitted", all[0].play("s")+all[1].play("s")+all[0].play("s"), 3)
+	all[0].play("ssssssss")
+	all[0].store.Close()
+	all[0].exit()
+	testkit.Equal(t, "admitted after one has closed its store", all[1].play("s"), 1)
+}
+
+func TestADeadInstancesPlacesExpire(t *testing.T) {
+	t.Parallel()
+	f, _, all := limitedFleet(t, policy.Limit{Concurrency: 1}, 2)
+	hold(t, all[0].Guard)
+	all[0].tap.severed.Store(true)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	testkit.Equal(t, "admitted while the lease lasts", play(ctx, all[1].Guard, "s"), 0)
+	f.elapse(7 * time.Second)
+	testkit.Equal(t, "admitted afterwards", all[1].play("s"), 1)
+}
+
+func TestASharedLimitSurvivesDamageAndNeedsNoQueue(t *testing.T) {
+	_, s, all := limitedFleet(t, policy.Limit{Rate: 1000, Burst: 10, Concurrency: 5, Queue: -1}, 1)
+	s.do("set", "holdfast:v1:{vendor}:limit:", "junk")
+	testkit.Equal(t, "admitted", all[0].play("s"), 1)
+	all[0].logged("unreadable value", 1)
+}
+
+// BenchmarkSharedLimit reports how closely 20 instances keep to a limit. One iteration is a second.
+func BenchmarkSharedLimit(b *testing.B) {
+	even := func(int) (int, time.Duration) { return 4, 0 }
+	for _, c := range []struct {
+		name  string
+		limit policy.Limit
+		load  func(int) (int, time.Duration)
+	}{
+		{"rate 10, uneven", policy.Limit{Rate: 10}, uneven},
+		{"rate 100, uneven", policy.Limit{Rate: 100, Burst: 2}, uneven},
+		{"rate 100, even", policy.Limit{Rate: 100}, even},
+		{"rate 1000, uneven", policy.Limit{Rate: 1000}, uneven},
+		{"rate 100 and 20 places, uneven", policy.Limit{Rate: 100, Concurrency: 20}, uneven},
+		{"20 places, uneven", policy.Limit{Concurrency: 20}, uneven},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			_, s, all := limitedFleet(b, c.limit, fleetSize)
+			s.do("config", "resetstat")
+			m, began := &meter{latency: 20 * time.Millisecond}, time.Now()
+			stop := m.drive(all, c.load)
+			for b.Loop() {
+				time.Sleep(time.Second)
+			}
+			mean, most := m.since(began)
+			stop()
+			b.ReportMetric(mean, "calls/s")
+			b.ReportMetric(float64(most), "most/s")
+			b.ReportMetric(float64(m.peak), "most-at-once")
+			b.ReportMetric(100*float64(all[0].tap.scripts.Load())/float64(m.calls[all[0]]), "trips/100calls")
+			b.ReportMetric(s.stat("cmdstat_evalsha:calls=")/b.Elapsed().Seconds(), "scripts/s")
+			b.ReportMetric(s.stat("cmdstat_evalsha:.*usec_per_call="), "redis-µs/script")
+		})
+	}
+}
