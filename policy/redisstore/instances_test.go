@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,13 +76,11 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			return io.EOF
 		}
 		time.Sleep(time.Duration(p.delay.Swap(0)))
-		const now = "local now = "
 		args := cmd.Args()
-		scriptSource := cmp.Or(redisstore.Sources[args[1].(string)], args[1].(string))
 		if at := p.stopped.Load(); at != nil {
-			args[0], args[1] = "eval", strings.Replace(scriptSource, now, now+*at+" -- ", 1)
+			setClock(args, *at+" -- ")
 		} else if ahead := p.ahead.Load(); ahead != 0 {
-			args[0], args[1] = "eval", strings.Replace(scriptSource, now, fmt.Sprint(now, ahead, " + "), 1)
+			setClock(args, fmt.Sprint(ahead, " + "))
 		}
 		if p.successAge != 0 {
 			request := &args[len(args)-1]
@@ -98,6 +95,26 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		}
 		return err
 	}
+}
+
+// shiftedHashes spares a large fleet from sending a whole script with each request.
+var shiftedHashes sync.Map
+
+// setClock changes the script of an EVAL or an EVALSHA, so that its time begins with prefix.
+func setClock(args []any, prefix string) {
+	const now = "local now = "
+	shift := func(source string) string { return strings.Replace(source, now, now+prefix, 1) }
+	script, _ := args[1].(string)
+	if args[0] == "eval" {
+		args[1] = shift(script)
+		return
+	}
+	hash, known := shiftedHashes.Load(script + prefix)
+	if !known {
+		hash = redis.NewScript(shift(redisstore.Sources[script])).Hash()
+		shiftedHashes.Store(script+prefix, hash)
+	}
+	args[1] = hash
 }
 
 // A fleet makes instances that share a Redis.
