@@ -113,12 +113,15 @@ func (s story) whyNotShut() string {
 }
 
 func (s story) throttle() string {
-	switch c := s.circuit; {
+	c := s.circuit
+	switch refused := c.LastFault == engine.Throttled || len(c.Down) > 0; {
 	case !c.Limits.PausedUntil.IsZero():
 		return "The vendor asked for a pause. " + s.does("Calls wait for its end.", "Calls would wait for its end.")
 	case c.Holding():
 		return "The vendor is throttling. " + s.does("Calls wait while one probes.", "Calls would wait while one probed.")
-	case c.LastFault == engine.Throttled, len(c.Down) > 0:
+	case refused && c.Settings.Retry.Attempts <= 1:
+		return "The vendor is throttling, and the policy has no retries."
+	case refused:
 		return "The vendor is throttling. " + s.does("Calls that have the time wait and try again.", "Calls that had the time would try again.")
 	case c.Held > 0:
 		return "The vendor is back. Calls are resuming by degrees."

@@ -29,10 +29,11 @@ const fullName = (card) => (card.key ? `${card.name}, ${card.key}` : card.name);
 
 // elapsed is the time since the poll.
 function showCountdown(element, card, elapsed) {
+  const words = (acting, observing) => (card.observing ? observing : acting);
   let text = "";
-  if (card.openFor > 0) text = `${card.alert ? "Closes" : "Next probe"} in ${duration(card.openFor - elapsed)}`;
-  else if (card.pausedFor > 0) text = `Resumes in ${duration(card.pausedFor - elapsed)}`;
-  setText(element.querySelector(".countdown"), text && card.observing ? `${text}, if it were acting` : text);
+  if (card.openFor > 0) text = `${card.alert ? words("Closes", "Would close") : words("Next probe", "Would probe")} in ${duration(card.openFor - elapsed)}`;
+  else if (card.pausedFor > 0) text = `${words("Resumes", "Would resume")} in ${duration(card.pausedFor - elapsed)}`;
+  setText(element.querySelector(".countdown"), text);
 }
 
 function tags(card) {

@@ -145,7 +145,10 @@ byId("previous").addEventListener("click", () => turnTo(Math.max(page - 1, 0)));
 byId("next").addEventListener("click", () => turnTo(page + 1));
 byId("freeze").addEventListener("click", () => {
   frozen = frozen || !view ? null : freeze(view);
-  if (!frozen) return poll();
+  if (!frozen) {
+    if (view) show(view); // the countdowns need its cards in place
+    return poll();
+  }
   clearTimeout(timer);
   polls++; // drops an answer that is on its way
   showFeed();
