@@ -77,6 +77,22 @@ func TestTroubleShowsWithinSeconds(t *testing.T) {
 	}
 }
 
+func TestANestedRequestHangsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, rig.NoHold(presets.Stripe()), holdfasttest.Hang)
+		h := Handler([]*policy.Guard{r.Guard()})
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			_, _ = policy.Do(ctx, r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(ctx) })
+		}()
+		time.Sleep(6 * time.Second)
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "hanging |", "No answer 1 attempt,")
+		cancel()
+		synctest.Wait()
+		testkit.Equal(t, "lines once it has ended", len(poll(t, h, "").Cards[0].Affected), 0)
+	})
+}
+
 func TestAStreamIsNoHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t, presets.Stripe(), holdfasttest.Answer(200, "data: 1\n\n", "Content-Type", "text/event-stream"))
