@@ -55,6 +55,8 @@ func (p Policy) settings() *engine.Settings {
 		Warning: p.Breaker.Warning,
 		Observe: p.Observe,
 		Limit:   p.Limit.config(),
+
+		FirstEvent: limit("first event", p.Timeout.FirstEvent),
 	}
 }
 

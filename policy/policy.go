@@ -37,6 +37,10 @@ type Timeout struct {
 	Idle time.Duration
 	// Stream caps the length of a stream, such as server-sent events or gRPC. Zero is no limit.
 	Stream time.Duration
+	// FirstEvent covers the time from the headers of a stream of server-sent events or JSON
+	// to its first real event. Comments and pings are not one. That wait is then part of the
+	// attempt, so Total covers it too. Zero is no limit.
+	FirstEvent time.Duration
 }
 
 // Retry says how often, and how soon, a failed attempt is repeated.

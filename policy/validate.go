@@ -66,6 +66,7 @@ func (t Timeout) validate(c checker) {
 	c.period("Attempt", t.Attempt)
 	c.period("Idle", t.Idle)
 	c.period("Stream", t.Stream)
+	c.period("FirstEvent", t.FirstEvent)
 	if t.Total > 0 && t.Attempt > t.Total {
 		c.add("Attempt", "must not exceed Total (%v), but is %v", t.Total, t.Attempt)
 	}

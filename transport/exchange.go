@@ -27,8 +27,10 @@ type exchange struct {
 	body  responseBody
 	early earlyFallback
 
-	unanswered atomic.Bool  // the vendor may be working on an attempt that it has not answered
-	effects    atomic.Int32 // attempts that may have taken effect
+	token      atomic.Pointer[token] // the latest that Bearer gave an attempt
+	renewed    atomic.Bool           // an attempt has been sent again for a new token
+	unanswered atomic.Bool           // the vendor may be working on an attempt that it has not answered
+	effects    atomic.Int32          // attempts that may have taken effect
 }
 
 // newExchange allocates the first attempt too, unless the call may be held: thousands
@@ -167,7 +169,7 @@ func (x *exchange) FallBack(held error) bool {
 		cause = cmp.Or(x.last.verdict.Err, error(&StatusError{StatusCode: x.last.verdict.Status}))
 	}
 	unsent := !x.call.HadEffect() && !top.call.HadEffect() && (x.next == nil || !x.next.race.running())
-	return top.early.try(top.original.Context(), httpx.MarkDelivery(x.original, cause, unsent))
+	return top.early.try(top.original.Context(), httpx.MarkDelivery(x.original, cause, unsent), nil)
 }
 
 // NextAttempt implements engine.Work.

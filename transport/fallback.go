@@ -66,6 +66,9 @@ func Fallback(g *policy.Guard, rules *Rules, fallbacks ...FallbackFunc) Layer {
 	}
 }
 
+// SetStandbys is for [option.TransportSet.WithStandbys].
+func (s *stack) SetStandbys(standbys []option.Standby) { s.standbys = standbys }
+
 // A failedCall is a call's own result, for which fallbacks may have a better one.
 type failedCall struct {
 	admission *engine.Admission
@@ -73,6 +76,7 @@ type failedCall struct {
 	cause     error
 	resp      *http.Response
 	err       error
+	only      []FallbackFunc // in place of all the fallbacks; may be nil
 }
 
 // fallBackFromRefusal handles a call that its circuit did not admit.
@@ -106,7 +110,11 @@ func fallbackCause(x *exchange, v *engine.Verdict, resp *http.Response, err erro
 
 func (s *stack) fallBack(caller context.Context, failed failedCall) (*http.Response, error) {
 	req, cause := failed.upload.req, failed.cause
-	for _, fallback := range s.fallbacks {
+	fallbacks := failed.only
+	if fallbacks == nil {
+		fallbacks = s.fallbacks
+	}
+	for _, fallback := range fallbacks {
 		ctx := failed.admission.FallbackContext(caller)
 		if ctx == nil {
 			break

@@ -47,6 +47,7 @@ type judgement struct {
 	Verdict
 	given  bool
 	stream bool
+	late   bool           // the attempt ended while it waited for a first event
 	broke  error          // of a body that was read within the attempt
 	rest   *inspectedBody // nil unless the body is still being judged
 }
@@ -57,18 +58,27 @@ func (a *attempt) judgeResponse() {
 	if !a.adoptJudgement() {
 		a.applyRules()
 	}
+	if j.late {
+		httpx.Discard(resp)
+		a.resp, a.err, a.judgement = nil, a.Err(), judgement{}
+		a.judgeError()
+		return
+	}
+	renewed := a.judgeToken()
 	v.Result = engine.Result{Status: status, Fault: j.fault(status), Confirmed: status/100 == 2 && j.Outcome == Success}
 	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
 		v.Fault = engine.Ours
 	}
-	v.NoEffect = j.nothingDone(status) && x.call.Repeat() != engine.RepeatUnsafe
-	v.Rejected = j.Outcome == Rejected
+	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe
+	v.Rejected, v.AllRoutes = j.Outcome == Rejected, j.AllRoutes
 	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
 	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {
 		quota := x.rules.Quota(resp.Header)
 		v.Concurrency, v.Pause = quota.Concurrency, quota.Pause
 	}
-	a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless)
+	if a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless); renewed {
+		a.resendAtOnce()
+	}
 }
 
 // adoptJudgement takes that of a later stack with the same rules, so that they are asked
@@ -112,7 +122,8 @@ func (a *attempt) inspect(hasBody, prefetch bool) {
 		judge = rules.Inspect(resp)
 	}
 	inspect, framing := judge != nil, httpx.Unframed
-	if inspect && hasBody {
+	limit := a.x.firstEventLimit()
+	if hasBody && (inspect || (limit != nil && j.stream && rules.Inspect == nil)) {
 		framing = httpx.FramingOf(a.x.original, resp)
 	}
 	byEvent := framing > httpx.Binary
@@ -122,13 +133,16 @@ func (a *attempt) inspect(hasBody, prefetch bool) {
 		head, end = httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head()
 	}
 	var rest *inspectedBody
-	switch {
+	switch protocol := protocolOf(resp.Header); {
 	case httpx.Broke(end):
 		j.broke = end
+	case protocol != notRPC:
+		rest = &inspectedBody{resp: resp, frames: rpcFrames{protocol: protocol}}
+		j.Verdict = ask(judge, resp, head, rest.awaitStatus(a, hasBody))
 	case byEvent:
 		rest = &inspectedBody{judge: judge, resp: resp, events: httpx.Splitter{Framing: framing}}
 		// An error that shares a read with earlier content is no first event.
-		if j.broke = rest.awaitFirstEvent(a); !rest.content {
+		if j.late, j.broke = rest.awaitFirstEvent(a, limit); !rest.content {
 			j.Verdict = rest.verdict
 		}
 	case inspect:
@@ -170,7 +184,7 @@ func (x *exchange) Reviews(status int) bool {
 	if status >= http.StatusBadRequest {
 		return r.Judge != nil
 	}
-	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || x.call.Overrides.Stream != nil
+	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || x.call.Overrides.Stream != nil || protocolOf(x.original.Header) != notRPC
 }
 
 // tellBelow gives the judgement to the layers below that wait for it, such as tracing.

@@ -46,7 +46,10 @@ type Rules struct {
 	// up to 1 MiB, until it finds a fault. The attempt waits for the first event that
 	// is not judged Neither, for up to half of the time left, so that an error there can
 	// be retried. A later error is counted, and never retried. For other streams the
-	// judge is called once, with no body.
+	// judge is called once, with no body. The standard verdict is Neither for an event named
+	// ping, keepalive or heartbeat, and goes by the status of a gRPC or Connect call.
+	//
+	// Timeout.FirstEvent replaces that half. It spares a stream for which Inspect returns nil.
 	Inspect func(*http.Response) JudgeFunc
 	// Mend returns JSON to give the caller in place of the body of an error status, or
 	// nil to leave it. It is for SDKs that resend a request when they cannot parse its error.

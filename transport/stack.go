@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -20,6 +21,7 @@ type stack struct {
 	rules     *Rules        // nil if no stage has any
 	fallbacks []FallbackFunc
 	pool      *httpx.Pool
+	standbys  []option.Standby
 }
 
 // stageLayer returns the Layer for one stage. rules is nil if it takes none.

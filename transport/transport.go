@@ -92,7 +92,7 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 	}
 	top := Chain(base,
 		layersOf(set.CallLayers),
-		Fallback(guard, rules, set.Fallbacks...),
+		set.WithStandbys(Fallback(guard, rules, set.Fallbacks...)),
 		highTaps,
 		Breaker(guard, rules),
 		Timeout(guard),

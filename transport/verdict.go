@@ -20,6 +20,9 @@ type Verdict struct {
 	// After is the least wait before a retry. The standard is Retry-After-Ms or
 	// Retry-After, and for a throttle also RateLimit-Reset or X-RateLimit-Reset.
 	After time.Duration
+	// AllRoutes says that a throttle concerns every route of its credential and Rules.Account.
+	// If After is too long to wait for, calls on all of them are refused until then.
+	AllRoutes bool
 }
 
 // A JudgeFunc returns the verdict on a response, given the standard one. It must not read

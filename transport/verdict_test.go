@@ -254,7 +254,8 @@ func TestWhatIsAStream(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 			start := time.Now()
-			if err := testkit.Get(ctx, s.Client, rig.URL+c.target); !errors.Is(err, policy.ErrTimeout) || time.Since(start) != cfg.Timeout.Total {
+			// The wait for a gRPC status comes first, and is under a second.
+			if err := testkit.Get(ctx, s.Client, rig.URL+c.target); !errors.Is(err, policy.ErrTimeout) || time.Since(start).Truncate(time.Second) != cfg.Timeout.Total {
 				t.Errorf("a silent body got %v after %v", err, time.Since(start))
 			}
 		})

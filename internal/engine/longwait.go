@@ -3,7 +3,8 @@ package engine
 import "time"
 
 // A longWait is a run of throttles that each asked for a longer wait than a call can make.
-// It is kept for one route with one credential, since other calls may have their own allowance.
+// It is kept for one route with one credential, since other calls may have their own allowance,
+// unless the verdict says that it concerns the whole credential.
 type longWait struct {
 	answers      int // since the last success
 	since, until time.Time
@@ -19,6 +20,9 @@ func (c *Call) noteLongWait(now time.Time, v *Verdict) bool {
 		return false
 	}
 	t, label, route := &c.circuit.parts, c.label(), c.Work.RouteName()
+	if v.AllRoutes {
+		label.Route = 0
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p := t.add(now, label, route); p != nil {
@@ -43,15 +47,17 @@ func (c *Call) refuseUntilReset() error {
 	t, label, now := &c.circuit.parts, c.label(), time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.byLabel[label]
-	if p == nil || p.longWait.answers < minStreak || p.longWait.until.Sub(now) <= c.longestWait() {
-		return nil
+	for _, p := range [...]*part{t.byLabel[label], t.byLabel[Label{Credential: label.Credential}]} {
+		if p == nil || p.longWait.answers < minStreak || p.longWait.until.Sub(now) <= c.longestWait() {
+			continue
+		}
+		w := &p.longWait
+		if !now.Before(w.nextProbe) {
+			w.putOffProbe(now)
+			return nil
+		}
+		c.heldFor = Result{Fault: Throttled, cause: w.cause}
+		return c.guard.owner.Held(c.circuit.key, p.name, w.cause, w.until)
 	}
-	w := &p.longWait
-	if !now.Before(w.nextProbe) {
-		w.putOffProbe(now)
-		return nil
-	}
-	c.heldFor = Result{Fault: Throttled, cause: w.cause}
-	return c.guard.owner.Held(c.circuit.key, p.name, w.cause, w.until)
+	return nil
 }

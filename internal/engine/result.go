@@ -78,6 +78,7 @@ type Verdict struct {
 	BodyGone   bool // it would be safe, but the request body cannot be had again
 	NoEffect   bool // the attempt cannot have changed anything
 	Busy       bool // the vendor is still working on an earlier attempt, so waiting will help
+	AllRoutes  bool // a throttle concerns every route of the credential
 	Redirect   bool // it leads to another request, so it does not yet show the vendor to be well
 	Free       bool // the kit itself stopped it, so its retry needs no budget
 	Unstarted  bool // it came to nothing, and the Work still has the product of the one before

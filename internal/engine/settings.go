@@ -12,6 +12,7 @@ import (
 // Settings is a valid policy with its defaults filled in. It never changes.
 type Settings struct {
 	Total, Attempt, Idle, Stream scope.Timeout
+	FirstEvent                   scope.Timeout
 	Retry                        Retry
 	Breaker                      breaker.Rule
 	Observe                      bool

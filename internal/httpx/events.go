@@ -9,6 +9,7 @@ const eventBytes = 1 << 20
 type Event struct {
 	Data    []byte // valid until the Splitter is next used
 	IsError bool   // it is a server-sent event named "error"
+	IsPing  bool   // it is one that by its name only keeps the connection alive
 }
 
 // A Splitter finds the events in a stream, however its bytes are cut up. Comments and blank
@@ -67,6 +68,7 @@ func (s *Splitter) endLine() bool {
 			s.addData(value)
 		case "event":
 			s.event.IsError = string(value) == "error"
+			s.event.IsPing = string(value) == "ping" || string(value) == "keepalive" || string(value) == "heartbeat"
 		}
 		return len(line) == 0
 	case Records:

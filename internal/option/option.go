@@ -24,6 +24,13 @@ type GuardSet struct {
 // Fallback is transport.FallbackFunc.
 type Fallback = func(req *http.Request, cause error) (*http.Response, error)
 
+// A Standby is a fallback that may run beside the writes that it matches, because to make
+// one of them twice costs only money.
+type Standby struct {
+	Match  func(*http.Request) bool
+	Answer Fallback
+}
+
 // Layer is transport.Layer.
 type Layer = func(next http.RoundTripper) http.RoundTripper
 
@@ -31,6 +38,8 @@ type Layer = func(next http.RoundTripper) http.RoundTripper
 type TransportSet struct {
 	Base      http.RoundTripper
 	Fallbacks []Fallback
+	// Standbys are also among the Fallbacks.
+	Standbys []Standby
 	// FallbackTaps wrap each fallback from AddFallback, whichever option came first.
 	FallbackTaps []func(Fallback, *http.Request, error) (*http.Response, error)
 	// Sign and Repeatable are from the config's Rules, there for options to read.
@@ -64,6 +73,17 @@ func (s *TransportSet) AddFallback(f Fallback) {
 		}
 		return tapped(req, cause)
 	})
+}
+
+// WithStandbys returns the layer that runs the Fallbacks, made to know of the Standbys.
+func (s *TransportSet) WithStandbys(fallbacks Layer) Layer {
+	return func(next http.RoundTripper) http.RoundTripper {
+		rt := fallbacks(next)
+		if stack, ok := rt.(interface{ SetStandbys([]Standby) }); ok && len(s.Standbys) > 0 {
+			stack.SetStandbys(s.Standbys)
+		}
+		return rt
+	}
 }
 
 // Transport is an option of transport.New.

@@ -13,7 +13,7 @@ var ErrTimeout = errors.New("holdfast: timeout")
 // A Timeout is one of a guard's timeouts.
 type Timeout struct {
 	Guard string
-	Kind  string        // total, attempt, idle or stream
+	Kind  string        // total, attempt, first event, idle or stream
 	After time.Duration // zero is no limit
 }
 

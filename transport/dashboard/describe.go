@@ -34,7 +34,7 @@ func (p *phrases) addIf(applies bool, format string, args ...any) {
 func (p phrases) String() string { return cmp.Or(visible(strings.Join(p, "; ")), "off") }
 
 func describeTimeouts(s *engine.Settings) (p phrases) {
-	for _, limit := range []scope.Timeout{s.Total, s.Attempt, s.Idle, s.Stream} {
+	for _, limit := range []scope.Timeout{s.Total, s.Attempt, s.FirstEvent, s.Idle, s.Stream} {
 		p.addIf(limit.After > 0, "%s %s", limit.Kind, span(limit.After))
 	}
 	return p

@@ -54,11 +54,17 @@ type Secondary struct {
 	SharesKeys bool
 	// Match picks the requests that the secondary can serve. Nil means all.
 	Match func(*http.Request) bool
+	// MayPayTwice picks the writes whose only cost is money, such as a model's completion.
+	// They fail over even if the first vendor may have acted, so both may bill them. If one
+	// has no answer when half of its caller's time is gone, the secondary runs beside it.
+	// Nil means none.
+	MayPayTwice func(*http.Request) bool
 }
 
 // Failover adds a fallback that sends the request to a secondary, if that cannot
 // duplicate its effect: it was not sent, or it is a read that may be repeated.
 // A write with an idempotency key also needs [Secondary.SharesKeys].
+// [Secondary.MayPayTwice] lets more writes through.
 //
 // If the secondary fails too, with an error, a redirect, 401, 408, 429 or 5xx,
 // or with what its own transport judges a failure or a throttle,
@@ -78,7 +84,9 @@ func Failover(to Secondary) transport.Option {
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
-		s.AddFallback(f.answer)
+		if s.AddFallback(f.answer); to.MayPayTwice != nil {
+			s.Standbys = append(s.Standbys, option.Standby{Match: f.mayPayTwice, Answer: s.Fallbacks[len(s.Fallbacks)-1]})
+		}
 	})
 }
 
@@ -139,9 +147,16 @@ func judgedFailed(req *http.Request, status int) bool {
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.
 func (f *failover) couldDuplicate(req *http.Request, cause error) bool {
 	if !httpx.IsRead(req.Method) {
+		if f.mayPayTwice(req) && engine.CallersRepeat(req.Context()) != engine.RepeatUnsafe {
+			return false
+		}
 		return !policy.NotSent(cause) || (hasKey(req.Header) && !f.SharesKeys)
 	}
 	return !policy.NotSent(cause) && !f.mayRepeat(req)
+}
+
+func (f *failover) mayPayTwice(req *http.Request) bool {
+	return f.MayPayTwice != nil && (f.Match == nil || f.Match(req)) && f.MayPayTwice(req)
 }
 
 // mayRepeat reports whether a read may be sent twice. One that is billed may not.

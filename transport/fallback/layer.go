@@ -30,7 +30,7 @@ func Layer(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.Optio
 		for _, tap := range set.Taps {
 			next = tap(next)
 		}
-		return transport.Fallback(g, rules, set.Fallbacks...)(next)
+		return set.WithStandbys(transport.Fallback(g, rules, set.Fallbacks...))(next)
 	}, nil
 }
 

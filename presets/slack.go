@@ -1,0 +1,104 @@
+package presets
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/transport"
+)
+
+var (
+	slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+$`)
+	// Reads are POSTs too, so only its name shows that a method changes nothing.
+	slackRead = regexp.MustCompile(`/api/(search\.\w+|[\w.]+\.(history|replies|members|conversations|info|identity|test|search|(get|list|lookup)\w*))$`)
+)
+
+// Slack has the numbers of [Default], and probes an open circuit after a second. It judges
+// the errors that come under status 200. Methods that only read are repeated; a post only if it
+// was throttled. A revoked token or a dead webhook shuts out no other, and a method's rate limit
+// holds only that method. Traces show a method's name, and nothing of a webhook's path.
+func Slack() transport.Config {
+	cfg := Default("Slack")
+	cfg.Timeout.Stream = time.Hour
+	cfg.Breaker.FirstReset = time.Second
+	cfg.Rules = transport.Rules{
+		NoTraceHeaders: true,
+		NoRedirects:    true, // a 307 would take the token in the body elsewhere
+		Account:        slackAccount,
+		Repeatable:     func(req *http.Request) bool { return slackRead.MatchString(req.URL.Path) || isSlackDownload(req) },
+		Stream:         func(resp *http.Response) bool { return isSlackDownload(resp.Request) },
+		Judge:          judgeSlack,
+		Inspect: func(resp *http.Response) transport.JudgeFunc {
+			if isSlackAPI(resp.Request) && strings.Contains(resp.Header.Get("Content-Type"), "json") {
+				return judgeSlack
+			}
+			return nil
+		},
+		MaskPath: func(path string) string {
+			if slackMethod.MatchString(path) {
+				return path
+			}
+			return "/REDACTED"
+		},
+	}
+	return cfg
+}
+
+func isSlackAPI(req *http.Request) bool { return strings.HasPrefix(req.URL.Path, "/api/") }
+
+func isSlackDownload(req *http.Request) bool { return req.Method == http.MethodGet && !isSlackAPI(req) }
+
+// slackAccount returns the credential that is not in a header: the path of a webhook, or the
+// token in a form. The transport keeps only a hash of it.
+func slackAccount(req *http.Request) string {
+	if !isSlackAPI(req) && req.Method == http.MethodPost {
+		return req.URL.Path
+	}
+	if req.GetBody == nil || !strings.HasPrefix(req.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
+		return ""
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return ""
+	}
+	defer body.Close()
+	form, _ := io.ReadAll(io.LimitReader(body, 4<<20)) // a form that is cut short may still hold the token
+	values, _ := url.ParseQuery(string(form))
+	return values.Get("token")
+}
+
+func judgeSlack(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
+	var reply struct {
+		OK    bool
+		Error string
+	}
+	_ = json.Unmarshal(body, &reply) // a webhook answers in plain text
+	switch reply.Error {
+	case "invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired":
+		return transport.Verdict{Outcome: transport.AccountFailure}
+	case "ratelimited", "rate_limited":
+		return transport.Verdict{Outcome: transport.Throttled, Retry: transport.RetryHarmless}
+	case "internal_error", "fatal_error": // part of the work may have been done
+		return transport.Verdict{Outcome: transport.Failure, Retry: transport.RetryIfRepeatable}
+	case "service_unavailable":
+		return transport.Verdict{Outcome: transport.Unavailable, Retry: transport.RetryIfRepeatable}
+	}
+	switch status := resp.StatusCode; {
+	case status == http.StatusUnauthorized,
+		strings.HasPrefix(resp.Request.URL.Path, "/services/") && (status == http.StatusForbidden || status == http.StatusNotFound || status == http.StatusGone):
+		return transport.Verdict{Outcome: transport.AccountFailure}
+	case status < http.StatusBadRequest && !reply.OK && reply.Error != "":
+		return transport.Verdict{Outcome: transport.Rejected}
+	default:
+		return v
+	}
+}
+
+// CheckSlackEnv checks SLACK_BOT_TOKEN as [CheckEnv] does. A user's token, or one that
+// rotates, is accepted too.
+func CheckSlackEnv() error { return CheckEnv("SLACK_BOT_TOKEN", "xoxb-", "xoxp-", "xoxe.") }
