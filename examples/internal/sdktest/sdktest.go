@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +41,7 @@ func (s Subject) Start(t *testing.T, tweaks ...func(*transport.Config)) *Rig {
 	t.Cleanup(r.Close)
 	cfg := s.Preset()
 	cfg.Retry.Hold, cfg.Retry.Attempts = 0, 4
+	cfg.Breaker.FirstReset = 0 // or a slow test would meet a probe
 	cfg.Retry.Waits = []time.Duration{time.Millisecond}
 	for _, tweak := range tweaks {
 		tweak(&cfg)
@@ -238,4 +240,12 @@ func (s Subject) Runs(t *testing.T, run Program, variable, want string, args ...
 	}
 	r.Want(1, 1)
 	return r.Requests()[0]
+}
+
+// OnlyEnv leaves one variable in the environment, so that an SDK finds no real settings.
+func OnlyEnv(name, value string) {
+	os.Clearenv()
+	if err := os.Setenv(name, value); err != nil {
+		panic(err)
+	}
 }

@@ -40,6 +40,18 @@ var (
 			`"choices":[{"index":0,"finish_reason":"stop","message":{"role":"assistant","content":"Hello"}}]}`,
 		problem: `{"error":{"code":%d,"message":"fake error"}}`,
 	}
+	// OpenAI bills a chat completion.
+	OpenAI = Vendor{domain: "openai.com", result: OpenRouter.result, problem: `{"error":{"type":"server_error","message":"fake error %d"}}`}
+	// Anthropic bills a message.
+	Anthropic = Vendor{
+		domain:  "anthropic.com",
+		result:  `{"id":"msg_%d","type":"message","role":"assistant","content":[{"type":"text","text":"Hello"}]}`,
+		problem: `{"type":"error","error":{"type":"api_error","message":"fake error %d"}}`,
+	}
+	// GitHub opens an issue.
+	GitHub = Vendor{domain: "github.com", result: `{"number":%d}`, problem: `{"message":"fake error %d"}`}
+	// Slack posts a message.
+	Slack = Vendor{domain: "slack.com", result: `{"ok":true,"channel":"C1","ts":"%d.0"}`, problem: `fake error %d`}
 	// ZenRows bills a scraped page.
 	ZenRows = Vendor{
 		domain:    "zenrows.com",

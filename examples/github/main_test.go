@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/google/go-github/v93/github"
+
+	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+func init() { sdktest.OnlyEnv("GITHUB_TOKEN", "ghp_123") }
+
+var issue = sdktest.Subject{Vendor: fake.GitHub, Preset: presets.GitHub, Call: func(ctx context.Context, t *transport.Transport) error {
+	client, err := newClient(t)
+	if err == nil {
+		_, _, err = client.Issues.Create(ctx, "owner", "repo", github.CreateIssueRequest{Title: "Bug"})
+	}
+	return err
+}}
+
+func TestProgram(t *testing.T) {
+	if got := issue.Runs(t, run, "GITHUB_TOKEN", "opened issue 1", "owner", "repo", "Bug"); got.Header.Get("Authorization") != "Bearer ghp_123" {
+		t.Errorf("sent the headers %v", got.Header)
+	}
+}
+
+func TestKitErrorsSurviveTheSDK(t *testing.T) { issue.ErrorsSurvive(t) }
+
+func TestNoIssueIsOpenedTwice(t *testing.T) {
+	issue.SentOnce(t, sdktest.Faults{"reset": fake.Reset, "502": fake.BadGateway})
+}
+
+func TestShortSecondaryLimitIsWaitedOut(t *testing.T) {
+	r := issue.Start(t)
+	r.MustCall(fake.Fail(http.StatusForbidden, "Retry-After", "1"))
+	r.Want(2, 1)
+}
+
+func TestSpentRateLimit(t *testing.T) {
+	r := issue.Start(t, func(cfg *transport.Config) { *cfg = presets.GitHub() })
+	reset := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
+	r.Always(fake.Fail(http.StatusForbidden, "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset))
+	for range 600 {
+		err := r.Call()
+		if _, limited := errors.AsType[*github.RateLimitError](err); !limited && !errors.Is(err, policy.ErrHeld) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	if n, s := len(r.Requests()), r.Transport.Stats(); n > 20 || s.Successes+s.Failures > 0 {
+		t.Errorf("%d requests, %d successes and %d failures", n, s.Successes, s.Failures)
+	}
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/slack-go/slack"
+
+	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+func init() { sdktest.OnlyEnv("SLACK_BOT_TOKEN", "xoxb-123") }
+
+func posting(token string) func(context.Context, *transport.Transport) error {
+	return func(ctx context.Context, t *transport.Transport) error {
+		_, _, err := newClient(t, token).PostMessageContext(ctx, "C1", slack.MsgOptionText("Hi", true))
+		return err
+	}
+}
+
+var (
+	post = sdktest.Subject{Vendor: fake.Slack, Preset: presets.Slack, Call: posting("xoxb-hidden")}
+	hook = sdktest.Subject{Vendor: fake.Slack, Preset: presets.Slack, Call: func(ctx context.Context, t *transport.Transport) error {
+		return notify(ctx, t, "https://hooks.slack.com/services/T1/B1/hidden", "Hi")
+	}}
+)
+
+func notOK(code string) fake.Step {
+	return fake.Reply(http.StatusOK, `{"ok":false,"error":"`+code+`"}`)
+}
+
+func TestProgram(t *testing.T) { post.Runs(t, run, "SLACK_BOT_TOKEN", "posted", "C1", "Hi") }
+
+func TestKitErrorsSurviveTheSDK(t *testing.T) { post.ErrorsSurvive(t) }
+
+func TestNothingIsPostedTwice(t *testing.T) {
+	post.SentOnce(t, sdktest.Faults{"reset": fake.Reset, "internal_error": notOK("internal_error"), "307": fake.RedirectToSelf})
+	hook.SentOnce(t, sdktest.Faults{"hook reset": fake.Reset, "hook 502": fake.BadGateway})
+	post.RetriesThrottling(t)
+}
+
+func TestReadsAreRepeated(t *testing.T) {
+	r := post.Start(t)
+	r.Script(notOK("internal_error"))
+	if _, err := newClient(r.Transport, "xoxb-1").GetConversationHistoryContext(t.Context(), &slack.GetConversationHistoryParameters{ChannelID: "C1"}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestWrongChannelIsNoFailure(t *testing.T) {
+	r := post.Start(t)
+	if problem, ok := errors.AsType[slack.SlackErrorResponse](r.Call(notOK("channel_not_found"))); !ok || problem.Err != "channel_not_found" {
+		t.Errorf("got %v, want the SDK's error", problem)
+	}
+	r.WantFailures(0)
+}
+
+func TestRevokedTokenStopsNoOtherWorkspace(t *testing.T) {
+	r := post.OpensOn(t, notOK("token_revoked"))
+	if told := r.Call().Error() + r.Log.String(); strings.Contains(told, "hidden") {
+		t.Errorf("the token is in %s", told)
+	}
+	r.Always(fake.OK)
+	if err := posting("xoxb-other")(t.Context(), r.Transport); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestWebhookPathStaysSecret(t *testing.T) {
+	r := hook.OpensOn(t, fake.Reply(http.StatusNotFound, "no_service"))
+	if told := r.Call().Error() + r.Log.String(); strings.Contains(told, "hidden") {
+		t.Errorf("the path is in %s", told)
+	}
+}
