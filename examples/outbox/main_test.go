@@ -2,284 +2,217 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
-	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+const number = "+447700900123"
+
+type rig struct {
+	*fake.Server
+	t   *testing.T
+	dir string
+	log testkit.Log
+}
+
+func TestMain(m *testing.M) {
+	os.Setenv("TWILIO_ACCOUNT_SID", "AC123")
+	os.Setenv("TWILIO_AUTH_TOKEN", "token")
+	m.Run()
+}
+
+func start(t *testing.T) *rig {
+	r := &rig{Server: fake.Start(fake.Twilio), t: t, dir: t.TempDir()}
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r *rig) run(ctx context.Context, in io.Reader, args ...string) (string, error) {
+	var out strings.Builder
+	err := run(ctx, args, in, &out, r.log.Logger(), transport.WithBase(r.Base()))
+	return out.String(), err
+}
+
+// send runs the program, and checks what it leaves behind.
+func (r *rig) send(input string, waiting, aside int) {
+	r.t.Helper()
+	_, err := r.run(r.t.Context(), strings.NewReader(input), r.dir, "+1", number)
+	if (err == nil) != (waiting+aside == 0) || (err != nil && !strings.Contains(err.Error(), fmt.Sprintf(" %d waiting, %d set aside", waiting, aside))) {
+		r.t.Errorf("got %v, want %d waiting and %d set aside", err, waiting, aside)
+	}
+	if r.log.Count(number)+r.log.Count("AC123") > 0 {
+		r.t.Errorf("it logged %s", r.log.String())
 	}
 }
 
-func open(t *testing.T, dir string, base http.RoundTripper, texts ...string) *outbox {
-	t.Helper()
-	o, err := newOutbox(dir, testkit.Quiet, transport.WithBase(base))
-	must(t, err)
-	t.Cleanup(o.box.close)
-	for _, text := range texts {
-		must(t, o.add(alert{From: "+1", To: "+2", Text: text}))
+// aside returns the reason, number and text of each alert that -list shows.
+func (r *rig) aside() (ids, alerts []string) {
+	out, err := r.run(r.t.Context(), nil, "-list", r.dir)
+	testkit.Must(r.t, err)
+	for line := range strings.Lines(out) {
+		fields := strings.Split(line, "\t")
+		ids, alerts = append(ids, fields[0]), append(alerts, strings.Join(fields[2:5], " "))
 	}
-	return o
+	return ids, alerts
 }
 
-func startTwilio(t *testing.T) *fake.Server {
-	setCredentials(t)
-	server := fake.Start(fake.Twilio)
-	t.Cleanup(server.Close)
-	return server
-}
-
-func setCredentials(t *testing.T) {
-	t.Setenv("TWILIO_ACCOUNT_SID", "AC123")
-	t.Setenv("TWILIO_AUTH_TOKEN", "token")
-}
-
-func textOf(form string) string {
-	values, _ := url.ParseQuery(form)
-	return values.Get("Body")
-}
-
-func wantDelivered(t *testing.T, server *fake.Server, want ...string) {
-	t.Helper()
-	var got []string
-	for _, r := range server.Effects() {
-		if r.Method == http.MethodPost {
-			got = append(got, textOf(r.Body))
+func (r *rig) delivered() (texts []string) {
+	for _, request := range r.Effects() {
+		if form, _ := url.ParseQuery(request.Body); request.Method == http.MethodPost {
+			texts = append(texts, form.Get("Body"))
 		}
 	}
-	if !slices.Equal(got, want) {
-		t.Errorf("Twilio sent %q, want %q", got, want)
-	}
+	return texts
 }
 
-// wantHeld checks all that is in the box, each as "folder:text".
-func wantHeld(t *testing.T, o *outbox, want ...string) {
-	t.Helper()
-	var got []string
-	for _, folder := range []string{pending, sending, unsure, refused} {
-		names, err := o.box.list(folder)
-		must(t, err)
-		for _, name := range names {
-			a, _ := o.box.read(folder, name)
-			got = append(got, folder+":"+a.Text)
-		}
+func (r *rig) wantDelivered(want ...string) {
+	r.t.Helper()
+	if got := r.delivered(); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		r.t.Errorf("Twilio sent %q, want %q", got, want)
 	}
-	if !slices.Equal(got, want) {
-		t.Errorf("the box holds %q, want %q", got, want)
-	}
-}
-
-func flush(t *testing.T, o *outbox) {
-	t.Helper()
-	_, err := o.flush(t.Context())
-	must(t, err)
 }
 
 func TestProgram(t *testing.T) {
-	server := startTwilio(t)
-	args, base := []string{t.TempDir(), "+1", "+2"}, transport.WithBase(server.Base())
-	must(t, run(t.Context(), args, strings.NewReader("one\r\n\nsame\nsame"), testkit.Quiet, base))
-	must(t, run(t.Context(), args, strings.NewReader(""), testkit.Quiet, base))
-	if err := run(t.Context(), args, strings.NewReader(strings.Repeat("x", 1<<20)+"\nnext"), testkit.Quiet, base); !strings.HasSuffix(fmt.Sprint(err), "refused: 1") {
-		t.Errorf("a long line gave %v", err)
-	}
-	wantDelivered(t, server, "one", "same", "same", "next")
+	t.Parallel()
+	r := start(t)
+	r.send("one\r\n\nsame\nsame", 0, 0)
+	r.send("", 0, 0)
+	r.send(strings.Repeat("x", 1<<20)+"\nnext", 0, 1)
+	testkit.Equal(t, "sent", fmt.Sprint(r.delivered()), "[one same same next]")
 }
 
 func TestEachOutcome(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
-		step      fake.Step
-		delivered []string
-		held      []string
+		step           fake.Step
+		waiting, aside int
+		delivered      []string // after a second run
 	}{
-		"answer cut off":   {fake.CutBody, []string{"a", "b"}, nil},
-		"reset after send": {fake.Processed(fake.Reset), []string{"a", "b"}, []string{"unsure:a"}},
-		"502":              {fake.BadGateway, []string{"b"}, []string{"unsure:a"}},
-		"bad number":       {fake.Fail(400), []string{"b"}, []string{"refused:a"}},
-		"401":              {fake.Fail(401), []string{"a", "b"}, nil},
-		"403":              {fake.Fail(403), []string{"a", "b"}, nil},
-		"429 from a proxy": {fake.Reply(429, "<html>", "Retry-After", "3600"), []string{"a", "b"}, nil},
+		"answer cut off":   {fake.CutBody, 0, 0, []string{"a", "b"}},
+		"reset after send": {fake.Processed(fake.Reset), 0, 1, []string{"a", "b"}},
+		"502":              {fake.BadGateway, 0, 1, []string{"b"}},
+		"bad number":       {fake.Fail(400), 0, 1, []string{"b"}},
+		"401":              {fake.Fail(401), 2, 0, []string{"a", "b"}},
+		"403":              {fake.Fail(403), 2, 0, []string{"a", "b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			server, dir := startTwilio(t), t.TempDir()
-			server.Script(c.step)
-			first := open(t, dir, server.Base(), "a", "b")
-			flush(t, first)
-			first.box.close()
-			restarted := open(t, dir, server.Base())
-			flush(t, restarted)
-			wantDelivered(t, server, c.delivered...)
-			wantHeld(t, restarted, c.held...)
+			t.Parallel()
+			r := start(t)
+			r.Script(c.step)
+			r.send("a\nb", c.waiting, c.aside)
+			r.send("", 0, c.aside)
+			r.wantDelivered(c.delivered...)
 		})
 	}
 }
 
 func TestCredentialsThatTheSDKRejectsLoseNothing(t *testing.T) {
-	server := startTwilio(t)
 	t.Setenv("TWILIO_AUTH_TOKEN", "to-ken")
-	o := open(t, t.TempDir(), server.Base(), "a")
-	flush(t, o)
-	wantHeld(t, o, "pending:a")
+	start(t).send("a", 1, 0)
 }
 
-func TestDamagedFileDoesNotBlockTheRest(t *testing.T) {
-	server := startTwilio(t)
-	o := open(t, t.TempDir(), server.Base(), "a")
-	must(t, os.WriteFile(o.box.path(pending, "0.json"), []byte("{"), 0o600))
-	flush(t, o)
-	wantDelivered(t, server, "a")
-	wantHeld(t, o, "refused:")
+func TestBadRecipientsDelayNoOther(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.Script(slices.Repeat([]fake.Step{fake.Fail(400)}, 20)...)
+	r.send(strings.Repeat("bad\n", 20)+"good", 0, 20)
+	r.wantDelivered("good")
 }
 
-// A copy of the folder, taken while Twilio holds a request, is what a crash leaves.
-func TestCrashInMidSend(t *testing.T) {
-	server, dir, crashed := startTwilio(t), t.TempDir(), t.TempDir()
-	ctx, stop := context.WithCancel(t.Context())
-	server.Script(fake.OK, func(x *fake.Exchange) {
-		for _, folder := range []string{pending, sending} {
-			if err := os.CopyFS(filepath.Join(crashed, folder), os.DirFS(filepath.Join(dir, folder))); err != nil {
-				t.Error(err)
-			}
-		}
-		stop()
-		fake.OK(x)
-	})
-	o := open(t, dir, server.Base(), "a", "b", "c")
-	must(t, o.serve(ctx, nil))
-	wantHeld(t, o, "pending:c") // a clean stop lets the send finish
+func TestAnOutageSetsFewAside(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.Script(slices.Repeat([]fake.Step{fake.Fail(503)}, 6)...)
+	r.send("a\nb\nc\nd", 0, 1)
+	r.wantDelivered("b", "c", "d")
 
-	restarted := open(t, crashed, server.Base())
-	flush(t, restarted)
-	wantDelivered(t, server, "a", "b", "c")
-	wantHeld(t, restarted, "unsure:b")
-}
-
-func TestAlertsGoOutWhenTheCircuitCloses(t *testing.T) {
-	setCredentials(t)
-	synctest.Test(t, func(t *testing.T) {
-		var mu sync.Mutex
-		var delivered, want []string
-		mended := time.Now().Add(2 * time.Minute)
-		o := open(t, t.TempDir(), testkit.Base(func(_ *http.Request, body []byte) (*http.Response, error) {
-			if time.Now().Before(mended) {
-				return nil, &net.OpError{Op: "dial", Err: errors.New("refused")}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			delivered = append(delivered, textOf(string(body)))
-			return testkit.Reply(201, `{"sid":"SM1"}`), nil
-		}))
-		last, done := make(chan struct{}), make(chan error)
-		go func() { done <- o.serve(t.Context(), last) }()
-		start := time.Now()
-		for i := range 12 {
-			want = append(want, fmt.Sprint("alert ", i))
-			must(t, o.add(alert{Text: want[i]}))
-			time.Sleep(15 * time.Second)
-		}
-		mu.Lock()
-		if state := o.twilio.Stats().State; state != policy.Open || len(delivered) > 0 {
-			t.Errorf("after 3 minutes the circuit is %s and %q went out", state, delivered)
-		}
-		mu.Unlock()
-
-		close(last)
-		must(t, <-done)
-		if took := time.Since(start); !slices.Equal(delivered, want) || took > 5*time.Minute+2*retryEvery {
-			t.Errorf("after %v Twilio had sent %q", took, delivered)
-		}
-		wantHeld(t, o)
-	})
-}
-
-// TestTwentyAlertsInTrouble runs the program for an hour at most. Twilio is in
-// trouble for the first 20 minutes.
-func TestTwentyAlertsInTrouble(t *testing.T) {
-	setCredentials(t)
-	const number = "+447700900123"
-	for name, c := range map[string]struct {
-		status      int // zero breaks the connection
-		retryAfter  string
-		onlyWrites  bool
-		tried, sent int
-		left        string
-	}{
-		"outage":             {status: 503, tried: 1, sent: 19, left: "unsure: 1"},
-		"broken connections": {tried: 1, sent: 19, left: "unsure: 1"},
-		"only sending fails": {status: 503, onlyWrites: true, tried: maxStreak, left: "pending: 17"},
-		"all are refused":    {status: 400, tried: maxStreak, left: "pending: 17"},
-		"account suspended":  {status: 403, tried: 1, left: "pending: 20"},
-		"told to wait":       {status: 429, retryAfter: "1800", tried: 1, sent: 20, left: "<nil>"},
-		"past the interrupt": {status: 429, retryAfter: "Sun, 02 Jan 2000 00:00:00 GMT", tried: 1, left: "pending: 20"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				var log testkit.Log
-				tried, sent, mended := 0, 0, time.Now().Add(20*time.Minute)
-				base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
-					write := req.Method == http.MethodPost
-					if time.Now().After(mended) || (c.onlyWrites && !write) {
-						if write {
-							sent++
-						}
-						return testkit.Reply(200, "{}"), nil
-					}
-					if write {
-						tried++
-					}
-					if c.status == 0 {
-						return nil, io.ErrUnexpectedEOF
-					}
-					return testkit.Reply(c.status, `{"code":21211,"message":"`+number+`"}`, "Retry-After", c.retryAfter), nil
-				})
-				ctx, stop := context.WithTimeout(t.Context(), time.Hour)
-				defer stop()
-				err := run(ctx, []string{t.TempDir(), "+1", number}, strings.NewReader(strings.Repeat("alert\n", 20)), log.Logger(), transport.WithBase(base))
-				if tried != c.tried || sent != c.sent || !strings.HasSuffix(fmt.Sprint(err), c.left) {
-					t.Errorf("%d were tried in the trouble and %d sent after it, ending in %v", tried, sent, err)
-				}
-				if said := fmt.Sprint(log.String(), err); strings.Contains(said, number) || strings.Contains(said, "AC123") {
-					t.Errorf("it said %s", said)
-				}
-			})
-		})
+	r = start(t) // reads succeed, and only sending fails
+	r.Script(fake.Fail(503), fake.OK, fake.Fail(503), fake.OK, fake.Fail(503))
+	_, err := r.run(t.Context(), strings.NewReader(strings.Repeat("a\n", 20)), r.dir, "+1", number)
+	if ids, _ := r.aside(); err == nil || len(ids) != 3 {
+		t.Errorf("set aside %d, and ended in %v", len(ids), err)
 	}
+	r.send("", 0, 3)
+	testkit.Equal(t, "sent later", len(r.delivered()), 17)
 }
 
-func TestTwoRunsShareAFolder(t *testing.T) {
-	setCredentials(t)
-	synctest.Test(t, func(t *testing.T) {
-		args, delivered := []string{t.TempDir(), "+1", "+2"}, make(chan string, 10)
-		slow := transport.WithBase(testkit.Base(func(_ *http.Request, body []byte) (*http.Response, error) {
-			delivered <- textOf(string(body))
-			time.Sleep(time.Second)
-			return testkit.Reply(201, "{}"), nil
-		}))
-		first := make(chan error)
-		go func() { first <- run(t.Context(), args, strings.NewReader("a"), testkit.Quiet, slow) }()
-		got := <-delivered
-		must(t, errors.Join(run(t.Context(), args, strings.NewReader("b"), testkit.Quiet, slow), <-first))
-		if got += <-delivered; got != "ab" || len(delivered) > 0 {
-			t.Errorf("Twilio sent %q and %d more", got, len(delivered))
-		}
-	})
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestAnInterruptDropsNoLineThatWasRead(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	_, err := r.run(ctx, readerFunc(func(p []byte) (int, error) {
+		interrupt()
+		return copy(p, strings.Repeat("alert\n", 300)+"half a li"), nil
+	}), r.dir, "+1", number)
+	if err == nil {
+		t.Error("it left alerts behind, and did not fail")
+	}
+	r.send("", 0, 1)
+	r.wantDelivered(slices.Repeat([]string{"alert"}, 300)...)
+
+	ctx, interrupt = context.WithCancel(t.Context())
+	_, err = r.run(ctx, readerFunc(func([]byte) (int, error) {
+		interrupt()
+		<-t.Context().Done()
+		return 0, io.EOF
+	}), t.TempDir(), "+1", number)
+	testkit.Must(t, err)
+}
+
+func TestRunsShareAFolder(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	testkit.Spread(3, 3, func() { r.send("a\nb", 0, 0) })
+	r.wantDelivered("a", "a", "a", "b", "b", "b")
+}
+
+// testdata/folders was written by the first release, and copied while it was sending.
+func TestImportOfTheFirstVersionsFolders(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	testkit.Must(t, os.CopyFS(r.dir, os.DirFS("testdata/folders")))
+	pending, err := filepath.Glob(filepath.Join(r.dir, "pending", "*"))
+	testkit.Must(t, err)
+	first, err := os.ReadFile(pending[0])
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(filepath.Join(r.dir, "pending", "9.json"), []byte(`{"Text":"dam`), 0o600))
+	testkit.Must(t, os.Rename(pending[2], pending[2]+".taken")) // a crash before it was stored
+
+	ids, aside := r.aside()
+	if want := []string{
+		`failed "" "{\"Text\":\"dam"`, `in doubt "+447700900123" "in mid-send"`, `in doubt "+447700900123" "answered 502"`, `refused "+15005550001" "bad number"`,
+	}; !slices.Equal(aside, want) {
+		t.Fatalf("set aside %q, want %q", aside, want)
+	}
+	testkit.Must(t, os.WriteFile(pending[0]+".taken", first, 0o600)) // a crash after it was stored
+	r.send("", 0, 4)
+	r.wantDelivered(`first <&> "é🙂"`, "same", "same")
+	if form, _ := url.ParseQuery(r.Effects()[len(r.Effects())-1].Body); form.Get("From") != "+15005550006" || form.Get("To") != number {
+		t.Errorf("the last was sent as %v", form)
+	}
+	if left, _ := filepath.Glob(filepath.Join(r.dir, "*", "*")); len(left) > 0 {
+		t.Errorf("%q are left", left)
+	}
+
+	for i, command := range []string{"-drop", "-resend", "-drop", "-drop"} {
+		_, err := r.run(t.Context(), nil, command, r.dir, ids[i])
+		testkit.Must(t, err)
+	}
+	r.send("", 0, 0)
+	r.wantDelivered(`first <&> "é🙂"`, "same", "same", "in mid-send")
 }

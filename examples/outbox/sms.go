@@ -3,113 +3,71 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
-	"strconv"
+	"slices"
+	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/twilio/twilio-go"
 	"github.com/twilio/twilio-go/client"
 	api "github.com/twilio/twilio-go/rest/api/v2010"
 
+	"github.com/holdfast/holdfast/outbox"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
 
-// sent is the one state with no folder.
-const sent = "sent"
+type alert struct{ From, To, Text string }
 
-// A reply is what came of one call of the SDK. The SDK's error is not kept: it
-// holds the account's SID and phone numbers, and leaves out the status of an
-// answer that it could not parse.
-type reply struct {
-	called     bool  // the SDK made a request
-	err        error // the transport's
-	status     int
-	code       int // Twilio's own, for an error
-	retryAfter time.Duration
+// A sender sends one alert at a time. It has no Ask, because two alerts may read the same, and
+// Twilio's log cannot tell them apart. So it risks as few as it can on a Twilio that is failing.
+type sender struct {
+	twilio  *transport.Transport
+	log     *slog.Logger
+	suspect bool // Twilio must answer a read before it gets another alert
+	doubts  int  // in a row
+	resume  time.Time
+	stuck   atomic.Bool // the trouble needs a person
 }
 
-func sendSMS(ctx context.Context, t *transport.Transport, a alert) reply {
-	return call(ctx, t, func(sdk *api.ApiService) error {
-		_, err := sdk.CreateMessage(&api.CreateMessageParams{From: &a.From, To: &a.To, Body: &a.Text})
-		return err
-	})
-}
-
-// probe asks Twilio something that is safe to ask any number of times.
-func probe(ctx context.Context, t *transport.Transport) reply {
-	return call(ctx, t, func(sdk *api.ApiService) error {
-		_, err := sdk.PageMessage(&api.ListMessageParams{PageSize: new(1)}, "", "")
-		return err
-	})
-}
-
-func call(ctx context.Context, t *transport.Transport, use func(*api.ApiService) error) reply {
-	httpClient := t.ClientFor(ctx)
-	w := &witness{next: httpClient.Transport}
-	httpClient.Transport = w
-
+func (s *sender) send(ctx context.Context, a alert) error {
+	if utf8.RuneCountInString(a.Text) > 1600 {
+		return outbox.Reject(errors.New("it is longer than Twilio's 1,600 characters"))
+	}
+	if time.Now().Before(s.resume) {
+		return outbox.NotYet(errors.New("sending is on hold"))
+	}
+	ctx, report := policy.ContextWithReport(ctx)
 	account := os.Getenv("TWILIO_ACCOUNT_SID")
-	c := &client.Client{Credentials: client.NewCredentials(account, os.Getenv("TWILIO_AUTH_TOKEN")), HTTPClient: httpClient}
+	c := &client.Client{Credentials: client.NewCredentials(account, os.Getenv("TWILIO_AUTH_TOKEN")), HTTPClient: s.twilio.ClientFor(ctx)}
 	c.SetAccountSid(account)
-	err := use(twilio.NewRestClientWithParams(twilio.ClientParams{Client: c}).Api)
-	if problem, ok := errors.AsType[*client.TwilioRestError](err); ok {
-		w.code = problem.Code
+	sdk := twilio.NewRestClientWithParams(twilio.ClientParams{Client: c}).Api
+	if s.suspect {
+		_, err := sdk.PageMessage(&api.ListMessageParams{PageSize: new(1)}, "", "")
+		if _, s.suspect = report.TryAgain(); s.suspect {
+			return err
+		}
 	}
-	return w.reply
-}
+	_, err := sdk.CreateMessage(&api.CreateMessageParams{From: &a.From, To: &a.To, Body: &a.Text})
 
-// state returns the state of the alert that got r.
-func (r reply) state() string {
-	switch {
-	case r.accountTrouble(), policy.NotSent(r.err), r.status == http.StatusTooManyRequests:
-		return pending
-	case r.status/100 == 2:
-		return sent
-	case r.status/100 == 4 && r.status != http.StatusRequestTimeout:
-		return refused
-	default:
-		return unsure
+	s.stuck.Store(false)
+	switch calls := report.Calls(); {
+	case report.Effect() == policy.EffectYes: // even if the answer was cut off
+		s.doubts, err = 0, nil
+	case report.Effect() == policy.EffectPerhaps:
+		s.suspect = true
+		if s.doubts++; s.doubts >= 3 {
+			s.resume = time.Now().Add(15 * time.Minute)
+			s.stuck.Store(true)
+		}
+	case len(calls) == 0, slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, calls[len(calls)-1].Status):
+		// The SDK or Twilio rejects the account, as it would for every alert.
+		s.resume, err = time.Now().Add(15*time.Minute), outbox.NotYet(err)
+		s.stuck.Store(true)
+		s.log.Error("sending is on hold: check the Twilio account and credentials", "calls", report)
 	}
-}
-
-// accountTrouble reports whether every alert would get r, until a person steps in.
-func (r reply) accountTrouble() bool {
-	return !r.called || r.status == http.StatusUnauthorized || r.status == http.StatusForbidden || r.status == http.StatusNotFound
-}
-
-func (r reply) String() string {
-	switch {
-	case !r.called:
-		return "the SDK rejects the credentials"
-	case r.err != nil:
-		return policy.Redact(r.err).Error()
-	default:
-		return fmt.Sprintf("status %d, code %d", r.status, r.code)
-	}
-}
-
-// A witness fills in a reply from below the SDK.
-type witness struct {
-	next http.RoundTripper
-	reply
-}
-
-func (w *witness) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := w.next.RoundTrip(req)
-	w.reply = reply{called: true, err: err}
-	if err == nil {
-		w.status, w.retryAfter = resp.StatusCode, retryAfter(resp.Header.Get("Retry-After"))
-	}
-	return resp, err
-}
-
-func retryAfter(value string) time.Duration {
-	if when, err := http.ParseTime(value); err == nil {
-		return time.Until(when)
-	}
-	seconds, _ := strconv.ParseInt(value, 10, 32) // zero if there is none
-	return time.Duration(seconds) * time.Second
+	return err
 }

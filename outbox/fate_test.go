@@ -1,0 +1,301 @@
+package outbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/fallback"
+)
+
+// A sender is a way in which a user might write Send.
+type sender func(s *sdks, ctx context.Context, name string) error
+
+//nolint:revive // a sender has the shape of a method expression
+var (
+	text, pay sender = (*sdks).text, (*sdks).pay
+
+	textWithoutContext sender = func(s *sdks, _ context.Context, to string) error { return s.text(context.Background(), to) }
+	payWithoutContext  sender = func(s *sdks, _ context.Context, order string) error { return s.pay(context.Background(), order) }
+	payWithOwnKey      sender = func(s *sdks, ctx context.Context, order string) error { return s.payWithKey(ctx, order, &order) }
+	payWithRandomKey   sender = func(s *sdks, ctx context.Context, order string) error {
+		return s.payWithKey(ctx, order, new(rand.Text()))
+	}
+	ignoreError sender = func(s *sdks, ctx context.Context, to string) error {
+		_ = s.text(ctx, to)
+		return nil
+	}
+	lookUp sender = func(s *sdks, ctx context.Context, to string) error {
+		_, err := s.wasTexted(ctx, to, time.Time{})
+		return err
+	}
+	textInDo sender = func(s *sdks, ctx context.Context, to string) error {
+		_, err := policy.Do(ctx, s.stripe.Guard(), func(context.Context) (any, error) { return nil, s.text(context.Background(), to) })
+		return err
+	}
+)
+
+func both(first, second sender) sender {
+	return func(s *sdks, ctx context.Context, name string) error {
+		if err := first(s, ctx, name); err != nil {
+			return err
+		}
+		return second(s, ctx, name)
+	}
+}
+
+func returns(err error) sender { return func(*sdks, context.Context, string) error { return err } }
+
+func (send sender) kind(s *sdks, ask bool) Kind[string] {
+	kind := Kind[string]{Attempts: 2, Send: func(ctx context.Context, name string) error { return send(s, ctx, name) }}
+	if ask {
+		kind.Ask = s.wasTexted
+	}
+	return kind
+}
+
+func forgetsKeys(cfg *transport.Config) {
+	if once(cfg); cfg.Rules.KeyLifetime != nil {
+		cfg.Rules.KeyLifetime = func(*http.Request) time.Duration { return time.Second }
+	}
+}
+
+func TestTheReportDecides(t *testing.T) {
+	t.Parallel()
+	ok, throttled, down := fault{}, fault{status: 429}, fault{status: 503}
+	times := func(n int, f fault) []fault { return slices.Repeat([]fault{f}, n) }
+	for name, c := range map[string]struct {
+		send              sender
+		ask               bool
+		script            []fault
+		tweak             func(*transport.Config)
+		option            transport.Option
+		want              Reason
+		requests, effects int
+	}{
+		"done":                             {send: text, requests: 1, effects: 1},
+		"throttles use no attempt":         {send: text, script: times(4, throttled), requests: 5, effects: 1},
+		"nor does a dead credential":       {send: text, script: times(4, fault{status: 401}), requests: 5, effects: 1},
+		"refused":                          {send: text, script: []fault{{status: 400}}, want: Refused, requests: 1},
+		"declined":                         {send: pay, script: []fault{{status: 402}}, want: Refused, requests: 1},
+		"in doubt":                         {send: text, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"the vendor has it":                {send: text, ask: true, script: []fault{lostAnswer}, requests: 1, effects: 1},
+		"the vendor lacks it":              {send: text, ask: true, script: []fault{down}, requests: 2, effects: 1},
+		"the vendor never gets it":         {send: text, ask: true, script: times(9, down), want: Failed, requests: 2},
+		"keyed, past any attempts":         {send: pay, script: times(4, lostAnswer), requests: 5, effects: 1},
+		"keyed, but forgotten":             {send: pay, tweak: forgetsKeys, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"a refusal after doubt":            {send: pay, script: []fault{lostAnswer, {status: 400}}, want: InDoubt, requests: 2, effects: 1},
+		"its own key":                      {send: payWithOwnKey, script: []fault{lostAnswer}, requests: 2, effects: 1},
+		"its own random key":               {send: payWithRandomKey, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"a random key that did nothing":    {send: payWithRandomKey, script: []fault{throttled}, requests: 2, effects: 1},
+		"two payments":                     {send: both(pay, pay), script: []fault{ok, {status: 502, acts: true}}, requests: 4, effects: 2},
+		"a payment, then a text":           {send: both(pay, text), script: []fault{ok, throttled}, requests: 4, effects: 2},
+		"a text, then a payment":           {send: both(text, pay), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"a text, then too much to report":  {send: func(s *sdks, ctx context.Context, to string) error { return textThenReads(ctx, s, to) }, want: Unfinished, requests: 1, effects: 1},
+		"no context, done":                 {send: textWithoutContext, requests: 1, effects: 1},
+		"no context, lost answer":          {send: textWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"no context, throttled":            {send: textWithoutContext, script: []fault{throttled}, want: InDoubt, requests: 1},
+		"no context, asked":                {send: textWithoutContext, ask: true, script: []fault{down}, requests: 2, effects: 1},
+		"no context, so no stable key":     {send: payWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"context only for a read":          {send: both(lookUp, textWithoutContext), script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"context only for the first write": {send: both(pay, textWithoutContext), script: []fault{ok, lostAnswer}, want: Unfinished, requests: 2, effects: 2},
+		"inside Do":                        {send: textInDo, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"an ignored error":                 {send: ignoreError, script: []fault{throttled}, want: InDoubt, requests: 1},
+		"a fallback that feigns success":   {send: text, option: fallback.Fixed(200, nil, "{}"), script: []fault{throttled}, want: InDoubt, requests: 1},
+		"an error of its own":              {send: returns(errors.New("oops")), want: InDoubt},
+		"Reject":                           {send: returns(Reject(errors.New("too long"))), want: Refused},
+		"Reject after a write":             {send: both(text, returns(Reject(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
+		"NotYet after a write":             {send: both(text, returns(NotYet(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
+		"a panic":                          {send: func(*sdks, context.Context, string) error { panic("oops") }, want: InDoubt},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if c.tweak == nil {
+				c.tweak = once
+			}
+			v := startVendor(t, c.script...)
+			q := register(t, newSQLite(t)(quick()), c.send.kind(newSDKs(v.addr, c.tweak, c.option), c.ask))
+			enqueue(t, q, "a")
+			wantFate(t, q, c.want)
+			v.want(t, c.requests, c.effects)
+		})
+	}
+}
+
+func textThenReads(ctx context.Context, s *sdks, to string) error {
+	err := s.text(ctx, to)
+	for range reportLength {
+		err = errors.Join(err, lookUp(s, ctx, to))
+	}
+	s.twilio.Guard().ForceOpen()
+	return errors.Join(err, lookUp(s, ctx, to))
+}
+
+// A copy of the file, taken while the vendor holds a write, is what a crash leaves.
+func TestCrashInMidSend(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		earlier, send     sender // earlier sends a message of the same kind before
+		ask               bool
+		tweak             func(*transport.Config)
+		want              Reason
+		requests, effects int
+	}{
+		"a text":                       {send: text, want: InDoubt, requests: 1, effects: 1},
+		"a text, asked":                {send: text, ask: true, requests: 1, effects: 1},
+		"the first payment ever":       {send: pay, requests: 2, effects: 1},
+		"a key that is forgotten":      {send: pay, tweak: forgetsKeys, want: InDoubt, requests: 1, effects: 1},
+		"its own key":                  {send: payWithOwnKey, requests: 2, effects: 1},
+		"its own random key":           {send: payWithRandomKey, want: InDoubt, requests: 1, effects: 1},
+		"a text with no context":       {send: textWithoutContext, want: InDoubt, requests: 1, effects: 1},
+		"a payment with no context":    {send: payWithoutContext, want: InDoubt, requests: 1, effects: 1},
+		"a text from a kind that pays": {earlier: pay, send: text, want: InDoubt, requests: 2, effects: 2},
+		"a kind that is seen to stray": {earlier: textWithoutContext, send: pay, want: InDoubt, requests: 2, effects: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if c.tweak == nil {
+				c.tweak = once
+			}
+			v, dir := startVendor(t), t.TempDir()
+			path, left := filepath.Join(dir, "first.db"), filepath.Join(dir, "left.db")
+			kind := sender(func(s *sdks, ctx context.Context, name string) error {
+				if name == "earlier" {
+					return c.earlier(s, ctx, name)
+				}
+				return c.send(s, ctx, name)
+			}).kind(newSDKs(v.addr, c.tweak), c.ask)
+			q := register(t, sqliteAt(t, path)(quick()), kind)
+			if c.earlier != nil {
+				enqueue(t, q, "earlier")
+				settle(t, q)
+			}
+			v.setWeather(func(*http.Request) fault {
+				return fault{then: func() { execSQLite(t, path, "VACUUM INTO '"+left+"'") }}
+			})
+			enqueue(t, q, "a")
+			settle(t, q)
+			v.setWeather(nil)
+
+			execSQLite(t, left, "UPDATE river_job SET state = 'available' WHERE state = 'running'") // as River does, minutes later
+			wantFate(t, register(t, sqliteAt(t, left)(quick()), kind), c.want)
+			v.want(t, c.requests, c.effects)
+		})
+	}
+}
+
+func execSQLite(t *testing.T, path, statement string) {
+	db, err := openSQLite(path)
+	if err == nil {
+		_, err = db.Exec(statement)
+		err = errors.Join(err, db.Close())
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func TestItWaitsForTheCircuitAndForTheNamedTime(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		v := startVendor(t, fault{status: 429, retryAfter: "3600"})
+		s := newSDKs(v.addr, func(cfg *transport.Config) { cfg.Retry.Hold, cfg.Retry.Attempts = 0, 1 })
+		s.twilio.Guard().ForceOpen()
+		q := register(t, open(quick()), text.kind(s, false))
+		id := enqueue(t, q, "a")
+		must(t, q.box.Start(t.Context()))
+		testkit.Await(t, "more refusals than Attempts", func() bool { return s.twilio.Stats().Rejects > 3 })
+		s.twilio.Guard().Release()
+		testkit.Await(t, "a wait of an hour", func() bool {
+			job, err := q.box.store.JobGet(t.Context(), id)
+			must(t, err)
+			return time.Until(job.ScheduledAt).Round(time.Minute) == time.Hour && job.Attempt == 0
+		})
+		v.want(t, 1, 0)
+		if s := stats(t, q); s.Waiting != 1 || s.SetAside != 0 || !errors.Is(q.Drop(t.Context(), id), ErrNotAside) {
+			t.Errorf("got %+v, want one message that waits and cannot be dropped", s)
+		}
+	})
+}
+
+func TestAskOutlastsAnOutageButNotItsOwnErrors(t *testing.T) {
+	t.Parallel()
+	v, reads := startVendor(t, lostAnswer, lostAnswer), 0
+	v.setWeather(func(*http.Request) fault {
+		if reads++; reads <= 4 {
+			return fault{status: 503}
+		}
+		return fault{}
+	})
+	b, kind := newSQLite(t)(quick()), text.kind(newSDKs(v.addr, once), true)
+	patient := register(t, b, kind)
+	enqueue(t, patient, "a")
+	wantFate(t, patient, "")
+
+	kind.Name, kind.Ask = "unsure", func(context.Context, string, time.Time) (bool, error) { return false, errors.New("cannot tell") }
+	unsure := register(t, b, kind)
+	enqueue(t, unsure, "b")
+	wantFate(t, unsure, InDoubt)
+	v.want(t, 2, 2)
+}
+
+func TestNotYetUsesNoAttempt(t *testing.T) {
+	t.Parallel()
+	var runs atomic.Int64
+	q := register(t, newSQLite(t)(quick()), Kind[int]{Attempts: 1, Send: func(context.Context, int) error {
+		if runs.Add(1) < 4 {
+			return NotYet(errors.New("the template is missing"))
+		}
+		return nil
+	}})
+	enqueue(t, q, 1)
+	wantFate(t, q, "")
+	testkit.Equal(t, "runs", runs.Load(), 4)
+}
+
+func TestExpiry(t *testing.T) {
+	t.Parallel()
+	for want, weather := range map[Reason]fault{Expired: {status: 429, retryAfter: "3600"}, InDoubt: lostAnswer} {
+		v := startVendor(t)
+		v.setWeather(func(*http.Request) fault { return weather })
+		q := register(t, newSQLite(t)(quick()), pay.kind(newSDKs(v.addr, once), false))
+		settle(t, q)
+		id := enqueue(t, q, "a", Expires(time.Now().Add(2*time.Second)))
+		wantFate(t, q, want)
+		v.setWeather(nil)
+		must(t, q.Resend(t.Context(), id))
+		wantFate(t, q, "")
+		_, effects := v.count()
+		testkit.Equal(t, "payments", effects, 1)
+	}
+}
+
+func TestAFunctionThatHangsLosesItsWorker(t *testing.T) {
+	t.Parallel()
+	cfg := quick()
+	cfg.Timeout = 2 * time.Second
+	cfg.Listener = func(Event) { <-t.Context().Done() }
+	q := register(t, newSQLite(t)(cfg), Kind[bool]{
+		Workers: 1,
+		Send: func(_ context.Context, hang bool) error {
+			if hang {
+				<-t.Context().Done()
+			}
+			return nil
+		},
+		Ask: func(context.Context, bool, time.Time) (bool, error) { return false, nil },
+	})
+	enqueue(t, q, true)
+	enqueue(t, q, false)
+	if aside := settle(t, q); len(aside) != 1 || !aside[0].Args || aside[0].Reason != InDoubt {
+		t.Errorf("set aside %+v", aside)
+	}
+}

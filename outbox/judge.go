@@ -1,0 +1,121 @@
+package outbox
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/policy"
+)
+
+// reportLength is how many calls a report keeps.
+const reportLength = 16
+
+// facts are all that is known of one run of Send.
+type facts struct {
+	err     error
+	calls   []policy.Call
+	effect  policy.Effect
+	writes  int // seen by the writeCheck
+	stopped error
+	unsaved bool
+}
+
+// An ending is how a run ended, apart from what it may have done on the way.
+type ending int
+
+const (
+	succeeded ending = iota
+	passing          // it failed in a way that time, or a person, can mend for all messages
+	broken           // no request could be made of it
+	rejected
+)
+
+// A verdict is what the facts of one run come to.
+type verdict struct {
+	ending                 ending
+	doubt                  doubt
+	tookKeyed, tookUnkeyed bool
+	unseen                 bool // Send may have done something that neither the report nor the check saw
+	notBefore              time.Time
+	detail                 string // holds no secret
+}
+
+// judge never takes silence for proof: what the report cannot account for is in doubt.
+func judge(f facts) (v verdict) {
+	unconfirmed := false
+	for _, c := range f.calls {
+		if c.NotBefore.After(v.notBefore) {
+			v.notBefore = c.NotBefore
+		}
+		v.unseen = v.unseen || c.Route == "" // what policy.Do runs cannot be checked
+		if !isRead(c) {
+			unconfirmed = unconfirmed || c.Outcome != policy.CallSucceeded || c.FellBack
+			v.addEffect(c.Effect, c.KeyLifetime > 0)
+			if c.FellBack || c.Outcome == policy.CallUnderWay {
+				v.doubt = mustAsk
+			}
+		}
+	}
+	if len(f.calls) >= reportLength {
+		v.addEffect(f.effect, false) // whether the earlier calls had keys is not known
+	}
+	var last policy.Call
+	if len(f.calls) > 0 {
+		last = f.calls[len(f.calls)-1]
+		v.detail = describe(last)
+	}
+	lastFailed := len(f.calls) > 0 && last.Outcome != policy.CallSucceeded && !last.FellBack
+	turnedDown := last.Outcome == policy.CallRejected && !last.Transient
+	marked, isMarked := errors.AsType[*markedError](f.err)
+
+	switch {
+	case f.stopped != nil:
+		v.ending, v.doubt, v.detail = rejected, mustAsk, strings.TrimPrefix(f.stopped.Error(), "outbox: ")
+	case f.err == nil && !f.unsaved && (f.effect == policy.EffectYes || !unconfirmed):
+		v.ending, v.unseen = succeeded, v.unseen || f.writes == 0
+	case f.err == nil:
+		// It may have ignored the failure, or found another way.
+		v.ending, v.doubt, v.detail = rejected, mustAsk, "Send returned nil, but no write succeeded: "+v.detail
+	case isMarked && marked.final:
+		v.ending, v.detail = rejected, policy.Redact(marked).Error()
+	case isMarked, f.unsaved:
+		v.ending = passing
+	case !lastFailed, turnedDown && isRead(last): // a 404 may be just what Send was looking for
+		v.ending, v.doubt, v.unseen = rejected, mustAsk, true
+		v.detail = fmt.Sprintf("Send failed with a %T, and no call under its context explains that", f.err)
+		if errors.Is(f.err, errPanic) {
+			v.detail = "Send panicked"
+		}
+	case turnedDown:
+		v.ending = rejected
+	case last.Transient || last.Status != 0:
+		v.ending = passing
+	default:
+		v.ending = broken
+	}
+	return v
+}
+
+func (v *verdict) addEffect(effect policy.Effect, keyed bool) {
+	switch took := effect == policy.EffectYes; {
+	case effect == policy.EffectNo:
+	case keyed:
+		v.doubt, v.tookKeyed = max(v.doubt, keyedWrites), v.tookKeyed || took
+	default:
+		v.doubt, v.tookUnkeyed = mustAsk, v.tookUnkeyed || took
+	}
+}
+
+func isRead(c policy.Call) bool {
+	method, _, _ := strings.Cut(c.Route, " ")
+	return c.Effect == policy.EffectNo && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions)
+}
+
+// describe returns the first line of a call's story.
+func describe(c policy.Call) string {
+	line, _, _ := strings.Cut(c.String(), "\n")
+	return line
+}
