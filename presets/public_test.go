@@ -37,7 +37,7 @@ func privateNames(t *testing.T, name string) (private []string) {
 			private = append(private, pkg)
 		}
 	}
-	for _, id := range file.Unresolved { //nolint:staticcheck // the names that one file does not declare are just what is wanted
+	for _, id := range file.Unresolved {
 		if !ast.IsExported(id.Name) && !imported[id.Name] && types.Universe.Lookup(id.Name) == nil {
 			private = append(private, id.Name)
 		}

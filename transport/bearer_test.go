@@ -79,7 +79,7 @@ func TestBearer(t *testing.T) {
 		r.want(2, 3)
 		testkit.Equal(t, "body", r.api.Seen()[2].Payload, "once")
 	})
-	withBearer(t, "refused at the end of an outage", func(t *testing.T, r *bearerRig) {
+	withBearer(t, "refused at the end of an outage", func(_ *testing.T, r *bearerRig) {
 		r.oldest.Store(2)
 		r.api.Play(holdfasttest.Refused.Times(6))
 		r.mustPost()
