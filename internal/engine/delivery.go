@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/redact"
@@ -67,9 +66,12 @@ func Delivery(err error) (unsent, known bool) {
 		case *deliveryError:
 			return e.unsent, true
 		case interface{ Unwrap() []error }:
-			parts := e.Unwrap()
-			known = slices.ContainsFunc(parts, func(part error) bool { _, known := Delivery(part); return known })
-			return known && !slices.ContainsFunc(parts, func(part error) bool { return !NotSent(part) }), known
+			unsent = true
+			for _, part := range e.Unwrap() {
+				partUnsent, partKnown := Delivery(part)
+				unsent, known = unsent && partUnsent, known || partKnown
+			}
+			return unsent && known, known
 		}
 	}
 	return false, false
