@@ -20,6 +20,8 @@ const (
 	readme = "../../README.md" // has some of the manual's rows
 )
 
+var raceDetector bool
+
 func (c cost) String() string {
 	text := fmt.Sprintf("%d / %d / %.0f", c.lost, c.Wasted, c.waited.Seconds())
 	if c.Duplicates > 0 {
@@ -30,6 +32,9 @@ func (c cost) String() string {
 
 // TestOutages prints the table of outages, and holds the docs to holdfast's column.
 func TestOutages(t *testing.T) {
+	if raceDetector {
+		t.Skip("the outages take minutes under the race detector")
+	}
 	rows := make([]string, len(outages))
 	t.Cleanup(func() { t.Log(strings.Join(rows, "")) })
 	for i, o := range outages {
