@@ -3,9 +3,12 @@ package transport_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -347,4 +350,62 @@ func TestAnOutageWithADistantRetryAfterHoldsNoOne(t *testing.T) {
 			t.Errorf("%d calls were lost, though only 50 met the outage", lost)
 		}
 	})
+}
+
+func TestAVendorThatOnlySlowsDownLosesNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Default("a"))
+		r.SetVendor(testkit.After(14*time.Second, testkit.Status(200)))
+		if lost := steadily(10, time.Minute, func() (int, string, error) { return r.Get(t.Context()) }); lost != 0 {
+			t.Errorf("%d calls were lost", lost)
+		}
+	})
+}
+
+func TestAFullQueueRefusesNoCallOnceTheVendorIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("a")
+		cfg.Limit.Queue = 500
+		r := warm(t, cfg)
+		r.SetVendor(downFor(2*time.Second, unavailable))
+		// At most the calls of the outage, and of one gap between probes, less those that had room.
+		if lost := steadily(1000, 5*time.Second, func() (int, string, error) { return r.Get(t.Context()) }); lost > 2000+550-500 {
+			t.Errorf("%d calls were lost", lost)
+		}
+	})
+}
+
+// net/http sends a keyed write again by itself when a reused connection drops.
+func TestA429AfterAHiddenResendDoesNotProveThatNothingWasDone(t *testing.T) {
+	var arrivals atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch arrivals.Add(1) {
+		case 1:
+		case 2:
+			panic(http.ErrAbortHandler)
+		default:
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}))
+	defer server.Close()
+	cfg := presets.Default("a")
+	cfg.Retry.Attempts = 1
+	tr, err := transport.New(cfg, transport.WithBase(server.Client().Transport))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var report *policy.Report
+	for range 2 {
+		var ctx context.Context
+		ctx, report = policy.ContextWithReport(t.Context())
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, server.URL, strings.NewReader("x"))
+		req.Header.Set("Idempotency-Key", "k")
+		if resp, err := tr.Client().Do(req); err == nil {
+			_ = resp.Body.Close()
+		}
+	}
+	if report.Effect() != policy.EffectPerhaps {
+		t.Errorf("after %d arrivals: %v", arrivals.Load()-1, report)
+	}
 }

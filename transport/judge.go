@@ -69,7 +69,7 @@ func (a *attempt) judgeResponse() {
 	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
 		v.Fault = engine.Ours
 	}
-	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe
+	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe && !a.trace.Resent()
 	v.Rejected, v.AllRoutes = j.Outcome == Rejected, j.AllRoutes
 	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
 	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {

@@ -27,6 +27,7 @@ type Attempt struct {
 	observed  func(Result) // from the Observer; may be nil
 	sendingIn *record      // that counts it as under way; may be nil
 	answered  atomic.Bool  // set only under Observe
+	stuck     atomic.Bool
 	isRetry   bool
 	paid      bool        // from the retry budget
 	timed     atomic.Bool // its latency has been taken, or is of no use

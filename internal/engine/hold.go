@@ -99,6 +99,8 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		}
 		switch {
 		case errors.Is(err, gate.Outlasted): // the next round finds that
+		case errors.Is(err, gate.QueueFull) && down == nil && !turn.hedge:
+			return held, waited, nil // the vendor is back, so going too soon is better than not at all
 		case err != nil:
 			return held, waited, err
 		default:

@@ -94,7 +94,10 @@ func (a *Attempt) teachLimits(v *Verdict) {
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
 		a.slot.load = float64(a.took) / float64(timeout)
 	}
-	a.slot.signal.Store(uint32(v.signal(c.Function)))
+	// A vendor that is refusing everything shows nothing of its capacity.
+	if !a.hold.permit.Probe || v.Succeeded() {
+		a.slot.signal.Store(uint32(v.signal(c.Function)))
+	}
 	if !c.Settings.Limit.CountsSlots() || v.Err != nil {
 		a.freePlace()
 	}

@@ -92,7 +92,10 @@ func (a *Attempt) noteSuccess(now time.Time) {
 		}
 		p.longWait = longWait{}
 		if p.streak.succeeded(number); p.outage != nil {
-			circuit.endOutage(now, p, "a call succeeded")
+			// If it was only slow, each call needs all the time that it has left.
+			if circuit.endOutage(now, p, "a call succeeded"); p.gate != nil && a.stuck.Load() {
+				p.gate.Lift()
+			}
 		}
 		if p.spread, p.failedCalls = (spread{}), 0; p.streak.quiet() && p.idle(now) && !p.shut() {
 			t.remove(p)
@@ -172,9 +175,10 @@ func (a *Attempt) prolong(now time.Time, p *part, v *Verdict) {
 	if o.over {
 		return
 	}
-	held := gate.Outage{Since: o.since, Until: o.until, NotBefore: o.notBefore, Harmless: v.NoEffect}
-	if trust, usual := max(4*a.vendorTime(now), time.Second), a.call.circuit.latency.usual(now); usual == 0 || usual > trust {
-		held.TrustAfter = trust
+	held := gate.Outage{Since: o.since, Until: o.until, NotBefore: o.notBefore, Tried: a.Start(), Harmless: v.NoEffect}
+	// A probe that has lasted well beyond the time that failures take is probably being served.
+	if trust, usual := a.vendorTime(now)*3/2+time.Second, a.call.circuit.latency.usual(now); usual == 0 || usual > trust {
+		held.TrustAfter, held.Untimed = trust, usual == 0
 	}
 	if p.gate == nil {
 		p.gate = new(gate.Gate)

@@ -51,7 +51,7 @@ func (a *Attempt) AwaitStuck(ctx context.Context) bool {
 func (a *Attempt) NoteStuck() Verdict {
 	v := Verdict{Result: Result{Err: errStuck, Fault: Unavailable}, Transient: true, Repeatable: true, HasWait: true}
 	// A vendor that has never answered may only be slow.
-	if a.call.VendorKnown() {
+	if a.stuck.Store(true); a.call.VendorKnown() {
 		a.noteFailure(time.Now(), &v)
 	}
 	a.leaveHold(gate.Failed)

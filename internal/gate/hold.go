@@ -21,10 +21,13 @@ type Outage struct {
 	Since     time.Time
 	Until     time.Time // when waiting becomes pointless
 	NotBefore time.Time // the vendor asked for no request before this
+	Tried     time.Time // when the latest attempt that has failed began
 	Harmless  bool      // its failures have no effect, so any request makes a safe probe
 	// TrustAfter, if not zero, is how long a probe must last without failing to be taken
 	// for a success. A slow vendor would otherwise keep everyone waiting for its answer.
 	TrustAfter time.Duration
+	// Untimed says that no one knows how long the vendor takes when it is well.
+	Untimed bool
 }
 
 // hold stops attempts, for an outage or a pause, and then lets them go by degrees.
@@ -32,7 +35,7 @@ type hold struct {
 	down       bool
 	outage     Outage
 	probed     time.Time // when the last probe left, or the outage was noticed
-	unanswered time.Time // when the first probe since the last failure left; zero if none has
+	unanswered time.Time // when the first probe after Outage.Tried left; zero if none has
 	paused     time.Time // the end of the latest pause
 	ramp       ramp
 }
@@ -43,9 +46,14 @@ func (g *Gate) Hold(now time.Time, o Outage) {
 	defer g.mu.Unlock()
 	h := &g.hold
 	if !h.down {
-		h.down, h.probed = true, now
+		h.down, h.probed, h.unanswered = true, now, time.Time{}
 	}
-	h.outage, h.unanswered = o, time.Time{}
+	o.Tried = latest(o.Tried, h.outage.Tried)
+	if h.outage = o; !h.unanswered.IsZero() && !h.unanswered.After(o.Tried) {
+		if h.unanswered = (time.Time{}); h.probed.After(o.Tried) {
+			h.unanswered = h.probed
+		}
+	}
 	g.wakeHead()
 }
 
@@ -54,6 +62,14 @@ func (g *Gate) Resume(now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.hold.resume(now)
+	g.wakeHead()
+}
+
+// Lift ends a hold, and lets all attempts go at once.
+func (g *Gate) Lift() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hold.resume(time.Time{})
 	g.wakeHead()
 }
 
@@ -80,7 +96,9 @@ func (h *hold) pause(until time.Time) {
 func (h *hold) stops(now time.Time) (until time.Time, stopped bool) {
 	if h.down && h.outage.TrustAfter > 0 && !h.unanswered.IsZero() {
 		if until = h.unanswered.Add(h.outage.TrustAfter); !now.Before(until) {
-			h.resume(now)
+			if h.resume(now); h.outage.Untimed {
+				h.ramp.end() // it might use up time that the attempts need
+			}
 		}
 	}
 	if h.down {
@@ -101,6 +119,11 @@ func (h *hold) probeAt(r *Request, others bool) time.Time {
 		gap = max(2*gap, minRiskyGap)
 	}
 	return latest(h.probed.Add(gap), r.Ready, h.outage.NotBefore)
+}
+
+// untried reports whether nothing shows that the vendor has been down while r waited.
+func (h *hold) untried(now time.Time, r *Request) bool {
+	return h.down && h.outage.Tried.Before(r.Now) && !now.Before(h.outage.NotBefore) && now.Before(h.outage.Until)
 }
 
 func (h *hold) safe(r *Request) bool { return r.Safe || h.outage.Harmless }

@@ -92,6 +92,8 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 		next = sooner(next, retryAt)
 	}
 	switch {
+	case lastChance && g.hold.untried(now, &w.Request):
+		return g.probe(now), now, true, nil
 	case lastChance || g.tooLate(&w.Request):
 		return Permit{}, now, true, NoTime
 	case !head || !g.hold.down:

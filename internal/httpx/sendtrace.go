@@ -161,6 +161,13 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 	return resp, err
 }
 
+// Resent reports whether the request may have gone out on an earlier connection too.
+func (s *SendTrace) Resent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.connections > 1
+}
+
 // NeverLeft reports whether the attempt that failed with err provably reached no
 // server that would act on it.
 func (s *SendTrace) NeverLeft(err error) bool {
