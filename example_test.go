@@ -12,6 +12,8 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
+	"github.com/jarcoal/httpmock"
+
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -109,4 +111,27 @@ func Example_fromRetryablehttp() {
 	defer resp.Body.Close()
 	fmt.Println(resp.Status, "after", requests.Load(), "attempts")
 	// Output: 200 OK after 5 attempts
+}
+
+func Example_routesAndTenants() {
+	cfg := presets.Default("search")
+	cfg.Routes = []policy.Route{
+		{Match: "POST /v1/reports/{id}", Timeout: &policy.Timeout{Total: 2 * time.Minute}},
+		{Match: "POST /graphql", Repeatable: true}, // it only reads, so it may be retried
+	}
+	cfg.Limit = policy.Limit{Rate: 10, Pause: true, PerTenant: true}
+	vendor := httpmock.NewMockTransport()
+	vendor.RegisterResponder("POST", "/graphql", httpmock.NewStringResponder(503, "").Then(httpmock.NewStringResponder(200, "{}")))
+	t, err := transport.New(cfg, transport.WithBase(vendor))
+	if err != nil {
+		panic(err)
+	}
+	ctx := policy.ContextWithTenant(context.Background(), "acme")
+	resp, err := t.ClientFor(ctx).PostForm("https://search.example/graphql", nil)
+	if err != nil {
+		panic(err)
+	}
+	defer resp.Body.Close()
+	fmt.Println(resp.StatusCode, "after", vendor.GetTotalCallCount(), "requests")
+	// Output: 200 after 2 requests
 }

@@ -45,6 +45,7 @@ func (p Policy) settings() *engine.Settings {
 	limit := func(kind string, d time.Duration) scope.Timeout {
 		return scope.Timeout{Guard: p.Name, Kind: kind, After: d}
 	}
+	p.Limit.Shared = p.Limit.Shared && !p.Observe
 	return &engine.Settings{
 		Total:   limit("total", p.Timeout.Total),
 		Attempt: limit("attempt", p.Timeout.Attempt),

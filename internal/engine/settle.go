@@ -84,7 +84,7 @@ func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable 
 	f := failure{at: now, label: c.label().concerns(fault), route: c.Work.RouteName(), account: fault == Account}
 	spent, suspects := circuit.noteFailedCall(c.label(), f, rule, &result.Facts)
 	result.Blame = c.blameFor(now, f, mendable)
-	if result.Facts.Holding && circuit.breaker.shared != nil && c.VendorKnown() {
+	if result.Facts.Holding && c.guard.syncer.CircuitSharing() != Local && c.VendorKnown() {
 		result.Facts.Waiting = true // an instance sees too few of a fleet's calls to give up early
 	}
 	for _, stored := range c.countInParts(now, result) {

@@ -25,7 +25,7 @@ func (g *Guard) Join(client *fleet.Client) { g.syncer = client.Join(fleetGuard{g
 // share ties a new circuit to the fleet's, if the guard has a store.
 func (c *circuit) share() {
 	if s := c.guard.syncer; s != nil {
-		c.breaker.shareAs(s.Share(c.key, c.breaker.Circuit))
+		c.breaker.shareAs(s.Share(c.key, c.breaker.Circuit, c.rule))
 		s.ShareLimit(c.key, &c.gate)
 	}
 }
@@ -43,6 +43,8 @@ func (b *namedBreaker) shareAs(shared *fleet.Circuit) { b.shared, b.admitter = s
 type fleetGuard struct{ *Guard }
 
 func (g fleetGuard) Rule(now time.Time) *breaker.Rule { return g.rule(now) }
+
+func (g fleetGuard) Observing() bool { return g.Settings().Observe }
 
 func (g fleetGuard) Calls() (begun, underWay int64) {
 	n := g.totals.load()

@@ -16,6 +16,7 @@ type Circuit struct {
 	Subject
 	route string // of a part, in words
 	local *breaker.Circuit
+	rule  func(now time.Time) *breaker.Rule
 
 	current    atomic.Bool // no change has been heard of since the last View
 	staleView  bool        // a change was heard of after the request in flight left

@@ -38,6 +38,10 @@ type outgoing struct {
 
 // exchange makes one round trip, and reports whether it found the backend closed.
 func (s *Syncer) exchange(poll bool) (backendClosed bool) {
+	if s.guard.Observing() {
+		s.failQueued()
+		return false
+	}
 	if err := s.trouble.Swap(nil); err != nil && !errors.Is(*err, ErrBackendClosed) {
 		s.degrade(*err)
 	}
@@ -99,9 +103,9 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 	}
 	out.done, s.nextDone = s.nextDone, nil
 	out.awaited = out.done != nil || len(s.urgent) > 0
-	out.circuits = s.dequeue(out.circuits, s.urgent)
+	s.dequeue(now, out, s.urgent)
 	if poll {
-		out.circuits = s.dequeue(out.circuits, s.later)
+		s.dequeue(now, out, s.later)
 	}
 	if len(s.urgent) > 0 {
 		s.wakeUp()
@@ -128,16 +132,21 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 	return out
 }
 
-// dequeue moves circuits from queue to list until that is full. The caller holds mu.
-func (s *Syncer) dequeue(list []*Circuit, queue map[*Circuit]struct{}) []*Circuit {
+// dequeue moves circuits from queue to out until that is full. A request has one rule,
+// that of its first circuit. The caller holds mu.
+func (s *Syncer) dequeue(now time.Time, out *outgoing, queue map[*Circuit]struct{}) {
 	for c := range queue {
-		if len(list) == maxEntries {
+		if rule := c.rule(now); len(out.circuits) == 0 {
+			out.Rule = rule
+		} else if *rule != *out.Rule {
+			continue
+		}
+		if len(out.circuits) == maxEntries {
 			break
 		}
-		list = append(list, c)
+		out.circuits = append(out.circuits, c)
 		s.unqueue(c)
 	}
-	return list
 }
 
 // deliver sends out. The store turns back manual settings that it cannot date, because
@@ -244,8 +253,8 @@ func (s *Syncer) failQueued() {
 	s.urgent, s.nextDone = map[*Circuit]struct{}{}, nil
 	s.mu.Unlock()
 	now := time.Now()
-	rule := s.guard.Rule(now)
 	for c := range circuits {
+		rule := c.rule(now)
 		c.takeBatch(now, rule)
 		c.failBatch(now, rule)
 	}

@@ -10,8 +10,10 @@ import (
 type Guard interface {
 	// Name is the same in every process that shares the circuits.
 	Name() string
-	// Rule returns the breaker's rule at now.
+	// Rule returns the breaker's rule at now. A circuit may have another.
 	Rule(now time.Time) *breaker.Rule
+	// Observing reports whether the guard must keep its state to itself.
+	Observing() bool
 	// Calls returns how many calls have ever begun, and how many have not ended.
 	Calls() (begun, underWay int64)
 	// UnderWay returns how many calls have not ended on the circuit for key.

@@ -82,7 +82,7 @@ func (s *Syncer) rest(stayDegraded bool) bool {
 
 // finish stores what is left as the Client closes.
 func (s *Syncer) finish() {
-	for !s.degraded.Load() && s.client.ctx.Err() == nil && s.hasWork() {
+	for !s.degraded.Load() && !s.guard.Observing() && s.client.ctx.Err() == nil && s.hasWork() {
 		if backendClosed := s.exchange(true); backendClosed {
 			break
 		}

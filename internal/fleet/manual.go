@@ -163,7 +163,7 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 		if justMade || l.Status().Forced != force {
 			c.forgetFleet()
 			c.ignoreView = c.ignoreView || justMade
-			l.Force(now, s.guard.Rule(now), force)
+			l.Force(now, c.rule(now), force)
 		}
 		l.UnlockNoWait()
 	}

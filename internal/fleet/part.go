@@ -18,7 +18,7 @@ const (
 // through the result, and its probes settled there. Other results go to Count.
 func (c *Circuit) SharePart(p breaker.Part, route string, local *breaker.Circuit) *Circuit {
 	s := c.syncer
-	part := &Circuit{syncer: s, Subject: Subject{c.Key, p}, route: route, local: local, epoch: Unknown, storeNextSuccess: true}
+	part := &Circuit{syncer: s, Subject: Subject{c.Key, p}, route: route, local: local, rule: c.rule, epoch: Unknown, storeNextSuccess: true}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.parts == nil {

@@ -71,8 +71,8 @@ func (c *Client) Join(g Guard) *Syncer {
 
 // Share ties local to the fleet's circuit for key. From then on its calls must be
 // admitted and settled through the result.
-func (s *Syncer) Share(key string, local *breaker.Circuit) *Circuit {
-	c := &Circuit{syncer: s, Subject: Subject{Key: key}, local: local, epoch: Unknown, storeNextSuccess: true}
+func (s *Syncer) Share(key string, local *breaker.Circuit, rule func(now time.Time) *breaker.Rule) *Circuit {
+	c := &Circuit{syncer: s, Subject: Subject{Key: key}, local: local, rule: rule, epoch: Unknown, storeNextSuccess: true}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.circuits[key] = c
@@ -125,7 +125,7 @@ func (s *Syncer) all() (list []*Circuit) {
 // CircuitSharing says whose outcomes the circuits go by. A nil Syncer is Local.
 func (s *Syncer) CircuitSharing() Sharing {
 	switch {
-	case s == nil || s.client.closed.Load():
+	case s == nil || s.client.closed.Load() || s.guard.Observing():
 		return Local
 	case s.degraded.Load():
 		return Degraded

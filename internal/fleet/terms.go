@@ -34,11 +34,11 @@ func (w *ruleWatch) use(now time.Time, r *breaker.Rule) {
 	}
 }
 
-// checkRule reports a disagreement, once for each rule that the guard has. After a
+// checkRule reports a disagreement, once for each rule that the guard itself has. After a
 // change of policy, the others get a few polls to make the same change.
 func (s *Syncer) checkRule(now time.Time, rule *breaker.Rule, v *View) {
 	w := &s.rules
-	if v.OtherRule == "" || w.reported || !rule.On() || now.Add(-v.OtherRuleAge).Sub(w.changed) < missedPolls*s.client.interval {
+	if v.OtherRule == "" || w.reported || !rule.On() || Terms(rule) != w.terms || now.Add(-v.OtherRuleAge).Sub(w.changed) < missedPolls*s.client.interval {
 		return
 	}
 	w.reported = true

@@ -121,9 +121,10 @@ func (h *hold) probeAt(r *Request, others bool) time.Time {
 	return latest(h.probed.Add(gap), r.Ready, h.outage.NotBefore)
 }
 
-// untried reports whether nothing shows that the vendor has been down while r waited.
+// untried reports whether the vendor may have been up all the while that r waited: no probe
+// has failed since, and one is still under way.
 func (h *hold) untried(now time.Time, r *Request) bool {
-	return h.down && h.outage.Tried.Before(r.Now) && !now.Before(h.outage.NotBefore) && now.Before(h.outage.Until)
+	return h.down && !h.unanswered.IsZero() && h.outage.Tried.Before(r.Now) && !now.Before(h.outage.NotBefore) && now.Before(h.outage.Until)
 }
 
 func (h *hold) safe(r *Request) bool { return r.Safe || h.outage.Harmless }
