@@ -10,6 +10,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -42,11 +43,11 @@ func run(ctx context.Context, args []string, out io.Writer, opts ...transport.Op
 	if err != nil {
 		return err
 	}
-	var text string
+	var text strings.Builder
 	for _, block := range answer.Content {
-		text += block.Text
+		text.WriteString(block.Text)
 	}
-	_, err = fmt.Fprintln(out, text)
+	_, err = fmt.Fprintln(out, text.String())
 	return err
 }
 

@@ -40,5 +40,5 @@ func NewClient(t *transport.Transport, account aws.Config) *s3.Client {
 type oneTenant struct{ client *http.Client }
 
 func (c oneTenant) Do(req *http.Request) (*http.Response, error) {
-	return c.client.Do(req.WithContext(policy.ContextWithTenant(req.Context(), "aws")))
+	return c.client.Do(req.WithContext(policy.ContextWithTenant(req.Context(), "aws"))) //nolint:gosec // the SDK chose the address
 }
