@@ -45,9 +45,8 @@ func (a *Allowance) Take(now time.Time, need gate.Need) (retryAt time.Time, ok b
 	if !a.syncer.usable() && (s.members == 0 || a.syncer.client.closed.Load()) {
 		s.goAlone(now)
 	}
-	// An attempt must not fail for want of an answer that the store still owes.
-	if need.LastChance && s.members == 0 {
-		s.goAlone(now)
+	if need.LastChance {
+		s.lastChance(now)
 	}
 	retryAt, ok = s.take(now)
 	a.schedule(now)

@@ -22,6 +22,8 @@ const (
 	// ticketGrace is how late a ticket may be used. It can put that much of a second's
 	// attempts into the next.
 	ticketGrace = 25 * time.Millisecond
+	// overdueAfter is how long a request is out before an attempt that cannot wait goes without its answer.
+	overdueAfter = 20 * time.Millisecond
 	// headroom is how much more an instance asks for than it has been using.
 	headroom = 1.5
 	// backlogTime is how soon an instance would like to clear its queue.
@@ -59,6 +61,7 @@ type share struct {
 	tickets    []ticket  // by time
 	pacedUntil int64     // see Grant.PacedUntil
 	notBefore  time.Time // of the next request, after one that was not met
+	unmet      bool      // the last answer gave less than was asked for
 	zero       time.Time // of the store's clock, on this process's
 	zeroStamp  int64
 
@@ -160,11 +163,24 @@ func (s *share) goAlone(now time.Time) {
 	if s.alone != nil {
 		return
 	}
-	part := s.part(s.ratePart)
-	s.alone = rate.NewLimiter(rate.Limit(part*s.quota.Rate), max(int(part*float64(s.quota.Burst)), 1))
-	if s.ratePart > 0 {
+	if s.alone = s.ownBucket(); s.ratePart > 0 {
 		// Instances lose the store together, and must not all send at that moment.
-		s.alone.AllowN(now.Add(-time.Duration(rand.Float64()/(part*s.quota.Rate)*float64(time.Second))), s.alone.Burst())
+		s.alone.AllowN(now.Add(-time.Duration(rand.Float64()/float64(s.alone.Limit())*float64(time.Second))), s.alone.Burst())
+	}
+}
+
+// ownBucket returns a full bucket for the share's part of the rate.
+func (s *share) ownBucket() *rate.Limiter {
+	part := s.part(s.ratePart)
+	return rate.NewLimiter(rate.Limit(part*s.quota.Rate), max(int(part*float64(s.quota.Burst)), 1))
+}
+
+// lastChance keeps an attempt from failing for want of an answer that the store still owes,
+// unless the last answer showed that the limit is used up.
+func (s *share) lastChance(now time.Time) {
+	overdue := s.asking && !s.unmet && now.Sub(s.asked) >= overdueAfter
+	if s.alone == nil && (s.members == 0 || overdue) {
+		s.alone = s.ownBucket()
 	}
 }
 
@@ -288,6 +304,7 @@ func (s *share) apply(req *Renewal, g *Grant, asked, answered time.Time) {
 	case g.Places < req.New.Wanted, req.Waiting > 0 && len(g.Tickets) == 0:
 		s.notBefore = retry
 	}
+	s.unmet = s.notBefore.After(answered)
 }
 
 // setClock corrects the reading of the store's clock, but no more than a round trip proves.

@@ -31,6 +31,7 @@ type stubStore struct {
 	requests, entries, failures atomic.Int64
 	renewals, held              atomic.Int64
 	successes, listening        atomic.Int64
+	spent                       atomic.Bool // others have taken all of the shared rate
 }
 
 func (s *stubStore) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Reply, error) {
@@ -71,7 +72,11 @@ func (s *stubStore) Renew(ctx context.Context, req *fleet.Renewal) (*fleet.Grant
 	}
 	wanted := req.New.Wanted
 	s.held.Store(int64(wanted))
-	return &fleet.Grant{Now: time.Now().UnixMicro(), Expires: time.Now().Add(5 * time.Second).UnixMicro(), Places: wanted, Held: wanted, Wanted: wanted, Members: 1}, nil
+	g := &fleet.Grant{Now: time.Now().UnixMicro(), Expires: time.Now().Add(5 * time.Second).UnixMicro(), Places: wanted, Held: wanted, Wanted: wanted, Demand: req.New.Demand, Members: 1}
+	if req.Waiting > 0 && !s.spent.Load() {
+		g.Tickets = []fleet.Tickets{{At: g.Now, Count: req.Waiting}}
+	}
+	return g, nil
 }
 
 func (s *stubStore) Listen(ctx context.Context, _ func(fleet.Notice)) {
@@ -433,5 +438,40 @@ func TestAFrozenStoreDelaysOnlyTheFirstCallUnderASharedLimit(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		wantEqual(t, "it holds a place again", l.held.Load() > 0, true)
+	})
+}
+
+func TestACallThatCannotWaitDoesNotFailForAFrozenStore(t *testing.T) {
+	for name, impatient := range map[string]policy.Policy{
+		"places, no queue":      {Limit: policy.Limit{Concurrency: 8, Shared: true, Queue: -1}},
+		"places, short timeout": {Limit: policy.Limit{Concurrency: 8, Shared: true}, Timeout: policy.Timeout{Total: 2 * storeTimeout}},
+		"a rate, no queue":      {Limit: policy.Limit{Rate: 2, Shared: true, Queue: -1}},
+	} {
+		withStub(t, func(t *testing.T, l *linked) {
+			impatient.Name = "vendor"
+			testkit.Must(t, l.guard.Update(impatient))
+			for i := range 4 {
+				if i == 2 {
+					l.delay.Store(int64(time.Hour))
+				}
+				l.call("", nil)
+				time.Sleep(time.Second)
+			}
+			wantEqual(t, name+": successes", l.guard.Stats().Successes, 4)
+			time.Sleep(time.Minute) // for the last renewal to be given up
+		})
+	}
+}
+
+func TestASlowRefusalIsNoLeaveToGoAlone(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		testkit.Must(t, l.guard.Update(policy.Policy{Name: "vendor", Limit: policy.Limit{Rate: 100, Shared: true, Queue: -1}}))
+		l.spent.Store(true)
+		l.delay.Store(int64(storeTimeout * 7 / 10))
+		for range 100 {
+			l.call("", nil)
+		}
+		wantEqual(t, "successes", l.guard.Stats().Successes, 0)
+		time.Sleep(time.Minute)
 	})
 }
