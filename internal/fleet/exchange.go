@@ -39,9 +39,10 @@ type outgoing struct {
 // exchange makes one round trip, and reports whether it found the backend closed.
 func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 	if s.guard.Observing() {
-		s.failQueued()
+		s.sitOut()
 		return false
 	}
+	s.satOut = false
 	if err := s.trouble.Swap(nil); err != nil && !errors.Is(*err, ErrBackendClosed) {
 		s.degrade(*err)
 	}
@@ -82,6 +83,16 @@ func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 		s.failQueued()
 	}
 	return backendClosed
+}
+
+// sitOut takes the place of a request while the guard observes. It misses the fleet's
+// changes meanwhile, so each circuit must be read before its first call afterwards.
+func (s *Syncer) sitOut() {
+	if !s.satOut {
+		s.satOut = true
+		s.markAllStale()
+	}
+	s.failQueued()
 }
 
 // nextRequest gathers what is queued. While degraded it only tests the store.

@@ -55,6 +55,7 @@ type Syncer struct {
 	clock          storeClock
 	rules          ruleWatch
 	hasRested      bool
+	satOut         bool      // the last request was skipped, because the guard was observing
 	lastGoodWrite  time.Time // when it began
 	outageReported bool
 	outageReports  *rate.Limiter // keeps a store that comes and goes from flooding the log

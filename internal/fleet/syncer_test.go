@@ -475,3 +475,20 @@ func TestASlowRefusalIsNoLeaveToGoAlone(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+func TestAGuardThatStopsObservingReadsFirst(t *testing.T) {
+	withStub(t, func(t *testing.T, l *linked) {
+		observe := func(on bool) {
+			p := l.guard.Policy()
+			p.Observe = on
+			testkit.Must(t, l.guard.Update(p))
+		}
+		l.call("", nil)
+		observe(true)
+		l.manual.Store(&fleet.ManualLog{Stamp: 1, All: fleet.ManualEntry{Force: engine.ForcedOpen, Stamp: 1}})
+		time.Sleep(1500 * time.Millisecond)
+		observe(false)
+		l.call("", nil)
+		wantEqual(t, "calls refused", l.guard.Stats().Rejects, 1)
+	})
+}
