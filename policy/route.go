@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 )
 
@@ -53,11 +55,18 @@ func matcher(routes []Route) func(*http.Request) string {
 	return func(req *http.Request) string {
 		// A server's request always has these two, and a client's need not.
 		asked := http.Request{Method: cmp.Or(req.Method, http.MethodGet), Host: strings.ToLower(req.URL.Host), URL: req.URL}
-		handler, _ := mux.Handler(&asked)
-		if p, ok := handler.(*pattern); ok {
-			return p.match
+		// A server would redirect a path that is not clean, and then one that lacks its last slash.
+		for _, end := range [...]string{"", "/", ""} {
+			handler, _ := mux.Handler(&asked)
+			if p, ok := handler.(*pattern); ok {
+				return p.match
+			}
+			if strings.HasSuffix(req.URL.Path, "/") {
+				end = "/"
+			}
+			asked.URL = &url.URL{Path: strings.TrimSuffix(path.Clean("/"+req.URL.Path), "/") + end}
 		}
-		return "" // a server would redirect it
+		return ""
 	}
 }
 

@@ -41,8 +41,10 @@ func TestRateRule(t *testing.T) {
 			r.WantState(policy.Closed)
 		})
 		withScript(t, "half", c.cfg, nil, func(_ *testing.T, r *scripted) {
-			r.calls(10, up)
-			opensAt(r, 10, down, 0)
+			r.calls(4, up)
+			r.calls(3, down) // a longer run would be held as an outage
+			r.calls(2, up)
+			opensAt(r, 3, down, 0)
 		})
 		withScript(t, "within the window", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, down, c.window/5) })
 		withScript(t, "twenty, far apart", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 20, down, c.window*3/10) })

@@ -156,7 +156,7 @@ func (b *responseBody) blame(cause error) engine.Result {
 	}
 	uploadFailed, uploadSlow := b.attempt.source.Fault()
 	// If a working stream reaches its caller's deadline, the caller has just stopped listening.
-	listened := b.stream && b.flowed.Load() && call.Passed() == nil && !errors.Is(cause, scope.ErrTimeout)
+	listened := b.stream && b.flowed.Load() && !call.TimedOut() && !errors.Is(cause, scope.ErrTimeout)
 	idle := interrupted && !call.Stalled() // no read was waiting
 	r := b.attempt.Blame(cause, engine.Evidence{
 		BadRequest: uploadFailed, Cancelled: b.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,

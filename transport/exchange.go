@@ -204,8 +204,8 @@ func (x *exchange) Try() engine.Verdict {
 	return a.verdict
 }
 
-// prefers reports whether the caller is better served by the vendor's earlier failure than
-// by the error of a retry that ran out of time, and is told no less of what took effect.
+// prefers reports whether to return the vendor's earlier failure in place of a retry's timeout.
+// For a write that must be a 5xx, which warns as the timeout does that it may have taken effect.
 func (x *exchange) prefers(earlier, retry *attempt) bool {
 	return earlier != nil && earlier.resp != nil && earlier.verdict.Fault.Failed() && retry.err != nil && x.call.OutOfTime() &&
 		(x.harmless() || (x.repeatable && earlier.resp.StatusCode >= http.StatusInternalServerError))

@@ -156,7 +156,7 @@ func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *uploa
 	})
 	bodiless := u.req.WithContext(ctx)
 	bodiless.Body = nil
-	bounded := stack{pool: s.pool, Next: httpx.NewNext(base), stages: engine.TimeoutStage, guard: s.guard}
+	bounded := stack{pool: s.pool, Next: httpx.NewNext(base), stages: engine.TimeoutStage, guard: s.guard, unreported: true}
 	resp, err := bounded.RoundTrip(bodiless)
 	return resp, declined, err
 }

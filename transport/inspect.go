@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -25,6 +26,7 @@ type inspectedBody struct {
 	frames  rpcFrames
 	skip    int // bytes to come that events or frames has already seen
 	scanner Scanner
+	whole   *bytes.Buffer // gathers a body that is judged at its end; may be nil
 	verdict Verdict
 	content bool // an event has been judged a success
 	over    bool
@@ -154,6 +156,11 @@ func (b *inspectedBody) see(p []byte, last bool) {
 	}
 	if b.scanner != nil {
 		_, _ = b.scanner.Write(p) // a scanner's trouble is not the caller's
+	}
+	if b.whole != nil {
+		if b.whole.Write(p[:min(len(p), prefetchBytes-b.whole.Len())]); last {
+			b.verdict = ask(b.judge, b.resp, b.whole.Bytes(), Verdict{})
+		}
 	}
 	seen := min(b.skip, len(p))
 	if b.skip -= seen; b.frames.protocol != notRPC {

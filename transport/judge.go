@@ -129,7 +129,8 @@ func (a *attempt) inspect(hasBody, prefetch bool) {
 	byEvent := framing > httpx.Binary
 	var head []byte
 	var end error
-	if prefetch || (inspect && hasBody && !byEvent && !j.stream) {
+	observing := a.x.call.Settings.Observe // then the caller must not wait for any of the body
+	if !observing && (prefetch || (inspect && hasBody && !byEvent && !j.stream)) {
 		head, end = httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head()
 	}
 	var rest *inspectedBody
@@ -141,10 +142,15 @@ func (a *attempt) inspect(hasBody, prefetch bool) {
 		j.Verdict = ask(judge, resp, head, rest.awaitStatus(a, hasBody))
 	case byEvent:
 		rest = &inspectedBody{judge: judge, resp: resp, events: httpx.Splitter{Framing: framing}}
+		if observing {
+			break
+		}
 		// An error that shares a read with earlier content is no first event.
 		if j.late, j.broke = rest.awaitFirstEvent(a, limit); !rest.content {
 			j.Verdict = rest.verdict
 		}
+	case inspect && observing && hasBody && !j.stream:
+		rest = &inspectedBody{judge: judge, resp: resp, whole: new(bytes.Buffer)}
 	case inspect:
 		j.Verdict = ask(judge, resp, head, Verdict{})
 	}

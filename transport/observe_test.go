@@ -109,3 +109,30 @@ func TestObserveIsSwitchedLive(t *testing.T) {
 		t.Errorf("got %v after %d runs; %+v", err, runs, g.Stats())
 	}
 }
+
+func TestObservingKeepsNoResponseBack(t *testing.T) {
+	for contentType, cfg := range map[string]transport.Config{"text/event-stream": presets.OpenAI(), "application/json": presets.OpenRouter()} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg.Observe = true
+			silent, _ := io.Pipe()
+			r := rig.New(t, cfg, testkit.Func(func(*http.Request) (*http.Response, error) {
+				return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {contentType}}, Body: silent, ContentLength: -1}, nil
+			}))
+			began := time.Now()
+			resp, err := r.Client().Do(testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil))
+			testkit.Must(t, err)
+			if testkit.Must(t, resp.Body.Close()); time.Since(began) > 0 {
+				t.Errorf("the headers of %s took %v", contentType, time.Since(began))
+			}
+		})
+	}
+}
+
+func TestObservingJudgesABodyAsItIsReadAndFollowsRedirects(t *testing.T) {
+	cfg := presets.OpenRouter()
+	cfg.Observe, cfg.Rules.NoRedirects = true, true
+	r := rig.New(t, cfg, testkit.InTurn(testkit.Says(307, "", "Location", "/moved"), testkit.Says(200, `{"error":{"code":502}}`, "Content-Type", "application/json")))
+	if status, _, err := r.Post(t.Context()); status != 200 || r.Stats().Failures != 1 {
+		t.Errorf("got %d, %v: %+v", status, err, r.Stats())
+	}
+}

@@ -197,3 +197,21 @@ func TestReportOfDo(t *testing.T) {
 		}
 	})
 }
+
+func TestAnyOneLayerReportsAWriteThatMayHaveTakenEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := rig.Guard(t, presets.Default("api").Policy)
+		for _, layer := range []transport.Layer{transport.Timeout(g), transport.Breaker(g, nil)} {
+			ctx, report := policy.ContextWithReport(t.Context())
+			var during policy.Effect
+			base := testkit.Func(func(*http.Request) (*http.Response, error) {
+				during = report.Effect()
+				return nil, io.ErrUnexpectedEOF
+			})
+			_, _, _ = testkit.Fetch(ctx, &http.Client{Transport: transport.Chain(base, layer)}, http.MethodPost, rig.URL, "x")
+			if during != policy.EffectPerhaps || report.Effect() != policy.EffectPerhaps {
+				t.Errorf("got %s, and then %v", during, report)
+			}
+		}
+	})
+}

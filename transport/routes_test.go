@@ -40,11 +40,11 @@ func TestWhichRouteARequestTakes(t *testing.T) {
 		"POST /v1/reports/all":   "POST /v1/reports/all",
 		"GET /v1/reports/7":      "",
 		"POST /v1/reports/7/8":   "",
-		"POST /v1//reports/7":    "",
+		"POST /v1//reports/7":    "POST /v1/reports/{id}",
 		" /v1/items?page=2":      "GET /v1/items",
 		"HEAD /v1/items":         "GET /v1/items",
 		"PUT /files/a/b":         "vendor.test/files/",
-		"PUT /files":             "",
+		"PUT /files":             "vendor.test/files/",
 		"GET ":                   "",
 	} {
 		r := rig.New(t, routed(

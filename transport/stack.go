@@ -16,12 +16,13 @@ import (
 // call needs one request copy, one context and one body wrapper for them all.
 type stack struct {
 	httpx.Next
-	stages    engine.Stages
-	guard     *engine.Guard // nil if the only stage is the key's
-	rules     *Rules        // nil if no stage has any
-	fallbacks []FallbackFunc
-	pool      *httpx.Pool
-	standbys  []option.Standby
+	stages     engine.Stages
+	guard      *engine.Guard // nil if the only stage is the key's
+	rules      *Rules        // nil if no stage has any
+	fallbacks  []FallbackFunc
+	pool       *httpx.Pool
+	unreported bool // see engine.Request
+	standbys   []option.Standby
 }
 
 // stageLayer returns the Layer for one stage. rules is nil if it takes none.
@@ -59,7 +60,7 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (s *stack) send(req *http.Request) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
-	request := engine.Request{Now: time.Now(), Stages: s.stages, Enclosing: engine.AttemptIn(ctx)}
+	request := engine.Request{Now: time.Now(), Stages: s.stages, Unreported: s.unreported, Enclosing: engine.AttemptIn(ctx)}
 	above := s.exchangeAbove(request.Enclosing, req)
 	if request.Continues = above != nil; s.guard != nil {
 		request.Route = s.guard.RouteOf(req)

@@ -44,6 +44,8 @@ type Request struct {
 	// Hop is the call whose redirect this one follows, or nil. Used is the time that it took.
 	Hop  *Hop
 	Used time.Duration
+	// Unreported says that the call only bounds a fallback, whose own calls are reported.
+	Unreported bool
 	// Function says that the call runs a plain function, and is not an HTTP request.
 	Function bool
 }
@@ -99,8 +101,8 @@ func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func(
 	if a.outer != nil && a.outer.call.admitted {
 		return a.join(ctx, label)
 	}
-	if r.Stages.Has(FallbackStage | BreakerStage | RetryStage | LimitStage) {
-		a.circuit = g.pick(a.Key, r.Route, r.Now)
+	if r.Stages.Has(FallbackStage|BreakerStage|RetryStage|LimitStage) || (a.Overrides.Report != nil && !r.Unreported) {
+		a.circuit = g.pick(ctx, a.Key, r.Route, r.Now)
 	}
 	if a.Settings = g.SettingsFor(r); !r.Stages.Has(BreakerStage) {
 		return nil

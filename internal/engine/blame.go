@@ -115,6 +115,9 @@ func (c *Call) OutOfTime() bool {
 	return late
 }
 
+// TimedOut reports whether one of the kit's timeouts has ended the call.
+func (c *Call) TimedOut() bool { return c.passed() != nil }
+
 // passed returns the timeout that ended the call, in its own layers or in earlier ones.
 func (c *Call) passed() *scope.Timeout {
 	if passed := c.Passed(); passed != nil || !c.Continues {

@@ -95,8 +95,8 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 	return c.publish(event)
 }
 
-// opened turns away the waiting calls that the breaker for l now refuses.
-func (c *circuit) opened(now time.Time, l Label) {
+// recheck turns away the waiting calls that are now refused.
+func (c *circuit) recheck(now time.Time) {
 	if c.queued.Load() > 0 {
 		c.limits(c.settings(now)).eachGate((*gate.Gate).Recheck)
 	}
@@ -107,6 +107,19 @@ func (c *circuit) opened(now time.Time, l Label) {
 		if p.waiting > 0 {
 			p.gate.Recheck()
 		}
+	}
+}
+
+// opened ends the waits that the opening of the breaker for l has made pointless.
+func (c *circuit) opened(now time.Time, l Label) {
+	if s := c.guard.settings(now); len(s.Routes) > 0 && c.route.Load() == nil {
+		go c.recheckRoutes(s) // the table's lock cannot be taken under a breaker's
+	}
+	c.recheck(now)
+	t := &c.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.byLabel {
 		if groups := p.label.groups(); p.holding() && slices.Contains(groups[:], l) {
 			p.outage.over = true
 			c.announceEnd(now, p, "the circuit opened")
@@ -124,7 +137,7 @@ func (c *circuit) closed(now time.Time, l Label) {
 	defer t.mu.Unlock()
 	for _, p := range t.byLabel {
 		if groups := p.label.groups(); slices.Contains(groups[:], l) {
-			p.streak, p.spread, p.failedCalls, p.closedAt = streak{}, spread{}, 0, closing
+			p.streak, p.spread, p.callSpread, p.failedCalls, p.closedAt = streak{}, spread{}, spread{}, 0, closing
 			if p.outage != nil {
 				c.endOutage(now, p, "the circuit closed")
 			}

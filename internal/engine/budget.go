@@ -10,8 +10,8 @@ const (
 	// heldEarnings is what a good attempt pays back under Retry.Hold, where a call goes on
 	// trying. It sees calls through a vendor at which three attempts in four fail.
 	heldEarnings = 3
-	// The circuits that have never had a success also share one budget, this many times
-	// the size of their own. Each of their calls adds half a retry to it.
+	// Calls to thousands of dead hosts must not each get a full budget. So circuits that have
+	// never had a success also share one, this many times as large. Each call earns it half a retry.
 	sharedBudgets = 10
 )
 
@@ -56,8 +56,8 @@ func (c *Call) earn(a *Attempt, v *Verdict) {
 	}
 }
 
-// pay takes a retry from the budgets. One is free if something else sets its pace: a hold,
-// or, until the vendor looks down, the vendor itself or the policy's Waits.
+// pay takes a retry from the budgets. A retry that cannot flood the vendor is free: one that
+// went through a hold, and one that follows a 429 or Retry.Waits, unless the outage is a long one.
 func (c *Call) pay(a *Attempt, last *Verdict, held bool) bool {
 	circuit, retry := c.circuit, &c.Settings.Retry
 	paced := (last.Free || last.Fault == Throttled || len(retry.Waits) > 0) && !c.outlook().outlasted

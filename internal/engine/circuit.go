@@ -91,6 +91,9 @@ func (c *circuit) report(ctx context.Context, now time.Time, p pass, result brea
 
 // refusing returns the breaker that would refuse an ordinary call now, and its error.
 func (c *circuit) refusing(label func() Label) (*namedBreaker, error) {
+	if r := c.route.Load(); r != nil && r.base.forcedOpen() {
+		return &r.base.breaker, r.base.breaker.refusing()
+	}
 	if err := c.breaker.refusing(); err != nil || !c.parts.inUse.Load() {
 		return &c.breaker, err
 	}

@@ -114,8 +114,8 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 // MayBeHeld reports whether the call's circuit has had failures that could lead to a hold.
 func (a *Admission) MayBeHeld() bool { return a.Stages.Has(RetryStage) && a.circuit.parts.inUse.Load() }
 
-// passedHold reports whether the call is the rest of an attempt that a hold has let go:
-// a request that a function makes, or the next hop of a redirect.
+// passedHold reports whether the call need not wait again, because it follows a redirect
+// or is made by a function that a hold has just let go.
 func (c *Call) passedHold() bool {
 	return c.Hop != nil || (c.outer != nil && c.outer.hold.gate != nil && (c.outer.hold.permit.Probe || !c.outlook().held))
 }
@@ -128,16 +128,12 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		return gate.Permit{}, FellBack
 	}
 	t.mu.Lock()
-	waiting := t.waiting
-	if c.Settings.Limit.PerTenant {
-		waiting = p.waiting // one tenant's backlog must leave room for the others
-	}
-	if waiting >= c.Settings.Limit.Queue {
+	if !c.joinQueue() {
 		t.mu.Unlock()
 		return gate.Permit{}, gate.QueueFull
 	}
 	cause := ""
-	if t.waiting++; down != nil {
+	if down != nil {
 		cause = down.cause
 	}
 	if p.waiting++; down != nil && p.outage == down {
@@ -150,7 +146,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.waiting--
+		c.leaveQueue()
 		p.waiting--
 	}()
 	if down != nil && !c.wasHeld {
@@ -182,7 +178,7 @@ func (c *Call) lastWait(now time.Time) time.Time {
 	if c.troubled.IsZero() {
 		c.troubled = now
 	}
-	// The outage's own end comes first, unless the vendor keeps coming and going.
+	// A vendor that keeps coming and going begins a new outage each time, so the call has a limit of its own.
 	end := c.troubled.Add(c.Settings.Retry.Hold + time.Millisecond)
 	if last := c.lastStart(); !last.IsZero() && last.Before(end) {
 		return last

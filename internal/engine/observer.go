@@ -116,7 +116,7 @@ func (c *Call) tellsAttempts() bool { return c.Judges() || (c.root() == c && !c.
 // observeBegin returns the context that a runs under.
 func (a *Attempt) observeBegin() context.Context {
 	c := a.call
-	if rec := c.root().record.Load(); rec != nil && c.Judges() && !c.Work.Reads() {
+	if rec := c.root().record.Load(); rec != nil && !c.Work.Reads() {
 		rec.mu.Lock()
 		rec.sending++
 		rec.mu.Unlock()
@@ -137,17 +137,14 @@ func (a *Attempt) observeEnd(v *Verdict) {
 	}
 	c.noteAttempt(v)
 	uneventful := v.Succeeded() && !v.Transient && !v.Redirect && a.Info.Resend == 0 && c.root().record.Load() == nil
-	if uneventful || !c.tellsAttempts() {
+	if rec := a.sendingIn; rec != nil {
+		defer rec.edit(func(*Record) { rec.sending-- }) // last, so that its effect is never missing
+	}
+	if uneventful || !c.tellsAttempts() || v.Unstarted {
 		return
 	}
 	step, effect, reads := a.step(v), c.effectOf(v), c.Work.Reads()
 	c.note(func(r *Record) {
-		if a.sendingIn != nil {
-			a.sendingIn.sending-- // r is its Record, so its lock is held
-		}
-		if v.Unstarted {
-			return
-		}
 		r.add(step)
 		r.Reads = reads
 		if r.Effect, r.Passing, r.Later = max(r.Effect, effect), v.Transient, (time.Time{}); v.After > 0 {
@@ -169,7 +166,7 @@ func (a *Attempt) step(v *Verdict) Step {
 
 // effectOf says what one attempt did.
 func (c *Call) effectOf(v *Verdict) Effect {
-	// A throttle that proves nothing, or a conflict that may be with an earlier attempt, is no rejection.
+	// A 4xx shows that nothing was done, unless it is worth a retry: a 409 may mean that an earlier attempt is running.
 	rejected := (v.Fault == Account && !c.Function) || (v.Succeeded() && !v.Transient && !v.Busy && !c.Function && (v.Rejected || v.Status/100 == 4))
 	switch {
 	case v.NoEffect, rejected, c.Work.Reads(), c.Function && v.Fault == Throttled:

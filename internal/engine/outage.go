@@ -97,7 +97,7 @@ func (a *Attempt) noteSuccess(now time.Time) {
 				p.gate.Lift()
 			}
 		}
-		if p.spread, p.failedCalls = (spread{}), 0; p.streak.quiet() && p.idle(now) && !p.shut() {
+		if p.spread, p.callSpread, p.failedCalls = (spread{}), (spread{}), 0; p.streak.quiet() && p.idle(now) && !p.shut() {
 			t.remove(p)
 		}
 	}
@@ -133,7 +133,7 @@ func (a *Attempt) noteFailure(now time.Time, v *Verdict) {
 			continue
 		}
 		circuit.expireEvidence(e.began, p)
-		if e.fault = fault; fault == Throttled && c.perTenant() && p.label.Credential == 0 {
+		if e.fault = fault; fault == Throttled && c.Settings.Limit.PerTenant && p.label.Credential == 0 {
 			e.fault = Ours // however many tenants are throttled, the others have their own allowance
 		}
 		e.number = a.numbers.in(p)
@@ -191,7 +191,7 @@ func (c *circuit) expireEvidence(now time.Time, p *part) {
 	if p.waiting > 0 || now.Sub(p.lastFailure) <= evidenceLife || (p.outage != nil && now.Before(p.outage.notBefore.Add(evidenceLife))) {
 		return
 	}
-	if p.streak.ended = nil; p.outage != nil {
+	if p.streak.ended, p.spread = nil, (spread{}); p.outage != nil {
 		c.endOutage(now, p, "no more calls came")
 		p.gate = nil
 	}

@@ -27,11 +27,12 @@ type part struct {
 
 	started     uint64 // numbers its attempts
 	streak      streak
-	spread      spread
+	spread      spread // of its failed attempts
+	callSpread  spread // of its failed calls
 	longWait    longWait
 	failedCalls int // since the last success
 	lastFailure time.Time
-	closedAt    uint64  // the table's closings, when its breaker last closed
+	closedAt    uint64  // the value of parts.closings when its breaker last closed
 	outage      *outage // nil unless the vendor looks down for these calls
 
 	gate    *gate.Gate    // nil until it is first held
@@ -52,9 +53,10 @@ type parts struct {
 
 	mu        sync.Mutex
 	byLabel   map[Label]*part
-	waiting   int       // calls in the gates of all parts
-	announced *outage   // the hold that has been reported, if it is still on
-	failures  []failure // the circuit's latest failed calls
+	waiting   int            // calls in the gates of all parts
+	byTenant  map[string]int // those of them that have limits of their own
+	announced *outage        // the hold that has been reported, if it is still on
+	failures  []failure      // the circuit's latest failed calls
 	swept     time.Time
 }
 
@@ -80,7 +82,7 @@ func (t *parts) add(now time.Time, l Label, route string) *part {
 	if t.byLabel == nil {
 		t.byLabel = map[Label]*part{}
 	}
-	// Its numbers go on from the circuit's, which are what attempts under way have.
+	// Attempts under way were numbered by the circuit, so the part counts on from there.
 	p := &part{label: l, name: l.describe(route), route: route, started: t.started.Load(), lastFailure: now}
 	t.byLabel[l] = p
 	t.inUse.Store(true)

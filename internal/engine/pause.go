@@ -29,15 +29,15 @@ func (a *Attempt) sharePause(now time.Time, v *Verdict) {
 	if wait = min(wait, MaxRetryAfter); wait < pauseSlack || c.guard.syncer.CircuitSharing() == Local {
 		return
 	}
-	label, route := c.label(), c.Work.RouteName()
+	label, route, circuit := c.label(), c.Work.RouteName(), c.circuit
 	switch far := v.After > MaxRetryAfter; {
 	case far && label.Route == 0:
 		return // such a reset is for one allowance, and must not stop every route
 	case !far && c.Settings.Limit.Pause:
-		label.Route, route = 0, ""
+		label.Route, route, circuit = 0, "", circuit.limits(c.Settings)
 	}
-	if c.circuit.pause(now, label, route, wait) {
-		c.Enclosing.OwnWait(func() { c.circuit.breaker.shared.Pause(c, breaker.Part(label), route, now.Add(wait)) })
+	if circuit.pause(now, label, route, wait) {
+		c.Enclosing.OwnWait(func() { circuit.breaker.shared.Pause(c, breaker.Part(label), route, now.Add(wait)) })
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,9 +53,12 @@ func (c *circuit) limits(s *Settings) *circuit {
 
 // pick returns the circuit of a call with the given key and route, which may be "". A circuit
 // that is forced open keeps the calls of its routes, so that one switch stops them all.
-func (g *Guard) pick(key, pattern string, now time.Time) *circuit {
+func (g *Guard) pick(ctx context.Context, key, pattern string, now time.Time) *circuit {
 	base := g.circuit(key, now)
-	if pattern == "" || (!base.breaker.Closed() && base.forcedOpen()) {
+	if pattern != "" && base.breaker.shared != nil {
+		base.breaker.shared.CatchUp(ctx, now)
+	}
+	if pattern == "" || base.forcedOpen() {
 		return base
 	}
 	if base.used.Load() < now.Add(-time.Second).UnixNano() {
@@ -79,7 +83,16 @@ func appendRouteKey(b []byte, key, pattern string) []byte {
 }
 
 func (c *circuit) forcedOpen() bool {
-	return c.breaker.LastStatus().Forced == ForcedOpen || c.guard.fileForce.Load().covers(c.key)
+	return !c.breaker.Closed() && (c.breaker.LastStatus().Forced == ForcedOpen || c.guard.fileForce.Load().covers(c.key))
+}
+
+// recheckRoutes has the calls that wait on c's routes ask again whether they are refused.
+func (c *circuit) recheckRoutes(s *Settings) {
+	for pattern := range s.Routes {
+		if r := c.guard.circuits.findBytes(appendRouteKey(nil, c.key, pattern)); r != nil {
+			r.recheck(time.Now())
+		}
+	}
 }
 
 // withRoutes returns keys, and the keys of their routes' circuits.

@@ -25,6 +25,9 @@ func (c *Call) count(now time.Time, r *Result) {
 	circuit := c.circuit
 	if r.refusedLate {
 		b, _ := circuit.refusing(c.label)
+		if b.circuit != circuit {
+			b = &circuit.breaker // it counted the call, though another refused it
+		}
 		_ = b.reject(now, c.Settings) // r has the error
 		return
 	}
@@ -84,8 +87,8 @@ func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable 
 	f := failure{at: now, label: c.label().concerns(fault), route: c.Work.RouteName(), account: fault == Account}
 	spent, suspects := circuit.noteFailedCall(c.label(), f, rule, &result.Facts)
 	result.Blame = c.blameFor(now, f, mendable)
-	if result.Facts.Holding && c.guard.syncer.CircuitSharing() != Local && c.VendorKnown() {
-		result.Facts.Waiting = true // an instance sees too few of a fleet's calls to give up early
+	if result.Facts.Holding && circuit.counters[Successes].Load() > 0 {
+		result.Facts.Waiting = true // a vendor that has been well gets all of Retry.Hold to come back
 	}
 	for _, stored := range c.countInParts(now, result) {
 		defer stored() // the process may end with this call
@@ -112,8 +115,8 @@ func (c *Call) fail(now time.Time, fault Fault, result breaker.Result, mendable 
 	}
 }
 
-// outdated reports whether one of the call's parts has opened since the call began. Its
-// failure must then count neither against the others, nor against that part's fresh start.
+// outdated reports whether one of the call's parts has opened since the call began. That
+// opening has already dealt with its failure, which must not be counted again.
 func (c *Call) outdated() bool {
 	t := &c.circuit.parts
 	if !t.inUse.Load() {
@@ -152,7 +155,7 @@ func (c *circuit) noteFailedCall(label Label, f failure, rule *breaker.Rule, fac
 		}
 		p.failedCalls++
 		p.lastFailure = f.at
-		if p.spread.add(f.label); !p.spread.covers(p.label) {
+		if p.callSpread.add(f.label); !p.callSpread.covers(p.label) {
 			continue
 		}
 		if suspects == nil && p.label != label && p.failedCalls >= min(widespread, rule.Fewest()) {

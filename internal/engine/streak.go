@@ -23,7 +23,7 @@ type streak struct {
 	lastGood uint64  // the number of the latest attempt that succeeded
 	ended    []ended // later attempts that did not, by number
 	rate     float64 // of failures amid successes
-	unrated  int     // failures that the next success will add to rate
+	unrated  int     // recent failures, which are added to rate at the next success
 }
 
 // ended is an attempt that did not succeed.

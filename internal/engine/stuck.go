@@ -58,8 +58,8 @@ func (a *Attempt) NoteStuck() Verdict {
 	return v
 }
 
-// CutAfter limits a second attempt that has not begun, so that it cannot hang as the first
-// has. It leaves half of the call's time for another.
+// CutAfter gives a timeout to an attempt that is about to run beside a stuck one, in case it
+// gets stuck too. It takes at most half of the time left, so that a third can follow.
 func (a *Attempt) CutAfter(limit time.Duration) {
 	c := a.call
 	if last := c.lastStart(); !last.IsZero() {

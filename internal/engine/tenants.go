@@ -13,6 +13,8 @@ const (
 	// MaxTenants is the most tenants that have limits of their own on one circuit. Any more
 	// share those of the calls that name none.
 	MaxTenants = 200_000
+	// maxHeldOfTenants bounds the held calls of all tenants together, unless Limit.Queue is higher.
+	maxHeldOfTenants = 100_000
 	// tenantMemory is how long an unused gate is kept for what its adaptive limit has learnt.
 	tenantMemory = time.Minute
 )
@@ -113,4 +115,35 @@ func (c *circuit) limitStatus(now time.Time, s *Settings) (sum gate.Status) {
 		sum.InFlight, sum.Queued = sum.InFlight+status.InFlight, sum.Queued+status.Queued
 	})
 	return sum
+}
+
+// joinQueue counts the call among those that are held, and reports whether there was room.
+// One tenant's backlog must leave room for the others. The caller holds the parts' lock.
+func (c *Call) joinQueue() bool {
+	t, room := &c.circuit.parts, c.Settings.Limit.Queue
+	if !c.Settings.Limit.PerTenant {
+		if t.waiting >= room {
+			return false
+		}
+		t.waiting++
+		return true
+	}
+	if t.byTenant[c.Overrides.Tenant] >= room || t.waiting >= max(room, maxHeldOfTenants) {
+		return false
+	}
+	if t.waiting++; t.byTenant == nil {
+		t.byTenant = map[string]int{}
+	}
+	t.byTenant[c.Overrides.Tenant]++
+	return true
+}
+
+func (c *Call) leaveQueue() {
+	t, tenant := &c.circuit.parts, c.Overrides.Tenant
+	if t.waiting--; !c.Settings.Limit.PerTenant {
+		return
+	}
+	if t.byTenant[tenant]--; t.byTenant[tenant] == 0 {
+		delete(t.byTenant, tenant)
+	}
 }

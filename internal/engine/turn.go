@@ -11,9 +11,9 @@ import (
 
 // A turn is one attempt's way through any hold, the budget and the limits.
 type turn struct {
-	attempt *Attempt  // nil for a call's first, whose memory is taken once no hold is in its way
+	attempt *Attempt  // nil for a call's first, which is not allocated while the call is held
 	last    *Verdict  // that a retry follows, or nil
-	ready   time.Time // the end of a backoff that it was excused from, to wait in a hold
+	ready   time.Time // in a hold, it should not probe before its backoff would have ended
 	hedge   bool      // it is of use only now
 	place   holdPlace
 }

@@ -42,7 +42,7 @@ type Circuit struct {
 
 // Admit implements breaker.Admitter.
 func (c *Circuit) Admit(ctx context.Context, now time.Time, rule *breaker.Rule) (breaker.Admission, bool) {
-	waited := c.catchUp(ctx, now)
+	waited := c.CatchUp(ctx, now)
 	if a, ok := c.local.AdmitIfClosed(); ok {
 		a.Waited = waited
 		return a, true
@@ -65,9 +65,9 @@ func (c *Circuit) Admit(ctx context.Context, now time.Time, rule *breaker.Rule) 
 	return l.Admit(now, rule)
 }
 
-// catchUp reads the fleet's state if it may have changed, and reports whether that
+// CatchUp reads the fleet's state if it may have changed, and reports whether that
 // may have taken time.
-func (c *Circuit) catchUp(ctx context.Context, now time.Time) bool {
+func (c *Circuit) CatchUp(ctx context.Context, now time.Time) bool {
 	s := c.syncer
 	fresh := s.fresh(now)
 	if fresh && c.current.Load() {

@@ -60,3 +60,60 @@ func TestAnObservingGuardWritesNothing(t *testing.T) {
 		t.Errorf("once it had stopped observing, another instance got %v", err)
 	}
 }
+
+func TestForceOpenCoversRoutesOnANewInstance(t *testing.T) {
+	t.Parallel()
+	for _, operatorHasRoutes := range []bool{true, false} {
+		cfg := presets.Default("api")
+		routes := []policy.Route{{Match: "POST /reports"}}
+		if operatorHasRoutes {
+			cfg.Routes = routes
+		}
+		s := newService(t, cfg)
+		s.start().Guard().ForceOpen("127.0.0.1")
+		s.config.Routes = routes
+		if err := s.start().call("GET /other"); !errors.Is(err, policy.ErrOpen) {
+			t.Fatalf("a call on no route got %v", err)
+		}
+		if err := s.start().call("POST /reports"); !errors.Is(err, policy.ErrOpen) {
+			t.Errorf("operator has routes %v: the first call got %v", operatorHasRoutes, err)
+		}
+	}
+}
+
+func TestPauseOnARouteHoldsOtherRoutesElsewhere(t *testing.T) {
+	t.Parallel()
+	cfg := presets.Default("api")
+	cfg.Routes = []policy.Route{{Match: "GET /reports"}}
+	cfg.Limit.Pause = true
+	s := newService(t, cfg)
+	all := s.startWarm(2)
+	s.answer(testkit.Says(429, "", "Retry-After", "50"))
+	_ = all[0].call("GET /reports")
+	time.Sleep(1500 * time.Millisecond)
+	before := s.requests.Load()
+	_ = all[1].call("GET /other")
+	testkit.Equal(t, "requests during the pause", s.requests.Load()-before, 0)
+}
+
+func TestForceOpenStopsARoutesRetries(t *testing.T) {
+	t.Parallel()
+	for _, request := range []string{"GET /other", "GET /reports"} {
+		cfg := presets.Default("api")
+		cfg.Routes = []policy.Route{{Match: "GET /reports"}}
+		cfg.Timeout.Total, cfg.Retry.Hold = 3*time.Second, 3*time.Second
+		s := newService(t, cfg)
+		c := s.start()
+		s.answer(testkit.Status(503))
+		done := make(chan error)
+		go func() { done <- c.call(request) }()
+		testkit.Await(t, "a first attempt", func() bool { return s.requests.Load() > 0 })
+		c.Guard().ForceOpen("127.0.0.1")
+		time.Sleep(50 * time.Millisecond)
+		before := s.requests.Load()
+		<-done
+		if n := s.requests.Load() - before; n != 0 {
+			t.Errorf("%s: %d requests after ForceOpen", request, n)
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+)
+
+func TestABlipLosesNoMoreWritesThanItRefuses(t *testing.T) {
+	for _, c := range []struct{ successes, failures, perSecond int }{{1, 4, 10}, {4, 4, 1}, {5, 20, 1}, {10, 20, 1000}} {
+		synctest.Test(t, func(t *testing.T) {
+			gap := time.Second / time.Duration(c.perSecond)
+			r := rig.New(t, presets.Twilio(), testkit.Status(200))
+			r.GetMany(c.successes, 1)
+			r.SetVendor(holdfasttest.NewVendor(holdfasttest.Status(503).After(50 * time.Millisecond).For(time.Duration(c.failures)*gap - 1)))
+			if lost := steadily(c.perSecond, 70*gap, func() (int, string, error) { return r.Post(t.Context()) }); lost > int64(c.failures) {
+				t.Errorf("%+v: %d were lost", c, lost)
+			}
+			r.WantState(policy.Closed)
+		})
+	}
+}
+
+func TestImpatientCallersOpenNothingInAShortOutage(t *testing.T) {
+	for _, down := range []holdfasttest.Behavior{holdfasttest.Status(503), holdfasttest.Refused} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(holdfasttest.Healthy.After(20*time.Millisecond).For(3*time.Second), down.For(10*time.Second)))
+			lost := steadily(1, 90*time.Second, func() (int, string, error) {
+				ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+				defer cancel()
+				return r.Get(ctx)
+			})
+			if lost > 12 {
+				t.Errorf("%d were lost in 10 s", lost)
+			}
+		})
+	}
+}
+
+func TestFailuresThatGoOnAmidSuccessesStillOpenTheCircuit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Twilio(), testkit.Status(200))
+		for range 90 {
+			r.SetVendor(testkit.Status(200))
+			_, _, _ = r.Post(t.Context())
+			r.SetVendor(testkit.Status(http.StatusServiceUnavailable))
+			_, _, _ = r.Post(t.Context())
+			_, _, _ = r.Post(t.Context())
+			time.Sleep(time.Second)
+		}
+		if len(r.Events(policy.Opened)) == 0 {
+			t.Errorf("got %+v", r.Stats())
+		}
+	})
+}
+
+func TestAThrottleWithNoTenantSaysNothingOfTenants(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := presets.Default("api").Policy
+		p.Limit = policy.Limit{PerTenant: true, Concurrency: 10}
+		g := rig.Guard(t, p)
+		do := func(tenant string, result error) error {
+			_, err := policy.Do(policy.ContextWithTenant(t.Context(), tenant), g, func(context.Context) (int, error) { return 0, result })
+			return err
+		}
+		for range 5 {
+			go func() { _ = do("", policy.Throttled(errors.New("slow down"), 20*time.Second)) }()
+		}
+		time.Sleep(time.Second)
+		if began := time.Now(); do("b", nil) != nil || time.Since(began) > 0 {
+			t.Errorf("a tenant waited %v", time.Since(began))
+		}
+		time.Sleep(3 * time.Minute)
+		for range 6 {
+			_ = do("a", errors.New("broken"))
+		}
+		testkit.Must(t, do("b", nil))
+	})
+}
+
+func TestOneTenantCannotFillAHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit = policy.Limit{PerTenant: true, Concurrency: 5, Queue: 50}
+		r := warm(t, cfg)
+		r.SetVendor(downFor(5*time.Second, noConnection))
+		lost := make(chan int64)
+		go func() {
+			lost <- steadily(100, time.Second, func() (int, string, error) { return r.Get(policy.ContextWithTenant(t.Context(), "a")) })
+		}()
+		time.Sleep(2007 * time.Millisecond)
+		testkit.Must(t, r.Try(policy.ContextWithTenant(t.Context(), "b")))
+		if n := <-lost; n < 40 {
+			t.Errorf("only %d of the busy tenant's calls were refused", n)
+		}
+	})
+}
