@@ -73,7 +73,7 @@ type Call struct {
 	// Would lists what the guard would have done to the call, under Policy.Observe.
 	Would []string `json:"would,omitempty"`
 
-	text string
+	record *engine.Record // for String, which most callers never need
 }
 
 // A Step is one attempt of a call, or one wait.
@@ -92,7 +92,7 @@ func publicCall(r *engine.Record) Call {
 	c := Call{
 		Name: r.Guard, Circuit: r.Circuit, Route: r.Route, Began: r.Began, Took: r.Took, Omitted: r.Omitted,
 		Outcome: Outcome(r.Outcome()), Status: r.Status, Cause: r.Cause, Stop: string(r.Stop), Effect: Effect(r.Effect.String()),
-		FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, text: r.String(),
+		FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, record: r,
 	}
 	if c.Transient = r.Passing && r.Ended && c.Outcome != CallSucceeded; c.Transient {
 		c.NotBefore = r.Later
@@ -104,7 +104,12 @@ func publicCall(r *engine.Record) Call {
 }
 
 // String tells the story in a few plain lines.
-func (c Call) String() string { return c.text }
+func (c Call) String() string {
+	if c.record == nil {
+		return ""
+	}
+	return c.record.String()
+}
 
 // LogValue implements [slog.LogValuer].
 func (c Call) LogValue() slog.Value {
@@ -186,7 +191,7 @@ func (r *Report) String() string {
 		stories = append(stories, fmt.Sprintf("… %d earlier calls", s.Omitted))
 	}
 	for _, c := range s.Calls {
-		stories = append(stories, c.text)
+		stories = append(stories, c.String())
 	}
 	return strings.Join(stories, "\n")
 }
