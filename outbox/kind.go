@@ -53,7 +53,7 @@ func Register[T any](b *Box, kind Kind[T]) (*Queue[T], error) {
 	case kind.Attempts < 1 || kind.Attempts > 10_000 || kind.Workers < 1 || kind.Workers > river.QueueNumWorkersMax:
 		return nil, errors.New("outbox: Kind.Attempts and Kind.Workers must be from 1 to 10,000")
 	}
-	q := &Queue[T]{box: b, kind: kind, name: "outbox-" + kind.Name}
+	q := &Queue[T]{box: b, kind: kind, name: queuePrefix + kind.Name}
 	q.habits.store, q.habits.queue, q.habits.log = b.store, q.name, b.cfg.Logger
 	if _, taken := b.queues.LoadOrStore(kind.Name, q); taken {
 		return nil, fmt.Errorf("outbox: the kind %q is already registered", kind.Name)

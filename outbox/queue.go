@@ -25,6 +25,9 @@ type Queue[T any] struct {
 	warn   sync.Once
 }
 
+// queuePrefix comes before a kind's name in that of its River queue.
+const queuePrefix = "outbox-"
+
 // anyQueue is a Queue, whatever its type of arguments.
 type anyQueue interface {
 	Stats(context.Context) (Stats, error)
@@ -32,10 +35,9 @@ type anyQueue interface {
 }
 
 // An envelope is a message as it is stored. All kinds are one kind of job to River, whose
-// leader would discard a crashed job of a kind that it does not know.
+// leader would discard a crashed job of a kind that it does not know. Their queues tell them apart.
 type envelope struct {
-	Name string `json:"kind" river:"unique"`
-	Key  string `json:"key,omitempty" river:"unique"` // hashed
+	Key string `json:"key,omitempty" river:"unique"` // hashed
 	// Args is JSON within a string, since Postgres would rewrite its numbers and refuse a NUL.
 	Args    string    `json:"args"`
 	Nonce   string    `json:"nonce"` // the source of its idempotency keys
@@ -119,7 +121,7 @@ func (q *Queue[T]) enqueue(args T, opts []Option, insert func(river.InsertManyPa
 // many at once, say, or in a database/sql transaction. Insert it only once.
 func (q *Queue[T]) Job(args T, opts ...Option) (river.InsertManyParams, error) {
 	text, err := json.Marshal(&args)
-	o := options{envelope: envelope{Name: q.kind.Name, Args: string(text), Nonce: rand.Text()}}
+	o := options{envelope: envelope{Args: string(text), Nonce: rand.Text()}}
 	for _, opt := range opts {
 		if opt != nil {
 			err = errors.Join(err, opt(&o))
@@ -128,7 +130,7 @@ func (q *Queue[T]) Job(args T, opts ...Option) (river.InsertManyParams, error) {
 	// River counts only crashes, and work sets a message aside long before it has had this many.
 	insert := &river.InsertOpts{Queue: q.name, MaxAttempts: math.MaxInt16}
 	if o.Key != "" {
-		insert.UniqueOpts = river.UniqueOpts{ByArgs: true, ByState: rivertype.JobStates()}
+		insert.UniqueOpts = river.UniqueOpts{ByArgs: true, ByQueue: true, ByState: rivertype.JobStates()}
 	}
 	if err == nil && o.Aside != "" {
 		insert.ScheduledAt = never

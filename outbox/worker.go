@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -25,9 +26,9 @@ func (w *worker) Timeout(*river.Job[envelope]) time.Duration { return w.box.cfg.
 func (w *worker) NextRetry(*river.Job[envelope]) time.Time { return time.Now().Add(w.box.cfg.Backoff) }
 
 func (w *worker) Work(ctx context.Context, job *river.Job[envelope]) error {
-	q, ok := w.box.queues.Load(job.Args.Name)
+	q, ok := w.box.queues.Load(strings.TrimPrefix(job.Queue, queuePrefix))
 	if !ok { // its job has been moved to another queue
-		return river.JobCancel(fmt.Errorf("outbox: the kind %q is not registered", job.Args.Name))
+		return river.JobCancel(fmt.Errorf("outbox: no kind is registered for the queue %q", job.Queue))
 	}
 	return q.(anyQueue).work(ctx, job)
 }

@@ -1,0 +1,102 @@
+package outbox_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/twilio/twilio-go"
+	"github.com/twilio/twilio-go/client"
+	api "github.com/twilio/twilio-go/rest/api/v2010"
+
+	"github.com/holdfast/holdfast/outbox"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+type SMS struct{ From, To, Text string }
+
+var (
+	ctx    = context.Background()
+	t, _   = transport.New(presets.Twilio())
+	pool   *pgxpool.Pool
+	alerts *outbox.Queue[SMS]
+)
+
+func newClient(ctx context.Context, t *transport.Transport) *twilio.RestClient {
+	account := os.Getenv("TWILIO_ACCOUNT_SID")
+	c := &client.Client{Credentials: client.NewCredentials(account, os.Getenv("TWILIO_AUTH_TOKEN")), HTTPClient: t.ClientFor(ctx)}
+	c.SetAccountSid(account)
+	return twilio.NewRestClientWithParams(twilio.ClientParams{Client: c})
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func Example() {
+	box, err := outbox.Open(ctx, "outbox.db", outbox.Config{})
+	check(err)
+	alerts, err := outbox.Register(box, outbox.Kind[SMS]{Name: "alert", Send: func(ctx context.Context, m SMS) error {
+		_, err := newClient(ctx, t).Api.CreateMessage(&api.CreateMessageParams{From: &m.From, To: &m.To, Body: &m.Text})
+		return err
+	}})
+	check(err)
+	check(box.Start(ctx))
+	defer box.Shutdown(context.Background())
+
+	_, err = alerts.Enqueue(ctx, SMS{"+15005550006", "+447700900123", "Match in case 4711"}, outbox.Key("case-4711"))
+	check(err)
+}
+
+func ExampleKind() {
+	var kind outbox.Kind[SMS]
+	kind.Ask = func(ctx context.Context, m SMS, _ time.Time) (bool, error) {
+		sent, err := newClient(ctx, t).Api.ListMessage(&api.ListMessageParams{From: &m.From, To: &m.To})
+		for _, s := range sent {
+			if s.Body != nil && *s.Body == m.Text { // each text names its case
+				return true, nil
+			}
+		}
+		return false, err
+	}
+}
+
+func ExampleQueue_SetAside() {
+	for m, err := range alerts.SetAside(ctx) {
+		check(err)
+		fmt.Println(m.ID, m.Reason, m.Detail)
+		if m.Reason == outbox.Expired {
+			check(alerts.Drop(ctx, m.ID))
+		}
+	}
+}
+
+func ExampleQueue_EnqueueTx() {
+	var sms SMS
+	check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "UPDATE cases SET matched = true WHERE id = 4711"); err != nil {
+			return err
+		}
+		_, err := alerts.EnqueueTx(ctx, tx, sms)
+		return err
+	}))
+}
+
+func ExampleAttach() {
+	riverConfig := &river.Config{Workers: river.NewWorkers(), Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 10}}}
+	riverConfig.RescueStuckJobsAfter = 3 * time.Minute
+	riverClient, err := river.NewClient(riverpgxv5.New(pool), riverConfig)
+	check(err)
+	box, err := outbox.Attach(riverClient, riverConfig, outbox.Config{})
+	check(err)
+	defer box.Shutdown(ctx)
+}
