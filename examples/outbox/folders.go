@@ -44,7 +44,7 @@ func importFolders(ctx context.Context, dir string, alerts *outbox.Queue[alert])
 // makes it harmless to import it again after a crash.
 func importFile(ctx context.Context, path string, alerts *outbox.Queue[alert], key, state outbox.Option) error {
 	taken := strings.TrimSuffix(path, ".taken") + ".taken"
-	if err := os.Rename(path, taken); err != nil {
+	if err := os.Rename(path, taken); err != nil { //nolint:gosec // the user chooses the folder
 		return err
 	}
 	data, err := os.ReadFile(taken) //nolint:gosec // the user chooses the folder
@@ -58,5 +58,5 @@ func importFile(ctx context.Context, path string, alerts *outbox.Queue[alert], k
 	if _, err := alerts.Enqueue(ctx, a, key, state); err != nil {
 		return err
 	}
-	return os.Remove(taken)
+	return os.Remove(taken) //nolint:gosec // the user chooses the folder
 }

@@ -48,7 +48,7 @@ func run(interrupt context.Context, args []string, in io.Reader, out io.Writer, 
 	switch n := len(args); {
 	case n == 2 && args[0] == "-list", n == 3 && (args[0] == "-resend" || args[0] == "-drop"):
 		command, args = args[0], args[1:]
-		_, err = os.Stat(args[0])
+		_, err = os.Stat(args[0]) //nolint:gosec // the user chooses the folder
 	case n == 3:
 		if err = presets.CheckTwilioEnv(); err == nil {
 			err = os.MkdirAll(args[0], 0o700) //nolint:gosec // the user chooses the folder
