@@ -388,7 +388,7 @@ func TestBadInput(t *testing.T) {
 	kind, _ := collect[any]()
 	q := register(t, b, kind)
 	errOf := func(_ any, err error) error { return err }
-	type hidden struct{ Inner []struct{ to string } } //nolint:unused // that is the mistake
+	type hidden struct{ Inner []struct{ to string } }
 	for want, err := range map[string]error{
 		"path of a file":     errOf(Open(ctx, "", Config{})),
 		"missing":            errOf(Open(ctx, filepath.Join(dir, "missing", "x.db"), Config{})),

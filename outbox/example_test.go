@@ -51,7 +51,7 @@ func Example() {
 	}})
 	check(err)
 	check(box.Start(ctx))
-	defer box.Shutdown(context.Background())
+	defer func() { check(box.Shutdown(context.Background())) }()
 
 	_, err = alerts.Enqueue(ctx, SMS{"+15005550006", "+447700900123", "Match in case 4711"}, outbox.Key("case-4711"))
 	check(err)
@@ -98,5 +98,5 @@ func ExampleAttach() {
 	check(err)
 	box, err := outbox.Attach(riverClient, riverConfig, outbox.Config{})
 	check(err)
-	defer box.Shutdown(ctx)
+	check(box.Shutdown(ctx)) // once the River client has stopped
 }

@@ -20,7 +20,6 @@ import (
 // A sender is a way in which a user might write Send.
 type sender func(s *sdks, ctx context.Context, name string) error
 
-//nolint:revive // a sender has the shape of a method expression
 var (
 	text, pay sender = (*sdks).text, (*sdks).pay
 
