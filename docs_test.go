@@ -1,16 +1,17 @@
 package holdfast_test
 
 import (
+	"cmp"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/holdfast/holdfast/policy"
-	"github.com/holdfast/holdfast/transport"
 )
 
 // readTree returns the files with the given extension, by path.
@@ -48,24 +49,57 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
-	for path, text := range readTree(t, ".md") {
+	pages := readTree(t, ".md")
+	for path, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if match[2] != "" && !slices.Contains(anchors(pages[target]), match[2]) {
+				t.Errorf("%s: %s has no heading for #%s", path, target, match[2])
 			}
 		}
 	}
 }
 
-func TestReferenceNamesEveryField(t *testing.T) {
-	reference := readTree(t, ".md")[filepath.Join("docs", "configuration.md")]
-	for _, section := range []any{policy.Timeout{}, policy.Retry{}, policy.Breaker{}, policy.Limit{}, transport.Rules{}} {
-		for field := range reflect.TypeOf(section).Fields() {
-			if !strings.Contains(reference, "`"+field.Name+"`") {
-				t.Errorf("%T.%s is missing", section, field.Name)
+// anchors returns the names that GitHub gives to the headings of a page.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
+}
+
+// Godoc is the only reference for the settings, so each must be explained there.
+func TestEverySettingHasAComment(t *testing.T) {
+	for path, types := range map[string][]string{
+		"policy/policy.go":   {"Policy", "Timeout", "Retry", "Breaker", "Limit"},
+		"transport/rules.go": {"Rules", "Quota"},
+	} {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for node := range ast.Preorder(file) {
+			spec, ok := node.(*ast.TypeSpec)
+			if !ok || !slices.Contains(types, spec.Name.Name) {
+				continue
 			}
+			types = slices.DeleteFunc(types, func(name string) bool { return name == spec.Name.Name })
+			above := "" // two neighbours may share a comment that names both
+			for _, field := range spec.Type.(*ast.StructType).Fields.List {
+				name := field.Names[0].Name
+				if field.Doc == nil && field.Comment == nil && !strings.Contains(above, name) {
+					t.Errorf("%s: %s.%s has no comment", path, spec.Name, name)
+				}
+				above = field.Doc.Text()
+			}
+		}
+		if len(types) > 0 {
+			t.Errorf("%s does not declare %v", path, types)
 		}
 	}
 }

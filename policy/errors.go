@@ -23,8 +23,8 @@ var (
 // The engine makes these errors. The second names keep its packages out of godoc.
 var errOpen, errLimit, errHeld, errTimeout = engine.ErrOpen, engine.ErrLimit, engine.ErrHeld, scope.ErrTimeout
 
-// An OpenError is the refusal of an open circuit. Like the other refusals, it is
-// made so that SDKs do not repeat it. Callers share one, and must not change it.
+// An OpenError is the refusal of an open circuit. Like the other refusals, it tells
+// aws-sdk-go-v2 not to retry. Callers share one, and must not change it.
 type OpenError struct {
 	Name    string // the policy's
 	Circuit string // the key; empty for a guard's only circuit
@@ -102,5 +102,6 @@ func describeCircuit(name, key string) string {
 // Once [Do] has run its function, the answer for its error is false.
 //
 // It knows of one call only. An SDK that retries by itself makes several and
-// returns the last one's error, so turn those retries off.
+// returns the last one's error, so turn those retries off. It is false for an error that
+// an SDK makes from a response, even a 429: ask [Report.TryAgain] about those.
 func NotSent(err error) bool { return engine.NotSent(err) }

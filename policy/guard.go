@@ -16,7 +16,8 @@ import (
 // five minutes after its last use, unless a circuit is forced.
 //
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
-// longest unused, and the open ones last.
+// longest unused, and the open ones last. A circuit tracks up to 1,024 failing
+// routes and credentials.
 type Guard struct{ core *engine.Guard }
 
 func init() {
@@ -97,8 +98,8 @@ func (g *Guard) Policy() Policy {
 // circuits, future ones included. With a [Store] it applies to the whole fleet,
 // and Stats.Sharing tells whether the store has it.
 //
-// A name is a key as [Stats] lists it. The one circuit of a vendor preset has the
-// empty key, not its host.
+// A name is a key as [Stats] lists it. Under Rules.OneCircuit, as in the Twilio
+// preset, the key is empty. Forcing a circuit open also stops its routes.
 func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
@@ -123,8 +124,9 @@ func ContextWithCircuit(ctx context.Context, key string) context.Context {
 }
 
 // ContextWithTenant says on whose behalf the calls under the returned context are made.
-// Failures that are confined to one tenant then neither hold nor refuse the others'
-// calls, and Limit.PerTenant gives each its own limits. Without it a request's credential stands for its tenant. Only a hash is kept.
+// Failures that are confined to one tenant then neither hold nor refuse the others' calls, and
+// Limit.PerTenant gives each its own limits. Without it, failures are told apart by the
+// request's credential. Only a hash is kept.
 func ContextWithTenant(ctx context.Context, tenant string) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Tenant = tenant })
 }

@@ -29,8 +29,8 @@ func (e *markedError) AsksForRetry() (bool, time.Duration) { return e.mark.repea
 // nil. The outermost mark decides, and joined errors are repeated, or expected, only
 // if all of them are.
 //
-// A mark speaks of one function. The error that Do returns does not let another
-// Do repeat the function around it.
+// A mark affects only the innermost Do. An outer Do does not repeat its own function
+// because of it.
 func Retryable(err error) error { return withMark(err, retryable, 0) }
 
 // Permanent marks err as a failure that [Do] never repeats.

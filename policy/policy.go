@@ -8,20 +8,22 @@ import (
 // A Policy says how calls to one dependency are bounded, repeated and refused.
 // A section left at its zero value is off.
 type Policy struct {
-	// Name identifies the dependency in errors, logs and metrics. It is required.
+	// Name identifies the dependency in errors, logs and metrics. It is required, and has at
+	// most 200 bytes.
 	Name    string
-	Timeout Timeout
-	Retry   Retry
-	Breaker Breaker
-	Limit   Limit
+	Timeout Timeout // how long a caller waits
+	Retry   Retry   // how a failed attempt is repeated
+	Breaker Breaker // when calls are refused
+	Limit   Limit   // how many attempts may go out
 	// Observe makes the guard change nothing: every call goes out once, as it would with no
 	// guard. Stats, events, logs and metrics show what would have been done, marked as
-	// observed. Nothing is written to a [Store]. Only Rules.Sign still applies.
+	// observed. A [Store] is neither read nor written. Only credentials, and a key from
+	// transport.ContextWithKey, are still added.
 	Observe bool
-	// Schedule changes the sections by time of day. The first period that covers
-	// the start of a call applies to it.
+	// Schedule changes the sections by time of day. The first period that covers the start of a
+	// call applies to it. There can be 100.
 	Schedule []Period
-	// Routes changes the sections for some HTTP requests.
+	// Routes changes the sections for some HTTP requests. There can be 500.
 	Routes []Route
 }
 
@@ -37,9 +39,10 @@ type Timeout struct {
 	Idle time.Duration
 	// Stream caps the length of a stream, such as server-sent events or gRPC. Zero is no limit.
 	Stream time.Duration
-	// FirstEvent covers the time from the headers of a stream of server-sent events or JSON
-	// to its first real event. Comments and pings are not one. That wait is then part of the
-	// attempt, so Total covers it too. Zero is no limit.
+	// FirstEvent covers the time from the headers of a stream of server-sent events or JSON to
+	// its first real event. Comments, pings and what Rules.Inspect judges Neither do not count.
+	// The caller gets the response only after that event, so Total covers the wait too. Zero is
+	// no limit.
 	FirstEvent time.Duration
 }
 
@@ -53,19 +56,19 @@ type Retry struct {
 	Base time.Duration
 	// Max caps those waits, but not one that the vendor asks for. Zero means 10 s.
 	Max time.Duration
-	// Waits are exact waits that replace the backoff. The last repeats if
-	// Attempts needs more. These retries cost no Budget unless the dependency looks down.
+	// Waits are exact waits that replace the backoff. The last repeats if Attempts needs more.
+	// These retries cost no Budget until an outage outlasts Hold.
 	Waits []time.Duration
 	// MinTime is how much of the call's time must be left for an attempt that has had to
 	// wait. Set it where an abandoned attempt is still billed. Zero means any, and
 	// Timeout.Total or more means half of that.
 	MinTime time.Duration
-	// MinTimeShare caps MinTime at this share of Timeout.Total, from 0 to 1, so that
-	// a shorter Total still leaves time for retries. Zero is no cap.
+	// MinTimeShare caps MinTime at this share of Timeout.Total, from 0 to 1, so that a shorter
+	// Total still leaves time for retries. Zero is no cap.
 	MinTimeShare float64
-	// Budget is the most retries that a circuit can make beyond what its good
-	// attempts have paid back: one each, or three under Hold. Zero means 100;
-	// negative, no limit.
+	// Budget is the size of each circuit's stock of retries. Each successful attempt puts one
+	// back, or three under Hold. Retries in a hold are free, and so are those after a 429 until
+	// an outage outlasts Hold. Zero means 100; negative, no limit.
 	Budget int
 	// AllErrors makes [Do] repeat every error but those marked [Permanent] or
 	// [Expected]. Otherwise it repeats only those marked [Retryable].
@@ -73,14 +76,16 @@ type Retry struct {
 	// ReportGiveUp logs an error and raises a [GaveUp] event for each call that
 	// fails for good. It suits jobs; on busy traffic it would flood the log.
 	ReportGiveUp bool
-	// HedgeAfter is how long an HTTP request that is safe to repeat goes
-	// unanswered before a second attempt races it. At most a tenth of calls are
-	// hedged. Zero is never.
+	// HedgeAfter is how long an HTTP request that is safe to repeat goes unanswered before a
+	// second attempt races it. The loser is cancelled. For a write, an error status does not
+	// win while the other attempt is running. At most a tenth of calls are hedged, and up to
+	// 100 unused hedges are saved. Probes are not hedged. Zero is never.
 	HedgeAfter time.Duration
-	// Hold is the longest that calls wait for a dependency that looks down. They wait
-	// unsent, within their own deadlines, while one at a time probes it. If the outage
-	// lasts longer, the circuit opens. Under Hold a call makes more than four attempts
-	// only where waiting may help, so Attempts can be generous. Zero is off.
+	// Hold is the longest that calls wait for a dependency that looks down. They wait unsent,
+	// within their own deadlines, while one at a time probes it. If the outage lasts longer,
+	// the circuit opens. Under Hold a call makes more than four attempts only where waiting may
+	// help, so Attempts can be generous. Hold does not follow Timeout.Total: raise both to wait
+	// longer. Zero is off.
 	Hold time.Duration
 }
 
@@ -108,8 +113,9 @@ type Breaker struct {
 	// is the time to the response headers, less any spent in our own queues and hooks. The
 	// caller still gets the answer. Zero is off.
 	Slow time.Duration
-	// Probes is how many calls test a half-open circuit. It closes when all have
-	// succeeded, and opens again if one fails. Zero means 1.
+	// Probes is how many calls, up to 1,000, test a half-open circuit. It closes when all have
+	// succeeded, and opens again if one fails. A probe that has not reported a second after
+	// Timeout.Total (or else Reset) is replaced. Zero means 1.
 	Probes int
 	// Alert selects the rule for alerts: Consecutive failures within Window of
 	// the first open the circuit until that Window ends, or until a call still
@@ -120,10 +126,13 @@ type Breaker struct {
 	Warning string
 }
 
-// Limit keeps the attempts of each circuit within what the dependency accepts.
-// Those that cannot start wait in order, a call's retry before new calls. One is
-// refused with [ErrLimit] if the queue is full, or if it could not start with
-// enough time left: Retry.MinTime, a tenth of its own, and twice the usual latency.
+// Limit keeps the attempts of each circuit within what the dependency accepts. Those that
+// cannot start wait in order, with retries before new calls. One is refused with [ErrLimit] if
+// the queue is full, or once it no longer has time to finish, going by Retry.MinTime and the
+// usual latency. If the circuit opens, those waiting get [ErrOpen].
+//
+// Calls made inside [Do] on the same guard each need a place, and the function lends its own to
+// the first. A call made by a hook shares the place of its request.
 type Limit struct {
 	// Concurrency is the most attempts at once. Zero is no limit, or with
 	// Adaptive a ceiling of 1,000.
@@ -132,7 +141,8 @@ type Limit struct {
 	// calls succeed, falls on a 429, a timeout or latency that nears one, and
 	// obeys a limit that the vendor states.
 	Adaptive bool
-	// Queue is the most attempts that may wait, and the most that Retry.Hold holds. Zero means 10,000; negative, none.
+	// Queue is the most attempts that may wait, for a limit or under Retry.Hold. Zero means
+	// 10,000; negative, none.
 	Queue int
 	// Rate is the most attempts a second. Zero is no limit.
 	Rate float64
@@ -141,9 +151,10 @@ type Limit struct {
 	// Pause holds all attempts back, for up to a minute, when the vendor says
 	// how long to wait or that nothing is left. Then it lets them go by degrees.
 	Pause bool
-	// PerTenant gives each tenant that [ContextWithTenant] names these limits, and the pause,
-	// to itself. Calls that name none share one set. The dependency's health is still judged
-	// from all calls together. 100,000 busy tenants take under 80 MiB.
+	// PerTenant gives each tenant that [ContextWithTenant] names its own limits and pause.
+	// Calls that name none share one set, and so do new tenants past 200,000 on a circuit. The
+	// dependency's health is still judged from all calls together. A tenant is forgotten after
+	// a minute without calls, and 100,000 busy ones take under 80 MiB.
 	PerTenant bool
 	// Shared makes Rate, Burst and Concurrency those of all guards that have this
 	// Name and share a [Store]. With Adaptive, each guard still finds its own limit,

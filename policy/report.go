@@ -17,8 +17,11 @@ import (
 // the latest 16 calls. It is safe for concurrent use, also while calls are under way.
 type Report struct{ core engine.Report }
 
-// ContextWithReport returns a context whose calls, on any guard, are told in the report.
-// It works through SDKs, provided that they pass the context on.
+// ContextWithReport returns a context, and a report of the calls that are made under it on any
+// guard.
+//
+// If an SDK drops the context, the report stays empty, and its Effect is [EffectNo] even if a
+// write went out. Give such an SDK a client from Transport.ClientFor.
 func ContextWithReport(ctx context.Context) (context.Context, *Report) {
 	r := new(Report)
 	return engine.Override(ctx, func(o *engine.Overrides) { r.core.Outer, o.Report = o.Report, &r.core }), r
@@ -63,7 +66,7 @@ type Call struct {
 	Cause    string  `json:"cause,omitempty"` // of an error, such as "total timeout"
 	Stop     string  `json:"stop,omitempty"`  // why no further attempt was made
 	Effect   Effect  `json:"effect"`
-	FellBack bool    `json:"fellBack,omitzero"` // a fallback answered; Effect does not speak of what that sent
+	FellBack bool    `json:"fellBack,omitzero"` // a fallback answered; Effect does not cover what it sent
 	// KeyLifetime is how long the vendor remembers the idempotency key that a write went with.
 	// It is zero if there was no key, or the vendor is not known to honour it.
 	KeyLifetime time.Duration `json:"keyLifetime,omitzero"`
@@ -159,6 +162,8 @@ func (r *Report) read() summary {
 func (r *Report) Calls() []Call { return r.read().Calls }
 
 // Effect reports whether any of the calls took effect, counting those that are no longer kept.
+// A 5xx, a timeout, a broken connection, a redirect, a call still under way and an error from
+// the function given to [Do] all leave that in doubt.
 func (r *Report) Effect() Effect { return r.read().Effect }
 
 // TryAgain says whether the work that made these calls is worth doing again later, and how

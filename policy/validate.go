@@ -18,7 +18,9 @@ const (
 	minPeriod = time.Millisecond
 )
 
-// Validate returns nil, or one error that names each wrong field and says why.
+// Validate returns nil, or one error that names each wrong field and says why. No duration may
+// exceed a year. A timeout or period under 1 ms is taken for a number that lacks its unit, and
+// is refused.
 func (p Policy) Validate() error {
 	problems := &invalid.Error{Name: p.Name}
 	switch {

@@ -13,6 +13,9 @@ import (
 // Anthropic has the numbers of [OpenAI]. A message may be billed though its answer is lost,
 // so a POST is repeated only after a 429 or Anthropic's own 529. A spend limit counts against
 // its key. Neither a ping nor message_start is a stream's first real event.
+//
+// An error event is judged by its type, and not repeated. Counting tokens is safe to repeat.
+// "X-Should-Retry: false" is obeyed.
 func Anthropic() transport.Config {
 	cfg := Default("Anthropic")
 	cfg.Timeout.Total, cfg.Timeout.FirstEvent, cfg.Timeout.Stream = 10*time.Minute, 5*time.Minute, time.Hour

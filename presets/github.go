@@ -15,6 +15,8 @@ import (
 // limit is a throttle, whether it comes as 429, 403 or a GraphQL error, and concerns one token's
 // allowance for one resource. Only GET and HEAD are safe to repeat: a second merge or commit
 // fails though the first took effect. A download may go on for an hour while it flows.
+//
+// The wait after a rate limit is Retry-After, or else the reset, or else a minute.
 func GitHub() transport.Config {
 	cfg := Default("GitHub")
 	cfg.Timeout.Stream = time.Hour

@@ -18,6 +18,10 @@ var openAIGenerates = regexp.MustCompile(`/(completions|responses)/?$`)
 // its first real event, and an hour in all. An abandoned completion may be billed, so a POST
 // is repeated only if it was throttled, or OpenAI itself turned it away as overloaded.
 // A spent quota counts against its key. An open circuit is probed after a second.
+//
+// "X-Should-Retry: false" is obeyed, but "true" does not make a repeat safe. An error under
+// status 200 is judged by its code, and not repeated. response.created and response.in_progress
+// are not real events, except for a background job.
 func OpenAI() transport.Config {
 	cfg := Default("OpenAI")
 	cfg.Timeout.Total, cfg.Timeout.FirstEvent, cfg.Timeout.Stream = 10*time.Minute, 5*time.Minute, time.Hour

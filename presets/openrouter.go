@@ -25,6 +25,12 @@ var (
 //
 // A 502 or 503 concerns one model. If you use several, give each a circuit with
 // policy.ContextWithCircuit.
+//
+// Other writes, and a gateway's errors, are not repeated once the request has left. A repeated
+// completion can be billed again for search or OCR. In a stream, an error is repeated only as
+// the first event. A 401, a 402 and a 403 for a spent budget count against the key, but not a
+// 402 that names max_tokens. The error of a job that is polled or cancelled is not held against
+// OpenRouter. If you shorten Timeout.Total, the 30 s shrink to half of it.
 func OpenRouter() transport.Config {
 	cfg := vendor("OpenRouter", judgeOpenRouter)
 	allow(&cfg, time.Minute)
@@ -143,5 +149,5 @@ func verdictOnCode(code int) transport.Verdict {
 	}
 }
 
-// CheckOpenRouterEnv checks OPENROUTER_API_KEY as [CheckStripeEnv] does its key.
+// CheckOpenRouterEnv checks OPENROUTER_API_KEY as [CheckEnv] does.
 func CheckOpenRouterEnv() error { return CheckEnv("OPENROUTER_API_KEY", "sk-or-") }

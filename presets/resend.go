@@ -13,6 +13,9 @@ import (
 // up to 64 MiB of it is kept for a retry. Other writes take no key, so they are
 // not repeated. When the rate limit is reached, all callers pause until it resets.
 // A dead key, or a spent daily or monthly quota, counts against the circuit.
+//
+// A 409 is retried only for concurrent_idempotent_requests. A 401 restricted_api_key, for a
+// send-only key that tried to read, is no failure.
 func Resend() transport.Config {
 	cfg := vendor("Resend", judgeResend)
 	cfg.Rules.ReplayBytes = 64 << 20
@@ -53,7 +56,7 @@ func judgeResend(resp *http.Response, body []byte, v transport.Verdict) transpor
 	return v
 }
 
-// CheckResendEnv checks RESEND_API_KEY as [CheckStripeEnv] does its key.
+// CheckResendEnv checks RESEND_API_KEY as [CheckEnv] does.
 func CheckResendEnv() error {
 	return CheckEnv("RESEND_API_KEY", "re_")
 }

@@ -14,6 +14,9 @@ import (
 // refused for the failures of others. Each write keeps or gets an idempotency
 // key, the same on every attempt. Retries follow Stripe-Should-Retry, and cover
 // a JSON body that breaks off.
+//
+// A 409 is retried too. A POST under /oauth/ is repeated only after a 429, or if it never left,
+// because using an authorisation code twice revokes the connection.
 func Stripe() transport.Config {
 	cfg := vendor("Stripe", judgeStripe)
 	allow(&cfg, 80*time.Second)

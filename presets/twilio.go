@@ -13,6 +13,10 @@ import (
 // Twilio has the numbers of [Default]. Twilio honours no idempotency key, so a
 // message is sent again only after a 429, or if it never left. A 401 counts
 // against the account in the path, and Verify's lockout of one number against nothing.
+//
+// For some APIs other than SMS, twilio-go resends a request when it cannot parse the error. The
+// preset prevents that by wrapping such a body, a gateway's HTML for instance, in JSON. The
+// caller gets a *client.RestErrorV1 with the body as its Message.
 func Twilio() transport.Config {
 	cfg := vendor("Twilio", judgeTwilio)
 	cfg.Rules.Account = twilioAccount
@@ -79,7 +83,7 @@ func TwilioAlerts() transport.Config {
 }
 
 // CheckTwilioEnv checks TWILIO_ACCOUNT_SID and TWILIO_AUTH_TOKEN as
-// [CheckStripeEnv] does its key.
+// [CheckEnv] does.
 func CheckTwilioEnv() error {
 	// A secret is shorter than a SID, and may begin with the same letters by chance.
 	const sidLength = 34

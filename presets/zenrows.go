@@ -28,6 +28,11 @@ const (
 // Leave apikey out of your URLs. The transport adds it, from ZENROWS_API_KEY as
 // it is when ZenRows is called, so that no error or trace shows it. See
 // [ZenRowsKey] for a key from elsewhere.
+//
+// A timeout or a broken connection is not repeated, since the request may still be running. Nor
+// is a status in allowed_status_codes, which is billed. A 401 or 402 is a failure, except 402
+// AUTH010, which concerns one domain. A 422, and the target's own status under original_status,
+// are no failures. If you shorten Timeout.Total, the 150 s shrink in proportion.
 func ZenRows() transport.Config {
 	cfg := vendor("ZenRows", judgeZenRows)
 	allow(&cfg, 3*time.Minute)
@@ -99,5 +104,5 @@ func judgeZenRows(resp *http.Response, body []byte, v transport.Verdict) transpo
 	return v
 }
 
-// CheckZenRowsEnv checks ZENROWS_API_KEY as [CheckStripeEnv] does its key.
+// CheckZenRowsEnv checks ZENROWS_API_KEY as [CheckEnv] does.
 func CheckZenRowsEnv() error { return CheckEnv(zenRowsEnv) }

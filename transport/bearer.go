@@ -18,6 +18,9 @@ import (
 // serves all calls, and the retry layer sends each refused request again, once, whatever its
 // method. A call waits for a token only within its own time, and a failure to get one is not
 // held against the API.
+//
+// The second sending is a retry, so it needs an attempt left and a body that can be sent again.
+// If the new token is refused too, the caller gets the 401, and nothing is fetched for 5 s.
 func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, error) {
 	if fetch == nil || len(origins) == 0 {
 		return nil, errors.New("holdfast: Bearer needs a function, and at least one origin")

@@ -49,7 +49,8 @@ type Rules struct {
 	// judge is called once, with no body. The standard verdict is Neither for an event named
 	// ping, keepalive or heartbeat, and goes by the status of a gRPC or Connect call.
 	//
-	// Timeout.FirstEvent replaces that half. It spares a stream for which Inspect returns nil.
+	// If Timeout.FirstEvent is set, it bounds that wait instead. It does not apply to a
+	// stream for which Inspect returns nil.
 	Inspect func(*http.Response) JudgeFunc
 	// Mend returns JSON to give the caller in place of the body of an error status, or
 	// nil to leave it. It is for SDKs that resend a request when they cannot parse its error.
@@ -70,11 +71,12 @@ type Rules struct {
 
 	// CheckRetry and Backoff take functions written for go-retryablehttp.
 	// CheckRetry decides whether a retry is wanted, never whether it is safe, and
-	// its error is ignored. Backoff cannot undercut Retry-After.
+	// its error is ignored. It sees as much of a body as Judge does. Backoff cannot
+	// undercut Retry-After.
 	CheckRetry func(ctx context.Context, resp *http.Response, err error) (bool, error)
 	Backoff    func(base, limit time.Duration, retries int, resp *http.Response) time.Duration
 
-	// Sign is the function of the [Sign] layer: it adds credentials to each attempt.
+	// Sign adds credentials to each attempt, as the [Sign] layer describes. See also [Bearer].
 	Sign func(*http.Request) error
 	// MaskPath hides the identifiers in an escaped path before a trace records it.
 	// Nil hides every segment that is not a common API word, such as "v1" or "users".
@@ -121,7 +123,7 @@ func (r *Rules) mayRepeat(req *http.Request, said engine.Repeat) bool {
 
 func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0) }
 
-// A Quota is a vendor's word on its limits. A zero field says nothing.
+// A Quota is what a vendor states about its limits. A zero field means that it did not say.
 type Quota struct {
 	// Concurrency is how many requests it takes at once, for Limit.Adaptive.
 	Concurrency int

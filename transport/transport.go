@@ -130,6 +130,8 @@ func (t *Transport) Client() *http.Client { return t.client(t) }
 // ClientFor is like [Transport.Client], but each request also runs under ctx and
 // sees its values. It is cheap enough to call for each use of an SDK that takes
 // no context.
+//
+// Where both contexts set the same thing, the request's wins.
 func (t *Transport) ClientFor(ctx context.Context) *http.Client {
 	if ctx == nil {
 		return t.Client()

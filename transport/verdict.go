@@ -18,7 +18,9 @@ type Verdict struct {
 	Outcome Outcome
 	Retry   Retrying
 	// After is the least wait before a retry. The standard is Retry-After-Ms or
-	// Retry-After, and for a throttle also RateLimit-Reset or X-RateLimit-Reset.
+	// Retry-After, and for a throttle also RateLimit-Reset or X-RateLimit-Reset, unless the
+	// matching Remaining header shows that some allowance is left. If it is over a minute
+	// (or the next of Retry.Waits), or does not fit the deadline, there is no retry.
 	After time.Duration
 	// AllRoutes says that a throttle concerns every route of its credential and Rules.Account.
 	// If After is too long to wait for, calls on all of them are refused until then.
@@ -29,11 +31,11 @@ type Verdict struct {
 // resp.Body, or keep body.
 type JudgeFunc = func(resp *http.Response, body []byte, standard Verdict) Verdict
 
-// An Outcome says whose doing a response is.
+// An Outcome says how a response counts: as a success, a failure, a throttle or neither.
 type Outcome uint8
 
-// The outcomes of a response. The standard verdict uses the first three, which leave the
-// rest to the status, and Throttled for a 403 that asks for a wait.
+// The outcomes of a response. The standard verdict is Success, Failure or Neither, or
+// Throttled for a 403 that asks for a wait. A judge can be more exact with the others.
 const (
 	// Success says that the vendor is up, whatever it thinks of the request.
 	Success Outcome = iota

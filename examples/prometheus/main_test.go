@@ -133,9 +133,6 @@ func TestScrape(t *testing.T) {
 	})
 
 	t.Run("the manual is complete", func(t *testing.T) {
-		if !strings.Contains(manual, rules) {
-			t.Error("its rules differ from alerts.yml")
-		}
 		for _, m := range regexp.MustCompile(`# TYPE ((?:holdfast|http)_\w+)`).FindAllStringSubmatch(page, -1) {
 			if !strings.Contains(manual, "`"+m[1]+"`") {
 				t.Errorf("it lacks %s", m[1])

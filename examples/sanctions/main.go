@@ -1,10 +1,3 @@
-// Sanctions keeps a local copy of the UK Sanctions List up to date. Run it from cron:
-//
-//	SANCTIONS_WEBHOOK_URL=https://... sanctions -file /var/lib/sanctions/list.xml
-//
-// A failed update is tried again after 5 min, 15 min and 1 h. After that the job
-// logs an error, posts an alert to the webhook and exits with status 1. Only a
-// whole list, not much shorter than the last, ever replaces the file.
 package main
 
 import (

@@ -1,12 +1,3 @@
-// Package redisstore shares circuit state through Redis or Valkey, so that many
-// processes act as one breaker. Pass a [Store] to policy.WithStore.
-//
-// A healthy call on a guard that is in use makes no round trip. A call waits for
-// Redis when its circuit has not been read yet, when it fails, and when it would
-// probe; [WithTimeout] bounds those waits. While Redis is slow or down no call
-// waits, and each process goes by its own breaker.
-//
-// docs/redis.md says how to run it, and docs/redis-format.md what it stores.
 package redisstore
 
 import (

@@ -1,9 +1,3 @@
-// Package dashboard serves a live page of guards and their circuits: which
-// dependency is failing, and what is being done about it.
-//
-// The page is read-only unless [WithControls] is given. It has no login of its
-// own, and shows the names of guards, the keys of circuits and masked routes, so
-// mount it where only operators can reach it.
 package dashboard
 
 import (

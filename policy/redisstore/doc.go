@@ -1,0 +1,57 @@
+// Package redisstore shares circuits, pauses and limits through Redis or Valkey, so that many
+// processes act as one.
+//
+//	store := redisstore.New(client)
+//	defer store.Close()
+//	t, err := transport.New(presets.Twilio(), policy.WithStore(store))
+//
+// docs/redis.md says how to run it, and docs/redis-format.md what it stores.
+//
+// # How a fleet decides
+//
+// A fleet opens on the calls of all its instances, which get 50 ms to report their successes
+// and their calls under way. One instance cannot open it. If the instances' Breakers differ,
+// they warn once, and the fleet opens only when all their rules say so. Under Retry.Hold it
+// opens when an outage outlasts the hold, and sooner only if no call is waiting and none has
+// succeeded lately.
+//
+// When a probe fails, instances that have gone longer without a failure may still send their
+// own, so that broken instances cannot keep the rest out. A dead vendor may therefore get a few
+// probes in each period.
+//
+// A 429 with Retry-After pauses its route and credential everywhere, or with Limit.Pause every
+// route of that credential. A policy with neither Hold nor Pause keeps sending. Of two manual
+// settings, the one made later wins.
+//
+// # Shared limits
+//
+// Under Limit.Shared, each instance's part is adjusted about twice a second. A busy instance
+// takes its allowance in batches, and a quiet one asks Redis before each call. Places go back
+// when an instance is idle or its Store is closed. If there are more instances than places,
+// they take turns. Where instances disagree, the lowest rate and the highest concurrency apply.
+// Limit.Queue stays each instance's own; even if it is negative, an attempt waits up to 100 ms
+// for its allowance.
+//
+// # When a call waits
+//
+// A healthy call on a guard that is in use makes no round trip. A call waits for Redis when it
+// is the first after a start, a rest or a change, when it fails, ends a run of failures, probes
+// or is told to pause, and when its instance has no allowance in hand. So a process may exit as
+// soon as its only call returns. [WithTimeout] bounds each wait. A wait before the work takes
+// at most a tenth of the caller's deadline, and none of Timeout.Total.
+//
+// # When Redis fails
+//
+//   - If it is stopped, frozen or slow, no call waits for it. Each instance goes by its own
+//     breaker, and an open period runs to its end. A manual setting made meanwhile is sent
+//     later. An instance keeps its last part of a shared limit, and at least one place; one
+//     that had none takes an even part of the fleet that it last knew.
+//   - If it refuses writes, the same holds, but every instance still reads the manual settings.
+//   - If it loses its data, counting starts again, and running instances put the manual
+//     settings back within an interval.
+//   - If it drops or forbids pub/sub, changes arrive with the next poll, and the fleet may
+//     judge with as few as half of its successes.
+//   - If it holds a damaged value, the instance that finds it deletes it and warns.
+//
+// go-redis logs each failed dial to standard error. redis.SetLogger redirects that.
+package redisstore
