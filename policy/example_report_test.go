@@ -21,7 +21,7 @@ func ExampleContextWithReport() {
 	defer vendor.Close()
 	t, err := transport.New(presets.Twilio())
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	send := func(ctx context.Context) { // as an SDK would, hiding the response
 		if resp, err := t.ClientFor(ctx).PostForm(vendor.URL, nil); err == nil {
