@@ -110,6 +110,9 @@ func TestReportShowsWaitsRefusalsAndFallbacks(t *testing.T) {
   +1s attempt took 10ms: status 503
   stopped: the request is not safe to repeat`)
 
+		for r.Stats().State != policy.Open {
+			_, _, _ = r.Post(t.Context())
+		}
 		refused := story(r.Post)
 		testkit.Equal(t, "a refused call", refused.String(), `"api" POST /v1/REDACTED: failed after 0s (holdfast: circuit open); took effect: no
   stopped: the circuit was open`)
