@@ -53,7 +53,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	var attempt engine.AttemptInfo
 	if a := engine.AttemptIn(req.Context()); a != nil {
-		attempt = a.Info
+		attempt = a.Info()
 	}
 	t := l.begin(req, &attempt)
 	panicking := true

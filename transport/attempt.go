@@ -17,13 +17,11 @@ type attempt struct {
 	// mayStepAside says that the caller can be given an earlier result if this is refused.
 	mayStepAside bool
 
-	req     http.Request
-	body    io.ReadCloser
-	source  *httpx.ReplayBody // what body is read through, if anything
-	metered httpx.MeteredBody
-	trace   httpx.SendTrace
-	race    race
-	dial    dialLimit
+	req    http.Request
+	source *httpx.ReplayBody // what its body is read through, if anything
+	trace  httpx.SendTrace
+	race   race
+	dial   dialLimit
 
 	resp      *http.Response
 	err       error
@@ -39,7 +37,7 @@ func (a *attempt) init(x *exchange) *attempt {
 
 // openBody gets the request's body from its start, and reports whether it could.
 func (a *attempt) openBody() (ok bool) {
-	a.body, ok = a.x.upload.open(&a.Attempt)
+	a.req.Body, ok = a.x.upload.open(&a.Attempt)
 	return ok
 }
 
@@ -57,10 +55,11 @@ func (a *attempt) run() *attempt {
 func (a *attempt) send() {
 	x, ctx := a.x, a.Begin()
 	retries, plan := x.call.Stages.Has(engine.RetryStage), a.plan()
-	a.req = *x.keyed.WithContext(a.trace.Follow(ctx, x.stack.pool, plan))
-	a.req.Body = a.body
+	body := a.req.Body
+	a.req = *x.keyed.WithContext(a.trace.Follow(ctx, a.Start(), x.stack.pool, plan))
+	a.req.Body = body
 	a.source = httpx.Interruptible(&a.req)
-	if a.metered.Measure(&a.req, &a.Attempt); plan.Once {
+	if httpx.Measure(&a.req, &a.Attempt); plan.Once {
 		httpx.ForbidReplay(&a.req)
 	}
 	if retries {
@@ -93,10 +92,10 @@ func (a *attempt) plan() httpx.Plan {
 		plan.Resends = -1
 	case !x.repeatable:
 		plan.Once = true
-	case a.Info.Resend == 0 && (!a.MayRetry() || !x.upload.replayable()):
+	case a.Resend == 0 && (!a.MayRetry() || !x.upload.replayable()):
 		plan.Resends = 1 // no retry can take its place, and the cause may be a harmless GOAWAY
 	default:
-		plan.Light = a.Info.Resend == 0 && x.harmless()
+		plan.Light = a.Resend == 0 && x.harmless()
 	}
 	return plan
 }

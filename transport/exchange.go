@@ -25,7 +25,7 @@ type exchange struct {
 	next  *attempt // about to be made
 	last  *attempt // the one whose result the caller would get; nil until there is one
 	body  responseBody
-	early earlyFallback
+	early *earlyFallback // nil unless it has fallbacks
 
 	token      atomic.Pointer[token] // the latest that Bearer gave an attempt
 	renewed    atomic.Bool           // an attempt has been sent again for a new token
@@ -73,7 +73,7 @@ func (x *exchange) run() (*http.Response, error) {
 }
 
 func (x *exchange) runWithFallbacks() (*http.Response, error) {
-	x.early.x = x
+	x.early = &earlyFallback{x: x}
 	x.early.beforeDeadline()
 	verdict := x.call.Run()
 	if early := x.early.close(!verdict.Succeeded()); early != nil {

@@ -259,7 +259,7 @@ func (a *attempt) adviseRetry(transient, harmless bool) {
 	v.BodyGone = safe && !x.upload.replayable()
 	if v.Repeatable = safe && !v.BodyGone; v.Repeatable && x.rules.Backoff != nil {
 		retry := &x.call.Settings.Retry
-		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, a.Info.Resend, a.preview()), true
+		v.Wait, v.HasWait = x.rules.Backoff(retry.Base, retry.Max, a.Resend, a.preview()), true
 	}
 }
 

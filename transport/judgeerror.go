@@ -48,7 +48,7 @@ func (a *attempt) judgeStop() {
 	v := &a.verdict
 	_, queued := a.trace.Queued()
 	a.adviseRetry(true, false)
-	if v.Free = a.Info.Resend == 0 && v.Repeatable; v.Free {
+	if v.Free = a.Resend == 0 && v.Repeatable; v.Free {
 		v.Wait, v.HasWait = 0, true
 	}
 	switch {

@@ -18,10 +18,14 @@ type race struct {
 	hedgeAfter time.Duration // zero if there is to be no hedge
 	stuckAfter time.Duration // zero if the call does not look for that
 
-	mu       sync.Mutex
-	over     bool               // the first has its answer, so no second may start
+	mu      sync.Mutex
+	over    bool // the first has its answer, so no second may start
+	*rivals      // nil unless Ring has begun
+}
+
+type rivals struct {
 	stopWait context.CancelFunc // ends the wait of a second that has not started
-	done     chan struct{}      // closed when Ring returns; nil unless it has begun
+	done     chan struct{}      // closed when Ring returns
 	second   *attempt           // the latest, or nil
 	winner   *attempt           // nil until one has an answer that settles the race
 	panicked any
@@ -33,7 +37,7 @@ func (r *race) begin(first *attempt) bool {
 	r.first, r.stuckAfter = first, call.StuckTime()
 	after := r.stuckAfter
 	if hedge := call.Settings.Retry.HedgeAfter; hedge > 0 && call.Stages.Has(engine.RetryStage) && first.x.mayOverlap() {
-		if first.Info.Resend == 0 {
+		if first.Resend == 0 {
 			call.EarnHedge()
 		}
 		if after == 0 || hedge < after {
@@ -55,15 +59,15 @@ func (r *race) run() *attempt {
 		}
 	}()
 	first.send()
-	alone := first.x.call.StopAlarm()
-	if !alone {
+	if !first.x.call.StopAlarm() {
 		r.close()
 	}
-	if first.judge(); !alone {
-		r.finish(first)
-		r.wait()
+	if first.judge(); r.rivals == nil {
+		returned = true
+		return first
 	}
-	if r.panicked != nil {
+	r.finish(first)
+	if r.wait(); r.panicked != nil {
 		httpx.Discard(first.resp)
 		panic(r.panicked)
 	}
@@ -133,7 +137,7 @@ func (r *race) open() (ctx context.Context) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.over {
-		r.done = make(chan struct{})
+		r.rivals = &rivals{done: make(chan struct{})}
 		ctx, r.stopWait = context.WithCancel(&r.first.x.call)
 	}
 	return ctx
@@ -143,15 +147,16 @@ func (r *race) open() (ctx context.Context) {
 func (r *race) close() *attempt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.over = true; r.stopWait != nil {
-		r.stopWait()
+	if r.over = true; r.rivals == nil {
+		return nil
 	}
+	r.stopWait()
 	return r.second
 }
 
 // wait returns when Ring has. Call close first.
 func (r *race) wait() {
-	if r.done != nil {
+	if r.rivals != nil {
 		<-r.done
 	}
 }
@@ -160,7 +165,7 @@ func (r *race) wait() {
 func (r *race) running() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.done != nil && !r.over
+	return r.rivals != nil && !r.over
 }
 
 // enter makes a the second attempt, unless it is too late.

@@ -38,6 +38,9 @@ type resumedBody struct {
 // makeResumable has a's response survive a broken connection, if the vendor allows that.
 func (a *attempt) makeResumable() {
 	resp, req := a.resp, a.x.original
+	if len(resp.Header["Accept-Ranges"]) == 0 {
+		return
+	}
 	etag := resp.Header.Get("Etag")
 	offered := resp.StatusCode == http.StatusOK && strings.HasPrefix(etag, `"`) && strings.EqualFold(resp.Header.Get("Accept-Ranges"), "bytes")
 	if !offered || resp.ContentLength == 0 || resp.Body == http.NoBody || len(resp.Trailer) > 0 || httpx.IsStream(req, resp) {
@@ -114,7 +117,7 @@ func (b *resumedBody) begin() (ctx context.Context) {
 
 func (b *resumedBody) request(ctx context.Context) (*http.Response, error) {
 	x, trace := b.attempt.x, new(httpx.SendTrace)
-	req := x.keyed.Clone(trace.Follow(ctx, x.stack.pool, httpx.Plan{Stop: stopFunc(b.cancel)}))
+	req := x.keyed.Clone(trace.Follow(ctx, time.Now(), x.stack.pool, httpx.Plan{Stop: stopFunc(b.cancel)}))
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", b.offset))
 	req.Header.Set("If-Range", b.etag)
 	return trace.End(sendAs(x.stack.Next, x.original, req))

@@ -32,7 +32,7 @@ const (
 
 func protocolOf(h http.Header) rpcProtocol {
 	values := h["Content-Type"]
-	if len(values) == 0 {
+	if len(values) == 0 || values[0] == "application/json" {
 		return notRPC
 	}
 	name := values[0]

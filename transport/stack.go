@@ -66,7 +66,7 @@ func (s *stack) send(req *http.Request) (*http.Response, error) {
 		request.Route = s.guard.RouteOf(req)
 	}
 	if !s.needsCall(&request) {
-		if request.Enclosing != nil && request.Enclosing.Info.Observed {
+		if request.Enclosing != nil && request.Enclosing.Call().Settings.Observe {
 			return s.Send(req)
 		}
 		return sendAs(s.Next, req, s.withKey(req))

@@ -32,18 +32,19 @@ func (s Stages) Inside(outer Stages) bool { return s < outer&-outer }
 
 // A Request is what a guard must know to start a call.
 type Request struct {
-	Now    time.Time
-	Key    string // of its circuit, unless the caller or an enclosing call chose one
-	Route  string // the pattern that it matches, or empty
-	Stages Stages
+	Now   time.Time
+	Key   string // of its circuit, unless the caller or an enclosing call chose one
+	Route string // the pattern that it matches, or empty
 	// Enclosing is the attempt that the call is made from, on any guard, or nil.
 	Enclosing *Attempt
-	// Continues says that the call is the request of Enclosing, on its way through
-	// another layer.
-	Continues bool
 	// Hop is the call whose redirect this one follows, or nil. Used is the time that it took.
 	Hop  *Hop
 	Used time.Duration
+
+	Stages Stages
+	// Continues says that the call is the request of Enclosing, on its way through
+	// another layer.
+	Continues bool
 	// Unreported says that the call only bounds a fallback, whose own calls are reported.
 	Unreported bool
 	// Function says that the call runs a plain function, and is not an HTTP request.
@@ -61,9 +62,9 @@ type Admission struct {
 	circuit  *circuit // nil if no stage needs one
 	outer    *Attempt // the nearest enclosing attempt on the same guard
 	pass     pass
+	refusal  *record // of a call that was refused, if anyone wants it
 	admitted bool    // by its own circuit, or as part of an outer call
 	counted  bool    // by this call, which must therefore settle
-	refusal  *record // of a call that was refused, if anyone wants it
 
 	// Under Observe.
 	imagined    Stages // those that the call would have had

@@ -12,25 +12,29 @@ import (
 // An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
 	scope.Context
-	Info  AttemptInfo
-	Queue Queue // may be nil
+	Resend int           // how many attempts went before
+	wait   time.Duration // the pause before this one
+	Queue  Queue         // may be nil
 
 	call      *Call
 	slot      slot
 	hold      holdPlace
-	leftHold  atomic.Bool
 	numbers   numbers
 	link      unansweredLink
 	timeout   *scope.Timeout // in place of the policy's; may be nil
 	took      time.Duration  // until the vendor answered
-	running   bool
-	observed  func(Result) // from the Observer; may be nil
-	sendingIn *record      // that counts it as under way; may be nil
-	answered  atomic.Bool  // set only under Observe
-	stuck     atomic.Bool
-	isRetry   bool
-	paid      bool        // from the retry budget
-	timed     atomic.Bool // its latency has been taken, or is of no use
+	observed  func(Result)   // from the Observer; may be nil
+	sendingIn *record        // that counts it as under way; may be nil
+
+	running  bool
+	isRetry  bool
+	hedge    bool
+	paid     bool // from the retry budget
+	leftHold atomic.Bool
+	stuck    atomic.Bool
+	answered atomic.Bool // set only under Observe
+	timed    atomic.Bool // its latency has been taken, or is of no use
+
 	// inner is the latest call made from this attempt, on any guard.
 	inner atomic.Pointer[Call]
 	// review is nil unless a layer below waits for the verdict.
@@ -67,6 +71,16 @@ func (a *Attempt) on(g *Guard) *Attempt {
 		a = a.call.Enclosing
 	}
 	return a
+}
+
+// Info describes a.
+func (a *Attempt) Info() AttemptInfo {
+	info := a.call.info()
+	info.Resend, info.Wait, info.Hedge = a.Resend, a.wait, a.hedge
+	if outer := a.call.outer; outer != nil && info.Circuit == "" {
+		info.Circuit = outer.Info().Circuit
+	}
+	return info
 }
 
 // Call returns the call that a belongs to.
@@ -126,7 +140,7 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 		circuit.count(Retries)
 	}
 	// The time of an attempt that contains other calls says little about the vendor.
-	plain := a.Inner() == nil || (c.Judges() && !a.Info.Function)
+	plain := a.Inner() == nil || (c.Judges() && !a.call.Function)
 	if plain && v.Succeeded() && !v.Redirect {
 		circuit.latency.noteAnswer(now, a.took)
 	}

@@ -51,7 +51,7 @@ func (c *Call) earn(a *Attempt, v *Verdict) {
 		c.circuit.budget.earn(heldEarnings)
 	case v.Succeeded():
 		c.circuit.budget.earn(1)
-	case a.Info.Resend == 0:
+	case a.Resend == 0:
 		c.guard.budget.earn(1)
 	}
 }

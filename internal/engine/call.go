@@ -29,28 +29,28 @@ type Work interface {
 // A Call is a call under way, and the context of its attempts. Its owner must end it
 // with Finish.
 type Call struct {
-	scope.Context
+	scope.Timed
 	Admission
 	Work Work
 
 	attempts          int                     // made so far, not counting hedges
 	current           atomic.Pointer[Attempt] // the one whose product the caller would get
-	effect            atomic.Bool             // some attempt may have taken effect
 	id                uint64                  // the number of its first attempt
 	route, credential atomic.Uint64           // its Label, once labelled
 	labelled          atomic.Bool
+	effect            atomic.Bool // some attempt may have taken effect
 
-	troubled time.Time   // when it first failed or was held
-	diverted atomic.Bool // it took a fallback in place of a hold
+	troubled time.Duration // from its start to when it first failed or was held, plus one; or zero
+	diverted atomic.Bool   // it took a fallback in place of a hold
 	wasHeld  bool
-	heldFor  Result // the failure of others for which a hold gave it up
+	heldFor  *Result // the failure of others for which a hold gave it up
 
 	record      atomic.Pointer[record] // nil until there is something to tell
 	judgedBelow atomic.Bool            // a later layer has the RetryStage
 	closed      atomic.Bool            // its owner has returned
 
-	settled  atomic.Bool
 	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
+	settled  atomic.Bool
 	finished atomic.Bool
 }
 
@@ -99,6 +99,14 @@ func (c *Call) Await(wait func()) {
 		defer call.EndWait()
 	}
 	wait()
+}
+
+// troubledAt returns when the call first failed or was held, which is now if it has not yet.
+func (c *Call) troubledAt(now time.Time) time.Time {
+	if c.troubled == 0 {
+		c.troubled = now.Sub(c.Start()) + 1
+	}
+	return c.Start().Add(c.troubled - 1)
 }
 
 // HadEffect reports whether any attempt so far may have changed something.

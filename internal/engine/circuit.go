@@ -42,7 +42,7 @@ type pass struct {
 	whole breaker.Admission
 	// probed is the half-open part that the call tests, or nil.
 	probed   *namedBreaker
-	part     breaker.Admission
+	part     *breaker.Admission
 	closings uint64 // of the circuit's parts, so far
 }
 
@@ -70,7 +70,7 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label f
 		}
 		if p.whole.Waited = p.whole.Waited || a.Waited; a.Probing() {
 			c.report(ctx, now, pass{probed: p.probed, part: p.part}, breaker.Result{Outcome: breaker.Neither})
-			p.probed, p.part = b, a
+			p.probed, p.part = b, new(a)
 		}
 	}
 	p.closings = c.parts.closings.Load()
@@ -82,7 +82,7 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label f
 func (c *circuit) report(ctx context.Context, now time.Time, p pass, result breaker.Result) {
 	rule := c.rule(now)
 	if p.probed != nil {
-		if p.probed.admitter.Settle(ctx, now, rule, p.part, result); result.Outcome == breaker.Failure {
+		if p.probed.admitter.Settle(ctx, now, rule, *p.part, result); result.Outcome == breaker.Failure {
 			result.Outcome = breaker.Neither
 		}
 	}

@@ -175,11 +175,8 @@ func (c *Call) divert() {
 
 // lastWait returns when the call stops waiting for a vendor that is down.
 func (c *Call) lastWait(now time.Time) time.Time {
-	if c.troubled.IsZero() {
-		c.troubled = now
-	}
 	// A vendor that keeps coming and going begins a new outage each time, so the call has a limit of its own.
-	end := c.troubled.Add(c.Settings.Retry.Hold + time.Millisecond)
+	end := c.troubledAt(now).Add(c.Settings.Retry.Hold + time.Millisecond)
 	if last := c.lastStart(); !last.IsZero() && last.Before(end) {
 		return last
 	}
@@ -192,7 +189,7 @@ func (c *Call) heldError(p *part) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var notBefore time.Time
-	if c.heldFor = (Result{Fault: Unavailable}); p.outage != nil {
+	if c.heldFor = (&Result{Fault: Unavailable}); p.outage != nil {
 		if c.heldFor.cause, notBefore = p.outage.cause, p.outage.notBefore; p.outage.throttled {
 			c.heldFor.Fault = Throttled
 		}

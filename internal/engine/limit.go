@@ -17,7 +17,7 @@ const permitLife = 10 * time.Millisecond
 type slot struct {
 	gate     *gate.Gate
 	permit   gate.Permit
-	load     float64 // the share of its timeout that the attempt took
+	load     float32 // the share of its timeout that the attempt took
 	taken    atomic.Bool
 	signal   atomic.Uint32 // the gate.Signal to give with the place
 	timedOut atomic.Bool   // after the headers
@@ -33,10 +33,10 @@ func (c *Call) limited() bool { return c.Stages.Has(LimitStage) && c.Settings.Li
 func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead bool) (waited bool, _ error) {
 	for outer := c.outer; outer != nil; outer = outer.call.outer {
 		lent := &outer.slot
-		if !outer.Info.Function && lent.taken.Load() {
+		if !outer.call.Function && lent.taken.Load() {
 			return false, nil
 		}
-		if outer.Info.Function && lent.taken.CompareAndSwap(true, false) {
+		if outer.call.Function && lent.taken.CompareAndSwap(true, false) {
 			if now.Sub(outer.Start()) < permitLife {
 				a.slot.take(lent.gate, lent.permit)
 				return false, nil
@@ -49,7 +49,7 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 	limits, owner := c.limitGate(now)
 	request := gate.Request{
 		Now: now, GiveUp: c.lastStart(), Check: c,
-		Ahead: ahead || (a.Info.Resend > 0 && !a.Info.Hedge), NoWait: a.Info.Hedge,
+		Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: a.hedge,
 	}
 	if c.guard.Plan().Varies {
 		request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
@@ -92,7 +92,7 @@ func (a *Attempt) teachLimits(v *Verdict) {
 		limits.Advise(v.Concurrency, min(pause, MaxRetryAfter))
 	}
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
-		a.slot.load = float64(a.took) / float64(timeout)
+		a.slot.load = float32(a.took) / float32(timeout)
 	}
 	// A vendor that is refusing everything shows nothing of its capacity.
 	if !a.hold.permit.Probe || v.Succeeded() {
@@ -129,6 +129,6 @@ func (a *Attempt) freePlace() {
 		signal = gate.TimedOut
 	}
 	permit := a.slot.permit
-	permit.Load = a.slot.load
+	permit.Load = float64(a.slot.load)
 	a.slot.gate.Release(permit, signal)
 }

@@ -125,7 +125,7 @@ func (a *Attempt) observeBegin() context.Context {
 	if c.guard.observer == nil {
 		return a
 	}
-	ctx, observed := c.guard.observer.Began(a, a.Info)
+	ctx, observed := c.guard.observer.Began(a, a.Info())
 	a.observed = observed
 	return ctx
 }
@@ -136,7 +136,7 @@ func (a *Attempt) observeEnd(v *Verdict) {
 		a.observed(v.Result)
 	}
 	c.noteAttempt(v)
-	uneventful := v.Succeeded() && !v.Transient && !v.Redirect && a.Info.Resend == 0 && c.root().record.Load() == nil
+	uneventful := v.Succeeded() && !v.Transient && !v.Redirect && a.Resend == 0 && c.root().record.Load() == nil
 	if rec := a.sendingIn; rec != nil {
 		defer rec.edit(func(*Record) { rec.sending-- }) // last, so that its effect is never missing
 	}
@@ -155,7 +155,7 @@ func (a *Attempt) observeEnd(v *Verdict) {
 
 func (a *Attempt) step(v *Verdict) Step {
 	s := Step{Kind: AttemptStep, Began: a.Start(), Took: time.Since(a.Start()), Status: v.Status, After: v.After}
-	if a.Info.Hedge {
+	if a.hedge {
 		s.Kind = HedgeStep
 	}
 	if v.Err != nil || v.cause != "" {

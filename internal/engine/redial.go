@@ -18,7 +18,7 @@ func (a *Attempt) queued() (took time.Duration, still bool) {
 // MayRetry reports whether the policy allows another attempt after a.
 func (a *Attempt) MayRetry() bool {
 	c := a.call
-	return c.Stages.Has(RetryStage) && a.Info.Resend+1 < c.Settings.Retry.Attempts && !c.Probing()
+	return c.Stages.Has(RetryStage) && a.Resend+1 < c.Settings.Retry.Attempts && !c.Probing()
 }
 
 // DialTime returns how long a may spend on a dial before another attempt has the better
@@ -31,7 +31,7 @@ func (a *Attempt) DialTime() time.Duration {
 	if !a.MayRetry() {
 		return 0
 	}
-	limit := first << min(a.Info.Resend, 3)
+	limit := first << min(a.Resend, 3)
 	if deadline, ok := a.call.Deadline(); ok {
 		limit = min(limit, (deadline.Sub(a.Start())-a.call.minTime())/3)
 	}

@@ -82,10 +82,10 @@ type Verdict struct {
 	Redirect   bool // it leads to another request, so it does not yet show the vendor to be well
 	Free       bool // the kit itself stopped it, so its retry needs no budget
 	Unstarted  bool // it came to nothing, and the Work still has the product of the one before
+	HasWait    bool
 
-	After   time.Duration // the least wait that the vendor asked for
-	Wait    time.Duration // replaces the backoff if HasWait
-	HasWait bool
+	After time.Duration // the least wait that the vendor asked for
+	Wait  time.Duration // replaces the backoff if HasWait
 
 	// What the vendor said of its limits. Zero says nothing.
 	Concurrency int

@@ -80,7 +80,7 @@ func (c *Call) try(a *Attempt) Verdict {
 // unsent returns the verdict on an attempt that err kept from starting.
 func (c *Call) unsent(err error) Verdict {
 	r := Result{Err: c.explain(err), Fault: Ours, refusedLate: errors.Is(err, ErrOpen)}
-	if errors.Is(err, FellBack) || errors.Is(err, ErrHeld) {
+	if c.heldFor != nil && (errors.Is(err, FellBack) || errors.Is(err, ErrHeld)) {
 		r.Fault, r.cause = c.heldFor.Fault, c.heldFor.cause
 	}
 	return Verdict{Result: r, NoEffect: true}
@@ -98,9 +98,7 @@ func (v Verdict) after(earlier *Verdict) Verdict {
 // Retry waits until a may follow an attempt that ended in last, or says why it may
 // not. ctx, the call or a child of it, can end the wait.
 func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
-	if c.troubled.IsZero() {
-		c.troubled = time.Now()
-	}
+	c.troubledAt(time.Now())
 	if stop := c.whyStop(last); stop != "" {
 		return stop
 	}
@@ -119,9 +117,9 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 	if c.noteWait(reason, paused, ""); ctx.Err() != nil {
 		return Interrupted
 	}
-	a.Info.Resend = c.attempts
+	a.Resend = c.attempts
 	err := c.awaitTurn(ctx, &t)
-	a.Info.Wait = time.Since(paused)
+	a.wait = time.Since(paused)
 	return stopOf(err)
 }
 
@@ -177,7 +175,7 @@ func (c *Call) mayGoOn(v *Verdict) bool {
 		return true // Attempts alone decides
 	}
 	o := c.outlook()
-	if o.outlasted || time.Since(c.troubled) >= retry.Hold {
+	if now := time.Now(); o.outlasted || now.Sub(c.troubledAt(now)) >= retry.Hold {
 		return false
 	}
 	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.wasHeld)))

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -105,20 +104,14 @@ func (c *Call) turnAway(ctx context.Context, err error) error {
 	}
 }
 
-// describe fills in the Info of an attempt that is about to start.
+// describe gives its place in the call to an attempt that is about to start.
 func (c *Call) describe(a *Attempt) {
-	own := a.Info
-	a.Info = c.info()
-	switch {
-	case own.Resend > 0:
-		a.Info.Resend, a.Info.Wait, a.Info.Hedge = own.Resend, own.Wait, own.Hedge
-	case c.outer != nil:
-		// This is the outer attempt, on its way through another layer.
-		outer := &c.outer.Info
-		a.Info.Circuit, a.Info.Resend, a.Info.Wait, a.Info.Hedge = cmp.Or(a.Info.Circuit, outer.Circuit), outer.Resend, outer.Wait, outer.Hedge
-	}
-	if !own.Hedge {
+	if !a.hedge {
 		c.attempts++
-		a.isRetry = own.Resend > 0
+		a.isRetry = a.Resend > 0
+	}
+	if outer := c.outer; a.Resend == 0 && outer != nil {
+		// This is the outer attempt, on its way through another layer.
+		a.Resend, a.wait, a.hedge = outer.Resend, outer.wait, outer.hedge
 	}
 }

@@ -72,7 +72,7 @@ func (c *circuit) overdue(now time.Time) Overdue {
 	o, many := Overdue{Since: now, Slowest: c.latency.slowest()}, false
 	successes := c.counters[Successes].Load()
 	for a := u.newest; a != nil; a = a.link.older {
-		if inner := a.Inner(); inner != nil && (a.Info.Function || inner.circuit == c) {
+		if inner := a.Inner(); inner != nil && (a.call.Function || inner.circuit == c) {
 			continue // the calls inside it speak for it
 		}
 		if silence := a.silence(now); silence >= a.call.overdueAfter(o.Slowest) {

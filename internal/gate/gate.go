@@ -81,8 +81,8 @@ type Permit struct {
 	Load float64
 	// Probe says that the attempt goes although the vendor looks down.
 	Probe  bool
-	round  int
 	shared bool // it came from the Allowance
+	round  int32
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.

@@ -21,7 +21,7 @@ type ramp struct {
 	inFlight int
 	careful  bool // there has been a failure
 	// Permits are numbered by round, and a new ramp or a failure begins a new one.
-	firstRound, round int
+	firstRound, round int32
 }
 
 func (r *ramp) begin(at time.Time) {
@@ -47,12 +47,12 @@ func (r *ramp) full(now time.Time, queued int) (until time.Time, full bool) {
 	return until, until.After(now)
 }
 
-func (r *ramp) enter() (round int) {
+func (r *ramp) enter() (round int32) {
 	r.inFlight++
 	return r.round
 }
 
-func (r *ramp) leave(round int, s Signal) {
+func (r *ramp) leave(round int32, s Signal) {
 	if round < r.firstRound {
 		return
 	}

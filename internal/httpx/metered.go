@@ -17,8 +17,8 @@ type MeteredBody struct {
 	attempt *engine.Attempt
 }
 
-// Measure puts b in place of req's body, unless that is small.
-func (b *MeteredBody) Measure(req *http.Request, attempt *engine.Attempt) {
+// Measure puts a MeteredBody in place of req's body, unless that is small.
+func Measure(req *http.Request, attempt *engine.Attempt) {
 	if !HasBody(req) {
 		return
 	}
@@ -27,8 +27,7 @@ func (b *MeteredBody) Measure(req *http.Request, attempt *engine.Attempt) {
 			return
 		}
 	}
-	b.body, b.attempt = req.Body, attempt
-	req.Body = b
+	req.Body = &MeteredBody{req.Body, attempt}
 }
 
 func (b *MeteredBody) Read(p []byte) (n int, err error) {

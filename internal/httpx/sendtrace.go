@@ -53,8 +53,8 @@ type SendTrace struct {
 	conn        net.Conn // the latest
 	reused      bool     // it had served before
 	unanswered  bool     // a request has been written to it in HTTP/2
-	stopped     error    // why the attempt was stopped
 	over        bool
+	stopped     error // why the attempt was stopped
 }
 
 type traceKey struct{}
@@ -65,12 +65,12 @@ func traceIn(ctx context.Context) *SendTrace {
 }
 
 // Follow returns the context under which to send the attempt.
-func (s *SendTrace) Follow(ctx context.Context, pool *Pool, plan Plan) context.Context {
+func (s *SendTrace) Follow(ctx context.Context, now time.Time, pool *Pool, plan Plan) context.Context {
 	s.mu.Lock() // an alarm may already be asking how long the attempt has waited
 	defer s.mu.Unlock()
 	crowded := pool.slow.Load()
 	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
-	s.plan, s.pool, s.outer, s.wait.since = plan, pool, traceIn(ctx), time.Now()
+	s.plan, s.pool, s.outer, s.wait.since = plan, pool, traceIn(ctx), now
 	// Each hook costs an allocation.
 	s.hooks.GotConn = s.gotConn
 	if !plan.Light {

@@ -20,6 +20,9 @@ const (
 // FramingOf returns the framing of resp, the answer to req.
 func FramingOf(req *http.Request, resp *http.Response) Framing {
 	name, parameters := mediaType(resp.Header)
+	if name == "application/json" && parameters == "" && !isWatch(req) {
+		return Unframed // the usual answer, at a fraction of the cost
+	}
 	base, suffix, _ := strings.Cut(strings.ToLower(name), "+")
 	switch base {
 	case "text/event-stream":

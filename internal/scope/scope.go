@@ -31,17 +31,42 @@ type Context struct {
 	parent   context.Context
 	start    time.Time
 	deadline time.Duration // since start, as Deadline reports it; zero is none
-	done     atomic.Value  // of chan struct{}, made when it is first asked for
+	done     chan struct{} // made when it is first asked for
+	hasDone  atomic.Bool
 	ending   atomic.Uint32
+	timeout  *Timeout // once the Context has expired, the one that did it
 
-	mu       sync.Mutex
-	unhook   func() bool // from the parent
-	watcher  Watcher
-	inner    *Context   // the latest from InitInside
-	earlier  []*Context // the others that may still be running
-	child    func()     // the usual case: the base transport's one derived context
+	mu      sync.Mutex
+	unhook  func() bool // from the parent
+	watcher Watcher
+	inner   *Context // the latest from InitInside
+	child   func()   // the usual case: the base transport's one derived context
+	others  *others  // nil unless it has had more than one of either
+	*timer           // nil until it has a timeout, as most attempts never do
+}
+
+type others struct {
+	earlier  []*Context // from InitInside, and perhaps still running
 	children map[*func()]struct{}
-	timer
+}
+
+func (c *Context) more() *others {
+	if c.others == nil {
+		c.others = &others{children: map[*func()]struct{}{}}
+	}
+	return c.others
+}
+
+// A Timed is a Context that can also have alarms and an idle timeout.
+type Timed struct {
+	Context
+	own timer
+}
+
+// Init is Context.Init.
+func (c *Timed) Init(parent context.Context, start time.Time) {
+	c.timer = &c.own
+	c.Context.Init(parent, start)
 }
 
 // Init makes c a child of parent that began at start.
@@ -60,7 +85,8 @@ func (c *Context) InitInside(outer *Context, start time.Time) {
 	outer.mu.Lock()
 	ended := outer.Ended()
 	if outer.inner != nil && !ended {
-		outer.earlier = append(slices.DeleteFunc(outer.earlier, (*Context).Ended), outer.inner)
+		more := outer.more()
+		more.earlier = append(slices.DeleteFunc(more.earlier, (*Context).Ended), outer.inner)
 	}
 	outer.inner = c
 	outer.mu.Unlock()
@@ -90,19 +116,18 @@ func (c *Context) Deadline() (time.Time, bool) {
 
 // Done implements context.Context.
 func (c *Context) Done() <-chan struct{} {
-	if done, ok := c.done.Load().(chan struct{}); ok {
-		return done
+	if c.hasDone.Load() {
+		return c.done
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	done, ok := c.done.Load().(chan struct{})
-	if !ok {
-		if done = make(chan struct{}); c.Ended() {
-			close(done)
+	if c.done == nil {
+		if c.done = make(chan struct{}); c.Ended() {
+			close(c.done)
 		}
-		c.done.Store(done)
+		c.hasDone.Store(true)
 	}
-	return done
+	return c.done
 }
 
 // Err implements context.Context.
@@ -113,8 +138,8 @@ func (c *Context) Err() error {
 		}
 		c.end(parentDone, nil) // the hook on the parent runs later, on another goroutine
 	}
-	if done, ok := c.done.Load().(chan struct{}); ok {
-		<-done // no one may see an error before Done is closed
+	if c.hasDone.Load() {
+		<-c.done // no one may see an error before Done is closed
 	}
 	switch ending(c.ending.Load()) {
 	case parentDone:
@@ -152,16 +177,16 @@ func (c *Context) AfterFunc(f func()) (stop func() bool) {
 		c.child = f
 		return keepChild
 	}
-	if c.children == nil {
-		c.children = map[*func()]struct{}{}
-	}
-	key := new(f)
-	c.children[key] = struct{}{}
+	key, children := new(f), c.more().children
+	children[key] = struct{}{}
 	return func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		_, found := c.children[key]
-		delete(c.children, key)
+		if c.Ended() {
+			return false // end is going through the children
+		}
+		_, found := children[key]
+		delete(children, key)
 		return found
 	}
 }
@@ -192,7 +217,7 @@ func (c *Context) Release() {
 }
 
 // Detach frees what c holds without cancelling it.
-func (c *Context) Detach() {
+func (c *Timed) Detach() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.Ended() {
@@ -215,26 +240,30 @@ func (c *Context) end(how ending, passed *Timeout) {
 		return
 	}
 	c.letGo()
-	c.timeout, c.stalled = passed, c.waitDue.Load() != 0
-	c.ending.Store(uint32(how))
-	if done, ok := c.done.Load().(chan struct{}); ok {
-		close(done)
+	if c.timeout = passed; c.timer != nil {
+		c.stalled = c.waitDue.Load() != 0
 	}
-	inner, earlier, child, children, watcher := c.inner, c.earlier, c.child, c.children, c.watcher
-	c.earlier, c.children = nil, nil
+	c.ending.Store(uint32(how))
+	if c.done != nil {
+		close(c.done)
+	}
+	inner, child, others, watcher := c.inner, c.child, c.others, c.watcher
+	c.others = nil
 	c.mu.Unlock()
 
 	if inner != nil {
 		inner.end(parentDone, nil)
 	}
-	for _, inner := range earlier {
-		inner.end(parentDone, nil)
-	}
 	if child != nil {
 		child()
 	}
-	for f := range children {
-		(*f)()
+	if others != nil {
+		for _, inner := range others.earlier {
+			inner.end(parentDone, nil)
+		}
+		for f := range others.children {
+			(*f)()
+		}
 	}
 	if watcher != nil && how != released {
 		go interrupt(watcher) // Err gets here too, and its caller may hold any lock

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-func begin(parent context.Context, total time.Duration) *Context {
-	c := new(Context)
+func begin(parent context.Context, total time.Duration) *Timed {
+	c := new(Timed)
 	c.Init(parent, time.Now())
 	c.SetTimeout(&Timeout{Kind: "total", After: total}, 0)
 	return c
@@ -28,12 +28,12 @@ func TestCauseStaysAsItWasWhenTheContextEnded(t *testing.T) {
 		parent, cancel := context.WithCancelCause(t.Context())
 		expired, released, running := begin(parent, time.Second), begin(parent, time.Hour), begin(parent, time.Hour)
 		inner := new(Context)
-		inner.InitInside(expired, time.Now())
+		inner.InitInside(&expired.Context, time.Now())
 		released.Release()
 		time.Sleep(2 * time.Second)
 		later := errors.New("shutting down")
 		cancel(later)
-		for c, want := range map[*Context]error{expired: context.DeadlineExceeded, inner: context.DeadlineExceeded, released: context.Canceled, running: later} {
+		for c, want := range map[context.Context]error{expired: context.DeadlineExceeded, inner: context.DeadlineExceeded, released: context.Canceled, running: later} {
 			if got := context.Cause(c); !errors.Is(got, want) {
 				t.Errorf("the cause is %v, want %v", got, want)
 			}
@@ -47,14 +47,14 @@ func TestEveryChildEndsWithItsContext(t *testing.T) {
 		var children []context.Context
 		for range 3 {
 			inner := new(Context)
-			inner.InitInside(c, time.Now())
+			inner.InitInside(&c.Context, time.Now())
 			derived, cancel := context.WithCancel(inner)
 			defer cancel()
 			children = append(children, derived)
 		}
 		wantEnd(t, children[0], 5*time.Second, context.DeadlineExceeded)
 		late := new(Context)
-		late.InitInside(c, time.Now())
+		late.InitInside(&c.Context, time.Now())
 		for _, child := range append(children, late) {
 			wantEnd(t, child, 0, context.DeadlineExceeded)
 		}
@@ -109,4 +109,23 @@ func TestAlarmSharesTheTimer(t *testing.T) {
 			t.Error("a stopped alarm rang")
 		}
 	})
+}
+
+func TestIdleTimeoutIsOnlyALittleLateAfterABurst(t *testing.T) {
+	for _, waits := range []int{burstWaits - 1, burstWaits, 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			c := begin(t.Context(), time.Hour)
+			c.SetIdleTimeout(&Timeout{Kind: "idle", After: 3 * time.Second})
+			for range waits {
+				c.BeginWait()
+				time.Sleep(time.Millisecond)
+				c.EndWait()
+			}
+			began := time.Now()
+			c.BeginWait()
+			if <-c.Done(); time.Since(began) < 3*time.Second || time.Since(began) > 3*time.Second+burstTime || !c.Stalled() {
+				t.Errorf("after %d waits it ended in %v", waits, time.Since(began))
+			}
+		})
+	}
 }

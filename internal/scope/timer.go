@@ -11,6 +11,12 @@ const (
 	// firstTick is the latest that a new timer fires. Most alarms are no sooner, so
 	// setting one seldom costs a reset of the timer.
 	firstTick = 2 * time.Second
+
+	// After burstWaits waits the clock is left alone for up to burstTime, by which an idle
+	// timeout may be late.
+	burstWaits = 64
+	burstTime  = 100 * time.Millisecond
+	untimed    = -1 // the waitDue of a wait in a burst
 )
 
 // An Alarm is told that a time has passed, on a goroutine of its own.
@@ -22,7 +28,6 @@ type Alarm interface{ Ring() }
 type timer struct {
 	runtime *time.Timer
 	fires   time.Duration // zero while the timer is not armed
-	timeout *Timeout      // once the Context has expired, the one that did it
 	due     time.Duration
 
 	alarm, check pendingAlarm
@@ -31,6 +36,9 @@ type timer struct {
 	waitDue atomic.Int64 // when the present wait has lasted too long; zero between waits
 	covered atomic.Bool  // the timer will fire before any new wait is due
 	stalled bool         // the Context ended during a wait
+	// In a burst of reads, waits are not timed until the timer next fires.
+	waits atomic.Int32
+	burst atomic.Bool
 }
 
 type pendingAlarm struct {
@@ -50,6 +58,9 @@ func (c *Context) SetTimeout(t *Timeout, used time.Duration) {
 	c.deadline = max(t.After-used, 1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.timer == nil {
+		c.timer = new(timer)
+	}
 	if !c.Ended() {
 		c.timeout, c.due = t, c.deadline
 		c.arm(0, min(c.due, firstTick))
@@ -75,6 +86,9 @@ func (c *Context) ReplaceTimeout(t *Timeout) {
 }
 
 func (c *Context) stopTimer() {
+	if c.timer == nil {
+		return
+	}
 	c.timeout, c.fires = nil, 0
 	if c.runtime != nil {
 		c.runtime.Stop()
@@ -82,19 +96,22 @@ func (c *Context) stopTimer() {
 	if c.covered.Load() {
 		c.covered.Store(false)
 	}
+	if c.burst.Load() {
+		c.burst.Store(false)
+	}
 }
 
 // SetAlarm has a rung when after has passed from now, in place of any other alarm.
-func (c *Context) SetAlarm(a Alarm, now time.Time, after time.Duration) {
+func (c *Timed) SetAlarm(a Alarm, now time.Time, after time.Duration) {
 	c.set(&c.alarm, a, now, after)
 }
 
 // SetCheck is a second SetAlarm, for one that need not be stopped.
-func (c *Context) SetCheck(a Alarm, now time.Time, after time.Duration) {
+func (c *Timed) SetCheck(a Alarm, now time.Time, after time.Duration) {
 	c.set(&c.check, a, now, after)
 }
 
-func (c *Context) set(p *pendingAlarm, a Alarm, now time.Time, after time.Duration) {
+func (c *Timed) set(p *pendingAlarm, a Alarm, now time.Time, after time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	since := now.Sub(c.start)
@@ -103,7 +120,7 @@ func (c *Context) set(p *pendingAlarm, a Alarm, now time.Time, after time.Durati
 }
 
 // StopAlarm reports whether the alarm was stopped before it could ring.
-func (c *Context) StopAlarm() bool {
+func (c *Timed) StopAlarm() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stopped := c.alarm.Alarm != nil
@@ -112,7 +129,7 @@ func (c *Context) StopAlarm() bool {
 }
 
 // SetIdleTimeout ends c when one wait, from BeginWait to EndWait, lasts for t.
-func (c *Context) SetIdleTimeout(t *Timeout) {
+func (c *Timed) SetIdleTimeout(t *Timeout) {
 	if t.After > 0 {
 		c.idle.Store(t)
 		c.covered.Store(false)
@@ -120,7 +137,13 @@ func (c *Context) SetIdleTimeout(t *Timeout) {
 }
 
 // BeginWait notes that the owner is now waiting for the vendor.
-func (c *Context) BeginWait() {
+func (c *Timed) BeginWait() {
+	if c.burst.Load() {
+		// tick does these two in the other order, so one side sees the other's store.
+		if c.waitDue.Store(untimed); c.burst.Load() {
+			return
+		}
+	}
 	idle := c.idle.Load()
 	if idle == nil {
 		c.waitDue.Store(int64(never))
@@ -128,18 +151,21 @@ func (c *Context) BeginWait() {
 	}
 	now := time.Since(c.start)
 	due := idle.dueAt(now)
-	// tick does these two in the other order, so one side sees the other's store.
-	if c.waitDue.Store(int64(due)); c.covered.Load() {
+	burst := c.waits.Add(1)%burstWaits == 0
+	if c.waitDue.Store(int64(due)); c.covered.Load() && !burst {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.covered.Store(true)
+	if c.covered.Store(true); burst {
+		c.burst.Store(true)
+		due = now + min(burstTime, idle.After/16+1)
+	}
 	c.arm(now, due)
 }
 
 // EndWait ends what BeginWait began.
-func (c *Context) EndWait() { c.waitDue.Store(0) }
+func (c *Timed) EndWait() { c.waitDue.Store(0) }
 
 // Passed returns the timeout that ended c, or nil.
 func (c *Context) Passed() *Timeout {
@@ -150,7 +176,7 @@ func (c *Context) Passed() *Timeout {
 }
 
 // Stalled reports whether c ended during a wait for the vendor.
-func (c *Context) Stalled() bool { return c.Ended() && c.stalled }
+func (c *Timed) Stalled() bool { return c.Ended() && c.stalled }
 
 // arm makes the timer fire no later than at. An earlier firing is left alone:
 // tick sets it again, which is cheaper than a reset for every read.
@@ -185,7 +211,11 @@ func (c *Context) takeDue() (passed *Timeout, alarm Alarm) {
 	next, due := c.timeout, c.due
 	c.fires = 0
 	c.covered.Store(false)
-	if idle, waitDue := c.idle.Load(), time.Duration(c.waitDue.Load()); idle != nil && waitDue != 0 && (next == nil || waitDue < due) {
+	idle := c.idle.Load()
+	if c.burst.Store(false); idle != nil {
+		c.waitDue.CompareAndSwap(untimed, int64(idle.dueAt(now)))
+	}
+	if waitDue := time.Duration(c.waitDue.Load()); idle != nil && waitDue > 0 && (next == nil || waitDue < due) {
 		next, due = idle, waitDue
 	}
 	switch {
