@@ -51,9 +51,7 @@ func TestBrownOutIsRiddenOut(t *testing.T) {
 					return ok
 				})
 				t.Logf("%d to %d of 1000 calls succeeded, %d on average", least, most, total/20)
-				// Four attempts all fail 0.81% of the time, so by chance alone one
-				// run in some thousands loses 21 calls. The mean does not wander.
-				if total < 20*985 || least < 970 {
+				if least < 1000 {
 					t.Errorf("%d of 20000 calls succeeded, %d in the worst run", total, least)
 				}
 			})
@@ -77,7 +75,7 @@ func TestBlipDoesNotOpenTheCircuit(t *testing.T) {
 		return ok
 	})
 	t.Logf("%d to %d of 1000 calls succeeded", least, most)
-	if least < 980 {
+	if least < 1000 {
 		t.Errorf("only %d calls succeeded", least)
 	}
 }
@@ -89,7 +87,7 @@ func TestOutageIsNotFlooded(t *testing.T) {
 		cfg   transport.Config
 		limit int
 	}{
-		"breaker on":  {presets.Default("api"), 100},
+		"breaker on":  {presets.Default("api"), 80},
 		"breaker off": {unguarded, 1150},
 	} {
 		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 2 * time.Second} {

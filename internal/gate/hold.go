@@ -88,7 +88,7 @@ func (h *hold) resume(now time.Time) {
 func (h *hold) pause(until time.Time) {
 	if until.After(h.paused) {
 		h.paused = until
-		h.ramp.begin(until)
+		h.ramp.beginAgain(until)
 	}
 }
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -9,6 +10,8 @@ const (
 	// floorDoubling is how often the least width of a ramp doubles, so that neither slow
 	// answers nor random failures can keep it narrow.
 	floorDoubling = 1500 * time.Millisecond
+	// ceilingGrowth is how much more each pause without a 429 lets a ramp try.
+	ceilingGrowth = 1.05
 	// rampTime is how long a ramp lasts if no one is waiting.
 	rampTime = 5 * time.Second
 )
@@ -20,12 +23,26 @@ type ramp struct {
 	width    float64
 	inFlight int
 	careful  bool // there has been a failure
+	// If pause follows pause, the vendor has a quota, and what is under way as that runs out
+	// is refused. So such a 429 caps the next ramps at half of the width that was reached.
+	reached, ceiling float64 // zero is none
 	// Permits are numbered by round, and a new ramp or a failure begins a new one.
 	firstRound, round int32
 }
 
 func (r *ramp) begin(at time.Time) {
 	*r = ramp{since: at, width: 1, firstRound: r.round + 1, round: r.round + 1}
+}
+
+// beginAgain is begin for a pause.
+func (r *ramp) beginAgain(at time.Time) {
+	old := *r
+	if r.begin(at); old.since.IsZero() {
+		return
+	}
+	if r.reached, r.ceiling = old.reached, old.ceiling; old.width > 1 {
+		r.reached, r.ceiling = old.width, old.ceiling*ceilingGrowth
+	}
 }
 
 func (r *ramp) end() { r.begin(time.Time{}) }
@@ -40,7 +57,7 @@ func (r *ramp) active(now time.Time, queued int) bool {
 // full reports whether an attempt must wait, and until when at most.
 func (r *ramp) full(now time.Time, queued int) (until time.Time, full bool) {
 	wanted := float64(r.inFlight + 1)
-	if !r.active(now, queued) || wanted <= r.width {
+	if !r.active(now, queued) || (wanted <= r.width && (r.ceiling == 0 || wanted <= r.ceiling)) {
 		return time.Time{}, false
 	}
 	until = r.since.Add(time.Duration(math.Log2(wanted) * float64(floorDoubling)))
@@ -54,6 +71,10 @@ func (r *ramp) enter() (round int32) {
 
 func (r *ramp) leave(round int32, s Signal) {
 	if round < r.firstRound {
+		if s == Throttled && r.reached > 0 {
+			r.ceiling = max(min(r.reached, cmp.Or(r.ceiling, r.reached))/2, 1)
+			r.reached = 0
+		}
 		return
 	}
 	switch {
