@@ -119,7 +119,7 @@ func TestAWrongScriptSaysWhy(t *testing.T) {
 		"step 1 never ends": func() { holdfasttest.NewVendor(holdfasttest.Healthy, holdfasttest.Hang) },
 		"step 2 is nil":     func() { holdfasttest.NewVendor(holdfasttest.Healthy.Times(1), nil) },
 		"from 0 to 1":       func() { holdfasttest.Hang.Share(30) },
-		"has no value":      func() { holdfasttest.Status(429, "Retry-After") },
+		"has no value":      func() { holdfasttest.Status(429, "Retry-After") }, //nolint:staticcheck // the mistake under test
 	} {
 		if got := fmt.Sprint(conformance.PanicOf(wrong)); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)

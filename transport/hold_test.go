@@ -56,8 +56,8 @@ func steadily(perSecond int, d time.Duration, call func() (int, string, error)) 
 }
 
 // warm returns a Rig whose vendor has been healthy for a while.
-func warm(t *testing.T, cfg transport.Config, opts ...transport.Option) *rig.Rig {
-	r := rig.New(t, cfg, healthy, opts...)
+func warm(t *testing.T, cfg transport.Config) *rig.Rig {
+	r := rig.New(t, cfg, healthy)
 	r.GetMany(100, 5)
 	return r
 }

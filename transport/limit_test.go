@@ -223,8 +223,8 @@ func TestResendCallersPauseTogether(t *testing.T) {
 			return ok, throttled
 		}
 		_, without := send(false)
-		if ok, with := send(true); ok != 300 || with > without/2 {
-			t.Error("want all to succeed with the pause, and under half the 429s")
+		if ok, with := send(true); ok != 300 || with > 50 || without < 450 {
+			t.Error("want all to succeed with the pause, and about a tenth of the 429s")
 		}
 	}
 }

@@ -116,7 +116,7 @@ func TestObservingKeepsNoResponseBack(t *testing.T) {
 			cfg.Observe = true
 			silent, _ := io.Pipe()
 			r := rig.New(t, cfg, testkit.Func(func(*http.Request) (*http.Response, error) {
-				return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {contentType}}, Body: silent, ContentLength: -1}, nil
+				return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: silent, ContentLength: -1}, nil
 			}))
 			began := time.Now()
 			resp, err := r.Client().Do(testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil))

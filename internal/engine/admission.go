@@ -100,7 +100,7 @@ func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func(
 		defer r.Hop.leave(a)
 	}
 	if a.outer != nil && a.outer.call.admitted {
-		return a.join(ctx, label)
+		return a.join(label)
 	}
 	if r.Stages.Has(FallbackStage|BreakerStage|RetryStage|LimitStage) || (a.Overrides.Report != nil && !r.Unreported) {
 		a.circuit = g.pick(ctx, a.Key, r.Route, r.Now)
@@ -123,7 +123,7 @@ func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func(
 }
 
 // join makes a part of the outer call. A circuit of its own can still refuse it.
-func (a *Admission) join(ctx context.Context, label func() Label) error {
+func (a *Admission) join(label func() Label) error {
 	outer := a.outer.call
 	a.circuit, a.pass, a.admitted = outer.circuit, outer.pass, true
 	a.wouldRefuse = outer.wouldRefuse

@@ -191,7 +191,7 @@ func (c *circuit) breakerOf(p *part) *namedBreaker {
 
 // partBreakers returns the breakers of the parts that cover l, if they are not closed or
 // a store could open them.
-func (c *circuit) partBreakers(l Label) (found [4]*namedBreaker) {
+func (c *circuit) partBreakers(l Label) (found [groupsOfLabel]*namedBreaker) {
 	c.followRestart()
 	t := &c.parts
 	t.mu.Lock()

@@ -54,7 +54,7 @@ func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label f
 		return p, c.breaker.reject(now, s)
 	}
 	// The parts come second, since a store may have just told of some.
-	var parts [4]*namedBreaker
+	var parts [groupsOfLabel]*namedBreaker
 	if c.parts.inUse.Load() {
 		parts = c.partBreakers(label())
 	}

@@ -36,7 +36,7 @@ func Conceal(sum uint64) uint64 {
 }
 
 // groups returns the labels that cover l, widest first. Some may be the same.
-func (l Label) groups() [4]Label {
+func (l Label) groups() [groupsOfLabel]Label {
 	return [...]Label{{}, {Credential: l.Credential}, {Route: l.Route}, l}
 }
 
@@ -69,6 +69,9 @@ func (l Label) describe(route string) string {
 
 // NoCredential is the Label.Credential of a request that has none.
 const NoCredential = 1
+
+// groupsOfLabel is how many parts can cover one call.
+const groupsOfLabel = 4
 
 // widespread is how many different routes, or credentials, must fail to implicate them all.
 const widespread = 3
@@ -107,7 +110,7 @@ func (d *distinct) add(value uint64) {
 // calls. A group must have failed more than once, unless there is little to go by.
 func culprits(failures []Label) []Label {
 	least := min(2, (len(failures)+1)/2)
-	for width := len(Label{}.groups()) - 1; ; width-- {
+	for width := groupsOfLabel - 1; ; width-- {
 		counts := map[Label]int{}
 		var groups []Label
 		for _, l := range failures {

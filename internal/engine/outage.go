@@ -32,7 +32,7 @@ func (p *part) holding() bool { return p != nil && p.outage != nil && !p.outage.
 // numbers are an attempt's places in the order of starting.
 type numbers struct {
 	inCircuit uint64
-	inParts   *[4]numberIn // nil if the circuit had no parts
+	inParts   *[groupsOfLabel]numberIn // nil if the circuit had no parts
 }
 
 type numberIn struct {
@@ -63,7 +63,7 @@ func (c *Call) number(a *Attempt) {
 	label := c.label()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a.numbers.inParts = new([4]numberIn)
+	a.numbers.inParts = new([groupsOfLabel]numberIn)
 	for i, p := range t.find(label) {
 		if p != nil {
 			p.started++

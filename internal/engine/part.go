@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,10 +62,10 @@ type parts struct {
 }
 
 // find returns the parts that cover l, widest first. Some may be nil.
-func (t *parts) find(l Label) (found [4]*part) {
+func (t *parts) find(l Label) (found [groupsOfLabel]*part) {
 	groups := l.groups()
 	for i, group := range groups {
-		if i == 0 || (group != groups[i-1] && (i < 2 || group != groups[i-2])) {
+		if slices.Index(groups[:], group) == i { // a label with a zero has fewer groups
 			found[i] = t.byLabel[group]
 		}
 	}

@@ -15,7 +15,7 @@ func begin(parent context.Context, total time.Duration) *Timed {
 	return c
 }
 
-func wantEnd(t *testing.T, c context.Context, after time.Duration, err error) {
+func wantEnd(c context.Context, t *testing.T, after time.Duration, err error) {
 	t.Helper()
 	began := time.Now()
 	if <-c.Done(); time.Since(began) != after || !errors.Is(c.Err(), err) {
@@ -52,11 +52,11 @@ func TestEveryChildEndsWithItsContext(t *testing.T) {
 			defer cancel()
 			children = append(children, derived)
 		}
-		wantEnd(t, children[0], 5*time.Second, context.DeadlineExceeded)
+		wantEnd(children[0], t, 5*time.Second, context.DeadlineExceeded)
 		late := new(Context)
 		late.InitInside(&c.Context, time.Now())
 		for _, child := range append(children, late) {
-			wantEnd(t, child, 0, context.DeadlineExceeded)
+			wantEnd(child, t, 0, context.DeadlineExceeded)
 		}
 	})
 }
@@ -66,7 +66,7 @@ func TestReplacedTimeoutCountsFromThen(t *testing.T) {
 		c := begin(t.Context(), 5*time.Second)
 		time.Sleep(4 * time.Second)
 		c.ReplaceTimeout(&Timeout{Kind: "stream", After: time.Minute})
-		if wantEnd(t, c, time.Minute, context.DeadlineExceeded); c.Passed().Kind != "stream" {
+		if wantEnd(c, t, time.Minute, context.DeadlineExceeded); c.Passed().Kind != "stream" {
 			t.Errorf("the %s timeout passed", c.Passed().Kind)
 		}
 	})
@@ -83,7 +83,7 @@ func TestIdleTimeoutCountsOnlyOneWait(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		c.BeginWait()
-		if wantEnd(t, c, 3*time.Second, context.DeadlineExceeded); !c.Stalled() {
+		if wantEnd(c, t, 3*time.Second, context.DeadlineExceeded); !c.Stalled() {
 			t.Error("it did not end during a wait")
 		}
 	})
@@ -105,7 +105,7 @@ func TestAlarmSharesTheTimer(t *testing.T) {
 		if c.SetAlarm(rung, time.Now(), time.Second); !c.StopAlarm() {
 			t.Error("the alarm could not be stopped")
 		}
-		if wantEnd(t, c, 52*time.Second, context.DeadlineExceeded); len(rung) != 0 {
+		if wantEnd(c, t, 52*time.Second, context.DeadlineExceeded); len(rung) != 0 {
 			t.Error("a stopped alarm rang")
 		}
 	})

@@ -111,7 +111,9 @@ func TestForceOpenStopsARoutesRetries(t *testing.T) {
 		c.Guard().ForceOpen("127.0.0.1")
 		time.Sleep(50 * time.Millisecond)
 		before := s.requests.Load()
-		<-done
+		if <-done == nil {
+			t.Errorf("%s succeeded", request)
+		}
 		if n := s.requests.Load() - before; n != 0 {
 			t.Errorf("%s: %d requests after ForceOpen", request, n)
 		}

@@ -144,7 +144,7 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 			d.value(p, inner, v.FieldByIndex(field.Index))
 		})
 	}
-	if route, ok := v.Interface().(policy.Route); ok && !route.Repeatable && !hasSection(v) && len(n.Content) > 0 {
+	if route, ok := reflect.TypeAssert[policy.Route](v); ok && !route.Repeatable && !hasSection(v) && len(n.Content) > 0 {
 		d.report.note(slog.LevelInfo, "policy file route has no section", n.Line,
 			d.name+"."+snake(path)+" has only a circuit of its own; a section that is not indented under it applies to every request")
 	}
