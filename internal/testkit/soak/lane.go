@@ -22,7 +22,9 @@ import (
 )
 
 const (
-	total = 3 * time.Second
+	laneCount = 4
+	total     = 3 * time.Second
+	hold      = time.Second
 	// lateness is what a busy machine may add to a timeout.
 	lateness = 10 * time.Second
 )
@@ -42,8 +44,8 @@ func openLanes(l *ledger) (lanes []*lane, stop func(), err error) {
 			server.Close()
 		}
 	}
-	for i, name := range []string{"HTTP/1.1", "HTTP/2", "HTTP/1.1, all sections", "HTTP/2, all sections"} {
-		server := httptest.NewUnstartedServer(vendor{l})
+	for i, name := range [laneCount]string{"HTTP/1.1", "HTTP/2", "HTTP/1.1, all sections", "HTTP/2, all sections"} {
+		server := httptest.NewUnstartedServer(&vendor{ledger: l})
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		if server.EnableHTTP2 = i%2 == 1; server.EnableHTTP2 {
 			server.StartTLS()
@@ -56,6 +58,7 @@ func openLanes(l *ledger) (lanes []*lane, stop func(), err error) {
 
 		cfg := presets.Default(name)
 		cfg.Timeout.Total, cfg.Retry.Max, cfg.Rules.ReplayBytes = total, 5*time.Millisecond, 32<<10
+		cfg.Retry.Hold = hold
 		// The circuit opens now and then, and briefly.
 		cfg.Breaker = policy.Breaker{Consecutive: 5, Reset: 2 * time.Millisecond, Probes: 2}
 		opts := []transport.Option{transport.WithBase(base), policy.WithLogger(testkit.Quiet)}

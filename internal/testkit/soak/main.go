@@ -72,8 +72,13 @@ func run(ctx context.Context, l *ledger, goroutines int) error {
 		})
 	}
 	wg.Wait()
+	var held int64
 	for _, lane := range lanes {
 		lane.report(l)
+		held += lane.kit.Stats().Held
+	}
+	if held == 0 && len(l.entries) >= outageEvery {
+		l.violate("no call waited for an outage")
 	}
 	return nil
 }

@@ -4,20 +4,46 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
+	"time"
 )
 
-// A vendor fails about one attempt in eight. Any request that arrives whole, and
-// gets no 429, has taken effect.
-type vendor struct{ *ledger }
+// A vendor fails about one attempt in eight, and now and then is down. Any request
+// that arrives whole, and gets no 429, has taken effect.
+type vendor struct {
+	*ledger
+	downUntil atomic.Int64 // in Unix nanoseconds
+}
 
-func (v vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// outageEvery is the number of calls in which each lane meets an outage.
+const outageEvery = 10_000
+
+// outageFrom returns the length of the outage that a call starts, which is mostly zero.
+func outageFrom(id int) time.Duration {
+	switch first := id - id%laneCount; {
+	case first%outageEvery == 2000:
+		return hold / 3
+	case first%(10*outageEvery) == 6000:
+		return hold * 3 / 2
+	}
+	return 0
+}
+
+func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id, err := strconv.Atoi(r.URL.Path[1:])
 	if err != nil || id < 0 || id >= len(v.entries) {
 		http.NotFound(w, r)
 		return
 	}
 	e := &v.entries[id]
-	roll := v.dice(id, firstAttempt+int(e.attempts.Add(1))).IntN(1000)
+	attempt := int(e.attempts.Add(1))
+	if d := outageFrom(id); d > 0 && attempt == 1 {
+		v.downUntil.Store(time.Now().Add(d).UnixNano())
+	}
+	roll := v.dice(id, firstAttempt+attempt).IntN(1000)
+	if time.Now().UnixNano() < v.downUntil.Load() {
+		roll %= 100 // only the faults that end an attempt at once
+	}
 	if roll < 30 {
 		w.WriteHeader(http.StatusTooManyRequests) // before the upload is read
 		return
