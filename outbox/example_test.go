@@ -59,11 +59,14 @@ func Example() {
 
 func ExampleKind() {
 	var kind outbox.Kind[SMS]
-	kind.Ask = func(ctx context.Context, m SMS, _ time.Time) (bool, error) {
+	kind.Ask = func(ctx context.Context, m SMS, since time.Time) (bool, error) {
 		sent, err := newClient(ctx, t).Api.ListMessage(&api.ListMessageParams{From: &m.From, To: &m.To})
 		for _, s := range sent {
-			if s.Body != nil && *s.Body == m.Text { // each text names its case
-				return true, nil
+			if s.Body != nil && *s.Body == m.Text && s.DateCreated != nil { // each text names its case
+				// Last week's alert about the case is not this one. The minute is for clocks that differ.
+				if at, err := time.Parse(time.RFC1123Z, *s.DateCreated); err != nil || at.After(since.Add(-time.Minute)) {
+					return err == nil, err
+				}
 			}
 		}
 		return false, err

@@ -3,16 +3,22 @@ package outbox
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/transport/fallback"
 )
@@ -110,6 +116,7 @@ func TestTheReportDecides(t *testing.T) {
 		"inside Do":                        {send: textInDo, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
 		"an ignored error":                 {send: ignoreError, script: []fault{throttled}, want: InDoubt, requests: 1},
 		"a fallback that feigns success":   {send: text, option: fallback.Fixed(200, nil, "{}"), script: []fault{throttled}, want: InDoubt, requests: 1},
+		"and does so after a real one":     {send: both(pay, text), option: fallback.Fixed(200, nil, "{}"), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
 		"an error of its own":              {send: returns(errors.New("oops")), want: InDoubt},
 		"Reject":                           {send: returns(Reject(errors.New("too long"))), want: Refused},
 		"Reject after a write":             {send: both(text, returns(Reject(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
@@ -296,5 +303,87 @@ func TestAFunctionThatHangsLosesItsWorker(t *testing.T) {
 	enqueue(t, q, false)
 	if aside := settle(t, q); len(aside) != 1 || !aside[0].Args || aside[0].Reason != InDoubt {
 		t.Errorf("set aside %+v", aside)
+	}
+}
+
+func TestAskMustHaveHeardFromTheVendor(t *testing.T) {
+	t.Parallel()
+	for name, option := range map[string]transport.Option{"it drops the error": nil, "a fallback answers": transport.WithFallback(
+		func(req *http.Request, cause error) (*http.Response, error) {
+			if req.Method != http.MethodGet {
+				return nil, cause
+			}
+			return holdfasttest.Answer(200, `{"messages":[]}`).RoundTrip(req)
+		})} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			v, reads := startVendor(t, lostAnswer), 0
+			v.setWeather(func(req *http.Request) fault {
+				if reads++; req.Method == http.MethodGet && reads <= 3 {
+					return fault{status: 503}
+				}
+				return fault{}
+			})
+			s := newSDKs(v.addr, once, option)
+			kind := text.kind(s, false)
+			kind.Ask = func(ctx context.Context, to string, since time.Time) (bool, error) {
+				took, _ := s.wasTexted(ctx, to, since)
+				return took, nil
+			}
+			q := register(t, newSQLite(t)(quick()), kind)
+			enqueue(t, q, "a")
+			wantFate(t, q, "")
+			v.want(t, 1, 1)
+		})
+	}
+}
+
+// twilio-go takes a redirect for success, and net/http follows one with a GET.
+func TestARedirectConfirmsNothing(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		cfg    transport.Config
+		status int
+		want   Reason
+	}{
+		"not followed":        {presets.Twilio(), http.StatusTemporaryRedirect, InDoubt},
+		"followed with a GET": {presets.Default("hook"), http.StatusMovedPermanently, InDoubt},
+		"followed whole":      {presets.Default("hook"), http.StatusTemporaryRedirect, ""},
+		"to the result":       {presets.Default("hook"), http.StatusSeeOther, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tr, err := transport.New(c.cfg, transport.WithBase(holdfasttest.NewVendor(holdfasttest.Status(c.status, "Location", "/moved").Times(1))))
+			must(t, err)
+			q := register(t, newSQLite(t)(quick()), Kind[string]{Send: func(ctx context.Context, body string) error {
+				resp, err := tr.ClientFor(ctx).Post("https://vendor.test/messages", "text/plain", strings.NewReader(body))
+				if err != nil {
+					return err
+				}
+				return resp.Body.Close()
+			}})
+			enqueue(t, q, "a")
+			wantFate(t, q, c.want)
+		})
+	}
+}
+
+func TestWhatNeverLeftUsesNoAttempt(t *testing.T) {
+	t.Parallel()
+	for name, cause := range map[string]error{
+		"a name that is gone":    &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}},
+		"an expired certificate": &tls.CertificateVerificationError{Err: x509.CertificateInvalidError{Reason: x509.Expired}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cfg, vendor := presets.Twilio(), holdfasttest.NewVendor(holdfasttest.Fail(cause).Times(3))
+			once(&cfg)
+			tr, err := transport.New(cfg, transport.WithBase(vendor))
+			must(t, err)
+			q := register(t, newSQLite(t)(quick()), text.kind(&sdks{twilio: tr}, false))
+			enqueue(t, q, "a")
+			wantFate(t, q, "")
+			testkit.Equal(t, "effects", vendor.Effects(), 1)
+		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,10 @@ import (
 
 // reportLength is how many calls a report keeps.
 const reportLength = 16
+
+// outageCauses are of errors that a transport does not retry, since seconds will not mend
+// them. Hours may, and the message is not to blame. A shutdown is what cancels a call.
+var outageCauses = []string{"DNS lookup failed", "certificate not trusted", "cancelled"}
 
 // facts are all that is known of one run of Send.
 type facts struct {
@@ -46,6 +51,7 @@ type verdict struct {
 // judge never takes silence for proof: what the report cannot account for is in doubt.
 func judge(f facts) (v verdict) {
 	unconfirmed := false
+	feigned := false // the last write had an answer that an SDK may mistake for a success
 	for _, c := range f.calls {
 		if c.NotBefore.After(v.notBefore) {
 			v.notBefore = c.NotBefore
@@ -53,6 +59,7 @@ func judge(f facts) (v verdict) {
 		v.unseen = v.unseen || c.Route == "" // what policy.Do runs cannot be checked
 		if !isRead(c) {
 			unconfirmed = unconfirmed || c.Outcome != policy.CallSucceeded || c.FellBack
+			feigned = c.FellBack || (c.Effect != policy.EffectYes && wasRedirected(c))
 			v.addEffect(c.Effect, c.KeyLifetime > 0)
 			if c.FellBack || c.Outcome == policy.CallUnderWay {
 				v.doubt = mustAsk
@@ -74,11 +81,11 @@ func judge(f facts) (v verdict) {
 	switch {
 	case f.stopped != nil:
 		v.ending, v.doubt, v.detail = rejected, mustAsk, strings.TrimPrefix(f.stopped.Error(), "outbox: ")
-	case f.err == nil && !f.unsaved && (f.effect == policy.EffectYes || !unconfirmed):
+	case f.err == nil && !f.unsaved && !feigned && (f.effect == policy.EffectYes || !unconfirmed):
 		v.ending, v.unseen = succeeded, v.unseen || f.writes == 0
 	case f.err == nil:
 		// It may have ignored the failure, or found another way.
-		v.ending, v.doubt, v.detail = rejected, mustAsk, "Send returned nil, but no write succeeded: "+v.detail
+		v.ending, v.doubt, v.detail = rejected, mustAsk, "Send returned nil, but its write was not confirmed: "+v.detail
 	case isMarked && marked.final:
 		v.ending, v.detail = rejected, policy.Redact(marked).Error()
 	case isMarked, f.unsaved:
@@ -91,7 +98,7 @@ func judge(f facts) (v verdict) {
 		}
 	case turnedDown:
 		v.ending = rejected
-	case last.Transient || last.Status != 0:
+	case last.Transient, last.Status != 0, slices.Contains(outageCauses, last.Cause):
 		v.ending = passing
 	default:
 		v.ending = broken
@@ -107,6 +114,16 @@ func (v *verdict) addEffect(effect policy.Effect, keyed bool) {
 	default:
 		v.doubt, v.tookUnkeyed = mustAsk, v.tookUnkeyed || took
 	}
+}
+
+// wasRedirected leaves out a 303, which says that the write was handled.
+func wasRedirected(c policy.Call) bool {
+	return slices.ContainsFunc(c.Steps, func(s policy.Step) bool { return s.Status/100 == 3 && s.Status != http.StatusSeeOther })
+}
+
+// unheard reports whether something other than the vendor's answer is behind the end of c.
+func unheard(c policy.Call) bool {
+	return c.FellBack || c.Transient || (c.Outcome != policy.CallSucceeded && c.Outcome != policy.CallRejected)
 }
 
 func isRead(c policy.Call) bool {

@@ -17,6 +17,8 @@ import (
 // longestWait keeps a wait that a vendor names from looking like a message that is set aside.
 const longestWait = 31 * 24 * time.Hour
 
+var errUnheard = errors.New("outbox: Ask returned no error, but the vendor did not answer its last call")
+
 // A run takes one message one step further. Its methods leave the result in p, and return how
 // long the message waits if it is neither done nor set aside. A run either sends or asks, never
 // both, so that what Ask found is stored before anything is sent because of it.
@@ -135,8 +137,12 @@ func (r *run[T]) ask(ctx context.Context) time.Duration {
 		took, err = r.kind.Ask(ctx, r.args, since)
 		return err
 	})
+	calls := report.Calls()
+	// An SDK's iterator makes a failure look like an empty list, and so may a fallback.
+	if r.err == nil && len(calls) > 0 && unheard(calls[len(calls)-1]) && (!took || calls[len(calls)-1].FellBack) {
+		r.err = errUnheard
+	}
 	if r.err != nil {
-		calls := report.Calls()
 		v := judge(facts{err: r.err, calls: calls, effect: report.Effect()})
 		if !slices.ContainsFunc(calls, func(c policy.Call) bool { return c.Transient }) && v.ending != passing {
 			p.Tries++
