@@ -64,8 +64,11 @@ func (a *attempt) judgeToken() (renewed bool) {
 	case status != http.StatusUnauthorized:
 		t.accepted.Store(true)
 		return false
-	case a.judgement.Outcome == Rejected || x.renewed.Load():
+	case a.judgement.Outcome == Rejected:
 		return false // the token is not what is wrong
+	case x.renewed.Load():
+		t.spare()
+		return false
 	case !t.reject() || !x.call.Stages.Has(engine.RetryStage):
 		return false
 	}

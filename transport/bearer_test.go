@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -92,6 +93,24 @@ func TestBearer(t *testing.T) {
 			testkit.Equal(t, "status", status, http.StatusUnauthorized)
 		}
 		r.want(2, 102)
+	})
+	withBearer(t, "one endpoint refuses every token", func(t *testing.T, r *bearerRig) {
+		r.api.Play(holdfasttest.Status(401).After(20 * time.Millisecond).When(func(req *http.Request) bool { return req.Method == http.MethodGet }))
+		var others sync.WaitGroup
+		others.Go(func() {
+			for range 300 {
+				r.mustPost()
+			}
+		})
+		for range 50 {
+			_ = r.Try(t.Context()) // what counts is what was fetched
+		}
+		others.Wait()
+		testkit.Equal(t, "fetches", r.fetches.Load(), 2)
+		r.api.Play()
+		time.Sleep(5 * time.Second)
+		r.oldest.Store(3)
+		r.mustPost()
 	})
 	withBearer(t, "a passing failure", func(_ *testing.T, r *bearerRig) {
 		r.oldest.Store(2)

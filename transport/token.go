@@ -48,6 +48,7 @@ type token struct {
 	trialEnd        time.Time // zero unless it replaces a token that was refused
 	accepted        atomic.Bool
 	rejected        atomic.Bool
+	sparedAt        atomic.Pointer[time.Time]
 }
 
 type tokenFetch struct {
@@ -62,9 +63,16 @@ func (t *token) reject() bool {
 	if !t.accepted.Load() && time.Now().Before(t.trialEnd) {
 		return false
 	}
+	if at := t.sparedAt.Load(); at != nil && time.Since(*at) < fetchRest && !t.rejected.Load() {
+		return false
+	}
 	t.rejected.Store(true)
 	return true
 }
+
+// spare keeps t in use for a while, since it was fetched in vain: one endpoint may refuse
+// every token, while the others accept them.
+func (t *token) spare() { t.sparedAt.CompareAndSwap(nil, new(time.Now())) }
 
 func (c *tokenCache) get(ctx context.Context) (*token, error) {
 	t, f, err := c.take(time.Now())
