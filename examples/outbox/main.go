@@ -73,9 +73,8 @@ func run(interrupt context.Context, args []string, in io.Reader, out io.Writer, 
 	if err != nil {
 		return err
 	}
-	if err := importFolders(ctx, args[0], alerts); err != nil {
-		return err
-	}
+	notImported := importFolders(ctx, args[0], alerts)
+	defer func() { err = errors.Join(err, notImported) }() // one bad file must not hold up the others
 	if command != "" {
 		return manage(ctx, alerts, command, args[1:], out)
 	}

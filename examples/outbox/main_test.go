@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
@@ -215,4 +217,25 @@ func TestImportOfTheFirstVersionsFolders(t *testing.T) {
 	}
 	r.send("", 0, 0)
 	r.wantDelivered(`first <&> "é🙂"`, "same", "same", "in mid-send")
+}
+
+func TestImportGoesOnPastOddFiles(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	testkit.Must(t, os.CopyFS(r.dir, fstest.MapFS{
+		"pending/1.json/x": {}, // it cannot be read, even by root
+		"pending/2.json":   {Data: []byte(`{"From":"+1","To":"+2","Text":"good"}`)},
+		"unsure/3.json":    {Data: []byte(`{"Te`)},
+		"drafts/4.json":    {Data: []byte(`{"From":"+1","To":"+2","Text":"draft"}`)},
+		"drafts/5.json":    {}, // the first version is writing it
+	}))
+	testkit.Must(t, os.Chtimes(filepath.Join(r.dir, "drafts", "4.json"), time.Time{}, time.Now().Add(-time.Hour)))
+	if _, err := r.run(t.Context(), strings.NewReader("new"), r.dir, "+1", number); err == nil || !strings.Contains(err.Error(), "1.json") {
+		t.Errorf("got %v, want the name of the file that is left", err)
+	}
+	r.wantDelivered("good", "new")
+	testkit.Must(t, os.RemoveAll(filepath.Join(r.dir, "pending")))
+	if _, aside := r.aside(); !slices.Equal(aside, []string{`failed "+2" "draft"`, `in doubt "" "{\"Te"`}) {
+		t.Errorf("set aside %q", aside)
+	}
 }
