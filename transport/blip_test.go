@@ -104,3 +104,16 @@ func TestOneTenantCannotFillAHold(t *testing.T) {
 		}
 	})
 }
+
+func TestCallsThatAHoldLeftShortOfTimeOpenNothing(t *testing.T) {
+	for range 5 {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(
+				holdfasttest.Healthy.After(2500*time.Millisecond).For(20*time.Second), holdfasttest.Healthy.After(25*time.Second)))
+			lost := steadily(10, 100*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
+			if opened := r.Events(policy.Opened); len(opened) > 0 || lost > 120 {
+				t.Errorf("%d were lost: %v", lost, opened)
+			}
+		})
+	}
+}

@@ -103,6 +103,10 @@ func (c *Call) fairTime(now time.Time) time.Duration {
 			fair = min(max(min(timesUsual*usual, total/2), usual), total*9/10)
 		}
 	}
+	if c.wasHeld.Load() {
+		// The hold took time that a vendor which has just slowed down may have needed.
+		fair = max(fair, min(c.circuit.latency.slowest(), total*9/10))
+	}
 	return fair - fair/100 // a deadline of exactly that long was set just before the call
 }
 

@@ -42,7 +42,7 @@ type Call struct {
 
 	troubled time.Duration // from its start to when it first failed or was held, plus one; or zero
 	diverted atomic.Bool   // it took a fallback in place of a hold
-	wasHeld  bool
+	wasHeld  atomic.Bool
 	heldFor  *Result // the failure of others for which a hold gave it up
 
 	record      atomic.Pointer[record] // nil until there is something to tell

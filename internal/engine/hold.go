@@ -138,7 +138,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 	}
 	if p.waiting++; down != nil && p.outage == down {
 		circuit.announceLater(r.Now, p)
-		if !c.wasHeld {
+		if !c.wasHeld.Load() {
 			down.held++
 		}
 	}
@@ -149,8 +149,8 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		c.leaveQueue()
 		p.waiting--
 	}()
-	if down != nil && !c.wasHeld {
-		c.wasHeld = true
+	if down != nil && !c.wasHeld.Load() {
+		c.wasHeld.Store(true)
 		circuit.count(Held)
 	}
 	if down != nil && last != nil {

@@ -114,7 +114,10 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 	if last.After > 0 && wait >= last.After {
 		reason = VendorWait
 	}
-	if c.noteWait(reason, paused, ""); ctx.Err() != nil {
+	if wait > 0 {
+		c.noteWait(reason, paused, "")
+	}
+	if ctx.Err() != nil {
 		return Interrupted
 	}
 	a.Resend = c.attempts
@@ -178,7 +181,7 @@ func (c *Call) mayGoOn(v *Verdict) bool {
 	if now := time.Now(); o.outlasted || now.Sub(c.troubledAt(now)) >= retry.Hold {
 		return false
 	}
-	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.wasHeld)))
+	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.wasHeld.Load())))
 }
 
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
