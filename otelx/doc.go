@@ -18,7 +18,7 @@
 // "NAME stopped" for a failure that got no retry, and "NAME attempt" for policy.Do. A fallback
 // has no span of its own.
 //
-// CLIENT spans follow the HTTP conventions, version 1.45.0. Samplers see the method, the server
+// CLIENT spans follow the HTTP conventions, version 1.43.0. Samplers see the method, the server
 // and holdfast.name, but not url.full. These attributes are holdfast's:
 //
 //	holdfast.name          the policy's name

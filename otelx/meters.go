@@ -8,8 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
-	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-	"go.opentelemetry.io/otel/semconv/v1.45.0/httpconv"
+	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+	"go.opentelemetry.io/otel/semconv/v1.43.0/httpconv"
 )
 
 // durationBuckets are the conventions', continued to the presets' timeouts.
@@ -52,9 +52,12 @@ func metersOf(provider metric.MeterProvider) *meters {
 
 func newMeters(provider metric.MeterProvider) *meters {
 	meter := provider.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
+	// Its constructor would put the default buckets in place of ours.
+	var duration httpconv.ClientRequestDuration
 	m := &meters{
 		provider: provider,
-		duration: reported(httpconv.NewClientRequestDuration(meter, metric.WithExplicitBucketBoundaries(durationBuckets...))).Inst(),
+		duration: reported(meter.Float64Histogram(duration.Name(), metric.WithUnit(duration.Unit()),
+			metric.WithDescription(duration.Description()), metric.WithExplicitBucketBoundaries(durationBuckets...))),
 		giveUps: reported(meter.Int64Counter("holdfast.give_ups", metric.WithUnit("{call}"),
 			metric.WithDescription("Calls that failed for good under Retry.ReportGiveUp."))),
 		lastGiveUp: reported(meter.Int64Gauge("holdfast.last_give_up", metric.WithUnit("s"),

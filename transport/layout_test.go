@@ -6,7 +6,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -28,13 +27,7 @@ type stack struct {
 	*policy.Guard
 }
 
-func layers(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.FallbackFunc) []transport.Layer {
-	return []transport.Layer{
-		transport.Fallback(g, rules, fallbacks...), transport.Breaker(g, rules), transport.Timeout(g),
-		transport.IdempotencyKey(rules), transport.Retry(g, rules), transport.Limit(g, rules),
-		transport.AttemptTimeout(g), transport.Sign(rules.Sign),
-	}
-}
+var layers, separate = rig.Layers, rig.Separate
 
 func (l layout) build(t testkit.TB, cfg transport.Config, base http.RoundTripper, fallbacks ...transport.FallbackFunc) stack {
 	t.Helper()
@@ -51,22 +44,6 @@ func withFallbacks(fallbacks []transport.FallbackFunc) (opts []transport.Option)
 		opts = append(opts, transport.WithFallback(f))
 	}
 	return opts
-}
-
-func separate(g *policy.Guard, rules *transport.Rules, base http.RoundTripper, fallbacks ...transport.FallbackFunc) http.RoundTripper {
-	var all []transport.Layer
-	for _, layer := range layers(g, rules, fallbacks...) {
-		all = append(all, func(next http.RoundTripper) http.RoundTripper { return usersLayer{httpx.NewNext(next)} }, layer)
-	}
-	return transport.Chain(base, all...)
-}
-
-// usersLayer passes on a copy of each request, under a context of its own.
-type usersLayer struct{ httpx.Next }
-
-func (l usersLayer) RoundTrip(req *http.Request) (*http.Response, error) {
-	type key struct{}
-	return l.Send(req.WithContext(context.WithValue(req.Context(), key{}, true)))
 }
 
 // A scene is one run of a test on fake time, with net/http at both ends.

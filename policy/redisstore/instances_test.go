@@ -126,7 +126,7 @@ type fleet struct {
 }
 
 func (s *server) connect() redis.UniversalClient {
-	return redis.NewClient(&redis.Options{Addr: s.addr, DialerRetries: 1})
+	return redis.NewClient(&redis.Options{Addr: s.addr})
 }
 
 func newFleet(t testing.TB, rule policy.Breaker) (*fleet, *server) {

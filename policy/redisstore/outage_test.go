@@ -227,9 +227,7 @@ func TestRedisIsFlushed(t *testing.T) {
 	// The instances now know of stamps later than any that Redis will give.
 	f.elapse(-time.Hour)
 	s.do("flushall")
-	if s.mini == nil {
-		s.do("script", "flush")
-	}
+	s.do("script", "flush")
 	testkit.Await(t, "the manual setting is put back", func() bool {
 		return strings.HasPrefix(s.field("holdfast:v1:{vendor}:forces", "circuit:manual"), "open:")
 	})

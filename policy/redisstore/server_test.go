@@ -10,34 +10,28 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
-// A server is a redis-server of the test's own, or miniredis if there is none on PATH.
+// A server is a redis-server of the test's own.
 type server struct {
 	t      testing.TB
 	addr   string
 	args   []string
 	cmd    *exec.Cmd
-	mini   *miniredis.Miniredis
 	client *redis.Client // for the test to look and meddle with
 }
 
-func haveRedis(t testing.TB) bool {
-	_, err := exec.LookPath("redis-server")
-	if err != nil && os.Getenv("CI") == "true" {
+func needRedis(t testing.TB) {
+	if _, err := exec.LookPath("redis-server"); err == nil {
+		return
+	}
+	if os.Getenv("CI") == "true" {
 		t.Fatal("CI needs redis-server on PATH")
 	}
-	return err == nil
-}
-
-func needRedis(t testing.TB) {
-	if !haveRedis(t) {
-		t.Skip("needs redis-server on PATH")
-	}
+	t.Skip("needs redis-server on PATH")
 }
 
 func freePort(t testing.TB) string {
@@ -52,17 +46,13 @@ func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1
 func startServer(t testing.TB) *server { return startConfigured(t, "") }
 
 func startConfigured(t testing.TB, config string, args ...string) *server {
+	needRedis(t)
 	s := &server{t: t}
-	if haveRedis(t) {
-		dir, port := t.TempDir(), freePort(t)
-		file := filepath.Join(dir, "redis.conf")
-		testkit.Must(t, os.WriteFile(file, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %q\n%s\n", port, dir, config), 0o600))
-		s.addr, s.args = "127.0.0.1:"+port, append([]string{file}, args...)
-		s.start()
-	} else {
-		s.mini = miniredis.RunT(t)
-		s.addr = s.mini.Addr()
-	}
+	dir, port := t.TempDir(), freePort(t)
+	file := filepath.Join(dir, "redis.conf")
+	testkit.Must(t, os.WriteFile(file, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %q\n%s\n", port, dir, config), 0o600))
+	s.addr, s.args = "127.0.0.1:"+port, append([]string{file}, args...)
+	s.start()
 	s.client = redis.NewClient(&redis.Options{Addr: s.addr})
 	t.Cleanup(func() {
 		s.client.Close()
@@ -73,11 +63,6 @@ func startConfigured(t testing.TB, config string, args ...string) *server {
 
 // start starts the server with no data.
 func (s *server) start() {
-	if s.mini != nil {
-		s.mini.FlushAll()
-		testkit.Must(s.t, s.mini.Restart())
-		return
-	}
 	s.cmd = exec.Command("redis-server", s.args...)
 	testkit.Must(s.t, s.cmd.Start())
 	testkit.Await(s.t, "Redis listens", func() bool {
@@ -87,9 +72,7 @@ func (s *server) start() {
 }
 
 func (s *server) stop() {
-	if s.mini != nil {
-		s.mini.Close()
-	} else if s.cmd != nil {
+	if s.cmd != nil {
 		kill(s.cmd)
 		s.cmd = nil
 	}

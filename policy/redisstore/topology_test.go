@@ -81,7 +81,7 @@ func TestSentinel(t *testing.T) {
 	})
 	sentinel := startConfigured(t, fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 1", portOf(primary.addr)), "--sentinel")
 	f := &fleet{t: t, policy: vendor(rateRule), connect: func() redis.UniversalClient {
-		return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.addr}, DialerRetries: 1})
+		return redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.addr}})
 	}}
 	lifeCycle(t, f, noPolls)
 

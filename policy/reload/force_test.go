@@ -5,12 +5,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
-	"github.com/holdfast/holdfast/policy/redisstore"
 	"github.com/holdfast/holdfast/policy/reload"
 )
 
@@ -73,21 +69,4 @@ func TestFileLiftsTheForceOpenOfItsBase(t *testing.T) {
 		must(t, w.Apply(saved(t, "own.yaml", text), g))
 		wantRefused(t, g, want)
 	}
-}
-
-func TestForceOpenOfAFileStaysOutOfTheStore(t *testing.T) {
-	client := redis.NewClient(&redis.Options{Addr: miniredis.RunT(t).Addr()})
-	t.Cleanup(func() { client.Close() })
-	instance := func() *policy.Guard {
-		store := redisstore.New(client)
-		t.Cleanup(store.Close)
-		return newGuard(t, search(), policy.WithStore(store))
-	}
-	g, other := instance(), instance()
-	must(t, apply(t, "search: {force_open: true}", g))
-	other.Release()
-	wantRefused(t, g, "abc")
-	wantRefused(t, other, "")
-	must(t, apply(t, "{}", g))
-	wantRefused(t, g, "")
 }

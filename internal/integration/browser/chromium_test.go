@@ -1,4 +1,4 @@
-package dashboard
+package browser_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package transport_test
+package property_test
 
 import (
 	"context"
@@ -16,7 +16,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/testkit"
-	"github.com/holdfast/holdfast/internal/testkit/property"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -62,7 +61,7 @@ func TestAnyOutage(t *testing.T) {
 	millis := func(t *rapid.T, name string, choices ...time.Duration) time.Duration {
 		return rapid.SampledFrom(choices).Draw(t, name) * time.Millisecond
 	}
-	property.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		vendor := &outage{
 			kind:    rapid.SampledFrom([]string{"503", "502", "429", "refused", "reset", "hang"}).Draw(t, "kind"),
 			latency: millis(t, "latency", 100, 5, 700), delays: millis(t, "delay", 20, 0, 400), effects: map[string]int{},
@@ -70,11 +69,10 @@ func TestAnyOutage(t *testing.T) {
 		gap, lasts := millis(t, "gap", 500, 150, 3000), millis(t, "lasts", 2000, 300, 8000, 15000, 45000)
 		routes, tenants := rapid.IntRange(1, 4).Draw(t, "routes"), rapid.IntRange(1, 4).Draw(t, "tenants")
 		unsafeShare, dice := rapid.SampledFrom([]float64{0, 0.3, 1}).Draw(t, "unsafe"), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		l := rapid.SampledFrom([]layout{merged, separated}).Draw(t, "layout")
 		// Enough has gone well before that the rate rule has no say.
 		vendor.from = time.Now().Add(2*lasts + 20*gap)
 		vendor.until = vendor.from.Add(lasts)
-		kit := l.build(t, presets.Default("api"), testkit.Base(vendor.answer))
+		kit := anyStack(t, presets.Default("api"), testkit.Base(vendor.answer))
 
 		var calls sync.WaitGroup
 		for n := 0; time.Now().Before(vendor.until.Add(5 * time.Second)); n++ {

@@ -1,4 +1,4 @@
-package dashboard
+package browser_test
 
 import (
 	"context"
@@ -18,12 +18,16 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/internal/testkit/traffic"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/redisstore"
+	"github.com/holdfast/holdfast/transport/dashboard"
 )
 
 // proceed matches once the dialog has waited to be read.
 const proceed = "#proceed:enabled"
+
+var allowAna = dashboard.WithControls(func(*http.Request) (string, bool) { return "ana", true })
 
 func TestInABrowser(t *testing.T) {
 	browser := startBrowser(t)
@@ -47,16 +51,16 @@ func TestInABrowser(t *testing.T) {
 
 func followsTheCircuit(browser context.Context, t *testing.T) {
 	g := rig.Guard(t, policy.Policy{Name: "Twilio", Breaker: policy.Breaker{Consecutive: 1, Reset: 1500 * time.Millisecond}})
-	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}))
 	testkit.Equal(t, "before any call", tab.text("article .badge")+": "+tab.text(".doing"), "Unused: No calls yet.")
 	testkit.Equal(t, "buttons on a read-only page", tab.eval(`document.querySelectorAll("article button").length`), "0")
 	tab.click("summary")
 
 	// Failing on keeps it open, however late the next poll is.
-	tab.await("[data-condition=open] .countdown", "Next probe in", func() { call(g, "", errDown) })
+	tab.await("[data-condition=open] .countdown", "Next probe in", func() { traffic.Call(g, "", traffic.ErrDown) })
 	tab.await("article .badge", "Half-open")
 	testkit.Equal(t, "title", tab.eval("document.title"), "1 half-open · holdfast")
-	call(g, "", nil)
+	traffic.Call(g, "", nil)
 	tab.await("article .badge", "Closed")
 	testkit.Equal(t, "story", tab.text(".doing"), "Calls are going through.")
 	testkit.Equal(t, "latest cause", tab.text(".transitions .cause"), "a call succeeded")
@@ -68,9 +72,9 @@ func followsTheCircuit(browser context.Context, t *testing.T) {
 func buttons(browser context.Context, t *testing.T) {
 	var log testkit.Log
 	var barred atomic.Bool
-	g := crowd(t, 2)
-	h := Handler([]*policy.Guard{g}, WithLogger(log.Logger()),
-		WithControls(func(*http.Request) (string, bool) { return "ana", !barred.Load() }))
+	g := traffic.Crowd(t, 2)
+	h := dashboard.Handler([]*policy.Guard{g}, dashboard.WithLogger(log.Logger()),
+		dashboard.WithControls(func(*http.Request) (string, bool) { return "ana", !barred.Load() }))
 	tab := openTab(browser, t, "/ops/circuits", http.StripPrefix("/ops/circuits", h))
 	tab.click("summary")
 	press := func(group int, action string) {
@@ -103,12 +107,12 @@ func buttons(browser context.Context, t *testing.T) {
 
 func namesStayText(browser context.Context, t *testing.T) {
 	const name, key = `<img src=x onerror="alert(1)">&amp;`, `"><script>alert(2)</script>`
-	g := rig.Guard(t, policy.Policy{Name: name, Breaker: hairTrigger})
-	call(g, key, errDown)
+	g := rig.Guard(t, policy.Policy{Name: name, Breaker: traffic.HairTrigger})
+	traffic.Call(g, key, traffic.ErrDown)
 	for _, other := range []string{"__proto__", "txt.\u202eexe\xff", strings.Repeat("w", 260)} {
-		call(g, other, nil)
+		traffic.Call(g, other, nil)
 	}
-	h := Handler([]*policy.Guard{g}, allowAna)
+	h := dashboard.Handler([]*policy.Guard{g}, allowAna)
 	tab := openTab(browser, t, "/ops/", http.StripPrefix("/ops/", h), chromedp.EmulateViewport(320, 640))
 	testkit.Equal(t, "name", tab.text(".name"), name)
 	testkit.Equal(t, "key", tab.text(".key"), key)
@@ -122,8 +126,8 @@ func namesStayText(browser context.Context, t *testing.T) {
 
 func lostConnection(browser context.Context, t *testing.T) {
 	var down atomic.Bool
-	g := crowd(t, 1)
-	h := Handler([]*policy.Guard{g})
+	g := traffic.Crowd(t, 1)
+	h := dashboard.Handler([]*policy.Guard{g})
 	tab := openTab(browser, t, "/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if down.Load() {
 			panic(http.ErrAbortHandler)
@@ -134,7 +138,7 @@ func lostConnection(browser context.Context, t *testing.T) {
 	tab.await("#lost", "Connection lost: no answer")
 	testkit.Equal(t, "title", tab.eval("document.title"), "Connection lost · holdfast")
 	testkit.Equal(t, "the age of the figures is shown", strings.HasSuffix(tab.text("#feed"), " old"), true)
-	call(g, host(0), errDown)
+	traffic.Call(g, traffic.Host(0), traffic.ErrDown)
 	down.Store(false)
 	tab.await("#census", "1 open")
 	testkit.Equal(t, "notice", tab.text("#lost"), "")
@@ -146,19 +150,19 @@ func lostConnection(browser context.Context, t *testing.T) {
 }
 
 func thousandCircuits(browser context.Context, t *testing.T) {
-	g := crowd(t, 1000)
-	call(g, host(700), errDown)
-	call(g, host(900), errDown)
+	g := traffic.Crowd(t, 1000)
+	traffic.Call(g, traffic.Host(700), traffic.ErrDown)
+	traffic.Call(g, traffic.Host(900), traffic.ErrDown)
 	wrongClock := chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 		_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
 			Source: "Date = class extends Date { constructor() { super(0) } static now() { return 0 } }",
 		})
 		return err
 	})
-	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}), wrongClock)
+	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}), wrongClock)
 	testkit.Equal(t, "census", tab.text("#census"), "2 in trouble2 open998 closed")
 	testkit.Equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
-	testkit.Equal(t, "first", tab.text(".key"), host(700))
+	testkit.Equal(t, "first", tab.text(".key"), traffic.Host(700))
 	tab.await(".countdown", "Next probe in 5")
 
 	for _, want := range []string{"2 circuits", "1–20 of 1,000"} {
@@ -169,32 +173,32 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 	// The card being read rises to the top, then falls to page 46.
 	tab.click("article:nth-child(2) summary")
 	tab.eval(`getSelection().selectAllChildren(document.querySelector("article:nth-child(2) .key"))`)
-	for _, step := range []struct{ closes, position string }{{host(700), "first"}, {host(900), "last"}} {
+	for _, step := range []struct{ closes, position string }{{traffic.Host(700), "first"}, {traffic.Host(900), "last"}} {
 		g.ForceClosed(step.closes)
 		g.Release(step.closes)
-		tab.await("article:"+step.position+"-child .key", host(900))
-		testkit.Equal(t, "selection", tab.eval("getSelection()"), host(900))
+		tab.await("article:"+step.position+"-child .key", traffic.Host(900))
+		testkit.Equal(t, "selection", tab.eval("getSelection()"), traffic.Host(900))
 		testkit.Equal(t, "focus", tab.eval(`document.activeElement.matches("details[open] summary")`), "true")
 	}
 
 	tab.click("#next")
 	tab.await("#range", "21–40 of 1,000")
 	tab.do(chromedp.SendKeys(chromedp.CSS("#filter"), "0543"))
-	tab.await("article:only-child .key", host(543))
+	tab.await("article:only-child .key", traffic.Host(543))
 }
 
 func freeze(browser context.Context, t *testing.T) {
-	g := crowd(t, 30)
-	call(g, host(7), errDown)
-	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	g := traffic.Crowd(t, 30)
+	traffic.Call(g, traffic.Host(7), traffic.ErrDown)
+	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}))
 	tab.click("#freeze")
 	tab.click("#next")
 	tab.await("#range", "21–30 of 30")
-	call(g, host(3), errDown)
+	traffic.Call(g, traffic.Host(3), traffic.ErrDown)
 	tab.click("#previous")
 	tab.await("#range", "1–20 of 30")
 	tab.do(chromedp.SendKeys(chromedp.CSS("#filter"), "is:open"))
-	tab.await("article:only-child .key", host(7))
+	tab.await("article:only-child .key", traffic.Host(7))
 	testkit.Equal(t, "census", tab.text("#census"), "1 in trouble1 open29 closed")
 	copied := tab.eval(`(() => {
 		getSelection().selectAllChildren(document.querySelector("article"));
@@ -202,7 +206,11 @@ func freeze(browser context.Context, t *testing.T) {
 		document.dispatchEvent(new ClipboardEvent("copy", { clipboardData }));
 		return clipboardData.getData("text/plain");
 	})()`)
-	wantIn(t, copied, host(7), "\nTaken 20", tab.text("#feed")[:len("12:00:00 UTC")])
+	for _, want := range []string{traffic.Host(7), "\nTaken 20", tab.text("#feed")[:len("12:00:00 UTC")]} {
+		if !strings.Contains(copied, want) {
+			t.Errorf("no %q in %s", want, copied)
+		}
+	}
 	tab.click("#freeze")
 	tab.await("#range", "2 circuits")
 }
@@ -216,7 +224,7 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 				func(context.Context, error) (int, error) { return 0, nil })
 		}()
 	}
-	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}))
+	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}))
 	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
 	tab.await(".counters", "Retries0Retries denied0Retries held0Hedges0Refused by limits1Fallbacks1")
 	testkit.Equal(t, "badge", tab.text("article .badge"), "Throttled")
@@ -228,8 +236,8 @@ func sharing(browser context.Context, t *testing.T) {
 	defer client.Close()
 	store := redisstore.New(client, redisstore.WithTimeout(3*time.Second))
 	defer store.Close()
-	g := rig.Guard(t, policy.Policy{Name: "G", Breaker: hairTrigger}, policy.WithStore(store))
-	tab := openTab(browser, t, "/", Handler([]*policy.Guard{g}, allowAna, WithLogger(testkit.Quiet)))
+	g := rig.Guard(t, policy.Policy{Name: "G", Breaker: traffic.HairTrigger}, policy.WithStore(store))
+	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}, allowAna, dashboard.WithLogger(testkit.Quiet)))
 	tab.click("summary")
 	tab.await(".reach", "Acts on the whole fleet")
 	press := func(action, reach, outcome string) {
@@ -239,7 +247,7 @@ func sharing(browser context.Context, t *testing.T) {
 		tab.await("#outcome", outcome)
 	}
 
-	call(g, "", nil)
+	traffic.Call(g, "", nil)
 	tab.await("article .badge", "Closed")
 	testkit.Equal(t, "tags", tab.text(".tags"), "Shared")
 	press("release", "Acts on the whole fleet", "Done for the whole fleet. Release")

@@ -1,4 +1,4 @@
-package dashboard
+package browser_test
 
 import (
 	"context"
@@ -16,9 +16,11 @@ import (
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/internal/testkit/traffic"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/dashboard"
 )
 
 // behindProxy serves h behind a proxy that asks for a password and names the user in a
@@ -53,23 +55,23 @@ func onCall(browser context.Context, t *testing.T) {
 		cfg := rig.NoHold(presets.Default(name))
 		cfg.Timeout, cfg.Retry.Hold, cfg.Breaker, cfg.Observe = policy.Timeout{Total: time.Hour}, hold, rule, observe
 		tr := rig.Transport(t, cfg, transport.WithBase(holdfasttest.NewVendor(script...)))
-		keepCalling(t, tr, 50*time.Millisecond)
+		traffic.KeepCalling(t, tr, 50*time.Millisecond)
 		guards = append(guards, tr.Guard())
 	}
 	var off policy.Breaker
 	bad := holdfasttest.Status(502)
-	vendor("Held", time.Hour, off, false, bad.When(toRefunds))
-	vendor("Partly", 0, policy.Breaker{Consecutive: 2, Reset: time.Hour}, false, bad.When(toRefunds))
+	vendor("Held", time.Hour, off, false, bad.When(traffic.ToRefunds))
+	vendor("Partly", 0, policy.Breaker{Consecutive: 2, Reset: time.Hour}, false, bad.When(traffic.ToRefunds))
 	vendor("Bare", 0, off, false, holdfasttest.Broken)
 	vendor("Hung", 0, off, false, holdfasttest.Hang)
 	vendor("Busy", 0, off, false, holdfasttest.Throttle(time.Second))
-	vendor("Watched", 0, hairTrigger, true, holdfasttest.Refused)
+	vendor("Watched", 0, traffic.HairTrigger, true, holdfasttest.Refused)
 	filed := rig.Guard(t, policy.Policy{Name: "Filed"})
 	engine.Of(filed).SetFileForce(engine.FileForce{All: true})
 
 	var log testkit.Log
-	h := Handler(append(guards, filed, crowd(t, 1)), WithLogger(log.Logger()),
-		WithControls(func(r *http.Request) (string, bool) { return r.Header.Get("X-User"), true }))
+	h := dashboard.Handler(append(guards, filed, traffic.Crowd(t, 1)), dashboard.WithLogger(log.Logger()),
+		dashboard.WithControls(func(r *http.Request) (string, bool) { return r.Header.Get("X-User"), true }))
 	tab := openURL(browser, t, behindProxy(t, h)+"?filter=is:trouble", chromedp.EmulateViewport(320, 640))
 	cardOf := func(name string) string {
 		return fmt.Sprintf(`article:has(summary[aria-label^="Details of %s"]) `, name)

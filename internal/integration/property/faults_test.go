@@ -1,4 +1,4 @@
-package transport_test
+package property_test
 
 import (
 	"context"
@@ -18,7 +18,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/testkit"
-	"github.com/holdfast/holdfast/internal/testkit/property"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -77,19 +76,25 @@ var plannedCalls = rapid.Custom(func(t *rapid.T) plannedCall {
 type world struct {
 	calls             []plannedCall
 	attempts, effects []atomic.Int64 // by call
-	bodies            diary[*testkit.Body]
-	problems          diary[string]
 	standIns          atomic.Int64
+
+	mu       sync.Mutex
+	bodies   []*testkit.Body
+	problems []string
 }
 
 func (w *world) track(r io.Reader) *testkit.Body {
 	body := &testkit.Body{Reader: r}
-	w.bodies.add(body)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.bodies = append(w.bodies, body)
 	return body
 }
 
 func (w *world) problem(call int, text string) {
-	w.problems.add("call " + strconv.Itoa(call) + ": " + text)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.problems = append(w.problems, "call "+strconv.Itoa(call)+": "+text)
 }
 
 // receive reads and closes a request's body, and returns the call that it belongs to.
@@ -167,7 +172,9 @@ func (w *world) standIn(req *http.Request, cause error) (*http.Response, error) 
 func (w *world) call(t testkit.TB, client *http.Client, id int) {
 	c := &w.calls[id]
 	time.Sleep(c.Start)
-	req := testkit.Request(cancelledAfter(context.Background(), c.Patience, nil), t, c.Method, "http://vendor.test/"+strconv.Itoa(id), nil)
+	ctx, cancel := context.WithCancel(context.Background())
+	time.AfterFunc(c.Patience, cancel)
+	req := testkit.Request(ctx, t, c.Method, "http://vendor.test/"+strconv.Itoa(id), nil)
 	switch open := func() (io.ReadCloser, error) { return w.track(strings.NewReader(c.payload())), nil }; c.Upload {
 	case "none":
 	case "bytes":
@@ -209,7 +216,7 @@ func (w *world) call(t testkit.TB, client *http.Client, id int) {
 
 func TestAnySequenceOfFaults(t *testing.T) {
 	t.Parallel()
-	property.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		cfg := transport.Config{Rules: transport.Rules{ReplayBytes: keptBytes}, Policy: policy.Policy{
 			Name:    "api",
 			Timeout: policy.Timeout{Total: faultsTotal, Attempt: oneOf(t, "attempt", 0, 2*time.Second), Idle: oneOf(t, "idle", 0, 2*time.Second)},
@@ -232,7 +239,7 @@ func TestAnySequenceOfFaults(t *testing.T) {
 		if rapid.Bool().Draw(t, "fallback") {
 			fallback = w.standIn
 		}
-		k := oneOf(t, "layout", merged, separated).build(t, cfg, w, fallback)
+		k := anyStack(t, cfg, w, fallback)
 
 		var wg sync.WaitGroup
 		for id := range w.calls {
@@ -248,7 +255,9 @@ func TestAnySequenceOfFaults(t *testing.T) {
 }
 
 func (w *world) check(t *rapid.T, stats policy.Stats, mostAttempts int64) {
-	for _, problem := range w.problems.all() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, problem := range w.problems {
 		t.Error(problem)
 	}
 	var attempts int64
@@ -258,7 +267,7 @@ func (w *world) check(t *rapid.T, stats policy.Stats, mostAttempts int64) {
 		}
 		attempts += w.attempts[id].Load()
 	}
-	for i, body := range w.bodies.all() {
+	for i, body := range w.bodies {
 		if n := body.Closes.Load(); n != 1 {
 			t.Errorf("body %d, a %T, was closed %d times", i, body.Reader, n)
 		}

@@ -1,5 +1,4 @@
-// Package property runs property tests the same way each time. Only tests import it.
-package property
+package property_test
 
 import (
 	"flag"
@@ -8,9 +7,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Check tests prop on fake time, with 500 inputs from a fixed seed. The flags
+// check tests prop on fake time, with 500 inputs from a fixed seed. The flags
 // -rapid.seed and -rapid.checks choose others.
-func Check(t *testing.T, prop func(*rapid.T)) {
+func check(t *testing.T, prop func(*rapid.T)) {
 	t.Helper()
 	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"}
 	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })

@@ -1,4 +1,4 @@
-package policy_test
+package property_test
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/internal/testkit/property"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -172,7 +171,7 @@ func TestBreakerAgreesWithItsModel(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			property.Check(t, func(t *rapid.T) { followModel(t, &breakerModel{Breaker: rule(t)}) })
+			check(t, func(t *rapid.T) { followModel(t, &breakerModel{Breaker: rule(t)}) })
 		})
 	}
 }

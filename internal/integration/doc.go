@@ -1,0 +1,3 @@
+// Package integration holds the tests that need tools, such as a browser's driver.
+// It is a module of its own so that those tools stay out of users' modules.
+package integration
