@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -116,4 +117,57 @@ func TestCallsThatAHoldLeftShortOfTimeOpenNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+// writes offers unsafe writes at a steady rate, each with the given time, and returns how many were lost.
+func writes(t *testing.T, r *rig.Rig, perSecond int, d, patience time.Duration) int64 {
+	return steadily(perSecond, d, func() (int, string, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		return r.Post(ctx)
+	})
+}
+
+func TestHeldWritesStayAwayFromAVendorThatFailsSlowly(t *testing.T) {
+	slowly := holdfasttest.Status(http.StatusGatewayTimeout).After(3 * time.Second)
+	synctest.Test(t, func(t *testing.T) {
+		cold := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(holdfasttest.Status(503).For(10*time.Second), slowly.For(8*time.Second)))
+		if lost := writes(t, cold, 20, 20*time.Second, time.Minute); lost > 50 {
+			t.Errorf("a new process lost %d of 400", lost)
+		}
+		for _, down := range []holdfasttest.Behavior{holdfasttest.Hang, slowly} {
+			r := warm(t, presets.Default("api"))
+			r.SetVendor(down)
+			if writes(t, r, 20, time.Minute, 3*time.Second); r.Requests() > 200 {
+				t.Errorf("%d impatient writes were sent", r.Requests()-100)
+			}
+		}
+	})
+}
+
+func TestASlowFirstAnswerAfterAnOutageReleasesNoFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Default("api"))
+		var running, peak atomic.Int64
+		ready := time.Now().Add(19 * time.Second)
+		r.SetVendor(holdfasttest.NewVendor(holdfasttest.Status(503).For(15*time.Second), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
+			peak.Store(max(peak.Load(), running.Add(1)))
+			defer running.Add(-1)
+			return holdfasttest.Healthy.After(max(time.Until(ready), 50*time.Millisecond))(req, body)
+		})))
+		if writes(t, r, 50, 20*time.Second, time.Minute); peak.Load() > 600 {
+			t.Errorf("%d ran at once", peak.Load())
+		}
+	})
+}
+
+func TestAnOccasional429CostsNoThroughput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit.Pause = true
+		r := rig.New(t, cfg, holdfasttest.Throttle(time.Second).Share(0.01).After(100*time.Millisecond))
+		if lost := writes(t, r, 50, 2*time.Minute, time.Minute); lost > 0 {
+			t.Errorf("%d of 6,000 were lost", lost)
+		}
+	})
 }

@@ -128,11 +128,20 @@ func TestObservingKeepsNoResponseBack(t *testing.T) {
 	}
 }
 
-func TestObservingJudgesABodyAsItIsReadAndFollowsRedirects(t *testing.T) {
+func TestObservingJudgesABodyAsItIsRead(t *testing.T) {
 	cfg := presets.OpenRouter()
-	cfg.Observe, cfg.Rules.NoRedirects = true, true
-	r := rig.New(t, cfg, testkit.InTurn(testkit.Says(307, "", "Location", "/moved"), testkit.Says(200, `{"error":{"code":502}}`, "Content-Type", "application/json")))
+	cfg.Observe = true
+	r := rig.New(t, cfg, testkit.Says(200, `{"error":{"code":502}}`, "Content-Type", "application/json"))
 	if status, _, err := r.Post(t.Context()); status != 200 || r.Stats().Failures != 1 {
 		t.Errorf("got %d, %v: %+v", status, err, r.Stats())
 	}
+}
+
+// Sign still applies, so a redirect would take its credential to another host.
+func TestObservingStillFollowsNoForbiddenRedirect(t *testing.T) {
+	cfg := presets.Default("api")
+	cfg.Observe, cfg.Rules.NoRedirects = true, true
+	r := rig.New(t, cfg, testkit.Says(307, "", "Location", "https://other.test/"))
+	_, _, _ = r.Post(t.Context())
+	r.WantRequests(1)
 }

@@ -142,17 +142,9 @@ func (t *Transport) ClientFor(ctx context.Context) *http.Client {
 func (t *Transport) client(rt http.RoundTripper) *http.Client {
 	client := &http.Client{Transport: rt}
 	if t != nil && t.noRedirects {
-		client.CheckRedirect = t.checkRedirect
+		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	}
 	return client
-}
-
-func (t *Transport) checkRedirect(_ *http.Request, via []*http.Request) error {
-	const usualLimit = 10 // of http.Client
-	if engine.Of(t.Guard()).Settings().Observe && len(via) < usualLimit {
-		return nil
-	}
-	return http.ErrUseLastResponse
 }
 
 // Guard returns the transport's live state, for manual control, the dashboard

@@ -89,7 +89,9 @@ func (a *Attempt) teachLimits(v *Verdict) {
 	}
 	if v.Concurrency > 0 || pause > 0 {
 		limits, _ := c.limitGate(c.now())
-		limits.Advise(v.Concurrency, min(pause, MaxRetryAfter))
+		if limits.Advise(v.Concurrency, min(pause, MaxRetryAfter)); pause > 0 && v.Succeeded() {
+			limits.NoteSpent()
+		}
 	}
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
 		a.slot.load = float32(a.took) / float32(timeout)

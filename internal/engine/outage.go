@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/gate"
@@ -22,6 +23,7 @@ type outage struct {
 	throttled bool      // its latest failure was a 429, which never opens a circuit
 	cause     string
 	over      bool // it has outlasted Retry.Hold, so no call waits
+	failed    bool // an attempt has failed, and not only been slow
 	alarmSet  bool
 	held      int64 // calls that have waited
 }
@@ -93,7 +95,8 @@ func (a *Attempt) noteSuccess(now time.Time) {
 		p.longWait = longWait{}
 		if p.streak.succeeded(number); p.outage != nil {
 			// If it was only slow, each call needs all the time that it has left.
-			if circuit.endOutage(now, p, "a call succeeded"); p.gate != nil && a.stuck.Load() {
+			slow := !p.outage.failed && a.stuck.Load()
+			if circuit.endOutage(now, p, "a call succeeded"); slow && p.gate != nil {
 				p.gate.Lift()
 			}
 		}
@@ -169,7 +172,7 @@ func (a *Attempt) prolong(now time.Time, p *part, v *Verdict) {
 	if o.throttled, o.cause = v.Fault == Throttled, v.Cause(); v.After > 0 {
 		o.notBefore = now.Add(v.After)
 	}
-	if o.notBefore.After(o.until) {
+	if o.failed = o.failed || (!v.Timeout && !errors.Is(v.Err, errStuck)); o.notBefore.After(o.until) {
 		o.until = now // the vendor itself says that waiting is pointless
 	}
 	if o.over {
@@ -178,7 +181,7 @@ func (a *Attempt) prolong(now time.Time, p *part, v *Verdict) {
 	held := gate.Outage{Since: o.since, Until: o.until, NotBefore: o.notBefore, Tried: a.Start(), Harmless: v.NoEffect}
 	// A probe that has lasted well beyond the time that failures take is probably being served.
 	if trust, usual := a.vendorTime(now)*3/2+time.Second, a.call.circuit.latency.usual(now); usual == 0 || usual > trust {
-		held.TrustAfter, held.Untimed = trust, usual == 0
+		held.TrustAfter = trust
 	}
 	if p.gate == nil {
 		p.gate = new(gate.Gate)

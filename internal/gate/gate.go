@@ -213,6 +213,13 @@ func (g *Gate) Advise(concurrency int, pause time.Duration) {
 	g.wakeHead()
 }
 
+// NoteSpent says that the latest pause came with a success, which used up a quota.
+func (g *Gate) NoteSpent() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hold.ramp.spentRound = g.hold.ramp.firstRound
+}
+
 // Release gives back p's place, and learns from how its attempt went.
 func (g *Gate) Release(p Permit, s Signal) {
 	g.mu.Lock()

@@ -26,8 +26,6 @@ type Outage struct {
 	// TrustAfter, if not zero, is how long a probe must last without failing to be taken
 	// for a success. A slow vendor would otherwise keep everyone waiting for its answer.
 	TrustAfter time.Duration
-	// Untimed says that no one knows how long the vendor takes when it is well.
-	Untimed bool
 }
 
 // hold stops attempts, for an outage or a pause, and then lets them go by degrees.
@@ -96,9 +94,7 @@ func (h *hold) pause(until time.Time) {
 func (h *hold) stops(now time.Time) (until time.Time, stopped bool) {
 	if h.down && h.outage.TrustAfter > 0 && !h.unanswered.IsZero() {
 		if until = h.unanswered.Add(h.outage.TrustAfter); !now.Before(until) {
-			if h.resume(now); h.outage.Untimed {
-				h.ramp.end() // it might use up time that the attempts need
-			}
+			h.resume(now)
 		}
 	}
 	if h.down {
@@ -121,10 +117,11 @@ func (h *hold) probeAt(r *Request, others bool) time.Time {
 	return latest(h.probed.Add(gap), r.Ready, h.outage.NotBefore)
 }
 
-// untried reports whether the vendor may have been up all the while that r waited: no probe
-// has failed since, and one is still under way.
+// untried reports whether r has nothing to lose by going to a slow vendor that may have been up
+// all the while that it waited: no probe has failed since, and one is still under way.
 func (h *hold) untried(now time.Time, r *Request) bool {
-	return h.down && !h.unanswered.IsZero() && h.outage.Tried.Before(r.Now) && !now.Before(h.outage.NotBefore) && now.Before(h.outage.Until)
+	return h.down && r.Safe && h.outage.TrustAfter > 0 && !h.unanswered.IsZero() &&
+		h.outage.Tried.Before(r.Now) && !now.Before(h.outage.NotBefore) && now.Before(h.outage.Until)
 }
 
 func (h *hold) safe(r *Request) bool { return r.Safe || h.outage.Harmless }

@@ -144,10 +144,10 @@ func TestHowAHeldWaiterIsTurnedAway(t *testing.T) {
 		l.join("out of time", Request{GiveUp: l.began.Add(7 * time.Second), Ready: never})
 		l.join("patient", Request{Ready: never})
 		time.Sleep(time.Second)
-		l.Hold(time.Now(), Outage{Since: l.began, Until: l.began.Add(10 * time.Second), Tried: time.Now()})
+		l.Hold(time.Now(), Outage{Since: l.began, Until: l.began.Add(10 * time.Second), Tried: time.Now(), TrustAfter: time.Minute})
 		time.Sleep(time.Second)
 		l.join("probe", Request{Safe: true})
-		l.join("out of time, with no failure since it came", Request{GiveUp: l.began.Add(8 * time.Second), Ready: never})
+		l.join("out of time, with no failure since it came", Request{GiveUp: l.began.Add(8 * time.Second), Ready: never, Safe: true})
 		want := []exit{{after: 0, err: NoTime}, {after: 2 * time.Second}, {after: 7 * time.Second, err: NoTime}, {after: 8 * time.Second}, {after: 10 * time.Second, err: Outlasted}}
 		if got := l.after(time.Minute); !slices.EqualFunc(got, want, func(a, b exit) bool { return a.after == b.after && errors.Is(a.err, b.err) }) {
 			t.Errorf("got %+v, want %+v", got, want)

@@ -26,6 +26,7 @@ type ramp struct {
 	// If pause follows pause, the vendor has a quota, and what is under way as that runs out
 	// is refused. So such a 429 caps the next ramps at half of the width that was reached.
 	reached, ceiling float64 // zero is none
+	spentRound       int32   // the first after the quota last ran out
 	// Permits are numbered by round, and a new ramp or a failure begins a new one.
 	firstRound, round int32
 }
@@ -37,7 +38,8 @@ func (r *ramp) begin(at time.Time) {
 // beginAgain is begin for a pause.
 func (r *ramp) beginAgain(at time.Time) {
 	old := *r
-	if r.begin(at); old.since.IsZero() {
+	r.begin(at)
+	if r.spentRound = old.spentRound; old.since.IsZero() {
 		return
 	}
 	if r.reached, r.ceiling = old.reached, old.ceiling; old.width > 1 {
@@ -71,7 +73,7 @@ func (r *ramp) enter() (round int32) {
 
 func (r *ramp) leave(round int32, s Signal) {
 	if round < r.firstRound {
-		if s == Throttled && r.reached > 0 {
+		if s == Throttled && r.reached > 0 && round < r.spentRound {
 			r.ceiling = max(min(r.reached, cmp.Or(r.ceiling, r.reached))/2, 1)
 			r.reached = 0
 		}
