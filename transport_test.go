@@ -16,6 +16,7 @@ import (
 
 	"github.com/jarcoal/httpmock"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -244,7 +245,7 @@ func TestBadPolicyNamesEveryWrongField(t *testing.T) {
 
 func TestNilAndZeroValuesGiveErrors(t *testing.T) {
 	get := func() *http.Request { return &http.Request{URL: &url.URL{Host: "vendor.test"}, Header: http.Header{}} }
-	silent := testkit.Base(func(*http.Request, []byte) (*http.Response, error) { return nil, nil })
+	silent := holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) { return nil, nil })
 	cfg := presets.Default("api")
 	cfg.Retry = policy.Retry{}
 	tr := rig.Transport(t, cfg, nil, transport.WithBase(silent), policy.WithListener(nil))

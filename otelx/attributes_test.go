@@ -8,6 +8,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
@@ -21,7 +22,7 @@ func tracedBothWays(t *testing.T, cfg transport.Config, method, url, key string,
 	t.Helper()
 	recorder := tracetest.NewSpanRecorder()
 	opts = append(opts, otelx.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))))
-	base := testkit.Base(func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(200, "ok"), nil })
+	base := holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(200, "ok"), nil })
 	whole, err := transport.New(cfg, transport.WithBase(base), otelx.Instrument(opts...))
 	if err != nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
@@ -30,7 +31,7 @@ func TestGlobalsSetAfterConstruction(t *testing.T) {
 	traced := 0
 	build := func() *transport.Transport {
 		tr := rig.Transport(t, rig.NoHold(presets.Default("api")), otelx.Instrument(),
-			transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+			transport.WithBase(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 				traced += len(req.Header["Traceparent"])
 				return testkit.Reply(200, "answer"), nil
 			})))

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -81,7 +82,7 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 	})
 	inBubble(t, "a slow vendor and a fallback", func(r *recorder) {
 		cfg := rig.NoHold(presets.ZenRows())
-		tr := r.transport(cfg, testkit.Hang, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
+		tr := r.transport(cfg, holdfasttest.Hang, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
 			return testkit.Reply(200, "spare"), nil
 		}))
 		_ = testkit.Get(r.Context(), tr.Client(), vendorURL)
@@ -100,7 +101,7 @@ func TestMetricsFollowAnOutage(t *testing.T) {
 func TestLimitMetrics(t *testing.T) {
 	inBubble(t, "full, then paused", func(r *recorder) {
 		tr := r.transport(configOf(policy.Policy{Limit: policy.Limit{Concurrency: 2, Queue: 3, Pause: true}}),
-			testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+			holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 				time.Sleep(time.Second)
 				return testkit.Reply(429, "", "Retry-After", "10"), nil
 			}))

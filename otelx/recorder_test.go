@@ -22,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
@@ -247,7 +248,7 @@ func overSockets(t *testing.T, test func(r *recorder, serve func(http.HandlerFun
 }
 
 // replies returns a vendor that gives the statuses in turn, and then the last for ever.
-func replies(statuses ...int) testkit.Base {
+func replies(statuses ...int) holdfasttest.Behavior {
 	var sent atomic.Int64
 	return func(*http.Request, []byte) (*http.Response, error) {
 		return testkit.Reply(statuses[min(int(sent.Add(1)), len(statuses))-1], "answer"), nil

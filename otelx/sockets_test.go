@@ -15,6 +15,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -75,7 +76,7 @@ func TestNoSecretIsRecorded(t *testing.T) {
 			http.Error(w, "MARKER", http.StatusInternalServerError)
 		})
 		// Every other attempt fails with an error that quotes the whole request.
-		base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		base := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 			if sent.Add(1)%2 == 0 {
 				return nil, fmt.Errorf("%s %v", req.URL, req.Header)
 			}

@@ -22,6 +22,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -49,18 +50,18 @@ func TestTimeoutsAreErrors(t *testing.T) {
 	const s = time.Second
 	for name, test := range map[string]struct {
 		timeout          policy.Timeout
-		base             testkit.Base
+		base             holdfasttest.Behavior
 		unread           bool
 		deadline, client time.Duration
 	}{
-		"total":                    {timeout: policy.Timeout{Total: s}, base: testkit.Hang},
-		"attempt":                  {timeout: policy.Timeout{Attempt: s}, base: testkit.Hang},
+		"total":                    {timeout: policy.Timeout{Total: s}, base: holdfasttest.Hang},
+		"attempt":                  {timeout: policy.Timeout{Attempt: s}, base: holdfasttest.Hang},
 		"total in the body":        {timeout: policy.Timeout{Total: s}, base: silentBody},
 		"idle":                     {timeout: policy.Timeout{Idle: s, Attempt: s}, base: silentBody},
 		"body never touched":       {timeout: policy.Timeout{Total: s}, base: silentBody, unread: true},
 		"untouched, under Attempt": {timeout: policy.Timeout{Total: s, Attempt: s}, base: silentBody, unread: true},
 		"the caller's deadline":    {base: silentBody, unread: true, deadline: s},
-		"the client's timeout":     {base: testkit.Hang, client: s},
+		"the client's timeout":     {base: holdfasttest.Hang, client: s},
 	} {
 		for range 20 { // several goroutines race to end the span
 			inBubble(t, name, func(r *recorder) {
@@ -83,7 +84,7 @@ func TestTimeoutsAreErrors(t *testing.T) {
 	inBubble(t, "alone", func(r *recorder) {
 		ctx, cancel := context.WithTimeout(r.Context(), s)
 		defer cancel()
-		testkit.Open(r, r.alone(nil, testkit.Base(silentBody)), testkit.Request(ctx, r, http.MethodGet, vendorURL, nil))
+		testkit.Open(r, r.alone(nil, holdfasttest.Behavior(silentBody)), testkit.Request(ctx, r, http.MethodGet, vendorURL, nil))
 		r.check(r.spans(1)[0], attrs{"error.type": "timeout"})
 	})
 }
@@ -92,13 +93,13 @@ func TestWhatIsNoError(t *testing.T) {
 	inBubble(t, "a cancellation with a cause", func(r *recorder) {
 		ctx, cancel := context.WithCancelCause(r.Context())
 		time.AfterFunc(time.Second, func() { cancel(errors.New("user left")) })
-		_ = testkit.Get(ctx, r.alone(nil, testkit.Hang), vendorURL)
+		_ = testkit.Get(ctx, r.alone(nil, holdfasttest.Hang), vendorURL)
 		r.check(r.spans(1)[0], attrs{"error.type": "", "holdfast.cancelled": "true"})
 		r.expect(1, duration, "error.type=", "http.response.status_code=")
 	})
 	inBubble(t, "a stream that outlives Total", func(r *recorder) {
 		cfg := configOf(policy.Policy{Timeout: policy.Timeout{Total: time.Second, Attempt: time.Second}})
-		tr := r.transport(cfg, testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+		tr := r.transport(cfg, holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 			return testkit.Reply(200, "data: x\n\n", "Content-Type", "text/event-stream"), nil
 		}))
 		resp := testkit.Open(r, tr.Client(), testkit.Request(r.Context(), r, http.MethodGet, vendorURL, nil))
@@ -109,9 +110,9 @@ func TestWhatIsNoError(t *testing.T) {
 	inBubble(t, "a lost race", func(r *recorder) {
 		var sent atomic.Int64
 		tr := r.transport(configOf(policy.Policy{Retry: policy.Retry{HedgeAfter: time.Second}}),
-			testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+			holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 				if sent.Add(1) == 10 { // the calls before it earn the hedge
-					return testkit.Hang(req, nil)
+					return holdfasttest.Hang(req, nil)
 				}
 				return testkit.Reply(200, "answer"), nil
 			}))
@@ -195,7 +196,7 @@ func TestDo(t *testing.T) {
 
 func TestPanicEndsTheSpanAndIsNotQuoted(t *testing.T) {
 	r := newRecorder(t)
-	client := r.alone(nil, testkit.Base(func(*http.Request, []byte) (*http.Response, error) { panic("MARKER") }))
+	client := r.alone(nil, holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) { panic("MARKER") }))
 	func() {
 		defer func() {
 			if got := recover(); got != "MARKER" {
@@ -218,7 +219,7 @@ func TestPanicInMaskPathClosesTheResponse(t *testing.T) {
 	r := newRecorder(t)
 	body, w := io.Pipe()
 	client := r.alone(&transport.Rules{MaskPath: func(string) string { panic("mask") }},
-		testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+		holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
 		}))
 	defer func() {
@@ -253,7 +254,7 @@ func TestHeaders(t *testing.T) {
 				"Accept": append(make([]string, 0, 2), "a"), "traceparent": {"old"}, "Traceparent": {"old"}, "Tracestate": {"old=1"}, "baggage": {"old=1"},
 			}
 			before := shared.Clone()
-			client := r.alone(test.rules, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+			client := r.alone(test.rules, holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 				req.Header.Add("Accept", "added")
 				got := maps.Clone(req.Header)
 				if sent := strings.Contains(got.Get("Traceparent"), parent.TraceID().String()); sent {
@@ -283,7 +284,7 @@ func TestHeaders(t *testing.T) {
 func TestVendorStackSendsNoTraceHeaders(t *testing.T) {
 	r := newRecorder(t)
 	ctx, parent := r.parent()
-	tr := r.transport(rig.NoHold(presets.Stripe()), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Stripe()), holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if len(req.Header) > 0 {
 			t.Errorf("sent %v", req.Header)
 		}
@@ -309,7 +310,7 @@ func TestUnsampledCallIsStillPropagatedAndTimed(t *testing.T) {
 	s := &sampler{Sampler: sdktrace.NeverSample()}
 	r := newRecorder(t, sdktrace.WithSampler(s))
 	var sent string
-	tr := r.transport(rig.NoHold(presets.Default("api")), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Default("api")), holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		sent = req.Header.Get("Traceparent")
 		return testkit.Reply(200, "answer"), nil
 	}))
@@ -354,7 +355,7 @@ func TestDerivingAContextStartsNoGoroutine(t *testing.T) {
 		}
 	}
 	r := newRecorder(t)
-	tr := r.transport(rig.NoHold(presets.Default("api")), testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr := r.transport(rig.NoHold(presets.Default("api")), holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		derive(req.Context())
 		return testkit.Reply(204, ""), nil
 	}))

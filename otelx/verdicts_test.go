@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -20,7 +21,7 @@ func TestAnErrorUnderStatus200MarksItsSpan(t *testing.T) {
 			inBubble(t, body, func(r *recorder) {
 				cfg := presets.OpenRouter()
 				cfg.Retry = policy.Retry{}
-				client := r.transport(cfg, testkit.Says(200, body, "Content-Type", contentType)).Client()
+				client := r.transport(cfg, holdfasttest.Answer(200, body, "Content-Type", contentType)).Client()
 				_, _, _ = testkit.Fetch(r.Context(), client, http.MethodPost, vendorURL, "prompt")
 				r.check(r.spans(1)[0], attrs{"error.type": errorType, "http.response.status_code": "200"})
 			})

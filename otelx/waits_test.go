@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -17,7 +18,7 @@ func TestWaitsAndTheReasonToStopAreInTheTrace(t *testing.T) {
 	inBubble(t, "", func(r *recorder) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency = 1
-		client := r.transport(cfg, testkit.After(12*time.Second, testkit.Status(503))).Client()
+		client := r.transport(cfg, holdfasttest.Status(503).After(12*time.Second)).Client()
 		ctx, parent := r.parent()
 		testkit.Spread(2, 2, func() { _, _, _ = testkit.Fetch(ctx, client, http.MethodPost, rig.URL, "payload") })
 		var got []string
@@ -36,7 +37,7 @@ func TestObservingIsMarkedAndAddsNoHeader(t *testing.T) {
 	inBubble(t, "", func(r *recorder) {
 		cfg := presets.Default("api")
 		cfg.Observe = true
-		vendor := testkit.InTurn(testkit.Status(200))
+		vendor := testkit.InTurn(holdfasttest.Status(200))
 		tr := r.transport(cfg, vendor)
 		tr.Guard().ForceOpen()
 		testkit.Must(r, testkit.Get(r.Context(), tr.Client(), rig.URL))
@@ -48,7 +49,7 @@ func TestObservingIsMarkedAndAddsNoHeader(t *testing.T) {
 
 func TestAHoldIsInTheMetrics(t *testing.T) {
 	inBubble(t, "", func(r *recorder) {
-		client := r.transport(presets.Default("api"), testkit.Status(429, "Retry-After", "10")).Client()
+		client := r.transport(presets.Default("api"), holdfasttest.Status(429, "Retry-After", "10")).Client()
 		for range 7 {
 			go testkit.Get(r.Context(), client, rig.URL) //nolint:errcheck // it ends with the test
 			time.Sleep(time.Millisecond)
@@ -64,7 +65,7 @@ func TestRoutesNameSpansAndMetricsAndTenantsDoNot(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Routes, cfg.Limit = []policy.Route{{Match: "GET /v1/{kind}"}}, policy.Limit{Rate: 1, PerTenant: true}
 		ctx := policy.ContextWithTenant(r.Context(), "acme")
-		testkit.Must(r, testkit.Get(ctx, r.transport(cfg, testkit.Status(200)).Client(), rig.URL))
+		testkit.Must(r, testkit.Get(ctx, r.transport(cfg, holdfasttest.Status(200)).Client(), rig.URL))
 		span := r.spans(1)[0]
 		testkit.Equal(r, "name", span.Name(), "GET /v1/{kind}")
 		r.check(span, attrs{"url.template": "/v1/{kind}"})

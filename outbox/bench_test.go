@@ -18,6 +18,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -71,7 +72,7 @@ func compare(b *testing.B, round func(bare bool) (rate float64, heap []float64))
 func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, bare bool) (rate float64, heap []float64) {
 	const workers = 100
 	ctx, sent := b.Context(), new(atomic.Int64)
-	t, err := transport.New(presets.Stripe(), transport.WithBase(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+	t, err := transport.New(presets.Stripe(), transport.WithBase(holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 		sent.Add(1)
 		return testkit.Reply(200, "{}"), nil
 	})))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -20,7 +21,7 @@ func ExampleRedact() {
 }
 
 func TestRedactCleansEveryFormOfAClientsError(t *testing.T) {
-	client := &http.Client{Transport: testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	client := &http.Client{Transport: holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if req.URL.Path == "/moved" {
 			return testkit.Reply(302, "", "Location", "/%zz/secret"), nil
 		}

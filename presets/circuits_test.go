@@ -6,13 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
-var up, down = testkit.Status(http.StatusOK), testkit.Status(http.StatusInternalServerError)
+var up, down = holdfasttest.Status(http.StatusOK), holdfasttest.Status(http.StatusInternalServerError)
 
 func TestRateRule(t *testing.T) {
 	for _, c := range []struct {
@@ -25,7 +26,7 @@ func TestRateRule(t *testing.T) {
 		{presets.OpenRouter(), 10 * time.Minute, 2 * time.Minute},
 		{presets.ZenRows(), 30 * time.Minute, 2 * time.Minute},
 	} {
-		opensAt := func(r *scripted, nth int, answer testkit.Base, gap time.Duration) {
+		opensAt := func(r *scripted, nth int, answer holdfasttest.Behavior, gap time.Duration) {
 			for range nth {
 				r.WantState(policy.Closed)
 				time.Sleep(gap)
@@ -48,7 +49,7 @@ func TestRateRule(t *testing.T) {
 		})
 		withScript(t, "within the window", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, down, c.window/5) })
 		withScript(t, "twenty, far apart", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 20, down, c.window*3/10) })
-		withScript(t, "only hangs", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, testkit.Hang, 0) })
+		withScript(t, "only hangs", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, holdfasttest.Hang, 0) })
 	}
 }
 
@@ -109,7 +110,7 @@ func TestOnlyDefaultHasACircuitForEachHost(t *testing.T) {
 }
 
 func TestOpenRouterCanHaveACircuitForEachModel(t *testing.T) {
-	withScript(t, "", presets.OpenRouter(), []testkit.Base{testkit.Status(http.StatusBadGateway)}, func(t *testing.T, r *scripted) {
+	withScript(t, "", presets.OpenRouter(), []holdfasttest.Behavior{holdfasttest.Status(http.StatusBadGateway)}, func(t *testing.T, r *scripted) {
 		ask := func(model string) error {
 			return testkit.Do(r.ClientFor(policy.ContextWithCircuit(t.Context(), model)), request(t, "POST /chat/completions")).Err
 		}

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
-func key(a testkit.Arrival) string { return a.Header.Get("Idempotency-Key") }
+func key(a holdfasttest.Arrival) string { return a.Header.Get("Idempotency-Key") }
 
 func TestEachCallHasOneIdempotencyKey(t *testing.T) {
 	for line, cfg := range map[string]transport.Config{
@@ -42,7 +43,7 @@ func TestNoKeyIsAddedWhereNoneWorks(t *testing.T) {
 		"GET /v1/charges": presets.Stripe(), "POST /oauth/token": presets.Stripe(),
 		"GET /emails": presets.Resend(), "POST /contacts": presets.Resend(),
 	} {
-		withScript(t, line, cfg, []testkit.Base{up}, func(t *testing.T, r *scripted) {
+		withScript(t, line, cfg, []holdfasttest.Behavior{up}, func(t *testing.T, r *scripted) {
 			if r.call(line); key(r.Seen()[0]) != "" {
 				t.Errorf("it got the key %q", key(r.Seen()[0]))
 			}
@@ -52,7 +53,7 @@ func TestNoKeyIsAddedWhereNoneWorks(t *testing.T) {
 
 func TestStripeRecoversABodyThatBreaksOff(t *testing.T) {
 	const whole = `{"id":"ch_1"}`
-	script := []testkit.Base{cutJSON, testkit.Says(200, whole, "Content-Type", "application/json; charset=utf-8")}
+	script := []holdfasttest.Behavior{cutJSON, holdfasttest.Answer(200, whole, "Content-Type", "application/json; charset=utf-8")}
 	withScript(t, "", presets.Stripe(), script, func(t *testing.T, r *scripted) {
 		if got := r.call("POST /v1/charges"); got.Err != nil || got.Body != whole {
 			t.Errorf("got %q, %v", got.Body, got.Err)
@@ -63,7 +64,7 @@ func TestStripeRecoversABodyThatBreaksOff(t *testing.T) {
 
 func TestResendRepeatsLargeMail(t *testing.T) {
 	mail := strings.Repeat("attachment", 4<<20)
-	withScript(t, "", presets.Resend(), []testkit.Base{down, up}, func(t *testing.T, r *scripted) {
+	withScript(t, "", presets.Resend(), []holdfasttest.Behavior{down, up}, func(t *testing.T, r *scripted) {
 		req := request(t, "POST /emails")
 		req.Body = io.NopCloser(strings.NewReader(mail))
 		testkit.Do(r.Client(), req)

@@ -13,29 +13,29 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-func jsonReply(status int, body string, header ...string) testkit.Base {
-	return testkit.Base(holdfasttest.Answer(status, body, append(header, "Content-Type", "application/json")...))
+func jsonReply(status int, body string, header ...string) holdfasttest.Behavior {
+	return holdfasttest.Behavior(holdfasttest.Answer(status, body, append(header, "Content-Type", "application/json")...))
 }
 
-func eventReply(data ...string) testkit.Base {
+func eventReply(data ...string) holdfasttest.Behavior {
 	var text string
 	for _, datum := range data {
 		text += "data: " + datum + "\n\n"
 	}
-	return testkit.Base(holdfasttest.Answer(http.StatusOK, text, "Content-Type", "text/event-stream"))
+	return holdfasttest.Answer(http.StatusOK, text, "Content-Type", "text/event-stream")
 }
 
 // An answerCase is one answer from a vendor that is healthy afterwards.
 type answerCase struct {
 	name, line string
-	answer     testkit.Base
+	answer     holdfasttest.Behavior
 	requests   int
 	outcome    [3]int64
 }
 
 func checkAnswers(t *testing.T, cfg transport.Config, cases []answerCase) {
 	for _, c := range cases {
-		withScript(t, c.name, cfg, []testkit.Base{c.answer, jsonReply(200, "{}")}, func(_ *testing.T, r *scripted) {
+		withScript(t, c.name, cfg, []holdfasttest.Behavior{c.answer, jsonReply(200, "{}")}, func(_ *testing.T, r *scripted) {
 			r.call(c.line)
 			r.want(c.requests, c.outcome)
 		})
@@ -81,8 +81,8 @@ func TestAnthropicAnswers(t *testing.T) {
 }
 
 func TestModelStreamsThatOnlyPing(t *testing.T) {
-	pings := func(datum string) []testkit.Base {
-		return []testkit.Base{drips("text/event-stream", "data: "+datum+"\n\n", 10*time.Second, 60, errors.New("cut"))}
+	pings := func(datum string) []holdfasttest.Behavior {
+		return []holdfasttest.Behavior{drips("text/event-stream", "data: "+datum+"\n\n", 10*time.Second, 60, errors.New("cut"))}
 	}
 	for line, c := range map[string]struct {
 		cfg   transport.Config

@@ -8,14 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
 )
 
 func TestResendWaitsAsLongAsItIsTold(t *testing.T) {
 	for _, header := range []string{"retry-after", "ratelimit-reset"} {
-		withScript(t, header, presets.Resend(), []testkit.Base{testkit.Status(429, header, "7"), up}, func(t *testing.T, r *scripted) {
+		withScript(t, header, presets.Resend(), []holdfasttest.Behavior{holdfasttest.Status(429, header, "7"), up}, func(t *testing.T, r *scripted) {
 			r.call("POST /emails")
 			r.want(2, success)
 			if wait := r.Seen()[len(r.Seen())-1].At.Sub(r.Seen()[0].At); wait < 7*time.Second {
@@ -69,7 +69,7 @@ func FuzzResendErrorBody(f *testing.F) {
 			requests = 4
 		}
 		synctest.Test(t, func(t *testing.T) {
-			r := newScripted(t, rig.NoHold(presets.Resend()), testkit.Says(code, body))
+			r := newScripted(t, rig.NoHold(presets.Resend()), holdfasttest.Answer(code, body))
 			if got := r.call("POST /emails"); got.Err != nil || got.Resp.StatusCode != code || got.Body != body {
 				t.Errorf("the caller got %+v", got)
 			}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -31,7 +32,7 @@ var apiVendors = []func() transport.Config{
 }
 
 // drips answers 200, sends piece count times with a pause before each, and ends with end.
-func drips(contentType, piece string, pause time.Duration, count int, end error) testkit.Base {
+func drips(contentType, piece string, pause time.Duration, count int, end error) holdfasttest.Behavior {
 	return func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(http.StatusOK, "", "Content-Type", contentType)
 		resp.ContentLength = -1
@@ -60,30 +61,32 @@ func (d *drip) Read(p []byte) (int, error) {
 }
 
 var (
-	resets      = testkit.Fails(&net.OpError{Op: "read", Err: syscall.ECONNRESET})
-	unreachable = testkit.Fails(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
+	resets      = holdfasttest.Fail(&net.OpError{Op: "read", Err: syscall.ECONNRESET})
+	unreachable = holdfasttest.Fail(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
 	cutJSON     = drips("application/json", `{"id":`, 0, 1, io.ErrUnexpectedEOF)
 )
 
 // A scripted is a preset in front of a vendor that follows a script.
 type scripted struct {
 	*rig.Rig
-	*testkit.Script
+	vendor *holdfasttest.Vendor
 }
 
-func newScripted(t *testing.T, cfg transport.Config, script ...testkit.Base) *scripted {
+func (r *scripted) Seen() []holdfasttest.Arrival { return r.vendor.Seen() }
+
+func newScripted(t *testing.T, cfg transport.Config, script ...holdfasttest.Behavior) *scripted {
 	vendor := testkit.InTurn(script...)
 	return &scripted{rig.New(t, cfg, vendor), vendor}
 }
 
 // play replaces the script.
-func (r *scripted) play(script ...testkit.Base) {
-	r.Script = testkit.InTurn(script...)
-	r.SetVendor(r.Script)
+func (r *scripted) play(script ...holdfasttest.Behavior) {
+	r.vendor = testkit.InTurn(script...)
+	r.SetVendor(r.vendor)
 }
 
 // withScript runs test as a subtest, on fake time.
-func withScript(t *testing.T, name string, cfg transport.Config, script []testkit.Base, test func(*testing.T, *scripted)) {
+func withScript(t *testing.T, name string, cfg transport.Config, script []holdfasttest.Behavior, test func(*testing.T, *scripted)) {
 	t.Run(cfg.Name+" "+name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { test(t, newScripted(t, cfg, script...)) })
 	})
@@ -113,7 +116,7 @@ func (r *scripted) call(line string) testkit.Result {
 }
 
 // calls makes n calls that no preset repeats, each answered alike.
-func (r *scripted) calls(n int, answer testkit.Base) {
+func (r *scripted) calls(n int, answer holdfasttest.Behavior) {
 	r.play(answer)
 	for range n {
 		r.call("POST /once")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -27,7 +27,7 @@ func TestAPIVendorsFollowNoRedirects(t *testing.T) {
 		if cfg.Name == "Default" || cfg.Name == "OFSI" {
 			want = http.StatusOK
 		}
-		withScript(t, "", cfg, []testkit.Base{testkit.Status(307, "Location", "/moved"), up}, func(t *testing.T, r *scripted) {
+		withScript(t, "", cfg, []holdfasttest.Behavior{holdfasttest.Status(307, "Location", "/moved"), up}, func(t *testing.T, r *scripted) {
 			if got := r.call("GET /a"); got.Err != nil || got.Resp.StatusCode != want {
 				t.Errorf("got %+v, want status %d", got, want)
 			}
@@ -40,7 +40,7 @@ func TestLogsAndStatsHoldNoSecrets(t *testing.T) {
 		return nil, fmt.Errorf("cannot get %s", req.URL)
 	}
 	for _, preset := range apiVendors {
-		withScript(t, "", preset(), []testkit.Base{testkit.Says(200, `{"error":"marker"}`), testkit.Says(500, "marker"), echoes}, func(t *testing.T, r *scripted) {
+		withScript(t, "", preset(), []holdfasttest.Behavior{holdfasttest.Answer(200, `{"error":"marker"}`), holdfasttest.Answer(500, "marker"), echoes}, func(t *testing.T, r *scripted) {
 			for range 7 {
 				r.call("POST https://marker:marker@vendor.test/contacts/marker?client_secret=marker marker")
 			}
@@ -61,7 +61,7 @@ func TestZenRowsKeyGoesOnlyToZenRows(t *testing.T) {
 		"https://api.zenrows.com.test/v1/":   "",
 		"https://api.zenrows.com@a.test/":    "",
 	} {
-		withScript(t, target, presets.ZenRows(), []testkit.Base{down, up}, func(t *testing.T, r *scripted) {
+		withScript(t, target, presets.ZenRows(), []holdfasttest.Behavior{down, up}, func(t *testing.T, r *scripted) {
 			got := r.call("GET " + target)
 			r.want(2, success)
 			for _, seen := range r.Seen() {
@@ -82,8 +82,8 @@ func TestZenRowsKeyStaysOutOfErrors(t *testing.T) {
 	quotes := func(req *http.Request, _ []byte) (*http.Response, error) {
 		return nil, fmt.Errorf("proxy refused %q", req.URL)
 	}
-	for name, answer := range map[string]testkit.Base{"timeout": testkit.Hang, "reset": resets, "quoted": quotes} {
-		withScript(t, name, cfg, []testkit.Base{answer}, func(t *testing.T, r *scripted) {
+	for name, answer := range map[string]holdfasttest.Behavior{"timeout": holdfasttest.Hang, "reset": resets, "quoted": quotes} {
+		withScript(t, name, cfg, []holdfasttest.Behavior{answer}, func(t *testing.T, r *scripted) {
 			err := r.call("GET " + zenRowsURL + "?url=x").Err
 			if err == nil || strings.Contains(err.Error(), "marker") || r.Seen()[0].URL.Query().Get("apikey") != "marker" {
 				t.Errorf("sent %s and got %v; want the key in the first only", r.Seen()[0].URL, err)
@@ -95,7 +95,7 @@ func TestZenRowsKeyStaysOutOfErrors(t *testing.T) {
 func TestZenRowsNeedsAKeyAndHTTPS(t *testing.T) {
 	for key, target := range map[string]string{"": zenRowsURL, "key": "http://api.zenrows.com/v1/"} {
 		t.Setenv("ZENROWS_API_KEY", key)
-		withScript(t, target, presets.ZenRows(), []testkit.Base{up}, func(t *testing.T, r *scripted) {
+		withScript(t, target, presets.ZenRows(), []holdfasttest.Behavior{up}, func(t *testing.T, r *scripted) {
 			if err := r.call("GET " + target).Err; !policy.NotSent(err) {
 				t.Errorf("got %v, want an error of a request that was not sent", err)
 			}

@@ -16,7 +16,9 @@ import (
 	"github.com/holdfast/holdfast/presets"
 )
 
-func slackError(code string) testkit.Base { return jsonReply(200, `{"ok":false,"error":"`+code+`"}`) }
+func slackError(code string) holdfasttest.Behavior {
+	return jsonReply(200, `{"ok":false,"error":"`+code+`"}`)
+}
 
 func TestSlackAnswers(t *testing.T) {
 	const post = "POST /api/chat.postMessage"
@@ -38,7 +40,7 @@ func TestSlackShutsOutOnlyWhatFails(t *testing.T) {
 	post := call{"/api/chat.postMessage", "xoxb-hidden"}
 	for name, c := range map[string]struct {
 		bad, good call
-		answer    testkit.Base
+		answer    holdfasttest.Behavior
 	}{
 		"revoked token": {post, call{post.path, "xoxb-other"}, slackError("token_revoked")},
 		"limit":         {post, call{"/api/users.list", post.token}, jsonReply(429, ``, "Retry-After", "60")},
@@ -47,7 +49,7 @@ func TestSlackShutsOutOnlyWhatFails(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := rig.New(t, presets.Slack(), testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+				r := rig.New(t, presets.Slack(), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 					if req.URL.Path == c.bad.path && string(body) == "token="+c.bad.token {
 						return c.answer(req, body)
 					}

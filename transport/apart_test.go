@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -41,7 +42,7 @@ func TestUnclosedProbeIsCountedThroughAWrappedBody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := rig.NoHold(presets.Default("api"))
 		g := rig.Guard(t, cfg.Policy)
-		client := wrappedApart(g, &cfg.Rules, testkit.InTurn(append(slices.Repeat([]testkit.Base{testkit.Status(500)}, 5), testkit.Status(200))...))
+		client := wrappedApart(g, &cfg.Rules, testkit.InTurn(append(slices.Repeat([]holdfasttest.Behavior{holdfasttest.Status(500)}, 5), holdfasttest.Status(200))...))
 		post := func() { testkit.Open(t, client, testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil)) }
 		for range 5 {
 			post()
@@ -64,7 +65,7 @@ func TestRulesSeeEachResponseOnce(t *testing.T) {
 			cfg.Limit.Pause, cfg.Timeout.Attempt = true, time.Second
 			cfg.Rules.Judge = func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { judged++; return v }
 			cfg.Rules.Mend = func(*http.Response, []byte) []byte { mended++; return []byte("{}") }
-			vendor := testkit.InTurn(testkit.Status(429), testkit.Status(503), testkit.Status(404))
+			vendor := testkit.InTurn(holdfasttest.Status(429), holdfasttest.Status(503), holdfasttest.Status(404))
 			client := merged.build(t, cfg, vendor, decline).Client
 			if apart {
 				client = wrappedApart(rig.Guard(t, cfg.Policy), &cfg.Rules, vendor)
@@ -89,7 +90,7 @@ func TestNewTakesLayersForEachCallAndEachAttempt(t *testing.T) {
 		}
 		cfg := presets.Default("api")
 		cfg.Rules.Sign = func(req *http.Request) error { req.Header.Set("Signature", "!"); return nil }
-		r := rig.New(t, cfg, testkit.InTurn(testkit.Status(503), testkit.Status(200)),
+		r := rig.New(t, cfg, testkit.InTurn(holdfasttest.Status(503), holdfasttest.Status(200)),
 			transport.WithAttemptLayer(noting("a")), transport.WithCallLayer(noting("A")), transport.WithCallLayer(nil),
 			transport.WithAttemptLayer(noting("b")), transport.WithCallLayer(noting("B")))
 		testkit.Must(t, r.Try(t.Context()))

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -75,7 +76,7 @@ func TestRefusedRetryLeavesTheVendorsAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit = policy.Limit{Rate: 1, Queue: -1}
-		r := rig.New(t, cfg, testkit.Status(503))
+		r := rig.New(t, cfg, holdfasttest.Status(503))
 		if code, body, err := r.Get(t.Context()); code != 503 || body != "Service Unavailable" || err != nil || r.Stats().Failures != 1 || r.Stats().Retries != 0 {
 			t.Errorf("got %d %q %v; %+v", code, body, err, r.Stats().Counters)
 		}
@@ -85,7 +86,7 @@ func TestRefusedRetryLeavesTheVendorsAnswer(t *testing.T) {
 
 func TestThrottledWriteIsNotResentAtTheLastMoment(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Twilio(), testkit.Status(429, "Retry-After", "28"))
+		r := rig.New(t, presets.Twilio(), holdfasttest.Status(429, "Retry-After", "28"))
 		start := time.Now()
 		if code, _, err := r.Post(t.Context()); code != 429 || time.Since(start) != 0 {
 			t.Errorf("got %d, %v after %v; want the 429 at once", code, err, time.Since(start))
@@ -98,9 +99,9 @@ func TestCallerThatLeavesBodiesOpenDoesNotOpenTheCircuit(t *testing.T) {
 		calls := 0
 		r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
 			if calls++; calls%100 == 0 {
-				return testkit.Status(500)(req, nil)
+				return holdfasttest.Status(500)(req, nil)
 			}
-			return testkit.Status(200)(req, nil)
+			return holdfasttest.Status(200)(req, nil)
 		}))
 		for range 1000 {
 			if _, err := r.Client().Post(rig.URL, "text/plain", nil); err != nil { //nolint:bodyclose // the point of the test
@@ -144,14 +145,14 @@ func TestErrorBodySurvivesAHedgeThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Retry.HedgeAfter = time.Second
-		r := rig.New(t, cfg, testkit.Status(200))
+		r := rig.New(t, cfg, holdfasttest.Status(200))
 		for range 10 {
 			_, _, _ = r.Get(t.Context())
 		}
 		var attempts atomic.Int64
 		r.SetVendor(testkit.Func(func(req *http.Request) (*http.Response, error) {
 			if attempts.Add(1) > 1 {
-				return testkit.Hang(req, nil)
+				return holdfasttest.Hang(req, nil)
 			}
 			time.Sleep(2 * time.Second)
 			resp := testkit.Reply(503, "why")
@@ -192,7 +193,7 @@ func TestOverloadOfAVendorWithSlowBodiesIsNotItsFailure(t *testing.T) {
 
 func TestTimeoutAfterALongPauseIsNoFailureOfAnUnknownVendor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Resend(), testkit.InTurn(testkit.Status(429, "Retry-After", "24"), testkit.Hang))
+		r := rig.New(t, presets.Resend(), testkit.InTurn(holdfasttest.Status(429, "Retry-After", "24"), holdfasttest.Hang))
 		if _, _, err := r.Get(t.Context()); !errors.Is(err, policy.ErrTimeout) || r.Stats().Failures != 0 {
 			t.Errorf("got %v; %+v", err, r.Stats().Counters)
 		}

@@ -20,7 +20,7 @@ func TestABlipLosesNoMoreWritesThanItRefuses(t *testing.T) {
 	for _, c := range []struct{ successes, failures, perSecond int }{{1, 4, 10}, {4, 4, 1}, {5, 20, 1}, {10, 20, 1000}} {
 		synctest.Test(t, func(t *testing.T) {
 			gap := time.Second / time.Duration(c.perSecond)
-			r := rig.New(t, presets.Twilio(), testkit.Status(200))
+			r := rig.New(t, presets.Twilio(), holdfasttest.Status(200))
 			r.GetMany(c.successes, 1)
 			r.SetVendor(holdfasttest.NewVendor(holdfasttest.Status(503).After(50 * time.Millisecond).For(time.Duration(c.failures)*gap - 1)))
 			if lost := steadily(c.perSecond, 70*gap, func() (int, string, error) { return r.Post(t.Context()) }); lost > int64(c.failures) {
@@ -49,11 +49,11 @@ func TestImpatientCallersOpenNothingInAShortOutage(t *testing.T) {
 
 func TestFailuresThatGoOnAmidSuccessesStillOpenTheCircuit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Twilio(), testkit.Status(200))
+		r := rig.New(t, presets.Twilio(), holdfasttest.Status(200))
 		for range 90 {
-			r.SetVendor(testkit.Status(200))
+			r.SetVendor(holdfasttest.Status(200))
 			_, _, _ = r.Post(t.Context())
-			r.SetVendor(testkit.Status(http.StatusServiceUnavailable))
+			r.SetVendor(holdfasttest.Status(http.StatusServiceUnavailable))
 			_, _, _ = r.Post(t.Context())
 			_, _, _ = r.Post(t.Context())
 			time.Sleep(time.Second)

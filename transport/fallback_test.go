@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -21,7 +22,7 @@ import (
 )
 
 // backedUp returns the Default preset, with fallbacks, in front of a vendor.
-func backedUp(t *testing.T, vendor testkit.Base, fallbacks ...transport.FallbackFunc) *rig.Rig {
+func backedUp(t *testing.T, vendor holdfasttest.Behavior, fallbacks ...transport.FallbackFunc) *rig.Rig {
 	return rig.New(t, presets.Default("api"), vendor, withFallbacks(fallbacks)...)
 }
 
@@ -36,19 +37,19 @@ func answerWithBody(req *http.Request, _ error) (*http.Response, error) {
 
 func TestWhenAFallbackRuns(t *testing.T) {
 	for name, c := range map[string]struct {
-		vendor            testkit.Base
+		vendor            holdfasttest.Behavior
 		open              bool
 		cause             string // empty if none should run
 		notSent           bool
 		failures, rejects int64
 	}{
-		"200":         {vendor: testkit.Status(200)},
-		"404":         {vendor: testkit.Status(404)},
-		"malformed":   {vendor: testkit.Fails(errors.New("net/http: invalid header field"))},
-		"503":         {vendor: testkit.Status(503), cause: "answered 503", failures: 1},
-		"429":         {vendor: testkit.Status(429), cause: "answered 429", notSent: true},
-		"timeout":     {vendor: testkit.Hang, cause: "timeout", failures: 1},
-		"unreachable": {vendor: testkit.Fails(&net.OpError{Op: "dial", Err: io.EOF}), cause: "dial", notSent: true, failures: 1},
+		"200":         {vendor: holdfasttest.Status(200)},
+		"404":         {vendor: holdfasttest.Status(404)},
+		"malformed":   {vendor: holdfasttest.Fail(errors.New("net/http: invalid header field"))},
+		"503":         {vendor: holdfasttest.Status(503), cause: "answered 503", failures: 1},
+		"429":         {vendor: holdfasttest.Status(429), cause: "answered 429", notSent: true},
+		"timeout":     {vendor: holdfasttest.Hang, cause: "timeout", failures: 1},
+		"unreachable": {vendor: holdfasttest.Fail(&net.OpError{Op: "dial", Err: io.EOF}), cause: "dial", notSent: true, failures: 1},
 		"refused":     {open: true, cause: "open", notSent: true, rejects: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +79,7 @@ func TestWhenAFallbackRuns(t *testing.T) {
 }
 
 func TestFallbacksDoNotKeepTheCircuitClosed(t *testing.T) {
-	r := backedUp(t, testkit.Status(503), spareAnswer)
+	r := backedUp(t, holdfasttest.Status(503), spareAnswer)
 	for range 8 {
 		req, _ := http.NewRequest(http.MethodPost, rig.URL, nil)
 		resp, err := r.RoundTrip(req)
@@ -101,7 +102,7 @@ func TestFallbacksRunInOrder(t *testing.T) {
 		"200 payload <nil>":                    {fail, answerWithBody},
 		"503; the fallback failed too: broken": {fail, decline},
 	} {
-		code, body, err := backedUp(t, testkit.Status(503), fallbacks...).Post(t.Context())
+		code, body, err := backedUp(t, holdfasttest.Status(503), fallbacks...).Post(t.Context())
 		if got := fmt.Sprint(code, " ", body, " ", err); !strings.HasSuffix(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -160,7 +161,7 @@ func TestFallbackBodiesAreClosedOnce(t *testing.T) {
 
 func TestFallbackNeverGetsPartOfALongBody(t *testing.T) {
 	long := strings.Repeat("x", 2<<20)
-	r := backedUp(t, testkit.Status(503), answerWithBody)
+	r := backedUp(t, holdfasttest.Status(503), answerWithBody)
 	if _, err := r.Client().Post(rig.URL, "", io.MultiReader(strings.NewReader(long))); !strings.Contains(fmt.Sprint(err), "ReplayBytes") {
 		t.Errorf("a body that was sent and not kept gave %v", err)
 	}
@@ -177,13 +178,13 @@ func TestFallbackNeverGetsPartOfALongBody(t *testing.T) {
 
 func TestFallbackHasATimeoutOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := backedUp(t, testkit.Hang, func(req *http.Request, _ error) (*http.Response, error) { return testkit.Hang(req, nil) })
+		r := backedUp(t, holdfasttest.Hang, func(req *http.Request, _ error) (*http.Response, error) { return holdfasttest.Hang(req, nil) })
 		start := time.Now()
 		if _, _, err := r.Get(t.Context()); !errors.Is(err, policy.ErrTimeout) || time.Since(start) != time.Minute {
 			t.Errorf("got %v after %v, want a timeout after twice 30s", err, time.Since(start))
 		}
 
-		r = backedUp(t, testkit.Hang, spareAnswer)
+		r = backedUp(t, holdfasttest.Hang, spareAnswer)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
 		if _, _, err := r.Post(ctx); !errors.Is(err, context.DeadlineExceeded) || r.Stats().Fallbacks != 0 {
@@ -195,7 +196,7 @@ func TestFallbackHasATimeoutOfItsOwn(t *testing.T) {
 func TestFallbackThatUsesItsOwnTransportRunsOnce(t *testing.T) {
 	var r *rig.Rig
 	runs := 0
-	r = backedUp(t, testkit.Status(503), func(req *http.Request, _ error) (*http.Response, error) {
+	r = backedUp(t, holdfasttest.Status(503), func(req *http.Request, _ error) (*http.Response, error) {
 		if runs++; runs > 5 {
 			return nil, errors.New("endless")
 		}
@@ -215,12 +216,12 @@ func TestFailedFallbackTellsTheTruth(t *testing.T) {
 		"wraps the cause": {func(_ *http.Request, cause error) (*http.Response, error) {
 			return nil, fmt.Errorf("the backup broke off, after %w", cause)
 		}, false},
-		"hangs":     {func(req *http.Request, _ error) (*http.Response, error) { return testkit.Hang(req, nil) }, true},
+		"hangs":     {func(req *http.Request, _ error) (*http.Response, error) { return holdfasttest.Hang(req, nil) }, true},
 		"no status": {func(*http.Request, error) (*http.Response, error) { return new(http.Response), nil }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := backedUp(t, testkit.Hang, c.fallback)
+				r := backedUp(t, holdfasttest.Hang, c.fallback)
 				r.Guard().ForceOpen()
 				_, _, err := r.Post(t.Context())
 				urlErr, _ := errors.AsType[*url.Error](err)

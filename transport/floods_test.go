@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -29,11 +30,11 @@ func TestACallersDeadlineCountsOnlyIfItWasFair(t *testing.T) {
 		"a quick one that hangs":  {50 * time.Millisecond, time.Hour, 800 * time.Millisecond, 3},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rig.New(t, presets.OpenRouter(), testkit.After(test.usual, testkit.Status(200)))
+			r := rig.New(t, presets.OpenRouter(), holdfasttest.Status(200).After(test.usual))
 			if test.usual > 0 {
 				r.GetMany(10, 1)
 			}
-			r.SetVendor(testkit.After(test.now, testkit.Status(200)))
+			r.SetVendor(holdfasttest.Status(200).After(test.now))
 			for range 3 {
 				ctx, cancel := context.WithTimeout(t.Context(), test.allowed)
 				_, _, _ = r.Post(ctx)
@@ -98,7 +99,7 @@ func TestAWaitInsideSignIsNotTheVendors(t *testing.T) {
 func TestAVendorThatOnlyThrottlesIsNotFlooded(t *testing.T) {
 	for _, cfg := range []transport.Config{presets.Default("api"), rig.NoHold(presets.Default("api"))} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rig.New(t, cfg, testkit.Status(429))
+			r := rig.New(t, cfg, holdfasttest.Status(429))
 			steadily(50, 200*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
 			if t.Logf("%d requests for 10,000 calls", r.Requests()); r.Requests() > 10_500 {
 				t.Fail()
@@ -109,11 +110,11 @@ func TestAVendorThatOnlyThrottlesIsNotFlooded(t *testing.T) {
 }
 
 // behindRedirects sends /v1/things on twice, each time after hop, to last.
-func behindRedirects(hop time.Duration, last testkit.Base) testkit.Base {
+func behindRedirects(hop time.Duration, last holdfasttest.Behavior) holdfasttest.Behavior {
 	next := map[string]string{"/v1/things": "/moved", "/moved": "/again"}
 	return func(req *http.Request, body []byte) (*http.Response, error) {
 		if to, ok := next[req.URL.Path]; ok {
-			return testkit.After(hop, testkit.Status(302, "Location", to))(req, body)
+			return holdfasttest.Status(302, "Location", to).After(hop)(req, body)
 		}
 		return last(req, body)
 	}
@@ -137,7 +138,7 @@ func TestADeadBackendBehindRedirectsIsNotFlooded(t *testing.T) {
 func TestRedirectsAreOneCallUnderOneTotal(t *testing.T) {
 	for _, l := range []layout{merged, separated} {
 		synctest.Test(t, func(t *testing.T) {
-			kit := l.build(t, rig.NoHold(presets.Default("api")), behindRedirects(12*time.Second, testkit.After(12*time.Second, testkit.Status(200))))
+			kit := l.build(t, rig.NoHold(presets.Default("api")), behindRedirects(12*time.Second, holdfasttest.Status(200).After(12*time.Second)))
 			began := time.Now()
 			if err := testkit.Get(t.Context(), kit.Client, rig.URL); !errors.Is(err, policy.ErrTimeout) || time.Since(began) != 30*time.Second {
 				t.Errorf("%s: got %v after %v", l, err, time.Since(began))
@@ -166,7 +167,7 @@ func TestOneDeadServiceUnderManyNamesIsNotFlooded(t *testing.T) {
 func TestARetryThatRunsOutOfTimeLeavesTheEarlierAnswer(t *testing.T) {
 	for _, l := range []layout{merged, separated} {
 		synctest.Test(t, func(t *testing.T) {
-			kit := l.build(t, presets.Default("api"), testkit.After(16*time.Second, testkit.Says(503, "why")))
+			kit := l.build(t, presets.Default("api"), holdfasttest.Answer(503, "why").After(16*time.Second))
 			if status, body, err := testkit.Fetch(t.Context(), kit.Client, http.MethodGet, rig.URL, ""); status != 503 || body != "why" || err != nil {
 				t.Errorf("%s: got %d %q %v", l, status, body, err)
 			}
@@ -187,7 +188,7 @@ func TestZenRowsRecoversFromLostRequests(t *testing.T) {
 			plan := &testkit.Plan{Slots: func() int { return 20 }, Work: 5 * time.Second, States: states}
 			r := rig.New(t, presets.ZenRows(), plan)
 			lostFrom := time.Now().Add(2 * time.Minute)
-			time.AfterFunc(time.Until(lostFrom), func() { r.SetVendor(testkit.Hang) })
+			time.AfterFunc(time.Until(lostFrom), func() { r.SetVendor(holdfasttest.Hang) })
 			time.AfterFunc(time.Until(lostFrom)+30*time.Second, func() { r.SetVendor(plan) })
 			var lastLoss atomic.Int64
 			steadily(2, 15*time.Minute, func() (int, string, error) {
@@ -207,7 +208,7 @@ func TestZenRowsRecoversFromLostRequests(t *testing.T) {
 }
 
 func TestARequestInsideDoObeysItsOwnCircuit(t *testing.T) {
-	r := rig.New(t, presets.Default("api"), testkit.Status(200))
+	r := rig.New(t, presets.Default("api"), holdfasttest.Status(200))
 	r.Guard().ForceOpen("vendor.test")
 	_, err := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(ctx) })
 	if r.WantRequests(0); !errors.Is(err, policy.ErrOpen) {
@@ -222,7 +223,7 @@ func TestSlowAnswersOpenTheCircuitButOurOwnWaitsDoNot(t *testing.T) {
 				cfg := presets.Default("api")
 				cfg.Breaker.Slow, cfg.Limit.Concurrency = time.Second, 1
 				cfg.Rules.Sign = func(req *http.Request) error { return testkit.Sleep(req.Context(), time.Second) }
-				kit := l.build(t, cfg, testkit.After(latency, testkit.Status(200)))
+				kit := l.build(t, cfg, holdfasttest.Status(200).After(latency))
 				testkit.Spread(5, 5, func() {
 					resp := testkit.Open(t, kit.Client, testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil))
 					time.Sleep(2 * time.Second) // a slow reader

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -24,13 +25,13 @@ import (
 )
 
 var (
-	healthy      = testkit.After(50*time.Millisecond, testkit.Status(200))
-	unavailable  = testkit.After(10*time.Millisecond, testkit.Status(503))
-	noConnection = testkit.Fails(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
+	healthy      = holdfasttest.Status(200).After(50 * time.Millisecond)
+	unavailable  = holdfasttest.Status(503).After(10 * time.Millisecond)
+	noConnection = holdfasttest.Fail(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
 )
 
 // downFor returns a vendor that answers as down does for d from now, and is then healthy.
-func downFor(d time.Duration, down testkit.Base) testkit.Base {
+func downFor(d time.Duration, down holdfasttest.Behavior) holdfasttest.Behavior {
 	back := time.Now().Add(d)
 	return func(req *http.Request, body []byte) (*http.Response, error) {
 		if time.Now().Before(back) {
@@ -134,10 +135,10 @@ func TestHeldCallGivesUpInTimeAndSaysWhy(t *testing.T) {
 
 func TestALongOutageOpensTheCircuitWhenItOutlastsHold(t *testing.T) {
 	for name, test := range map[string]struct {
-		vendor  testkit.Base
+		vendor  holdfasttest.Behavior
 		breaker bool
 		opens   int
-	}{"503": {unavailable, true, 1}, "no breaker": {unavailable, false, 0}, "429": {testkit.Status(429), true, 0}} {
+	}{"503": {unavailable, true, 1}, "no breaker": {unavailable, false, 0}, "429": {holdfasttest.Status(429), true, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := presets.Default("api")
 			if cfg.Retry.Hold = 10 * time.Second; !test.breaker {
@@ -192,11 +193,11 @@ func heapOfWaitingCallers(t *testing.T, n int) int64 {
 	return testkit.LiveHeap() - before
 }
 
-func waitUnread(req *http.Request) (*http.Response, error) { return testkit.Hang(req, nil) }
+func waitUnread(req *http.Request) (*http.Response, error) { return holdfasttest.Hang(req, nil) }
 
 func TestTenThousandHeldCallsAreSmallAndTheNextIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Twilio(), testkit.Status(429, "Retry-After", "15"))
+		r := rig.New(t, presets.Twilio(), holdfasttest.Status(429, "Retry-After", "15"))
 		var calls sync.WaitGroup
 		post := func() {
 			if status, _, err := r.Post(t.Context()); status != http.StatusOK {
@@ -229,31 +230,31 @@ func TestTenThousandHeldCallsAreSmallAndTheNextIsRefused(t *testing.T) {
 }
 
 func TestALoneCall(t *testing.T) {
-	busy := func() testkit.Base {
-		script := testkit.InTurn(testkit.Fails(&net.OpError{Op: "read", Err: syscall.ECONNRESET}), downFor(5*time.Second, testkit.Status(409)))
+	busy := func() holdfasttest.Behavior {
+		script := testkit.InTurn(holdfasttest.Fail(&net.OpError{Op: "read", Err: syscall.ECONNRESET}), downFor(5*time.Second, holdfasttest.Status(409)))
 		return func(req *http.Request, _ []byte) (*http.Response, error) {
 			req.Body = nil
 			return script.RoundTrip(req)
 		}
 	}
 	for name, test := range map[string]struct {
-		vendor   func() testkit.Base
+		vendor   func() holdfasttest.Behavior
 		status   int
 		requests int64 // at most
 	}{
-		"503 for 40 s":             {func() testkit.Base { return downFor(40*time.Second, unavailable) }, 200, 14},
-		"no connection for 65 s":   {func() testkit.Base { return downFor(65*time.Second, noConnection) }, 200, 19},
-		"its first gets no answer": {func() testkit.Base { return downFor(time.Second, testkit.Hang) }, 200, 2},
-		"no answers for 30 s":      {func() testkit.Base { return downFor(30*time.Second, testkit.Hang) }, 200, 3},
+		"503 for 40 s":             {func() holdfasttest.Behavior { return downFor(40*time.Second, unavailable) }, 200, 14},
+		"no connection for 65 s":   {func() holdfasttest.Behavior { return downFor(65*time.Second, noConnection) }, 200, 19},
+		"its first gets no answer": {func() holdfasttest.Behavior { return downFor(time.Second, holdfasttest.Hang) }, 200, 2},
+		"no answers for 30 s":      {func() holdfasttest.Behavior { return downFor(30*time.Second, holdfasttest.Hang) }, 200, 3},
 		"409 after a lost reply":   {busy, 200, 9},
-		"500":                      {func() testkit.Base { return testkit.Status(500) }, 500, 4},
-		"409 for another reason":   {func() testkit.Base { return testkit.Status(409) }, 409, 4},
+		"500":                      {func() holdfasttest.Behavior { return holdfasttest.Status(500) }, 500, 4},
+		"409 for another reason":   {func() holdfasttest.Behavior { return holdfasttest.Status(409) }, 409, 4},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			keys := map[string]bool{}
 			var mu sync.Mutex
 			vendor := test.vendor()
-			r := rig.New(t, presets.Stripe(), testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+			r := rig.New(t, presets.Stripe(), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 				mu.Lock()
 				keys[req.Header.Get("Idempotency-Key")] = true
 				mu.Unlock()
@@ -279,7 +280,7 @@ func TestAttemptsIsAHardCap(t *testing.T) {
 func TestASlowAnswerIsNotLostToBeingThoughtStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := warm(t, presets.Default("api"))
-		r.SetVendor(testkit.After(25*time.Second, testkit.Status(200)))
+		r.SetVendor(holdfasttest.Status(200).After(25 * time.Second))
 		for _, call := range []func(context.Context) (int, string, error){r.Post, r.Get} {
 			began := time.Now()
 			if status, _, err := call(t.Context()); status != http.StatusOK || time.Since(began) != 25*time.Second {
@@ -292,7 +293,7 @@ func TestASlowAnswerIsNotLostToBeingThoughtStuck(t *testing.T) {
 
 func TestASlowVendorResumesInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := testkit.After(12*time.Second, testkit.Status(200))
+		slow := holdfasttest.Status(200).After(12 * time.Second)
 		r := rig.New(t, presets.Default("api"), slow)
 		r.GetMany(10, 10)
 		r.SetVendor(unavailable)
@@ -333,7 +334,7 @@ func TestOldFailuresHoldNoOne(t *testing.T) {
 		r.SetVendor(unavailable)
 		testkit.Spread(4, 1, func() { _, _, _ = r.Post(t.Context()) })
 		time.Sleep(29 * time.Second)
-		r.SetVendor(testkit.After(2*time.Second, testkit.Status(200)))
+		r.SetVendor(holdfasttest.Status(200).After(2 * time.Second))
 		began := time.Now()
 		testkit.Spread(100, 100, func() { _, _, _ = r.Post(t.Context()) })
 		if s := r.Stats(); s.Successes != 200 || time.Since(began) != 2*time.Second {
@@ -345,7 +346,7 @@ func TestOldFailuresHoldNoOne(t *testing.T) {
 func TestAnOutageWithADistantRetryAfterHoldsNoOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := warm(t, presets.Stripe())
-		r.SetVendor(downFor(5*time.Second, testkit.Status(503, "Retry-After", "3600")))
+		r.SetVendor(downFor(5*time.Second, holdfasttest.Status(503, "Retry-After", "3600")))
 		if lost := steadily(10, 20*time.Second, func() (int, string, error) { return r.Get(t.Context()) }); lost > 50 {
 			t.Errorf("%d calls were lost, though only 50 met the outage", lost)
 		}
@@ -355,7 +356,7 @@ func TestAnOutageWithADistantRetryAfterHoldsNoOne(t *testing.T) {
 func TestAVendorThatOnlySlowsDownLosesNoCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := warm(t, presets.Default("a"))
-		r.SetVendor(testkit.After(14*time.Second, testkit.Status(200)))
+		r.SetVendor(holdfasttest.Status(200).After(14 * time.Second))
 		if lost := steadily(10, time.Minute, func() (int, string, error) { return r.Get(t.Context()) }); lost != 0 {
 			t.Errorf("%d calls were lost", lost)
 		}

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -177,7 +178,7 @@ func TestAdaptiveLimitFallsOnTimeoutsOnly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := rig.NoHold(presets.Default("api"))
 		cfg.Limit.Adaptive = true
-		r := rig.New(t, cfg, testkit.Hang)
+		r := rig.New(t, cfg, holdfasttest.Hang)
 		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		for i, ctx := range []context.Context{hurried, t.Context()} {
@@ -190,7 +191,7 @@ func TestAdaptiveLimitFallsOnTimeoutsOnly(t *testing.T) {
 }
 
 // perSecond is a vendor that takes so many requests in each second, as Resend does.
-func perSecond(allowed int, throttled *atomic.Int64) testkit.Base {
+func perSecond(allowed int, throttled *atomic.Int64) holdfasttest.Behavior {
 	var mu sync.Mutex
 	used := map[int64]int{}
 	return func(req *http.Request, _ []byte) (*http.Response, error) {
@@ -234,7 +235,7 @@ func TestPauseHoldsAllAndReleasesByDegrees(t *testing.T) {
 		cfg := presets.Resend()
 		cfg.Retry = policy.Retry{}
 		var requests atomic.Int64
-		r := rig.New(t, cfg, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		r := rig.New(t, cfg, holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 			if requests.Add(1) == 1 {
 				return testkit.Reply(http.StatusTooManyRequests, "", "Retry-After", "5"), nil
 			}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -25,9 +26,9 @@ func observing(cfg transport.Config) transport.Config {
 
 func TestObservingSendsEachRequestOnceAsItIs(t *testing.T) {
 	for _, l := range []layout{merged, separated} {
-		for name, answer := range map[string]testkit.Base{
-			"503": testkit.Says(503, "<html>"), "429": testkit.Status(429, "Retry-After", "5"), "no connection": noConnection,
-			"slow": testkit.After(5*time.Minute, testkit.Status(200)),
+		for name, answer := range map[string]holdfasttest.Behavior{
+			"503": holdfasttest.Answer(503, "<html>"), "429": holdfasttest.Status(429, "Retry-After", "5"), "no connection": noConnection,
+			"slow": holdfasttest.Status(200).After(5 * time.Minute),
 		} {
 			synctest.Test(t, func(t *testing.T) {
 				cfg := observing(everything())
@@ -47,7 +48,7 @@ func TestObservingSendsEachRequestOnceAsItIs(t *testing.T) {
 						t.Fatalf("%s, %s: got %+v, want %+v", l, name, got, want)
 					}
 				}
-				changed := slices.ContainsFunc(vendor.Seen(), func(a testkit.Arrival) bool { return len(a.Header) > 0 || a.Body != nil })
+				changed := slices.ContainsFunc(vendor.Seen(), func(a holdfasttest.Arrival) bool { return len(a.Header) > 0 || a.Body != nil })
 				if s := kit.Stats(); len(vendor.Seen()) != 40 || changed || !s.Observing || s.Rejects < 10 || s.Fires != s.Successes+s.Failures+s.Ignored+s.Rejects {
 					t.Errorf("%s, %s: %d requests, changed %t; %+v", l, name, len(vendor.Seen()), changed, s)
 				}
@@ -80,7 +81,7 @@ func TestObservingForetellsWhatTheKitDoes(t *testing.T) {
 func TestObservingCountsAHangAndLetsItGoOn(t *testing.T) {
 	for _, l := range []layout{merged, separated} {
 		synctest.Test(t, func(t *testing.T) {
-			kit := l.build(t, observing(presets.Default("api")), testkit.After(time.Hour, testkit.Status(200)))
+			kit := l.build(t, observing(presets.Default("api")), holdfasttest.Status(200).After(time.Hour))
 			ctx, report := policy.ContextWithReport(t.Context())
 			time.AfterFunc(31*time.Second, func() { testkit.Equal(t, "timeouts", kit.Stats().Timeouts, 1) })
 			testkit.Must(t, testkit.Get(ctx, kit.Client, rig.URL))
@@ -131,7 +132,7 @@ func TestObservingKeepsNoResponseBack(t *testing.T) {
 func TestObservingJudgesABodyAsItIsRead(t *testing.T) {
 	cfg := presets.OpenRouter()
 	cfg.Observe = true
-	r := rig.New(t, cfg, testkit.Says(200, `{"error":{"code":502}}`, "Content-Type", "application/json"))
+	r := rig.New(t, cfg, holdfasttest.Answer(200, `{"error":{"code":502}}`, "Content-Type", "application/json"))
 	if status, _, err := r.Post(t.Context()); status != 200 || r.Stats().Failures != 1 {
 		t.Errorf("got %d, %v: %+v", status, err, r.Stats())
 	}
@@ -141,7 +142,7 @@ func TestObservingJudgesABodyAsItIsRead(t *testing.T) {
 func TestObservingStillFollowsNoForbiddenRedirect(t *testing.T) {
 	cfg := presets.Default("api")
 	cfg.Observe, cfg.Rules.NoRedirects = true, true
-	r := rig.New(t, cfg, testkit.Says(307, "", "Location", "https://other.test/"))
+	r := rig.New(t, cfg, holdfasttest.Answer(307, "", "Location", "https://other.test/"))
 	_, _, _ = r.Post(t.Context())
 	r.WantRequests(1)
 }

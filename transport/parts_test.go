@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -26,9 +27,9 @@ func postAs(r *rig.Rig, call string) testkit.Result {
 }
 
 func TestOnlyWhatFailsIsShutOut(t *testing.T) {
-	failing := testkit.Status(500)
+	failing := holdfasttest.Status(500)
 	for name, test := range map[string]struct {
-		vendor          testkit.Base
+		vendor          holdfasttest.Behavior
 		failures        []string // made in turn, until five have been
 		refused, spared []string
 	}{
@@ -37,8 +38,8 @@ func TestOnlyWhatFailsIsShutOut(t *testing.T) {
 		"three routes":      {failing, []string{"a /x", "a /y", "a /z"}, []string{"a /w"}, []string{"b /x"}},
 		"three tenants":     {failing, []string{"a /x", "b /x", "c /x"}, []string{"d /x"}, []string{"a /y"}},
 		"three of each":     {failing, []string{"a /x", "b /y", "c /z"}, []string{"d /w"}, nil},
-		"a revoked key":     {testkit.Status(401), []string{"a /x"}, []string{"a /y"}, []string{"b /x"}},
-		"many revoked keys": {testkit.Status(401), []string{"a /x", "b /y", "c /z", "d /x", "e /x"}, nil, []string{"f /x"}},
+		"a revoked key":     {holdfasttest.Status(401), []string{"a /x"}, []string{"a /y"}, []string{"b /x"}},
+		"many revoked keys": {holdfasttest.Status(401), []string{"a /x", "b /y", "c /z", "d /x", "e /x"}, nil, []string{"f /x"}},
 		"no connection":     {noConnection, []string{"a /x"}, []string{"b /y"}, nil},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -72,7 +73,7 @@ func TestOnlyWhatFailsIsShutOut(t *testing.T) {
 func TestEachPartRecoversByItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		revoked := map[string]bool{"Bearer SECRET-a": true, "Bearer SECRET-b": true}
-		r := rig.New(t, presets.Twilio(), testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+		r := rig.New(t, presets.Twilio(), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 			if revoked[req.Header.Get("Authorization")] {
 				return testkit.Reply(401, ""), nil
 			}
@@ -97,7 +98,7 @@ func TestEachPartRecoversByItself(t *testing.T) {
 func TestOneTenantsThrottleHoldsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type noisy struct{}
-		r := rig.New(t, presets.Default("api"), testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 			if req.Context().Value(noisy{}) != nil {
 				return testkit.Reply(429, ""), nil
 			}
@@ -120,7 +121,7 @@ func TestOneTenantsThrottleHoldsNoOther(t *testing.T) {
 }
 
 func TestTheAlertRuleSparesNothing(t *testing.T) {
-	r := rig.New(t, presets.TwilioAlerts(), testkit.Status(401))
+	r := rig.New(t, presets.TwilioAlerts(), holdfasttest.Status(401))
 	for range 5 {
 		postAs(r, "a /x")
 	}
@@ -131,7 +132,7 @@ func TestTheAlertRuleSparesNothing(t *testing.T) {
 
 func TestTheTableOfPartsIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Twilio(), testkit.Status(401))
+		r := rig.New(t, presets.Twilio(), holdfasttest.Status(401))
 		before := testkit.LiveHeap()
 		for tenant := range 20_000 {
 			postAs(r, strconv.Itoa(tenant)+" /x")

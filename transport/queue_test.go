@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -119,11 +120,11 @@ func TestHedgeDoesNotWaitForItsRivalsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency, cfg.Retry.HedgeAfter = 1, time.Second
-		r := rig.New(t, cfg, testkit.Status(200))
+		r := rig.New(t, cfg, holdfasttest.Status(200))
 		for range 10 {
 			_, _, _ = r.Get(t.Context())
 		}
-		r.SetVendor(testkit.InTurn(testkit.After(2*time.Second, testkit.Status(429, "Retry-After", "10")), testkit.Status(200)))
+		r.SetVendor(testkit.InTurn(holdfasttest.Status(429, "Retry-After", "10").After(2*time.Second), holdfasttest.Status(200)))
 		start := time.Now()
 		if code, _, err := r.Get(t.Context()); code != 200 || time.Since(start) < 12*time.Second || r.Stats().Hedges != 0 {
 			t.Errorf("got %d, %v after %v; %+v", code, err, time.Since(start), r.Stats().Counters)
@@ -135,7 +136,7 @@ func TestCallInsideDoWaitsForAPauseThatBeganMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Resend()
 		cfg.Retry = policy.Retry{}
-		r := rig.New(t, cfg, testkit.InTurn(testkit.Status(429, "Retry-After", "10"), testkit.Status(200)))
+		r := rig.New(t, cfg, testkit.InTurn(holdfasttest.Status(429, "Retry-After", "10"), holdfasttest.Status(200)))
 		start := time.Now()
 		code, err := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) {
 			_, _, _ = r.Get(t.Context()) // another caller's

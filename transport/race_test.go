@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -52,7 +53,7 @@ func TestHedgeRace(t *testing.T) {
 				var sent, answered, closed atomic.Int64
 				cfg := presets.Default("api")
 				cfg.Retry = policy.Retry{HedgeAfter: 100 * ms}
-				tr := rig.Transport(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+				tr := rig.Transport(t, cfg, transport.WithBase(holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 					if string(body) != "payload" {
 						return testkit.Reply(200, ""), nil
 					}

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -30,10 +31,10 @@ func kindsOf(c policy.Call) string {
 
 func TestReportTellsWhatBecameOfACall(t *testing.T) {
 	const never = time.Duration(-1)
-	type vendors = []testkit.Base
+	type vendors = []holdfasttest.Behavior
 	var (
-		status = testkit.Status
-		broken = testkit.Fails(&net.OpError{Op: "read", Err: io.ErrUnexpectedEOF})
+		status = holdfasttest.Status
+		broken = holdfasttest.Fail(&net.OpError{Op: "read", Err: io.ErrUnexpectedEOF})
 	)
 	for name, test := range map[string]struct {
 		method  string
@@ -48,7 +49,7 @@ func TestReportTellsWhatBecameOfACall(t *testing.T) {
 		"a write":            {"POST", vendors{status(201)}, "succeeded", "yes", "attempt", "", never},
 		"a rejected write":   {"POST", vendors{status(400)}, "rejected", "no", "attempt", "", never},
 		"a write, 503":       {"POST", vendors{status(503)}, "failed", "perhaps", "attempt", "not safe to repeat", never},
-		"a write that hangs": {"POST", vendors{testkit.Hang}, "failed", "perhaps", "attempt", "time ran out", never},
+		"a write that hangs": {"POST", vendors{holdfasttest.Hang}, "failed", "perhaps", "attempt", "time ran out", never},
 		"a retried read":     {"GET", vendors{broken, status(200)}, "succeeded", "no", "attempt backoff attempt", "", never},
 		"a read, 500":        {"GET", vendors{status(500)}, "failed", "no", "attempt backoff attempt backoff attempt backoff attempt", "all its attempts", 0},
 		"a long Retry-After": {"GET", vendors{status(503, "Retry-After", "120")}, "failed", "no", "attempt", "longer wait", 2 * time.Minute},
@@ -56,7 +57,7 @@ func TestReportTellsWhatBecameOfACall(t *testing.T) {
 		"a final 429":        {"POST", vendors{status(429, "Retry-After", "45")}, "throttled", "no", "attempt", "too little time", 45 * time.Second},
 		"doubt, then a 429":  {"PUT", vendors{broken, status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt backoff attempt", "too little time", never},
 		"303, then a 429":    {"POST", vendors{status(303, "Location", "/done"), status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt attempt", "too little time", never},
-		"a stuck write":      {"PUT", vendors{testkit.Hang, status(200)}, "succeeded", "yes", "attempt attempt", "", never},
+		"a stuck write":      {"PUT", vendors{holdfasttest.Hang, status(200)}, "succeeded", "yes", "attempt attempt", "", never},
 	} {
 		for _, l := range []layout{merged, separated} {
 			t.Run(name+"/"+string(l), func(t *testing.T) {
@@ -86,7 +87,7 @@ func TestReportShowsWaitsRefusalsAndFallbacks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Limit.Concurrency = 1
-		r := rig.New(t, cfg, testkit.After(12*time.Second, testkit.Status(200)), transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
+		r := rig.New(t, cfg, holdfasttest.Status(200).After(12*time.Second), transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
 			if req.Method == http.MethodPost {
 				return nil, cause
 			}
@@ -130,7 +131,7 @@ func TestReportShowsWaitsRefusalsAndFallbacks(t *testing.T) {
 }
 
 func TestReportOfABodyThatBreaks(t *testing.T) {
-	r := rig.New(t, presets.Default("api"), testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+	r := rig.New(t, presets.Default("api"), holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 		resp := testkit.Reply(201, "")
 		resp.Body = io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }))
 		return resp, nil
@@ -146,7 +147,7 @@ func TestReportIsBoundedAndHoldsNoSecret(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
 		cfg.Retry, cfg.Breaker = policy.Retry{Attempts: 100, Max: time.Millisecond, Budget: -1}, policy.Breaker{}
-		r := rig.New(t, cfg, testkit.InTurn(testkit.Status(200), testkit.Fails(errors.New("dial SECRET"))))
+		r := rig.New(t, cfg, testkit.InTurn(holdfasttest.Status(200), holdfasttest.Fail(errors.New("dial SECRET"))))
 		r.Log.Level.Set(slog.LevelDebug)
 		outer, all := policy.ContextWithReport(policy.ContextWithTenant(t.Context(), "SECRET"))
 		ctx, report := policy.ContextWithReport(outer)

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -21,7 +22,7 @@ import (
 
 func TestClientForKeepsWhatTheRequestDoesNotOverride(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), testkit.Status(502))
+		r := rig.New(t, presets.Default("api"), holdfasttest.Status(502))
 		client := r.ClientFor(policy.ContextWithCircuit(transport.ContextWithRepeat(t.Context(), false), "reports"))
 		_, _, _ = testkit.Fetch(policy.ContextWithTimeout(context.Background(), time.Minute), client, http.MethodGet, rig.URL, "")
 		r.WantRequests(1)
@@ -47,7 +48,7 @@ func TestBodyInMemoryIsSignedAndReplayedFromWhereItStood(t *testing.T) {
 				req.Header.Set("Signature", string(data))
 				return err
 			}
-			tr := rig.Transport(t, cfg, transport.WithBase(testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+			tr := rig.Transport(t, cfg, transport.WithBase(holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 				seen = append(seen, fmt.Sprint(string(body), " ", req.Header.Get("Signature"), " ", req.GetBody != nil))
 				return testkit.Reply(503, ""), nil
 			})))

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -16,7 +17,7 @@ import (
 
 // keysSent makes each request, given as method, path and key, and returns the keys that Stripe got.
 func keysSent(ctx context.Context, t *testing.T, requests ...[3]string) (keys []string, err error) {
-	tr, err := transport.New(presets.Stripe(), transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	tr, err := transport.New(presets.Stripe(), transport.WithBase(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		keys = append(keys, req.Header.Get("Idempotency-Key"))
 		return testkit.Reply(200, "{}"), nil
 	})))

@@ -20,6 +20,7 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -235,7 +236,7 @@ func TestNotSentIsFalseAfterARedirect(t *testing.T) {
 func TestTransportAboveAnotherBelievesAllItsAttempts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		attempts := 0
-		base := testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+		base := holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 			if attempts++; attempts == 1 {
 				return testkit.Reply(http.StatusBadGateway, ""), nil
 			}

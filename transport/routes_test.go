@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -50,7 +51,7 @@ func TestWhichRouteARequestTakes(t *testing.T) {
 		r := rig.New(t, routed(
 			policy.Route{Match: "POST /v1/reports/{id}"}, policy.Route{Match: "POST /v1/reports/all"},
 			policy.Route{Match: "GET /v1/items"}, policy.Route{Match: "vendor.test/files/"},
-		), testkit.Status(200))
+		), holdfasttest.Status(200))
 		testkit.Must(t, send(t.Context(), t, r.Client(), line).Err)
 		circuits := r.Stats().Circuits
 		if used := circuits[len(circuits)-1]; used.Key != strings.TrimSpace("vendor.test "+want) || used.Successes != 1 {
@@ -66,7 +67,7 @@ func TestARouteHasItsOwnSectionsAndCircuit(t *testing.T) {
 				policy.Route{Match: "POST /reports/{id}", Timeout: &policy.Timeout{Total: 2 * time.Minute}, Breaker: &policy.Breaker{Consecutive: 1}},
 				policy.Route{Match: "POST /search", Repeatable: true},
 			)
-			vendor := testkit.InTurn(testkit.Hang, testkit.Hang, testkit.Status(500))
+			vendor := testkit.InTurn(holdfasttest.Hang, holdfasttest.Hang, holdfasttest.Status(500))
 			kit := l.build(t, cfg, vendor)
 			call := func(line string) testkit.Result { return send(t.Context(), t, kit.Client, line) }
 			testkit.Equal(t, "the route's timeout", call("POST /reports/1").Took, 2*time.Minute)
@@ -84,7 +85,7 @@ func TestRoutesChangeLiveAndComeBeforePeriods(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := rig.NoHold(routed())
 		cfg.Schedule = []policy.Period{{Timeout: &policy.Timeout{Total: 5 * time.Second}}}
-		r := rig.New(t, cfg, testkit.Hang)
+		r := rig.New(t, cfg, holdfasttest.Hang)
 		for _, want := range []time.Duration{5 * time.Second, time.Minute, 5 * time.Second} {
 			if cfg.Routes = []policy.Route{{Match: "/slow"}}; want == time.Minute {
 				cfg.Routes[0].Timeout = &policy.Timeout{Total: want}
@@ -98,7 +99,7 @@ func TestRoutesChangeLiveAndComeBeforePeriods(t *testing.T) {
 
 func TestARouteInsideDoKeepsItsSections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, routed(policy.Route{Match: "POST /quick", Timeout: &policy.Timeout{Total: time.Second}}), testkit.Hang)
+		r := rig.New(t, routed(policy.Route{Match: "POST /quick", Timeout: &policy.Timeout{Total: time.Second}}), holdfasttest.Hang)
 		took, _ := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (time.Duration, error) {
 			return send(ctx, t, r.Client(), "POST /quick").Took, nil
 		})
@@ -110,7 +111,7 @@ func TestRoutesShareTheLimitsUnlessTheyHaveTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := routed(policy.Route{Match: "/shared"}, policy.Route{Match: "/own", Limit: &policy.Limit{Rate: 1}})
 		cfg.Limit.Rate = 1
-		r := rig.New(t, cfg, testkit.Status(200))
+		r := rig.New(t, cfg, holdfasttest.Status(200))
 		var waits []time.Duration
 		for _, line := range []string{"GET /plain", "GET /own", "GET /shared", "GET /plain"} {
 			waits = append(waits, send(t.Context(), t, r.Client(), line).Took)
@@ -120,7 +121,7 @@ func TestRoutesShareTheLimitsUnlessTheyHaveTheirOwn(t *testing.T) {
 }
 
 func TestManualControlOfACircuitCoversItsRoutes(t *testing.T) {
-	r := rig.New(t, rig.NoHold(routed(policy.Route{Match: "POST /a", Breaker: &policy.Breaker{Consecutive: 1}})), testkit.Status(500))
+	r := rig.New(t, rig.NoHold(routed(policy.Route{Match: "POST /a", Breaker: &policy.Breaker{Consecutive: 1}})), holdfasttest.Status(500))
 	refused := func() bool { return errors.Is(send(t.Context(), t, r.Client(), "POST /a").Err, policy.ErrOpen) }
 	r.Guard().ForceOpen("vendor.test")
 	got := []bool{refused()}
@@ -160,15 +161,15 @@ func TestOneTenantNeverDelaysAnother(t *testing.T) {
 	type noisy struct{}
 	for name, test := range map[string]struct {
 		limit  policy.Limit
-		answer testkit.Base // for the noisy tenants
+		answer holdfasttest.Behavior // for the noisy tenants
 	}{
 		"a backlog for the rate":  {policy.Limit{Rate: 20, Queue: 50}, healthy},
-		"a backlog for the slots": {policy.Limit{Concurrency: 1, Queue: 50}, testkit.After(time.Second, healthy)},
-		"a pause":                 {policy.Limit{Pause: true, Queue: 50}, testkit.Status(429, "Retry-After", "10")},
-		"a run of 429s":           {policy.Limit{Queue: 50}, testkit.Status(429)},
+		"a backlog for the slots": {policy.Limit{Concurrency: 1, Queue: 50}, healthy.After(time.Second)},
+		"a pause":                 {policy.Limit{Pause: true, Queue: 50}, holdfasttest.Status(429, "Retry-After", "10")},
+		"a run of 429s":           {policy.Limit{Queue: 50}, holdfasttest.Status(429)},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rig.New(t, perTenant(test.limit), testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+			r := rig.New(t, perTenant(test.limit), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 				if req.Context().Value(noisy{}) != nil {
 					return test.answer(req, body)
 				}
@@ -208,7 +209,7 @@ func TestTenantsShareTheVendorsHealth(t *testing.T) {
 
 func TestTenantsTakeBoundedMemoryAndAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := rig.Transport(t, perTenant(policy.Limit{Rate: 1, Concurrency: 5}), transport.WithBase(testkit.Status(200)))
+		tr := rig.Transport(t, perTenant(policy.Limit{Rate: 1, Concurrency: 5}), transport.WithBase(holdfasttest.Status(200)))
 		before := testkit.LiveHeap()
 		callAs := func(tenant int) {
 			testkit.Must(t, testkit.Get(policy.ContextWithTenant(t.Context(), strconv.Itoa(tenant)), tr.Client(), rig.URL))

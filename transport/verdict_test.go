@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -87,7 +88,7 @@ func TestEveryPartGoesByTheVerdict(t *testing.T) {
 		{200, seq, "\x1etext\n\x1ethrottled\n", 1, counts{0, 0, 1}, ""},
 	} {
 		underEachLayout(t, fmt.Sprint(c.status, c.body), func(t *testing.T, l layout) {
-			vendor, told := testkit.InTurn(testkit.Says(c.status, c.body, "Content-Type", c.contentType)), ""
+			vendor, told := testkit.InTurn(holdfasttest.Answer(c.status, c.body, "Content-Type", c.contentType)), ""
 			s := l.build(t, rig.NoHold(judgedByWord()), vendor, func(_ *http.Request, cause error) (*http.Response, error) {
 				told = map[bool]string{true: "unsent", false: "sent"}[policy.NotSent(cause)]
 				return nil, cause
@@ -115,7 +116,7 @@ func TestEachAnswerIsJudgedOnce(t *testing.T) {
 				return v
 			}
 		}
-		s := l.build(t, cfg, testkit.InTurn(testkit.Says(200, "whole"), trickles("text/event-stream", -1, 3, false)))
+		s := l.build(t, cfg, testkit.InTurn(holdfasttest.Answer(200, "whole"), trickles("text/event-stream", -1, 3, false)))
 		if err := errors.Join(testkit.Get(t.Context(), s.Client, rig.URL), testkit.Get(t.Context(), s.Client, rig.URL)); err != nil || fmt.Sprint(seen) != "[whole 0 1 2]" {
 			t.Errorf("judged %q; %v", seen, err)
 		}
@@ -124,7 +125,7 @@ func TestEachAnswerIsJudgedOnce(t *testing.T) {
 
 func TestAnUnsafeMarkStopsEveryResend(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), testkit.Status(429), transport.WithFallback(func(_ *http.Request, cause error) (*http.Response, error) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Status(429), transport.WithFallback(func(_ *http.Request, cause error) (*http.Response, error) {
 			if policy.NotSent(cause) {
 				t.Error("a fallback was told that it may send the request")
 			}
@@ -142,22 +143,22 @@ func TestStatedWaitsAreObeyed(t *testing.T) {
 			time.Sleep(time.Until(time.Now().Add(time.Second).Truncate(time.Second)))
 			start := time.Now()
 			end := start.Add(wait)
-			r := rig.New(t, presets.Default("api"), testkit.InTurn([]testkit.Base{
-				testkit.Status(429, "Retry-After-Ms", "7000", "Retry-After", "20"),
-				testkit.Status(429, "RateLimit-Reset", "7"),
-				testkit.Status(429, "X-RateLimit-Reset", "7", "X-RateLimit-Remaining", "0"),
-				testkit.Status(429, "X-RateLimit-Reset", strconv.FormatInt(end.Unix(), 10)),
-				testkit.Status(429, "X-RateLimit-Reset", strconv.FormatInt(end.UnixMilli(), 10)),
-				testkit.Status(429, "X-RateLimit-Reset", end.Format(time.RFC3339)),
-				testkit.Status(429, "X-RateLimit-Reset", "7s"),
-				testkit.Status(403, "Retry-After", "7"),
-			}[i], testkit.Status(200)))
+			r := rig.New(t, presets.Default("api"), testkit.InTurn([]holdfasttest.Behavior{
+				holdfasttest.Status(429, "Retry-After-Ms", "7000", "Retry-After", "20"),
+				holdfasttest.Status(429, "RateLimit-Reset", "7"),
+				holdfasttest.Status(429, "X-RateLimit-Reset", "7", "X-RateLimit-Remaining", "0"),
+				holdfasttest.Status(429, "X-RateLimit-Reset", strconv.FormatInt(end.Unix(), 10)),
+				holdfasttest.Status(429, "X-RateLimit-Reset", strconv.FormatInt(end.UnixMilli(), 10)),
+				holdfasttest.Status(429, "X-RateLimit-Reset", end.Format(time.RFC3339)),
+				holdfasttest.Status(429, "X-RateLimit-Reset", "7s"),
+				holdfasttest.Status(403, "Retry-After", "7"),
+			}[i], holdfasttest.Status(200)))
 			if status, _, err := r.Post(t.Context()); status != 200 || time.Since(start) < wait || time.Since(start) > wait+time.Second {
 				t.Errorf("row %d: got %d, %v after %v", i, status, err, time.Since(start))
 			}
 		}
 		// The reset is that of an allowance which is not spent.
-		r := rig.New(t, presets.Default("api"), testkit.InTurn(testkit.Status(429, "X-RateLimit-Reset", "3600", "X-RateLimit-Remaining", "9"), testkit.Status(200)))
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.Status(429, "X-RateLimit-Reset", "3600", "X-RateLimit-Remaining", "9"), holdfasttest.Status(200)))
 		if status, _, _ := r.Post(t.Context()); status != 200 {
 			t.Errorf("got %d", status)
 		}
@@ -170,7 +171,7 @@ func TestAFarResetDrawsNoFloodAndStopsNoOtherCall(t *testing.T) {
 		var refused atomic.Int64
 		cfg := judgedByWord()
 		cfg.Limit.Pause = true
-		r := rig.New(t, cfg, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+		r := rig.New(t, cfg, holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 			if req.URL.Path == "/search" || req.URL.RawQuery == "key=b" || !time.Now().Before(reset) {
 				return testkit.Reply(200, "fine"), nil
 			}
@@ -205,7 +206,7 @@ func TestAFarResetDrawsNoFloodAndStopsNoOtherCall(t *testing.T) {
 }
 
 // trickles sends count events, 20 s apart, and then ends or hangs.
-func trickles(contentType string, length int64, count int, hang bool) testkit.Base {
+func trickles(contentType string, length int64, count int, hang bool) holdfasttest.Behavior {
 	return func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "", "Content-Type", contentType)
 		body, w := io.Pipe()
@@ -276,7 +277,7 @@ func TestLastGoodGoesByTheVerdict(t *testing.T) {
 			if c.body == "FAILED" {
 				cfg.Rules.Inspect, cfg.Rules.Scan = nil, func(*http.Response) transport.Scanner { return new(wordScanner) }
 			}
-			vendor := testkit.InTurn(testkit.Says(200, "good"), testkit.Says(c.status, c.body), testkit.Says(500, ""))
+			vendor := testkit.InTurn(holdfasttest.Answer(200, "good"), holdfasttest.Answer(c.status, c.body), holdfasttest.Answer(500, ""))
 			lastGood := fallback.LastGood(fallback.Cache{MaxAge: time.Hour})
 			client := rig.Transport(t, cfg, transport.WithBase(vendor), lastGood).Client()
 			if l == separated {
@@ -301,8 +302,8 @@ func TestLastGoodGoesByTheVerdict(t *testing.T) {
 func TestFailoverGoesByTheSecondarysVerdict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for body, fails := range map[string]bool{"account": true, "rejected": false} {
-			secondary := rig.New(t, judgedByWord(), testkit.Says(200, body))
-			r := rig.New(t, judgedByWord(), testkit.Says(200, "account"), fallback.Failover(fallback.Secondary{Transport: secondary.Transport, URL: "https://second.test"}))
+			secondary := rig.New(t, judgedByWord(), holdfasttest.Answer(200, body))
+			r := rig.New(t, judgedByWord(), holdfasttest.Answer(200, "account"), fallback.Failover(fallback.Secondary{Transport: secondary.Transport, URL: "https://second.test"}))
 			if _, _, err := r.Get(t.Context()); (err != nil) != fails {
 				t.Errorf("%s: got %v", body, err)
 			}

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -26,7 +27,7 @@ type night struct {
 }
 
 // runNight fails the first failures downloads, and lets hook answer the alerts.
-func runNight(t *testing.T, failures int, hook testkit.Base) *night {
+func runNight(t *testing.T, failures int, hook holdfasttest.Behavior) *night {
 	n := new(night)
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
@@ -37,7 +38,7 @@ func runNight(t *testing.T, failures int, hook testkit.Base) *night {
 			webhook:  "https://" + secret + ".invalid/" + secret,
 			schedule: presets.OFSISync(),
 			log:      n.log.Logger(),
-			base: testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+			base: holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 				if req.Method == http.MethodPost {
 					mu.Lock()
 					n.alerts = append(n.alerts, time.Since(start))
@@ -55,7 +56,7 @@ func runNight(t *testing.T, failures int, hook testkit.Base) *night {
 	return n
 }
 
-func answering(status int, header ...string) testkit.Base {
+func answering(status int, header ...string) holdfasttest.Behavior {
 	return func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(status, "", header...), nil }
 }
 
@@ -80,7 +81,7 @@ func TestLastAttemptSavesTheNight(t *testing.T) {
 
 func TestFailedAlertIsBoundedAndKeepsItsSecret(t *testing.T) {
 	for cause, c := range map[string]struct {
-		hook        testkit.Base
+		hook        holdfasttest.Behavior
 		least, most int // posts
 	}{
 		"answered 500": {answering(http.StatusInternalServerError), 4, 4},

@@ -15,6 +15,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
@@ -53,7 +54,7 @@ type vendor struct {
 }
 
 func (v *vendor) client(t *testing.T, c contender, tel *telemetry) *http.Client {
-	return &http.Client{Transport: c.wrap(t, testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	return &http.Client{Transport: c.wrap(t, holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		v.mu.Lock()
 		v.requests++
 		resp := testkit.Reply(v.status, "{}")

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// Func is a RoundTripper made of a function. Unlike Base it leaves the request
+// Func is a RoundTripper made of a function. Unlike a holdfasttest.Behavior it leaves the request
 // body to the function.
 type Func func(*http.Request) (*http.Response, error)
 

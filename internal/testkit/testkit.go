@@ -12,23 +12,6 @@ import (
 	"time"
 )
 
-// Base is a RoundTripper made of a function. Like net/http it reads the request
-// body to its end and closes it; the function gets the bytes.
-type Base func(req *http.Request, body []byte) (*http.Response, error)
-
-// RoundTrip implements http.RoundTripper.
-func (f Base) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Body == nil {
-		return f(req, nil)
-	}
-	body, err := io.ReadAll(req.Body)
-	_ = req.Body.Close() // the read has told the story
-	if err != nil {
-		return nil, err
-	}
-	return f(req, body)
-}
-
 // Reply returns a response. header is a list of names and values.
 func Reply(status int, body string, header ...string) *http.Response {
 	resp := &http.Response{

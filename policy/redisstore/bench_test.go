@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -25,7 +26,7 @@ func BenchmarkThroughput(b *testing.B) {
 	needRedis(b)
 	const callsEach = 2000
 	f, _ := newFleet(b, rateRule)
-	base := testkit.Base(func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(http.StatusOK, "ok"), nil })
+	base := holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) { return testkit.Reply(http.StatusOK, "ok"), nil })
 	var clients [2]*http.Client
 	for i, sharing := range []policy.Option{nil, policy.WithStore(f.join().store)} {
 		t, err := transport.New(presets.Twilio(), transport.WithBase(base), sharing)

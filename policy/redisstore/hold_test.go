@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -21,7 +22,7 @@ import (
 type service struct {
 	*fleet
 	config   transport.Config
-	vendor   atomic.Pointer[testkit.Base]
+	vendor   atomic.Pointer[holdfasttest.Behavior]
 	requests atomic.Int64
 	opened   atomic.Int64
 }
@@ -29,11 +30,11 @@ type service struct {
 func newService(t *testing.T, cfg transport.Config) *service {
 	f, _ := newFleet(t, rateRule)
 	s := &service{fleet: f, config: cfg}
-	s.answer(testkit.Status(http.StatusOK))
+	s.answer(holdfasttest.Status(http.StatusOK))
 	return s
 }
 
-func (s *service) answer(vendor testkit.Base) { s.vendor.Store(&vendor) }
+func (s *service) answer(vendor holdfasttest.Behavior) { s.vendor.Store(&vendor) }
 
 type caller struct{ *transport.Transport }
 
@@ -105,8 +106,8 @@ func TestAFleetRidesOutAnOutage(t *testing.T) {
 			all[0].Guard().Release()
 		}
 		cases.Go(func() {
-			s.answer(testkit.Status(http.StatusServiceUnavailable))
-			time.AfterFunc(outage, func() { s.answer(testkit.Status(http.StatusOK)) })
+			s.answer(holdfasttest.Status(http.StatusServiceUnavailable))
+			time.AfterFunc(outage, func() { s.answer(holdfasttest.Status(http.StatusOK)) })
 			lost := traffic(all, after(outage+time.Second), requests...)
 			t.Logf("%s: lost %v, %d requests", name, lost, s.requests.Load())
 			if lost[read] > 0 || s.opened.Load() > 0 {
@@ -119,7 +120,7 @@ func TestAFleetRidesOutAnOutage(t *testing.T) {
 
 func TestAnOutageThatOutlastsHoldOpensTheFleet(t *testing.T) {
 	t.Parallel()
-	for name, vendor := range map[string]testkit.Base{"503": testkit.Status(http.StatusServiceUnavailable), "500": testkit.Status(http.StatusInternalServerError)} {
+	for name, vendor := range map[string]holdfasttest.Behavior{"503": holdfasttest.Status(http.StatusServiceUnavailable), "500": holdfasttest.Status(http.StatusInternalServerError)} {
 		cfg := presets.Twilio()
 		cfg.Retry.Hold = 2 * time.Second
 		s := newService(t, cfg)
@@ -147,7 +148,7 @@ func TestTwoInstancesThatGiveUpDoNotOpenAHealthyFleet(t *testing.T) {
 	cfg.Retry.Hold = 3 * time.Second
 	healthy := newService(t, cfg)
 	broken := &service{fleet: healthy.fleet, config: cfg}
-	broken.answer(testkit.Status(http.StatusServiceUnavailable))
+	broken.answer(holdfasttest.Status(http.StatusServiceUnavailable))
 	good, bad := healthy.startWarm(3), []caller{broken.start(), broken.start()}
 	var done atomic.Bool
 	go func() {
@@ -162,7 +163,7 @@ func TestTwoInstancesThatGiveUpDoNotOpenAHealthyFleet(t *testing.T) {
 func TestOneCallInstancesStopAtFiveFailures(t *testing.T) {
 	for _, cfg := range []transport.Config{presets.Twilio(), presets.TwilioAlerts()} {
 		s := newService(t, cfg)
-		s.answer(testkit.Status(http.StatusInternalServerError))
+		s.answer(holdfasttest.Status(http.StatusInternalServerError))
 		for range 12 {
 			testkit.Equal(t, "failed", s.start().call("POST /v1/messages") != nil, true)
 		}
@@ -187,9 +188,9 @@ func TestAPauseReachesTheFleet(t *testing.T) {
 		c.cfg.Limit.Rate, c.cfg.Limit.Burst = 0, 0
 		s := newService(t, c.cfg)
 		all := s.startWarm(fleetSize)
-		s.answer(testkit.Status(http.StatusTooManyRequests, "Retry-After", "50"))
+		s.answer(holdfasttest.Status(http.StatusTooManyRequests, "Retry-After", "50"))
 		testkit.Equal(t, "throttled", all[0].call(c.stopped[0]) != nil, true)
-		s.answer(testkit.Status(http.StatusOK))
+		s.answer(holdfasttest.Status(http.StatusOK))
 		for _, other := range all {
 			testkit.Await(t, "the pause arrives", func() bool { return holding(other) })
 		}
@@ -212,10 +213,10 @@ func TestCallsWaitOutAShortPause(t *testing.T) {
 	cfg := presets.Twilio()
 	cfg.Retry.Attempts = 1
 	s := newService(t, cfg)
-	s.answer(testkit.Status(http.StatusTooManyRequests, "Retry-After", "2"))
+	s.answer(holdfasttest.Status(http.StatusTooManyRequests, "Retry-After", "2"))
 	early := after(2*time.Second - 100*time.Millisecond)
 	testkit.Equal(t, "throttled", s.start().call("POST /v1/messages") != nil, true)
-	s.answer(testkit.Status(http.StatusOK))
+	s.answer(holdfasttest.Status(http.StatusOK))
 	testkit.Must(t, s.start().call("POST /v1/messages"))
 	testkit.Equal(t, "sent after the pause", early(), true)
 }

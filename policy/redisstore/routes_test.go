@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -20,12 +21,12 @@ func TestARouteGoesByItsOwnRuleInTheFleet(t *testing.T) {
 	cfg.Routes = []policy.Route{{Match: "GET /reports", Breaker: &policy.Breaker{Consecutive: 2, Reset: time.Hour}}}
 	s := newService(t, cfg)
 	all := s.startWarm(3)
-	s.answer(testkit.Status(http.StatusInternalServerError))
+	s.answer(holdfasttest.Status(http.StatusInternalServerError))
 	for _, c := range all[:2] {
 		_ = c.call("GET /v1/messages")
 		_ = c.call("GET /reports")
 	}
-	s.answer(testkit.Status(http.StatusOK))
+	s.answer(holdfasttest.Status(http.StatusOK))
 	open, _ := errors.AsType[*policy.OpenError](all[2].call("GET /reports"))
 	if open == nil || time.Until(open.Until) < 59*time.Minute {
 		t.Errorf("the route gave %v", open)
@@ -41,7 +42,7 @@ func TestAnObservingGuardWritesNothing(t *testing.T) {
 	s := &service{fleet: f, config: cfg}
 	c := s.start()
 	for _, status := range []int{http.StatusOK, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
-		s.answer(testkit.Says(status, "", "Retry-After", "5"))
+		s.answer(holdfasttest.Answer(status, "", "Retry-After", "5"))
 		for range 30 {
 			_ = c.call("GET /v1/messages")
 		}
@@ -88,7 +89,7 @@ func TestPauseOnARouteHoldsOtherRoutesElsewhere(t *testing.T) {
 	cfg.Limit.Pause = true
 	s := newService(t, cfg)
 	all := s.startWarm(2)
-	s.answer(testkit.Says(429, "", "Retry-After", "50"))
+	s.answer(holdfasttest.Answer(429, "", "Retry-After", "50"))
 	_ = all[0].call("GET /reports")
 	time.Sleep(1500 * time.Millisecond)
 	before := s.requests.Load()
@@ -104,7 +105,7 @@ func TestForceOpenStopsARoutesRetries(t *testing.T) {
 		cfg.Timeout.Total, cfg.Retry.Hold = 3*time.Second, 3*time.Second
 		s := newService(t, cfg)
 		c := s.start()
-		s.answer(testkit.Status(503))
+		s.answer(holdfasttest.Status(503))
 		done := make(chan error)
 		go func() { done <- c.call(request) }()
 		testkit.Await(t, "a first attempt", func() bool { return s.requests.Load() > 0 })

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -85,7 +86,7 @@ func TestShowsNoSecret(t *testing.T) {
 	cfg := rig.NoHold(presets.Default("API"))
 	cfg.Retry, cfg.Breaker = policy.Retry{}, hairTrigger
 	tr := rig.Transport(t, cfg, transport.WithBase(
-		testkit.Base(func(r *http.Request, _ []byte) (*http.Response, error) {
+		holdfasttest.Behavior(func(r *http.Request, _ []byte) (*http.Response, error) {
 			return nil, errors.New(r.URL.String())
 		})))
 	if _, _, err := testkit.Fetch(t.Context(), tr.Client(), "POST", "http://me:MARKER@api.test/MARKER?key=MARKER", "MARKER"); err == nil {

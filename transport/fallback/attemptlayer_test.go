@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
@@ -24,7 +25,7 @@ func TestLastGoodMixesUpNoUsersOfAnAttemptLayer(t *testing.T) {
 			return next.RoundTrip(req)
 		})
 	}
-	greets := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	greets := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		return testkit.Reply(200, "hello "+req.Header.Get("Authorization")), nil
 	})
 	r := rig.New(t, presets.Default("api"), greets, fallback.LastGood(fallback.Cache{MaxAge: time.Hour}), transport.WithAttemptLayer(logIn))

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
@@ -22,7 +22,7 @@ type caller struct{ *rig.Rig }
 
 func newCaller(t *testing.T, cfg transport.Config, opts ...transport.Option) *caller {
 	t.Helper()
-	return &caller{rig.New(t, cfg, testkit.Says(503, "down"), opts...)}
+	return &caller{rig.New(t, cfg, holdfasttest.Answer(503, "down"), opts...)}
 }
 
 // plain is a policy that neither retries nor opens.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -15,7 +16,7 @@ import (
 )
 
 // stub stands in for the network. It answers with the URL that it was asked for.
-var stub = transport.WithBase(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+var stub = transport.WithBase(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 	return testkit.Reply(http.StatusOK, "from "+req.URL.String()), nil
 }))
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -21,8 +22,8 @@ import (
 )
 
 var (
-	unreachable = testkit.Fails(&net.OpError{Op: "dial", Err: errors.New("refused")})
-	echo        = testkit.Base(func(req *http.Request, body []byte) (*http.Response, error) {
+	unreachable = holdfasttest.Fail(&net.OpError{Op: "dial", Err: errors.New("refused")})
+	echo        = holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
 		return testkit.Reply(200, req.URL.String()+string(body)), nil
 	})
 )
@@ -47,7 +48,7 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 		Transport: server.Client().Transport, URL: server.URL + "/eu/?v=2", KeepPath: true,
 		KeepHeaders: []string{"x-tenant"}, KeepQuery: []string{"q"}, DropQuery: []string{"key"},
 	}))
-	r.SetVendor(testkit.Says(429, ""))
+	r.SetVendor(holdfasttest.Answer(429, ""))
 	got, header, err := r.do(call{
 		method: http.MethodPut, url: "https://SECRET:SECRET@first.test/a%2Fb?k%65y=SECRET&q=1&q=%26#SECRET", host: "SECRET.test", body: "payload",
 		header: http.Header{
@@ -68,28 +69,28 @@ func TestSecondaryGetsOnlyWhatIsAllowed(t *testing.T) {
 func TestWhatFailsOver(t *testing.T) {
 	paid := presets.ZenRows().Rules
 	safe, unsafe := transport.ContextWithRepeat(t.Context(), true), transport.ContextWithRepeat(t.Context(), false)
-	down, post := testkit.Says(503, ""), call{method: http.MethodPost, body: "x"}
+	down, post := holdfasttest.Answer(503, ""), call{method: http.MethodPost, body: "x"}
 	for name, c := range map[string]struct {
 		call
 		rules transport.Rules
-		first testkit.Base
+		first holdfasttest.Behavior
 		want  bool
 	}{
 		"GET after 503":          {first: down, want: true},
-		"GET after a reset":      {first: testkit.Fails(io.EOF), want: true},
-		"GET after 404":          {first: testkit.Says(404, "")},
+		"GET after a reset":      {first: holdfasttest.Fail(io.EOF), want: true},
+		"GET after 404":          {first: holdfasttest.Answer(404, "")},
 		"GET marked unsafe":      {call: call{ctx: unsafe}, first: down},
-		"paid GET after a reset": {rules: paid, first: testkit.Fails(io.EOF)},
+		"paid GET after a reset": {rules: paid, first: holdfasttest.Fail(io.EOF)},
 		"paid GET never sent":    {rules: paid, first: unreachable, want: true},
 		"paid GET marked safe":   {call: call{ctx: safe}, rules: paid, first: down, want: true},
 		"POST never sent":        {call: post, first: unreachable, want: true},
-		"POST after 429":         {call: post, first: testkit.Says(429, ""), want: true},
+		"POST after 429":         {call: post, first: holdfasttest.Answer(429, ""), want: true},
 		"POST after 503":         {call: post, first: down},
-		"POST after a reset":     {call: post, first: testkit.Fails(io.EOF)},
+		"POST after a reset":     {call: post, first: holdfasttest.Fail(io.EOF)},
 		"POST with a key":        {call: call{method: http.MethodPost, header: http.Header{"Idempotency-Key": {"k"}}}, first: down},
 		"POST marked safe":       {call: call{method: http.MethodPost, ctx: safe}, first: down},
 		"DELETE":                 {call: call{method: http.MethodDelete}, first: down},
-		"body over the cap":      {call: post, rules: transport.Rules{ReplayBytes: -1}, first: testkit.Says(429, "")},
+		"body over the cap":      {call: post, rules: transport.Rules{ReplayBytes: -1}, first: holdfasttest.Answer(429, "")},
 		"not matched":            {call: call{url: "https://other.test/"}, first: down},
 		"after a redirect": {first: func(req *http.Request, _ []byte) (*http.Response, error) {
 			if req.URL.Path == "/thing" {
@@ -131,14 +132,14 @@ func TestSecondaryFailsToo(t *testing.T) {
 	}{
 		"refused":      {unreachable, true},
 		"circuit":      {refusing, true},
-		"EOF":          {testkit.Fails(io.EOF), false},
-		"answered 502": {testkit.Says(502, ""), false},
-		"answered 401": {testkit.Says(401, ""), false},
-		"answered 307": {testkit.Says(307, "", "Location", "https://second.test/again"), false},
+		"EOF":          {holdfasttest.Fail(io.EOF), false},
+		"answered 502": {holdfasttest.Answer(502, ""), false},
+		"answered 401": {holdfasttest.Answer(401, ""), false},
+		"answered 307": {holdfasttest.Answer(307, "", "Location", "https://second.test/again"), false},
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := newCaller(t, plain(), fallback.Failover(to(c.second)))
-			r.SetVendor(testkit.Says(429, ""))
+			r.SetVendor(holdfasttest.Answer(429, ""))
 			post := call{method: http.MethodPost, body: "x"}
 			_, _, err := r.do(post)
 			first, second, _ := strings.Cut(fmt.Sprint(err), "secondary")
@@ -158,7 +159,7 @@ func TestSecondaryFailsToo(t *testing.T) {
 
 func TestSecondaryRetriesAOneShotBody(t *testing.T) {
 	second := newCaller(t, presets.Default("second"))
-	second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+	second.SetVendor(holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 		second.SetVendor(echo)
 		return testkit.Reply(503, ""), nil
 	}))
@@ -199,7 +200,7 @@ func keyedPost(key, body string) call {
 func TestRetryOfAKeyedWriteDoesNotReachASecondVendor(t *testing.T) {
 	second := testkit.InTurn(echo)
 	r := newCaller(t, presets.Twilio(), fallback.Failover(to(second)))
-	r.SetVendor(testkit.Says(504, "done, but late"))
+	r.SetVendor(holdfasttest.Answer(504, "done, but late"))
 	for i := range 5 {
 		r.want(keyedPost(fmt.Sprint(i), "x"), "504 done, but late")
 	}
@@ -214,12 +215,12 @@ func TestRetryOfAKeyedWriteDoesNotReachASecondVendor(t *testing.T) {
 func TestKeyedWriteFailsOverOnlyIfKeysAreShared(t *testing.T) {
 	for _, name := range []string{"Idempotency-Key", "x-idempotency-key", "I-Twilio-Idempotency-Token", "PayPal-Request-Id"} {
 		for _, shared := range []bool{false, true} {
-			second := to(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+			second := to(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 				return testkit.Reply(200, req.Header.Get(name)), nil
 			}))
 			second.SharesKeys = shared
 			r := newCaller(t, plain(), fallback.Failover(second))
-			r.SetVendor(testkit.Says(429, "busy"))
+			r.SetVendor(holdfasttest.Answer(429, "busy"))
 			for _, method := range []string{http.MethodPost, http.MethodPut, http.MethodDelete} {
 				r.want(call{method: method, header: http.Header{name: {"k"}}}, map[bool]string{false: "429 busy", true: "200 k"}[shared])
 			}
@@ -248,7 +249,7 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 			"POST with a shared key": {call: keyedPost("k", "x"), want: 4},
 		} {
 			got, second := 0, newCaller(t, rig.NoHold(presets.Default("second")))
-			second.SetVendor(testkit.Base(func(*http.Request, []byte) (*http.Response, error) {
+			second.SetVendor(holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 				got++
 				return testkit.Reply(502, ""), nil
 			}))

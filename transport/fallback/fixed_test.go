@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/transport/fallback"
 )
@@ -21,6 +21,6 @@ func TestFixed(t *testing.T) {
 		got["Content-Type"][0] = "changed"
 	}
 	r.want(call{method: http.MethodHead}, "200 ")
-	r.SetVendor(testkit.Says(404, "none"))
+	r.SetVendor(holdfasttest.Answer(404, "none"))
 	r.want(call{}, "404 none")
 }

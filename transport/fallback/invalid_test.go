@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
@@ -14,7 +15,7 @@ import (
 )
 
 func TestMistakesFailNewAndLayer(t *testing.T) {
-	second := testkit.Says(200, "")
+	second := holdfasttest.Answer(200, "")
 	for want, opt := range map[string]transport.Option{
 		"status from 200": fallback.Fixed(0, nil, ""),
 		"Transport":       fallback.Failover(fallback.Secondary{URL: thing}),

@@ -18,6 +18,7 @@ import (
 
 	"github.com/jarcoal/httpmock"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/presets"
@@ -35,13 +36,13 @@ func (r *caller) after(vendor http.RoundTripper, calls ...call) *caller {
 	for _, c := range calls {
 		_, _, _ = r.do(c) // what it leaves behind is the point
 	}
-	r.SetVendor(testkit.Says(503, "down"))
+	r.SetVendor(holdfasttest.Answer(503, "down"))
 	return r
 }
 
 func with(name, value string) call { return call{header: http.Header{name: {value}}} }
 
-func streams(body func() io.Reader) testkit.Base {
+func streams(body func() io.Reader) holdfasttest.Behavior {
 	return func(*http.Request, []byte) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1, Body: io.NopCloser(body())}, nil
 	}
@@ -50,7 +51,7 @@ func streams(body func() io.Reader) testkit.Base {
 func TestLastGoodIsServedUntilItIsTooOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, get := newCaller(t, plain(), hourly), with("Authorization", "mine")
-		r.after(testkit.Says(200, "older"), get).SetVendor(testkit.Says(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1"))
+		r.after(holdfasttest.Answer(200, "older"), get).SetVendor(holdfasttest.Answer(200, "good", "Age", "5", "Set-Cookie", "a=b", "Etag", "v1"))
 		live := r.want(get, hit)
 		if live.Get("Set-Cookie") == "" {
 			t.Error("the live response lost its cookie")
@@ -84,13 +85,13 @@ func TestLastGoodNeedsTheSameRequest(t *testing.T) {
 		"body":          {{}, {body: "query"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), pair[0])
+			r := newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), pair[0])
 			r.want(pair[1], miss)
 			r.want(pair[0], hit)
 		})
 	}
 	for _, name := range []string{"traceparent", "X-Request-ID", "X-Nonce"} {
-		newCaller(t, plain(), hourly).after(testkit.Says(200, "good", "Vary", "Accept"), with(name, "1")).want(with(name, "2"), hit)
+		newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good", "Vary", "Accept"), with(name, "1")).want(with(name, "2"), hit)
 	}
 }
 
@@ -103,7 +104,7 @@ func TestLastGoodSeesCredentialsThatAreAddedLater(t *testing.T) {
 		req.Header.Set("X-Key", req.Context().Value(tenantKey{}).(string))
 		return nil
 	}
-	r := newCaller(t, cfg, hourly).after(testkit.Says(200, "good"), as("a"))
+	r := newCaller(t, cfg, hourly).after(holdfasttest.Answer(200, "good"), as("a"))
 	r.want(as("b"), miss)
 	r.Guard().ForceOpen()
 	r.want(as("a"), hit)
@@ -114,11 +115,11 @@ func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
 		req.Header.Set("Authorization", "whoever is signed in")
 		return nil
 	}
-	good := testkit.Says(200, "good")
-	inPlace := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	good := holdfasttest.Answer(200, "good")
+	inPlace := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		return testkit.Reply(200, "good"), sign(req)
 	})
-	onACopy := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	onACopy := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "good")
 		resp.Request = req.Clone(req.Context())
 		return resp, sign(resp.Request)
@@ -156,7 +157,7 @@ func TestNothingIsKeptOfABaseThatAddsCredentials(t *testing.T) {
 // Such a base might choose a client certificate, which no request shows.
 func TestBaseThatGoesByTheContext(t *testing.T) {
 	as := func(tenant string) call { return call{ctx: context.WithValue(t.Context(), tenantKey{}, tenant)} }
-	base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	base := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		_ = req.Context().Value(tenantKey{})
 		return testkit.Reply(200, "good"), nil
 	})
@@ -165,11 +166,11 @@ func TestBaseThatGoesByTheContext(t *testing.T) {
 	r.want(call{}, miss)
 	r.after(base, call{}).want(as("b"), miss)
 	r.want(call{}, hit)
-	newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), as("a")).want(as("b"), hit)
+	newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), as("a")).want(as("b"), hit)
 }
 
 func TestWriteThatAFallbackAnswersIsForgotten(t *testing.T) {
-	second := to(testkit.Says(204, ""))
+	second := to(holdfasttest.Answer(204, ""))
 	second.Match = func(req *http.Request) bool { return req.Method == http.MethodDelete }
 	readdress := transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
 		if req.Method != http.MethodDelete {
@@ -184,29 +185,29 @@ func TestWriteThatAFallbackAnswersIsForgotten(t *testing.T) {
 		return nil
 	}
 	for _, opts := range [][]transport.Option{{hourly, fallback.Failover(second)}, {fallback.Failover(second), hourly}, {readdress, hourly}} {
-		r := newCaller(t, cfg, opts...).after(testkit.Says(200, "good"), call{})
+		r := newCaller(t, cfg, opts...).after(holdfasttest.Answer(200, "good"), call{})
 		r.after(unreachable, call{method: http.MethodPut}).want(call{}, hit)
 		r.after(unreachable, call{method: http.MethodDelete}).want(call{}, miss)
 	}
 }
 
 func TestWhatIsNotKept(t *testing.T) {
-	good := testkit.Says(200, "good")
+	good := holdfasttest.Answer(200, "good")
 	for name, c := range map[string]struct {
-		vendor testkit.Base
+		vendor holdfasttest.Behavior
 		call
 	}{
-		"no-store":           {vendor: testkit.Says(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
+		"no-store":           {vendor: holdfasttest.Answer(200, "good", "Cache-Control", "private", "Cache-Control", "max-age=0,No-Store")},
 		"no-store requested": {good, with("cache-control", "no-store")},
-		"a new session":      {vendor: testkit.Says(200, "good", "Set-Cookie", "session=1")},
-		"Vary *":             {vendor: testkit.Says(200, "good", "Vary", "Accept, *")},
-		"Vary on an id":      {vendor: testkit.Says(200, "good", "Vary", "traceparent")},
+		"a new session":      {vendor: holdfasttest.Answer(200, "good", "Set-Cookie", "session=1")},
+		"Vary *":             {vendor: holdfasttest.Answer(200, "good", "Vary", "Accept, *")},
+		"Vary on an id":      {vendor: holdfasttest.Answer(200, "good", "Vary", "traceparent")},
 		"range":              {good, with("Range", "bytes=0-3")},
-		"206":                {vendor: testkit.Says(206, "good")},
-		"event stream":       {vendor: testkit.Says(200, "good", "Content-Type", "text/event-stream")},
+		"206":                {vendor: holdfasttest.Answer(206, "good")},
+		"event stream":       {vendor: holdfasttest.Answer(200, "good", "Content-Type", "text/event-stream")},
 		"GET with a body":    {good, call{body: "query"}},
 		"HEAD":               {good, call{method: http.MethodHead}},
-		"too large":          {vendor: testkit.Says(200, strings.Repeat("x", 4<<20))},
+		"too large":          {vendor: holdfasttest.Answer(200, strings.Repeat("x", 4<<20))},
 		"cut off": {vendor: streams(func() io.Reader {
 			return io.MultiReader(strings.NewReader("go"), iotest.ErrReader(io.ErrUnexpectedEOF))
 		})},
@@ -224,34 +225,34 @@ func TestWhatIsForgotten(t *testing.T) {
 	}
 	get := mine("", "")
 	for name, c := range map[string]struct {
-		vendor testkit.Base
+		vendor holdfasttest.Behavior
 		call
 		want string
 	}{
-		"401":                   {testkit.Says(401, ""), get, miss},
-		"401 elsewhere":         {testkit.Says(401, ""), mine(http.MethodPost, thing+"2"), miss},
-		"another's 401":         {testkit.Says(401, ""), with("Authorization", "theirs"), hit},
-		"403":                   {testkit.Says(403, ""), get, miss},
-		"403 as a rate limit":   {testkit.Status(403, "Retry-After", "60"), get, hit},
-		"403 for a write":       {testkit.Status(403), mine(http.MethodPut, ""), hit},
-		"404 for a delete":      {testkit.Status(404), mine(http.MethodDelete, ""), miss},
-		"404 in another format": {testkit.Status(404), call{header: http.Header{"Authorization": {"mine"}, "Accept": {"text/csv"}}}, miss},
-		"404":                   {testkit.Says(404, ""), get, miss},
-		"410":                   {testkit.Says(410, ""), get, miss},
-		"404 for another item":  {testkit.Says(404, ""), mine("", thing+"?id=2"), hit},
-		"anyone's write":        {testkit.Says(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
-		"failed write":          {testkit.Says(500, ""), mine(http.MethodPut, ""), hit},
-		"write elsewhere":       {testkit.Says(200, ""), mine(http.MethodPut, thing+"2"), hit},
-		"newer no-store":        {testkit.Says(200, "new", "Cache-Control", "no-store"), get, miss},
-		"429":                   {testkit.Says(429, ""), get, hit},
+		"401":                   {holdfasttest.Answer(401, ""), get, miss},
+		"401 elsewhere":         {holdfasttest.Answer(401, ""), mine(http.MethodPost, thing+"2"), miss},
+		"another's 401":         {holdfasttest.Answer(401, ""), with("Authorization", "theirs"), hit},
+		"403":                   {holdfasttest.Answer(403, ""), get, miss},
+		"403 as a rate limit":   {holdfasttest.Status(403, "Retry-After", "60"), get, hit},
+		"403 for a write":       {holdfasttest.Status(403), mine(http.MethodPut, ""), hit},
+		"404 for a delete":      {holdfasttest.Status(404), mine(http.MethodDelete, ""), miss},
+		"404 in another format": {holdfasttest.Status(404), call{header: http.Header{"Authorization": {"mine"}, "Accept": {"text/csv"}}}, miss},
+		"404":                   {holdfasttest.Answer(404, ""), get, miss},
+		"410":                   {holdfasttest.Answer(410, ""), get, miss},
+		"404 for another item":  {holdfasttest.Answer(404, ""), mine("", thing+"?id=2"), hit},
+		"anyone's write":        {holdfasttest.Answer(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
+		"failed write":          {holdfasttest.Answer(500, ""), mine(http.MethodPut, ""), hit},
+		"write elsewhere":       {holdfasttest.Answer(200, ""), mine(http.MethodPut, thing+"2"), hit},
+		"newer no-store":        {holdfasttest.Answer(200, "new", "Cache-Control", "no-store"), get, miss},
+		"429":                   {holdfasttest.Answer(429, ""), get, hit},
 	} {
 		t.Run(name, func(t *testing.T) {
-			newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
+			newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
 		})
 	}
 	t.Run("a vendor preset's 401 reaches the caller", func(t *testing.T) {
-		r := newCaller(t, presets.Twilio(), hourly).after(testkit.Says(200, "good"), get)
-		r.SetVendor(testkit.Says(401, "revoked"))
+		r := newCaller(t, presets.Twilio(), hourly).after(holdfasttest.Answer(200, "good"), get)
+		r.SetVendor(holdfasttest.Answer(401, "revoked"))
 		r.want(get, "401 revoked")
 	})
 }
@@ -259,12 +260,12 @@ func TestWhatIsForgotten(t *testing.T) {
 func TestSlowReaderCannotBringBackAnOldAnswer(t *testing.T) {
 	for want, meanwhile := range map[string]call{miss: {method: http.MethodPut}, hit: {}} {
 		r := newCaller(t, plain(), hourly)
-		r.SetVendor(testkit.Says(200, "old"))
+		r.SetVendor(holdfasttest.Answer(200, "old"))
 		resp, err := r.open(call{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.after(testkit.Says(200, "good"), meanwhile)
+		r.after(holdfasttest.Answer(200, "good"), meanwhile)
 		if body, err := io.ReadAll(resp.Body); string(body) != "old" || err != nil {
 			t.Errorf("read %q, %v", body, err)
 		}
@@ -335,7 +336,7 @@ func numbered(i int) call { return call{url: thing + strconv.Itoa(i)} }
 func TestOldestGoFirst(t *testing.T) {
 	r, body := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 1 << 20})), strings.Repeat("x", 100<<10)
 	for i := range 30 {
-		r.after(testkit.Says(200, body), numbered(i))
+		r.after(holdfasttest.Answer(200, body), numbered(i))
 	}
 	for i := range 30 {
 		r.want(numbered(i), map[bool]string{false: miss, true: "200 " + body}[i >= 20])
@@ -345,7 +346,7 @@ func TestOldestGoFirst(t *testing.T) {
 func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 	const limit = 4 << 20
 	r, body := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: limit})), strings.Repeat("x", 512<<10)
-	r.after(testkit.Says(200, "good"), call{})
+	r.after(holdfasttest.Answer(200, "good"), call{})
 	r.SetVendor(streams(func() io.Reader { return strings.NewReader(body) }))
 	before := testkit.LiveHeap()
 	var open []io.Closer
@@ -366,9 +367,9 @@ func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 	for _, body := range open {
 		body.Close()
 	}
-	r.after(testkit.Says(200, body), call{}).want(call{}, "200 "+body) // their room is free again
+	r.after(holdfasttest.Answer(200, body), call{}).want(call{}, "200 "+body) // their room is free again
 
-	r.SetVendor(testkit.Says(200, "", "Etag", "1", "Content-Type", "text/plain"))
+	r.SetVendor(holdfasttest.Answer(200, "", "Etag", "1", "Content-Type", "text/plain"))
 	for i := range 5000 {
 		r.want(numbered(i), "200 ")
 	}
@@ -381,7 +382,7 @@ func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 func TestLastGoodUnderLoad(t *testing.T) {
 	r := newCaller(t, plain(), fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 32 << 10}))
 	var calls, attempts atomic.Int64
-	r.SetVendor(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	r.SetVendor(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if status := []int{200, 200, 200, 503, 200, 503, 404}[attempts.Add(1)%7]; status != 200 {
 			return testkit.Reply(status, ""), nil
 		}

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -32,7 +33,7 @@ func newChain(t *testing.T, rules *transport.Rules, own transport.Layer, fallbac
 	g := rig.Guard(t, presets.Default("chain").Policy)
 	top, err := fallback.Layer(g, rules, fallbacks...)
 	testkit.Must(t, err)
-	c := &chain{t: t, guard: g, vendor: testkit.Says(200, "good")}
+	c := &chain{t: t, guard: g, vendor: holdfasttest.Answer(200, "good")}
 	base := testkit.Func(func(req *http.Request) (*http.Response, error) { return c.vendor.RoundTrip(req) })
 	c.Client = &http.Client{Transport: transport.Chain(base,
 		top, own, transport.Breaker(g, rules), own, transport.Timeout(g), own, transport.Retry(g, rules), own, transport.Sign(rules.Sign))}
@@ -92,7 +93,7 @@ func TestEachFallbackWorksInAChain(t *testing.T) {
 				second.Match = func(req *http.Request) bool { return req.URL.Path == "/both" }
 				s := newChain(t, &transport.Rules{}, c.own, hourly, nil, fallback.Failover(second), fallback.Fixed(500, nil, "fixed"))
 				s.want(t.Context(), http.MethodGet, thing, c.good)
-				s.vendor = testkit.Says(503, "down")
+				s.vendor = holdfasttest.Answer(503, "down")
 				s.want(t.Context(), http.MethodPost, "https://first.test/both", "500 fixed") // it may have taken effect
 				for range 2 {
 					s.want(t.Context(), http.MethodGet, thing, c.good)
@@ -125,7 +126,7 @@ func TestLastGoodInAChainAllowsForSign(t *testing.T) {
 
 	s = newChain(t, rules, nil, hourly)
 	s.want(t.Context(), http.MethodGet, thing, hit)
-	s.vendor = testkit.Says(401, "revoked")
+	s.vendor = holdfasttest.Answer(401, "revoked")
 	s.want(t.Context(), http.MethodGet, thing+"2", "401 revoked")
 	s.guard.ForceOpen()
 	s.want(t.Context(), http.MethodGet, thing, "refused")
@@ -146,7 +147,7 @@ func TestLayerThatAddsCredentialsSharesNoAnswer(t *testing.T) {
 			}
 			s := newChain(t, rules, own, fallback.LastGood(cache))
 			s.want(a, http.MethodGet, thing, hit)
-			s.vendor = testkit.Says(200, "public")
+			s.vendor = holdfasttest.Answer(200, "public")
 			s.want(t.Context(), http.MethodGet, thing, "200 public")
 			s.guard.ForceOpen()
 			s.want(a, http.MethodGet, thing, wantOwn)
@@ -159,7 +160,7 @@ func TestLayerThatAddsCredentialsSharesNoAnswer(t *testing.T) {
 func TestDroppedBodiesDoNotFillLastGood(t *testing.T) {
 	top, err := fallback.Layer(rig.Guard(t, policy.Policy{Name: "untimed"}), nil, fallback.LastGood(fallback.Cache{MaxAge: time.Hour, MaxBytes: 16 << 10}))
 	testkit.Must(t, err)
-	client := &http.Client{Transport: top(testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	client := &http.Client{Transport: top(holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		if req.Header.Get("X-Request-Id") == "fail" {
 			return testkit.Reply(503, "down"), nil
 		}

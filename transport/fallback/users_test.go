@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
@@ -31,13 +32,13 @@ func userOf(req *http.Request) string {
 
 func TestHeadersWithFreeFieldsCount(t *testing.T) {
 	for _, name := range []string{"Baggage", "baggage", "X-Amzn-Trace-Id", "X-Datadog-Tags"} {
-		r := newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), with(name, "tenant=a"))
+		r := newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), with(name, "tenant=a"))
 		r.want(with(name, "tenant=b"), miss)
 		r.want(call{}, miss)
 		r.want(with(name, "tenant=a"), hit)
 
 		ignoring := fallback.LastGood(fallback.Cache{MaxAge: time.Hour, IgnoreHeaders: []string{name}})
-		newCaller(t, plain(), ignoring).after(testkit.Says(200, "good"), with(name, "id=1")).want(with(name, "id=2"), hit)
+		newCaller(t, plain(), ignoring).after(holdfasttest.Answer(200, "good"), with(name, "id=1")).want(with(name, "id=2"), hit)
 	}
 }
 
@@ -48,7 +49,7 @@ func TestBaggageInTheContextCounts(t *testing.T) {
 		return call{ctx: baggage.ContextWithBaggage(t.Context(), members)}
 	}
 	propagator := otelx.WithPropagator(propagation.Baggage{})
-	own, public := testkit.Says(200, "good"), testkit.Says(200, "public")
+	own, public := holdfasttest.Answer(200, "good"), holdfasttest.Answer(200, "public")
 
 	r := newCaller(t, plain(), hourly, otelx.Instrument(propagator)).after(own, as("a")).after(public, call{})
 	for range 10 { // the members are written in a new order each time
@@ -69,7 +70,7 @@ func TestBaggageInTheContextCounts(t *testing.T) {
 
 func TestTenantsShareNoAnswer(t *testing.T) {
 	a, b := policy.ContextWithTenant(t.Context(), "a"), policy.ContextWithTenant(t.Context(), "b")
-	r := newCaller(t, plain(), hourly).after(testkit.Says(200, "good"), call{ctx: a})
+	r := newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), call{ctx: a})
 	r.want(call{ctx: b}, miss)
 	r.want(call{}, miss)
 	r.want(call{ctx: a}, hit)
@@ -82,7 +83,7 @@ func TestTenantsShareNoAnswer(t *testing.T) {
 }
 
 func TestScopeLetsTheBaseAddCredentials(t *testing.T) {
-	base := testkit.Base(func(req *http.Request, _ []byte) (*http.Response, error) {
+	base := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
 		resp := testkit.Reply(200, "for "+userOf(req))
 		resp.Request = req.Clone(req.Context())
 		resp.Request.Header.Set("Authorization", userOf(req))
@@ -120,8 +121,8 @@ func TestOneUsersErrorForgetsOnlyTheirOwn(t *testing.T) {
 		for _, status := range []int{401, 403, 404, 410} {
 			t.Run(name+" "+http.StatusText(status), func(t *testing.T) {
 				const other = thing + "2"
-				r := newCaller(t, plain(), cache).after(testkit.Says(200, "good"), c.get("a", thing), c.get("a", other), c.get("b", thing))
-				r.after(testkit.Status(status), c.get("a", thing))
+				r := newCaller(t, plain(), cache).after(holdfasttest.Answer(200, "good"), c.get("a", thing), c.get("a", other), c.get("b", thing))
+				r.after(holdfasttest.Status(status), c.get("a", thing))
 				r.want(c.get("a", thing), miss)
 				r.want(c.get("b", thing), hit)
 				r.want(c.get("a", other), map[bool]string{false: hit, true: miss}[status == 401 && c.known])

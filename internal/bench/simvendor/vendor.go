@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
@@ -67,7 +68,7 @@ func (v *Vendor) Tally() Tally {
 
 // RoundTrip answers req as the script says, unless its context ends first.
 func (v *Vendor) RoundTrip(req *http.Request) (*http.Response, error) {
-	return testkit.Base(v.answer).RoundTrip(req)
+	return holdfasttest.Behavior(v.answer).RoundTrip(req)
 }
 
 func (v *Vendor) answer(req *http.Request, body []byte) (*http.Response, error) {

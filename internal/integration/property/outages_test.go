@@ -15,6 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -72,7 +73,7 @@ func TestAnyOutage(t *testing.T) {
 		// Enough has gone well before that the rate rule has no say.
 		vendor.from = time.Now().Add(2*lasts + 20*gap)
 		vendor.until = vendor.from.Add(lasts)
-		kit := anyStack(t, presets.Default("api"), testkit.Base(vendor.answer))
+		kit := anyStack(t, presets.Default("api"), holdfasttest.Behavior(vendor.answer))
 
 		var calls sync.WaitGroup
 		for n := 0; time.Now().Before(vendor.until.Add(5 * time.Second)); n++ {
