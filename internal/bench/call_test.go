@@ -105,6 +105,11 @@ func BenchmarkRefusal(b *testing.B) {
 		base := newStub()
 		base.status = http.StatusServiceUnavailable
 		rt := c.wrap(b, base, nil)
+		if c.name == holdfast.name {
+			cfg := presets.Default("api")
+			cfg.Retry.Hold, cfg.Retry.Attempts = 0, 4 // or it would take 30 s to open
+			rt = newHoldfast(b, cfg, base, nil)
+		}
 		b.Run("row=refusal/lib="+c.name, func(b *testing.B) {
 			b.ReportAllocs()
 			testkit.Spread(20, 20, func() { _ = newCaller(context.Background(), b, http.MethodGet, apiURL, nil).call(rt) })
