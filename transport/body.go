@@ -16,15 +16,16 @@ import (
 // responseBody is the body that the caller reads. It settles the call when it is read to
 // its end, breaks or is closed, or when the call's context ends.
 type responseBody struct {
-	x       *exchange
-	attempt *attempt
-	inner   io.ReadCloser
-	stream  bool
-	flowed  atomic.Bool              // it has delivered something
-	below   atomic.Pointer[exchange] // of the later stack whose body this one reads, if any
-	closed  atomic.Bool              // by the caller
-	dropped atomic.Bool              // inner has been closed
-	ended   atomic.Bool
+	x                *exchange
+	attempt          *attempt
+	inner            io.ReadCloser
+	stream           bool
+	reads, nextTimed uint32
+	flowed           atomic.Bool              // it has delivered something
+	below            atomic.Pointer[exchange] // of the later stack whose body this one reads, if any
+	closed           atomic.Bool              // by the caller
+	dropped          atomic.Bool              // inner has been closed
+	ended            atomic.Bool
 
 	mu  sync.Mutex // a Close may come during a Read
 	err error      // what reads return once the body has ended
@@ -59,7 +60,12 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	case n == 0:
 	case !b.flowed.Load():
 		b.flowed.Store(true)
-	case !b.stream && err == nil && !isPadding(p[:n]):
+	case b.stream || err != nil:
+	case n == len(p) && b.reads < b.nextTimed:
+		b.reads++ // a body that keeps filling the buffer is timed ever less often
+	case !isPadding(p[:n]):
+		b.reads++
+		b.nextTimed = b.reads + b.reads/8
 		b.attempt.Moved() // not at the first read, which for most bodies is the only one
 	}
 	if err != nil {

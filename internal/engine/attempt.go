@@ -215,9 +215,8 @@ func (a *Attempt) OwnWait(wait func()) {
 
 // Moved notes that the request's body or the response's is flowing.
 func (a *Attempt) Moved() {
-	now := time.Now()
 	for ; a != nil; a = a.call.Enclosing {
-		a.progress.Store(int64(now.Sub(a.Start())))
+		a.progress.Store(int64(time.Since(a.Start())))
 	}
 }
 
