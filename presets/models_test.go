@@ -14,7 +14,7 @@ import (
 )
 
 func jsonReply(status int, body string, header ...string) holdfasttest.Behavior {
-	return holdfasttest.Behavior(holdfasttest.Answer(status, body, append(header, "Content-Type", "application/json")...))
+	return holdfasttest.Answer(status, body, append(header, "Content-Type", "application/json")...)
 }
 
 func eventReply(data ...string) holdfasttest.Behavior {

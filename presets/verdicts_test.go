@@ -158,8 +158,8 @@ func TestOpenRouterVerdicts(t *testing.T) {
 		{chat + " key", resets, 1, failure},
 		{chat, cutJSON, 1, failure},
 		// A paid attempt starts only with 30 s left.
-		{chat, holdfasttest.Behavior(ownError(502, 502, "")).After(29 * time.Second), 2, failure},
-		{chat, holdfasttest.Behavior(ownError(502, 502, "")).After(30 * time.Second), 1, failure},
+		{chat, ownError(502, 502, "").After(29 * time.Second), 2, failure},
+		{chat, ownError(502, 502, "").After(30 * time.Second), 1, failure},
 	})
 }
 
@@ -268,7 +268,7 @@ func TestMinTimeShrinksWithTotal(t *testing.T) {
 	for _, total := range []time.Duration{5 * time.Second, 30 * time.Second, 31 * time.Second, 151 * time.Second} {
 		for line, cfg := range map[string]transport.Config{"POST /chat/completions": presets.OpenRouter(), "GET /v1/": presets.ZenRows()} {
 			cfg.Timeout.Total = total
-			script := []holdfasttest.Behavior{holdfasttest.Behavior(ownError(502, 502, "")).After(total / 10), holdfasttest.Status(200)}
+			script := []holdfasttest.Behavior{ownError(502, 502, "").After(total / 10), holdfasttest.Status(200)}
 			withScript(t, total.String(), cfg, script, func(_ *testing.T, r *scripted) {
 				r.call(line)
 				r.want(2, success)
