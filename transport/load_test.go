@@ -19,9 +19,9 @@ import (
 
 // eachRun runs f twenty times in simulated time, and returns its least and greatest result.
 func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, most int) {
-	for run := range uint64(20) {
+	for run := range scaled(20) {
 		synctest.Test(t, func(t *testing.T) {
-			n := f(t, rand.New(rand.NewPCG(run, 1)))
+			n := f(t, rand.New(rand.NewPCG(uint64(run), 1)))
 			if run == 0 {
 				least, most = n, n
 			}
@@ -35,7 +35,6 @@ func TestBrownOutIsRiddenOut(t *testing.T) {
 	for _, goroutines := range []int{50, 200} {
 		for _, failAfter := range []time.Duration{50 * time.Millisecond, time.Millisecond} {
 			t.Run(fmt.Sprintf("%d goroutines, failures take %v", goroutines, failAfter), func(t *testing.T) {
-				total := 0
 				least, most := eachRun(t, func(t *testing.T, random *rand.Rand) int {
 					r := rig.New(t, presets.Default("api"), testkit.Varying(func() (int, time.Duration) {
 						if random.Float64() < 0.3 {
@@ -47,12 +46,11 @@ func TestBrownOutIsRiddenOut(t *testing.T) {
 					if len(r.Events(policy.Opened)) != 0 {
 						t.Error("the circuit opened")
 					}
-					total += ok
 					return ok
 				})
-				t.Logf("%d to %d of 1000 calls succeeded, %d on average", least, most, total/20)
+				t.Logf("%d to %d of 1000 calls succeeded", least, most)
 				if least < 1000 {
-					t.Errorf("%d of 20000 calls succeeded, %d in the worst run", total, least)
+					t.Errorf("only %d calls succeeded", least)
 				}
 			})
 		}
