@@ -58,6 +58,7 @@ func (a *attempt) send() {
 	body := a.req.Body
 	a.req = *x.keyed.WithContext(a.trace.Follow(ctx, a.Start(), x.stack.pool, plan))
 	a.req.Body = body
+	httpx.CloseReopened(&a.req)
 	a.source = httpx.Interruptible(&a.req)
 	if httpx.Measure(&a.req, &a.Attempt); plan.Once {
 		httpx.ForbidReplay(&a.req)

@@ -1,0 +1,36 @@
+package httpx
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+)
+
+// CloseReopened has each body from req.GetBody closed when req's context ends, if not before.
+// net/http leaves one open if an HTTP/2 request is cancelled just before its resend.
+func CloseReopened(req *http.Request) {
+	if req.GetBody == nil || !HasBody(req) {
+		return
+	}
+	if reader, unchanged := memoryOf(req.Body); reader != nil && unchanged {
+		return // it holds nothing that needs closing
+	}
+	ctx, getBody := req.Context(), req.GetBody
+	req.GetBody = func() (io.ReadCloser, error) {
+		body, err := getBody()
+		if err != nil || body == nil || body == http.NoBody {
+			return body, err
+		}
+		reopened := &reopenedBody{body, sync.OnceValue(func() error { return catchPanic(body.Close) })}
+		context.AfterFunc(ctx, func() { _ = reopened.Close() })
+		return reopened, nil
+	}
+}
+
+type reopenedBody struct {
+	io.Reader
+	close func() error
+}
+
+func (b *reopenedBody) Close() error { return b.close() }
