@@ -83,8 +83,9 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		outlasted := down != nil && !now.Before(down.until)
 		held = !outlasted && (held || p.outage == nil || down != nil)
 		if t.mu.Unlock(); outlasted {
-			if c.giveUp(p); c.Check() != nil {
-				return false, waited, c.Check()
+			c.giveUp(p)
+			if err := c.Check(); err != nil {
+				return false, waited, err
 			}
 			continue
 		}
@@ -149,8 +150,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		c.leaveQueue()
 		p.waiting--
 	}()
-	if down != nil && !c.wasHeld.Load() {
-		c.wasHeld.Store(true)
+	if down != nil && raise(&c.wasHeld) {
 		circuit.count(Held)
 	}
 	if down != nil && last != nil {

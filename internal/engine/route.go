@@ -99,10 +99,11 @@ func (c *circuit) recheckRoutes(s *Settings) {
 func (g *Guard) withRoutes(keys []string) []string {
 	all := slices.Clone(keys)
 	for _, key := range keys {
+		if strings.Contains(key, "/") {
+			continue // it is itself a route's
+		}
 		for pattern := range g.Settings().Routes {
-			if !strings.Contains(key, "/") { // it is not itself a route's
-				all = append(all, string(appendRouteKey(nil, key, pattern)))
-			}
+			all = append(all, string(appendRouteKey(nil, key, pattern)))
 		}
 	}
 	return all

@@ -64,12 +64,7 @@ func (g *Gate) Resume(now time.Time) {
 }
 
 // Lift ends a hold, and lets all attempts go at once.
-func (g *Gate) Lift() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.hold.resume(time.Time{})
-	g.wakeHead()
-}
+func (g *Gate) Lift() { g.Resume(time.Time{}) } // a ramp with no start is no ramp
 
 // Holds reports whether a hold, a pause or the slow start after one is in force.
 func (g *Gate) Holds(now time.Time) bool {

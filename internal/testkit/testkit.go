@@ -4,25 +4,18 @@ package testkit
 import (
 	"bytes"
 	"context"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
 )
 
 // Reply returns a response. header is a list of names and values.
 func Reply(status int, body string, header ...string) *http.Response {
-	resp := &http.Response{
-		StatusCode:    status,
-		Header:        http.Header{},
-		Body:          io.NopCloser(strings.NewReader(body)),
-		ContentLength: int64(len(body)),
-	}
-	for i := 0; i+1 < len(header); i += 2 {
-		resp.Header.Add(header[i], header[i+1])
-	}
+	resp, _ := holdfasttest.Answer(status, body, header...)(nil, nil) // it needs no request, and never fails
 	return resp
 }
 
