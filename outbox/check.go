@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/internal/writecheck"
 )
 
 // Why a write is stopped.
@@ -37,7 +37,7 @@ type writeCheck struct {
 	unsaved bool  // a write was stopped because its key could not be stored
 }
 
-func (c *writeCheck) check(ctx context.Context, w transport.Write) error {
+func (c *writeCheck) check(ctx context.Context, w writecheck.Write) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writes++

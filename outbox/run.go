@@ -10,6 +10,7 @@ import (
 
 	"github.com/riverqueue/river"
 
+	"github.com/holdfast/holdfast/internal/writecheck"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -63,7 +64,7 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 	p, check := &r.p, r.newCheck()
 	sendCtx, report := policy.ContextWithReport(transport.ContextWithKey(ctx, fmt.Sprint(r.job.Args.Nonce, "-", p.Round)))
 	r.err = r.box.contain(sendCtx, r.box.cfg.Timeout, func(ctx context.Context) error {
-		return r.kind.Send(transport.ContextWithWriteCheck(ctx, func(w transport.Write) error { return check.check(ctx, w) }), r.args)
+		return r.kind.Send(writecheck.With(ctx, func(w writecheck.Write) error { return check.check(ctx, w) }), r.args)
 	})
 	f := facts{err: r.err, calls: report.Calls(), effect: report.Effect()}
 	check.fill(&f)

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"regexp"
 	"sync"
-	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/writecheck"
 )
 
 // ContextWithKey makes the idempotency keys of the writes under the returned context
@@ -23,27 +23,6 @@ func ContextWithKey(ctx context.Context, id string) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Keys = &stableKeys{id: id} })
 }
 
-// A Write is a request that may have an effect, and is about to be sent.
-type Write struct {
-	// Key is its idempotency key, if it has one yet.
-	Key string
-	// Stable says that Key comes from [ContextWithKey].
-	Stable bool
-	// KeyLifetime is how long the vendor remembers Key, or zero if it is not known to.
-	KeyLifetime time.Duration
-}
-
-// ContextWithWriteCheck has check called once before each write that is made under the
-// returned context, in a transport that has the [Retry] layer. If it returns an error, the
-// write fails with that, unsent and unreported. It must be safe for concurrent use.
-func ContextWithWriteCheck(ctx context.Context, check func(Write) error) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) {
-		if o.Check = nil; check != nil {
-			o.Check = &check
-		}
-	})
-}
-
 // sendRerunnable sends a request whose context has stable keys, or a check.
 func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http.Response, error) {
 	keyed := req
@@ -54,7 +33,7 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 		if keys != nil && s.stages.Has(engine.KeyStage) && rules.NeedsKey != nil && rules.NeedsKey(req) {
 			keyed = keys.apply(req)
 		}
-		check, _ := said.Check.(*func(Write) error)
+		check, _ := said.Check.(*func(writecheck.Write) error)
 		if check == nil || !s.stages.Has(engine.RetryStage) {
 			return
 		}
@@ -66,7 +45,7 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 		if repeatable && httpx.IsRead(req.Method) {
 			return
 		}
-		w := Write{Key: httpx.HeaderValue(keyed.Header, httpx.KeyHeaders[:]...)}
+		w := writecheck.Write{Key: httpx.HeaderValue(keyed.Header, httpx.KeyHeaders[:]...)}
 		if w.Stable = keys.made(w.Key); repeatable {
 			w.KeyLifetime = rules.keyLifetime(keyed)
 		}

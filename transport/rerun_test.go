@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/writecheck"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -57,10 +58,10 @@ func TestKeysAreTheSameOnEveryRun(t *testing.T) {
 }
 
 func TestWritesAreCheckedAndReportTheirKeys(t *testing.T) {
-	var seen []transport.Write
+	var seen []writecheck.Write
 	stop := errors.New("stop")
 	ctx, report := policy.ContextWithReport(transport.ContextWithKey(t.Context(), "order-1"))
-	ctx = transport.ContextWithWriteCheck(ctx, func(w transport.Write) error {
+	ctx = writecheck.With(ctx, func(w writecheck.Write) error {
 		if seen = append(seen, w); w.Key == "last" {
 			return stop
 		}
@@ -72,7 +73,7 @@ func TestWritesAreCheckedAndReportTheirKeys(t *testing.T) {
 		t.Fatalf("sent %q, then got %v", keys, err)
 	}
 	const day = 24 * time.Hour
-	if want := []transport.Write{{Key: keys[1], Stable: true, KeyLifetime: day}, {Key: "ignored"}, {Key: "last", KeyLifetime: day}}; !slices.Equal(seen, want) {
+	if want := []writecheck.Write{{Key: keys[1], Stable: true, KeyLifetime: day}, {Key: "ignored"}, {Key: "last", KeyLifetime: day}}; !slices.Equal(seen, want) {
 		t.Errorf("checked %v, want %v", seen, want)
 	}
 	for i, want := range []time.Duration{0, day, 0} {
