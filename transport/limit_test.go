@@ -157,7 +157,10 @@ func TestUpdateReachesThoseWaiting(t *testing.T) {
 }
 
 func TestZenRowsFindsThePlansCapacity(t *testing.T) {
-	for _, states := range []bool{true, false} {
+	for states, want := range map[bool]struct {
+		took      time.Duration
+		throttled int
+	}{true: {203 * time.Second, 0}, false: {215 * time.Second, 39}} {
 		t.Run(fmt.Sprintf("vendor states its limit: %t", states), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				plan := &testkit.Plan{Slots: func() int { return 20 }, Work: 2 * time.Second, States: states}
@@ -166,8 +169,8 @@ func TestZenRowsFindsThePlansCapacity(t *testing.T) {
 				ok := r.GetMany(2000, 100)
 				took := time.Since(start)
 				t.Logf("%d pages in %v, with %d 429s", ok, took, plan.Throttled())
-				if ok != 2000 || plan.Throttled() > 100 || took > 220*time.Second {
-					t.Error("want all 2000 within 220s, with at most 100 429s")
+				if ok != 2000 || plan.Throttled() > want.throttled || took.Round(time.Second) > want.took {
+					t.Errorf("want all 2000 within %v, with at most %d 429s", want.took, want.throttled)
 				}
 			})
 		})
@@ -211,7 +214,7 @@ func perSecond(allowed int, throttled *atomic.Int64) holdfasttest.Behavior {
 }
 
 func TestResendCallersPauseTogether(t *testing.T) {
-	for _, allowed := range []int{2, 5} {
+	for allowed, stated := range map[int]struct{ with, okWithout, without int64 }{2: {65, 220, 970}, 5: {45, 280, 530}} {
 		send := func(pause bool) (ok int, throttled int64) {
 			synctest.Test(t, func(t *testing.T) {
 				cfg := presets.Resend()
@@ -223,10 +226,13 @@ func TestResendCallersPauseTogether(t *testing.T) {
 			t.Logf("%d a second, pause %t: %d of 300 succeeded, with %d 429s", allowed, pause, ok, throttled)
 			return ok, throttled
 		}
-		_, without := send(false)
-		if ok, with := send(true); ok != 300 || with > 50 || without < 450 {
-			t.Error("want all to succeed with the pause, and about a tenth of the 429s")
+		ok, with := send(true)
+		if ok != 300 || with > stated.with {
+			t.Errorf("want all to succeed with the pause, and at most %d 429s", stated.with)
 		}
+		ok, without := send(false)
+		wantAbout(t, "calls that succeeded without it", int64(ok), stated.okWithout)
+		wantAbout(t, "429s without it", without, stated.without)
 	}
 }
 
@@ -262,7 +268,8 @@ func TestHedgingCutsTheTail(t *testing.T) {
 		slowShare  float64
 		hedgeAfter time.Duration
 		p99        time.Duration
-	}{{0.03, 0, 2 * time.Second}, {0.03, 100 * time.Millisecond, 120 * time.Millisecond}, {1, 100 * time.Millisecond, 2 * time.Second}} {
+		hedges     int64
+	}{{0.03, 0, 2 * time.Second, 0}, {0.03, 100 * time.Millisecond, 120 * time.Millisecond, 140}, {1, 100 * time.Millisecond, 2 * time.Second, 500}} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := presets.Default("api")
 			cfg.Retry.HedgeAfter = test.hedgeAfter
@@ -289,6 +296,7 @@ func TestHedgingCutsTheTail(t *testing.T) {
 			slices.Sort(sorted)
 			p99, extra := sorted[calls*99/100], r.Requests()-calls
 			t.Logf("%.0f%% slow, hedge after %v: p99 %v, %d hedges in %d calls", 100*test.slowShare, test.hedgeAfter, p99, extra, calls)
+			wantAbout(t, "hedges", extra, test.hedges)
 			if s := r.Stats(); p99 != test.p99 || extra > calls/10 || s.Hedges != extra || s.Successes != calls {
 				t.Errorf("want p99 %v and at most a tenth hedged; stats are %+v", test.p99, s.Counters)
 			}

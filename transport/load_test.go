@@ -31,6 +31,14 @@ func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, 
 	return least, most
 }
 
+// wantAbout checks a figure that the page gives as "about", since jitter moves it.
+func wantAbout(t *testing.T, what string, got, stated int64) {
+	t.Helper()
+	if max(got-stated, stated-got) > min(stated/3, 10+stated/12) {
+		t.Errorf("%s: got %d, want about %d", what, got, stated)
+	}
+}
+
 func TestBrownOutIsRiddenOut(t *testing.T) {
 	for _, goroutines := range []int{50, 200} {
 		for _, failAfter := range []time.Duration{50 * time.Millisecond, time.Millisecond} {
@@ -86,7 +94,7 @@ func TestOutageIsNotFlooded(t *testing.T) {
 		limit int
 	}{
 		"breaker on":  {presets.Default("api"), 80},
-		"breaker off": {unguarded, 1150},
+		"breaker off": {unguarded, 1130},
 	} {
 		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond, 2 * time.Second} {
 			t.Run(fmt.Sprintf("%s, failures take %v", name, latency), func(t *testing.T) {

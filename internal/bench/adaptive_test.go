@@ -55,8 +55,11 @@ func (v *backlog) RoundTrip(req *http.Request) (*http.Response, error) {
 	return testkit.Reply(http.StatusOK, "page"), nil
 }
 
-// scrape has 100 goroutines fetch the pages, and returns how many they got.
-func scrape(t *testing.T, name string, vendor func() http.RoundTripper, wrap func(http.RoundTripper) http.RoundTripper) int64 {
+// A haul is the result of a scrape.
+type haul struct{ pages, seconds, requests int }
+
+// scrape has 100 goroutines fetch the pages.
+func scrape(t *testing.T, name string, vendor func() http.RoundTripper, wrap func(http.RoundTripper) http.RoundTripper) (h haul) {
 	var useful, requests atomic.Int64
 	synctest.Test(t, func(t *testing.T) {
 		start, base := time.Now(), vendor()
@@ -69,9 +72,10 @@ func scrape(t *testing.T, name string, vendor func() http.RoundTripper, wrap fun
 				useful.Add(1)
 			}
 		})
-		t.Logf("%-27s %d useful calls in %.0f s, from %d requests", name, useful.Load(), time.Since(start).Seconds(), requests.Load())
+		h = haul{int(useful.Load()), int(time.Since(start).Round(time.Second).Seconds()), int(requests.Load())}
 	})
-	return useful.Load()
+	t.Logf("%-27s %d useful calls in %d s, from %d requests", name, h.pages, h.seconds, h.requests)
+	return h
 }
 
 // failsafeLimited puts failsafe-go's adaptive limiter, with room to queue, under its retries.
@@ -85,22 +89,29 @@ func failsafeLimited(limiter func() adaptivelimiter.Builder[*http.Response]) fun
 }
 
 func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
-	for name, vendor := range map[string]func() http.RoundTripper{
-		"vendor answers 429": func() http.RoundTripper { return &testkit.Plan{Slots: halving(), Work: pageTime} },
-		"vendor slows down":  func() http.RoundTripper { return &backlog{slots: halving()} },
+	for name, test := range map[string]struct {
+		vendor func() http.RoundTripper
+		stated haul // in docs/performance.md
+	}{
+		"vendor answers 429": {func() http.RoundTripper { return &testkit.Plan{Slots: halving(), Work: pageTime} }, haul{pages, 609, 5092}},
+		"vendor slows down":  {func() http.RoundTripper { return &backlog{slots: halving()} }, haul{pages, 604, 5000}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			vendor, stated := test.vendor, test.stated
 			cfg := presets.Default("api")
 			cfg.Timeout, cfg.Limit.Adaptive = policy.Timeout{Total: 3 * time.Minute, Attempt: patience}, true
 			ours := scrape(t, "holdfast", vendor, func(base http.RoundTripper) http.RoundTripper { return newHoldfast(t, cfg, base, nil) })
 			theirs := max(
-				scrape(t, "failsafe-go", vendor, failsafeLimited(adaptivelimiter.NewBuilder[*http.Response])),
+				scrape(t, "failsafe-go", vendor, failsafeLimited(adaptivelimiter.NewBuilder[*http.Response])).pages,
 				scrape(t, "failsafe-go, told the plan", vendor, failsafeLimited(func() adaptivelimiter.Builder[*http.Response] {
 					return adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 20, 20)
-				})),
+				})).pages,
 			)
-			if ours < pages*99/100 || (name == "vendor answers 429" && ours <= theirs) {
-				t.Errorf("holdfast completed %d calls, and failsafe-go %d", ours, theirs)
+			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 6) || !near(ours.requests-pages, stated.requests-pages, (stated.requests-pages)/10) {
+				t.Errorf("got %+v, but the manual says %+v", ours, stated)
+			}
+			if name == "vendor answers 429" && ours.pages <= theirs {
+				t.Errorf("holdfast completed %d calls, and failsafe-go %d", ours.pages, theirs)
 			}
 		})
 	}

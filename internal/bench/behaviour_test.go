@@ -29,7 +29,7 @@ func TestBehaviour(t *testing.T) {
 		least, most int
 	}{
 		{"Writes made by one POST that is processed, then answered 502", writesOfOnePost, 1, 1},
-		{"MiB allocated by a 256 MiB upload from a reader", mibForUpload, 0, 15},
+		{"MiB allocated by a 256 MiB upload from a reader", mibForUpload, 0, 3},
 		{"Secrets in spans, of a password and an API key in the URL", secretsInSpans, 0, 0},
 	} {
 		fmt.Fprintf(&table, "| %s |", row.title)

@@ -74,7 +74,7 @@ func (s tuning) failsafe(_ *testing.T, o outage, vendor http.RoundTripper) http.
 // calls lost or duplicated, and then the fewest wasted requests.
 func (o outage) atItsBest(t *testing.T, peer func(tuning) library) (best cost, name string) {
 	for _, s := range tunings {
-		c := o.meanCost(t, peer(s))
+		c := o.meanCost(t, peer(s), seeds)
 		if name == "" || cmp.Or(c.lost+c.Duplicates-best.lost-best.Duplicates, c.Wasted-best.Wasted) < 0 {
 			best, name = c, s.name
 		}

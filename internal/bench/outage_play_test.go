@@ -143,15 +143,17 @@ func (r *run) send(t *testing.T) {
 	}
 }
 
-// meanCost plays the outage three times. It rounds up, so that no loss is hidden.
-func (o outage) meanCost(t *testing.T, lib library) cost {
-	const runs = 3
+// seeds is how many patterns of traffic each outage is played with.
+const seeds = 3
+
+// meanCost plays the outage with each seed in turn. It rounds up, so that no loss is hidden.
+func (o outage) meanCost(t *testing.T, lib library, runs int) cost {
 	var sum cost
-	for seed := range uint64(runs) {
-		c := o.play(t, lib, seed)
+	for run := range runs {
+		c := o.play(t, lib, uint64(run%seeds))
 		sum.lost, sum.waited = sum.lost+c.lost, sum.waited+c.waited
 		sum.Wasted, sum.Duplicates = sum.Wasted+c.Wasted, sum.Duplicates+c.Duplicates
 	}
 	mean := func(n int) int { return (n + runs - 1) / runs }
-	return cost{simvendor.Tally{Wasted: mean(sum.Wasted), Duplicates: mean(sum.Duplicates)}, mean(sum.lost), sum.waited / runs}
+	return cost{simvendor.Tally{Wasted: mean(sum.Wasted), Duplicates: mean(sum.Duplicates)}, mean(sum.lost), sum.waited / time.Duration(runs)}
 }

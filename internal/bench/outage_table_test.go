@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,14 +40,18 @@ func TestOutages(t *testing.T) {
 	t.Cleanup(func() { t.Log(strings.Join(rows, "")) })
 	for i, o := range outages {
 		t.Run(o.name, func(t *testing.T) {
-			if !*update {
+			runs := seeds
+			if o.erratic {
+				runs = 5 * seeds
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // or the figures would depend on the machine
+			} else if !*update {
 				t.Parallel()
 			}
-			ours := o.meanCost(t, withHoldfast)
+			ours := o.meanCost(t, withHoldfast, runs)
 			if rows[i] = fmt.Sprintf("\n| %s | %v |", o.name, ours); *withPeers {
 				retryable, first := o.atItsBest(t, func(s tuning) library { return s.retryablehttp })
 				failsafe, second := o.atItsBest(t, func(s tuning) library { return s.failsafe })
-				rows[i] += fmt.Sprintf(" %v | %v (%s) | %v (%s) |", o.meanCost(t, withNoLibrary), retryable, first, failsafe, second)
+				rows[i] += fmt.Sprintf(" %v | %v (%s) | %v (%s) |", o.meanCost(t, withNoLibrary, seeds), retryable, first, failsafe, second)
 			}
 			if ours.Duplicates > 0 {
 				t.Fatalf("%d writes took effect twice", ours.Duplicates)
@@ -75,8 +80,9 @@ func (o outage) checkPage(t *testing.T, path string, ours cost) bool {
 		}
 		return true
 	}
+	percents := []int{10, 10, 25}
 	for i, measured := range []int{ours.lost, ours.Wasted, int(ours.waited.Seconds())} {
-		if stated, _ := strconv.Atoi(match[2+i]); !o.agrees(measured, stated) {
+		if stated, _ := strconv.Atoi(match[2+i]); !o.agrees(measured, stated, percents[i]) {
 			t.Errorf("measured %v, but %s says %s; -update rewrites it", ours, path, match[0])
 			break
 		}
@@ -84,13 +90,16 @@ func (o outage) checkPage(t *testing.T, path string, ours cost) bool {
 	return true
 }
 
-// agrees allows for the jitter in holdfast's waits, which takes no seed. Zero means zero.
-func (o outage) agrees(measured, stated int) bool {
+// agrees allows so many per cent for the jitter in holdfast's waits, which takes no seed.
+// The manual states these margins.
+func (o outage) agrees(measured, stated, percent int) bool {
 	switch {
 	case o.erratic:
-		return measured <= 20+5*stated
+		return near(measured, stated, 5+stated*2/3)
 	case stated == 0:
 		return measured == 0
 	}
-	return max(measured-stated, stated-measured) <= 5+stated/4
+	return near(measured, stated, 3+stated*percent/100)
 }
+
+func near(got, want, margin int) bool { return max(got-want, want-got) <= margin }

@@ -185,13 +185,14 @@ func TestAnIdleInstanceGivesItsPlacesBack(t *testing.T) {
 func TestADeadInstancesPlacesExpire(t *testing.T) {
 	t.Parallel()
 	f, _, all := limitedFleet(t, policy.Limit{Concurrency: 1}, 2)
+	f.stopped.Store(new("1800000000000001")) // just past a whole second, when a lease lasts longest
 	hold(t, all[0].Guard)
 	all[0].tap.severed.Store(true)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	testkit.Equal(t, "admitted while the lease lasts", play(ctx, all[1].Guard, "s"), 0)
-	f.elapse(7 * time.Second)
-	testkit.Equal(t, "admitted afterwards", all[1].play("s"), 1)
+	f.stopped.Store(new("1800000006000001"))
+	testkit.Equal(t, "admitted six seconds later", all[1].play("s"), 1)
 }
 
 func TestASharedLimitSurvivesDamageAndNeedsNoQueue(t *testing.T) {
