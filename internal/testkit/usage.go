@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"runtime"
+	"strings"
 )
 
 // LiveHeap returns the bytes that are reachable now.
@@ -11,4 +12,19 @@ func LiveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc) //nolint:gosec // no heap is that large
+}
+
+// Goroutines returns the stack of every goroutine, by its id.
+func Goroutines() map[string]string {
+	dump := make([]byte, 64<<10)
+	n := runtime.Stack(dump, true)
+	for ; n == len(dump); n = runtime.Stack(dump, true) {
+		dump = make([]byte, 2*n)
+	}
+	stacks := map[string]string{}
+	for stack := range strings.SplitSeq(string(dump[:n]), "\n\n") {
+		id, _, _ := strings.Cut(strings.TrimPrefix(stack, "goroutine "), " ")
+		stacks[id] = stack
+	}
+	return stacks
 }

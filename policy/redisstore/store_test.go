@@ -2,13 +2,14 @@ package redisstore_test
 
 import (
 	"context"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/goleak"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
@@ -42,6 +43,9 @@ func TestBadArguments(t *testing.T) {
 
 func TestGoroutinesEnd(t *testing.T) {
 	ours := regexp.MustCompile(`/internal/fleet\.|/redisstore\.`)
+	running := func() bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(testkit.Goroutines())), ours.MatchString)
+	}
 	for name, end := range map[string]func(*instance){
 		"store closed":  func(in *instance) { in.store.Close(); in.store.Close() },
 		"client closed": func(in *instance) { in.client.Close() },
@@ -50,11 +54,9 @@ func TestGoroutinesEnd(t *testing.T) {
 			f, s := newFleet(t, rateRule)
 			in := f.warm(s, 1, brisk)[0]
 			in.play("ss")
+			testkit.Equal(t, "goroutines running before", running(), true)
 			end(in)
-			testkit.Await(t, "the goroutines end", func() bool {
-				err := goleak.Find()
-				return err == nil || !ours.MatchString(err.Error())
-			})
+			testkit.Await(t, "the goroutines end", func() bool { return !running() })
 			testkit.Equal(t, "log", in.log.String(), "")
 			testkit.Equal(t, "admitted afterwards", in.play("ffffff"), 3)
 		})

@@ -12,8 +12,6 @@ import (
 	"testing/iotest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
@@ -297,7 +295,7 @@ func cutBody(r *rig) {
 }
 
 func nothingLeftBehind(r *rig) {
-	goroutines := goleak.IgnoreCurrent()
+	before := testkit.Goroutines()
 	r.start(busyUntil(0))
 	ctx := r.Context()
 	call := func(client *http.Client) {
@@ -322,10 +320,20 @@ func nothingLeftBehind(r *rig) {
 		r.Errorf("the heap grew by %d bytes", grown)
 	}
 	r.server.Base.CloseIdleConnections()
-	listening := goleak.IgnoreAnyFunction("net/http.(*Server).Serve")
-	if !testkit.Eventually(func() bool { return goleak.Find(goroutines, listening) == nil }) {
-		r.Error(goleak.Find(goroutines, listening))
+	if !testkit.Eventually(func() bool { return startedSince(before) == "" }) {
+		r.Error("goroutines are left:\n", startedSince(before))
 	}
+}
+
+// startedSince returns the stacks of the goroutines that are new, but for a server's listener.
+func startedSince(before map[string]string) string {
+	var stacks []string
+	for id, stack := range testkit.Goroutines() {
+		if before[id] == "" && !strings.Contains(stack, "\nnet/http.(*Server).Serve(") {
+			stacks = append(stacks, stack)
+		}
+	}
+	return strings.Join(stacks, "\n\n")
 }
 
 func discardedResponses(r *rig) {
