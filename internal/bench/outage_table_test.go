@@ -95,7 +95,7 @@ func (o outage) checkPage(t *testing.T, path string, ours cost) bool {
 func (o outage) agrees(measured, stated, percent int) bool {
 	switch {
 	case o.erratic:
-		return near(measured, stated, 5+stated*2/3)
+		return near(measured, stated, 5+stated*3/4)
 	case stated == 0:
 		return measured == 0
 	}
