@@ -14,8 +14,10 @@ import (
 	"time"
 )
 
-// A Behavior is how a vendor treats a request, whose body has been read for it. As a [Step]
-// it lasts for ever. By itself it is a vendor that counts nothing.
+// A Behavior is how a vendor treats a request; body is the request's body, already read. A
+// vendor acts on a request when it carries it out, which for a write counts in
+// [Vendor.Effects]. As a [Step], a Behavior lasts for ever. It is also an http.RoundTripper,
+// for a test that needs no script and no counts.
 type Behavior func(req *http.Request, body []byte) (*http.Response, error)
 
 // RoundTrip implements http.RoundTripper. Like net/http it reads the body, and closes it.
@@ -118,7 +120,7 @@ func (b Behavior) When(match func(*http.Request) bool) Behavior {
 }
 
 // Share is b for a share of requests, from 0 to 1, and [Healthy] for the others. They are
-// picked at random, but alike in every run.
+// picked at random, with the same seed in every run.
 func (b Behavior) Share(share float64) Behavior {
 	if !(share >= 0 && share <= 1) {
 		panic("holdfasttest: a share must be from 0 to 1 (0.3 is 30%)")

@@ -35,7 +35,8 @@ type Vendor struct {
 
 type digest [sha256.Size]byte
 
-// An Arrival is a request as the vendor saw it. Its Body has been read.
+// An Arrival is a request as the vendor saw it. Its Body has been read into Payload, and At
+// is when it came.
 type Arrival struct {
 	*http.Request
 	Payload string
@@ -157,11 +158,13 @@ func (v *Vendor) Requests() int { return v.read(&v.requests) }
 // Idempotency-Key of an earlier one has no effect, and nor has a repeated PUT or DELETE.
 func (v *Vendor) Effects() int { return v.read(&v.effects) }
 
-// Duplicates returns how many of the Effects had the method, URL and body of an earlier
-// one, among at least the last 100,000. So make the writes of a test differ.
+// Duplicates returns how many of the Effects had the method, URL and body of an earlier one,
+// among at least the last 100,000. So give each write that a test means to make its own URL
+// or body.
 func (v *Vendor) Duplicates() int { return v.read(&v.duplicates) }
 
-// Seen returns the latest 1,000 requests, oldest first.
+// Seen returns the latest 1,000 requests, oldest first, so that a test can check what was
+// sent and when.
 func (v *Vendor) Seen() []Arrival {
 	v.mu.Lock()
 	defer v.mu.Unlock()

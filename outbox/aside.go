@@ -49,7 +49,7 @@ type Event struct {
 	Err error
 }
 
-// A Message is one that has been set aside.
+// A Message is a message that has been set aside, as [Queue.SetAside] lists it.
 type Message[T any] struct {
 	ID       int64
 	Args     T

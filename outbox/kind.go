@@ -23,15 +23,15 @@ type Kind[T any] struct {
 	// Send calls the vendor, and returns nil once the message has taken effect. It must pass
 	// ctx to every call: for an SDK that takes none, through Transport.ClientFor.
 	Send func(ctx context.Context, args T) error
-	// Ask finds out from the vendor whether a message that is in doubt took effect. It was
-	// not sent before since. After false the message is sent again, so return an error when
-	// unsure. If Ask is nil, such a message is set aside.
+	// Ask finds out from the vendor whether a message that is in doubt took effect. since is the
+	// earliest time at which it can have been sent. After false the message is sent again, so
+	// return an error when unsure. If Ask is nil, such a message is set aside.
 	Ask func(ctx context.Context, args T, since time.Time) (tookEffect bool, err error)
 	// AskAfter gives the vendor time to list a message before Ask runs. Zero means a minute.
 	AskAfter time.Duration
-	// Attempts is how many setbacks a message may have: crashes, errors of Ask, sends that
-	// Ask found had no effect, and requests that could not be made. Waiting for the vendor is
-	// none. Zero means 25.
+	// Attempts is how many setbacks a message may have: crashes, errors of Ask, sends that Ask
+	// found had no effect, and requests that could not be made. Waiting for the vendor does not
+	// count. Zero means 25.
 	Attempts int
 	// Workers is how many messages of this kind one process sends at once. Zero means 16.
 	Workers int

@@ -76,7 +76,8 @@ func Expires(t time.Time) Option {
 	}
 }
 
-// Aside stores the message as set aside. It is for taking over those of another queue.
+// Aside stores the message as set aside. Use it to import the failed messages of another
+// queue.
 func Aside(reason Reason, detail string) Option {
 	return func(o *options) error {
 		if reason == "" {

@@ -13,7 +13,7 @@ import (
 // Stats count the messages of one kind, in all processes.
 type Stats struct {
 	Waiting  int           // neither done nor set aside
-	Oldest   time.Duration // since the first of those was enqueued
+	Oldest   time.Duration // the age of the oldest that is waiting
 	SetAside int
 }
 

@@ -23,12 +23,11 @@ func Do[T any](ctx context.Context, g *Guard, f func(context.Context) (T, error)
 	return value, err
 }
 
-// DoWithFallback is [Do], but runs fallback if the call is refused or finally
-// fails, unless ctx has ended or the error is [Expected]. fallback gets the cause,
-// and a total timeout of its own. The failure still counts. fellBack reports that
-// the value is fallback's. While Retry.Hold is holding calls, fallback runs at once, and
-// the call waits only if that returns the cause. To leave the call's own result in place, fallback
-// returns the cause.
+// DoWithFallback is [Do], but runs fallback if the call is refused or finally fails, unless
+// ctx has ended or the error is [Expected]. fallback gets the cause, and a total timeout of
+// its own. The failure still counts. fellBack reports that the value is fallback's. To
+// decline, fallback returns the cause, which leaves the call's own result in place. While
+// Retry.Hold is holding calls, fallback runs at once, and the call waits only if it declines.
 func DoWithFallback[T any](
 	ctx context.Context, g *Guard,
 	f func(context.Context) (T, error),

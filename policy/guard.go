@@ -10,10 +10,10 @@ import (
 	"github.com/holdfast/holdfast/internal/option"
 )
 
-// A Guard applies a [Policy] and holds its live state. Make one for each
-// dependency with [NewGuard], and share it: it is safe for concurrent use, runs
-// no goroutine at rest and needs no closing. With a [Store] it comes to rest at most
-// five minutes after its last use, unless a circuit is forced.
+// A Guard applies a [Policy] and holds its live state. Make one for each dependency with
+// [NewGuard], and share it: it is safe for concurrent use, runs no goroutine while idle and
+// needs no closing. With a [Store] it becomes idle at most five minutes after its last use,
+// unless a circuit is forced.
 //
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
 // longest unused, and the open ones last. A circuit tracks up to 1,024 failing

@@ -59,9 +59,9 @@ type Retry struct {
 	// Waits are exact waits that replace the backoff. The last repeats if Attempts needs more.
 	// These retries cost no Budget until an outage outlasts Hold.
 	Waits []time.Duration
-	// MinTime is how much of the call's time must be left for an attempt that has had to
-	// wait. Set it where an abandoned attempt is still billed. Zero means any, and
-	// Timeout.Total or more means half of that.
+	// MinTime is how much of the call's time must be left for an attempt that has had to wait.
+	// Set it where an abandoned attempt is still billed. Zero is no minimum. A value of
+	// Timeout.Total or more is taken as half of Total.
 	MinTime time.Duration
 	// MinTimeShare caps MinTime at this share of Timeout.Total, from 0 to 1, so that a shorter
 	// Total still leaves time for retries. Zero is no cap.
@@ -114,8 +114,8 @@ type Breaker struct {
 	// caller still gets the answer. Zero is off.
 	Slow time.Duration
 	// Probes is how many calls, up to 1,000, test a half-open circuit. It closes when all have
-	// succeeded, and opens again if one fails. A probe that has not reported a second after
-	// Timeout.Total (or else Reset) is replaced. Zero means 1.
+	// succeeded, and opens again if one fails. A probe that is still running a second after
+	// Timeout.Total (or Reset, if there is no Total) gives way to another. Zero means 1.
 	Probes int
 	// Alert selects the rule for alerts: Consecutive failures within Window of
 	// the first open the circuit until that Window ends, or until a call still
@@ -131,8 +131,9 @@ type Breaker struct {
 // the queue is full, or once it no longer has time to finish, going by Retry.MinTime and the
 // usual latency. If the circuit opens, those waiting get [ErrOpen].
 //
-// Calls made inside [Do] on the same guard each need a place, and the function lends its own to
-// the first. A call made by a hook shares the place of its request.
+// A function under [Do] takes one place of Concurrency. If it makes calls on the same guard,
+// the first uses that place, and others beside it need their own. A call made by a hook, such
+// as Rules.Sign, uses the place of the request that it serves.
 type Limit struct {
 	// Concurrency is the most attempts at once. Zero is no limit, or with
 	// Adaptive a ceiling of 1,000.

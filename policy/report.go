@@ -49,7 +49,7 @@ const (
 	CallUnderWay  Outcome = "under way"
 )
 
-// A Call is the story of one call.
+// A Call is one call's entry in a [Report].
 type Call struct {
 	Name    string `json:"name"`              // the policy's
 	Circuit string `json:"circuit,omitempty"` // the key; empty for a guard's only circuit
@@ -57,7 +57,8 @@ type Call struct {
 
 	Began time.Time     `json:"began"`
 	Took  time.Duration `json:"took"` // until the response headers, or the end of a body that failed
-	// Steps are in order of starting. Of more than 24, Omitted are left out of the middle.
+	// Steps are in order of starting. Past 24, some are left out of the middle, and Omitted
+	// counts them.
 	Steps   []Step `json:"steps,omitempty"`
 	Omitted int    `json:"omitted,omitzero"`
 
@@ -70,7 +71,8 @@ type Call struct {
 	// KeyLifetime is how long the vendor remembers the idempotency key that a write went with.
 	// It is zero if there was no key, or the vendor is not known to honour it.
 	KeyLifetime time.Duration `json:"keyLifetime,omitzero"`
-	// Transient says that the same call could end differently later: not before NotBefore, if that is set.
+	// Transient says that the failure may pass. If NotBefore is set, the call is not worth
+	// making again until then.
 	Transient bool      `json:"transient,omitzero"`
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	// Would lists what the guard would have done to the call, under Policy.Observe.
@@ -106,7 +108,7 @@ func publicCall(r *engine.Record) Call {
 	return c
 }
 
-// String tells the story in a few plain lines.
+// String describes the call in a few plain lines.
 func (c Call) String() string {
 	if c.record == nil {
 		return ""
@@ -167,7 +169,7 @@ func (r *Report) Calls() []Call { return r.read().Calls }
 func (r *Report) Effect() Effect { return r.read().Effect }
 
 // TryAgain says whether the work that made these calls is worth doing again later, and how
-// long to wait at least. It is if a call failed for a reason that may pass, and none can
+// long to wait at least. ok is true if a call failed for a reason that may pass, and none can
 // have taken effect. A wait of zero means that no time is known.
 func (r *Report) TryAgain() (wait time.Duration, ok bool) {
 	s := r.read()
@@ -185,7 +187,7 @@ func (r *Report) TryAgain() (wait time.Duration, ok bool) {
 	return wait, ok
 }
 
-// String tells each call's story in a few plain lines.
+// String describes each call in a few plain lines.
 func (r *Report) String() string {
 	s := r.read()
 	if len(s.Calls) == 0 {

@@ -14,8 +14,8 @@ const (
 	maxPatternBytes = 200
 )
 
-// A Route gives some HTTP requests sections and a circuit of their own. The key of that
-// circuit is Match, after the key that the requests would otherwise have.
+// A Route gives some HTTP requests sections and a circuit of their own. That circuit's key is
+// the requests' usual key, such as their host, followed by Match.
 type Route struct {
 	// Match is a pattern of [http.ServeMux], such as "POST /v1/reports/{id}". The most
 	// specific pattern wins. It also names the route's spans and metrics.

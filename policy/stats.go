@@ -18,7 +18,7 @@ const (
 	HalfOpen State = "HALF_OPEN" // only probes go through
 )
 
-// Sharing says whose outcomes a circuit goes by.
+// Sharing says whose calls decide the state of a circuit.
 type Sharing string
 
 // The kinds of [Sharing].
@@ -60,9 +60,10 @@ type CircuitStats struct {
 // PartStats is the state of some of a circuit's calls: those of one route, of one
 // credential or tenant, of both, or all of them.
 type PartStats struct {
-	// Name is such as "GET /v1/reports/REDACTED, credential 1a2b3c". It is empty for all calls.
+	// Name is such as "GET /v1/reports/REDACTED, credential 1a2b3c". It is empty if the part is
+	// the whole circuit.
 	Name  string    `json:"name"`
-	State State     `json:"state"`          // of its own breaker; [Closed] for all calls
+	State State     `json:"state"`          // of the part's own breaker; [Closed] if Name is empty
 	Until time.Time `json:"until,omitzero"` // the end of the open period
 	// HeldSince is when the outage began. It is zero unless calls are being held.
 	HeldSince time.Time `json:"heldSince,omitzero"`
@@ -101,9 +102,11 @@ type Counters struct {
 	Hedges int64 `json:"hedges"`
 	// Limited are attempts that the Limit refused.
 	Limited int64 `json:"limited"`
-	// Fallbacks are calls that a fallback answered. Each also counts as what it was.
+	// Fallbacks are calls that a fallback answered. Each is also counted by how it ended, as one
+	// of Failures or Rejects, for instance.
 	Fallbacks int64 `json:"fallbacks"`
-	// Held are calls that waited for a dependency that looked down. Each also counts as what it was.
+	// Held are calls that waited for a dependency that looked down. Each is also counted by how
+	// it ended.
 	Held int64 `json:"held"`
 	// Slow are the Successes that took longer than Breaker.Slow.
 	Slow int64 `json:"slow"`
@@ -111,9 +114,9 @@ type Counters struct {
 	FailureRate string `json:"failureRate"`
 }
 
-// Stats returns the guard's state now. Its counters include circuits that the
-// guard has since forgotten. A guard with a [Store] that has been at rest reads
-// it first, and waits no longer than a call would.
+// Stats returns the guard's state now. Its counters include circuits that the guard has since
+// forgotten. A guard with a [Store] that has been idle reads the store first, and waits no
+// longer than a call would.
 func (g *Guard) Stats() Stats {
 	if g.engine() == nil {
 		return Stats{}

@@ -10,9 +10,10 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// Anthropic has the numbers of [OpenAI]. A message may be billed though its answer is lost,
-// so a POST is repeated only after a 429 or Anthropic's own 529. A spend limit counts against
-// its key. Neither a ping nor message_start is a stream's first real event.
+// Anthropic has the timeouts, retries and breaker of [OpenAI]. A message may be billed though
+// its answer is lost, so a POST is repeated only after a 429 or Anthropic's own 529. A spend
+// limit counts against its key. Neither a ping nor message_start is a stream's first real
+// event.
 //
 // An error event is judged by its type, and not repeated. Counting tokens is safe to repeat.
 // "X-Should-Retry: false" is obeyed.

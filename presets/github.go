@@ -11,10 +11,11 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// GitHub has the numbers of [Default], and probes an open circuit after a second. A rate
-// limit is a throttle, whether it comes as 429, 403 or a GraphQL error, and concerns one token's
-// allowance for one resource. Only GET and HEAD are safe to repeat: a second merge or commit
-// fails though the first took effect. A download may go on for an hour while it flows.
+// GitHub has the timeout, retries and breaker of [Default], and probes an open circuit after
+// a second. A rate limit is a throttle, whether it comes as 429, 403 or a GraphQL error, and
+// concerns one token's allowance for one resource. Only GET and HEAD are safe to repeat: a
+// second merge or commit fails though the first took effect. A download may go on for an hour
+// while it flows.
 //
 // The wait after a rate limit is Retry-After, or else the reset, or else a minute.
 func GitHub() transport.Config {

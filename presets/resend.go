@@ -9,10 +9,10 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// Resend has the numbers of [Default]. Sending mail gets an idempotency key, and
-// up to 64 MiB of it is kept for a retry. Other writes take no key, so they are
-// not repeated. When the rate limit is reached, all callers pause until it resets.
-// A dead key, or a spent daily or monthly quota, counts against the circuit.
+// Resend has the timeout, retries and breaker of [Default]. Sending mail gets an idempotency
+// key, and up to 64 MiB of it is kept for a retry. Other writes take no key, so they are not
+// repeated. When the rate limit is reached, all callers pause until it resets. A dead key, or
+// a spent daily or monthly quota, counts against the circuit.
 //
 // A 409 is retried only for concurrent_idempotent_requests. A 401 restricted_api_key, for a
 // send-only key that tried to read, is no failure.

@@ -18,10 +18,11 @@ var (
 	slackRead = regexp.MustCompile(`/api/(search\.\w+|[\w.]+\.(history|replies|members|conversations|info|identity|test|search|(get|list|lookup)\w*))$`)
 )
 
-// Slack has the numbers of [Default], and probes an open circuit after a second. It judges
-// the errors that come under status 200. Methods that only read are repeated; a post only if it
-// was throttled. A revoked token or a dead webhook shuts out no other, and a method's rate limit
-// holds only that method. Traces show a method's name, and nothing of a webhook's path.
+// Slack has the timeout, retries and breaker of [Default], and probes an open circuit after a
+// second. It judges the errors that come under status 200. Methods that only read are
+// repeated; a post only if it was throttled. A revoked token or a dead webhook shuts out no
+// other, and a method's rate limit holds only that method. Traces show a method's name, and
+// nothing of a webhook's path.
 //
 // internal_error, fatal_error and service_unavailable are failures. Errors about one request,
 // such as channel_not_found, are not. A download may go on for an hour while it flows.

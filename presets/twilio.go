@@ -10,9 +10,9 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// Twilio has the numbers of [Default]. Twilio honours no idempotency key, so a
-// message is sent again only after a 429, or if it never left. A 401 counts
-// against the account in the path, and Verify's lockout of one number against nothing.
+// Twilio has the timeout, retries and breaker of [Default]. Twilio honours no idempotency
+// key, so a message is sent again only after a 429, or if it never left. A 401 counts against
+// the account in the path, and Verify's lockout of one number is no failure.
 //
 // For some APIs other than SMS, twilio-go resends a request when it cannot parse the error. The
 // preset prevents that by wrapping such a body, a gateway's HTML for instance, in JSON. The

@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-// A Layer wraps a RoundTripper. For this package's layers, nil means the default base.
+// A Layer wraps a RoundTripper. For this package's layers, a nil next means the default base.
 type Layer func(next http.RoundTripper) http.RoundTripper
 
 // Chain stacks layers on base, outermost first. A nil base means the default,

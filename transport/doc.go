@@ -54,11 +54,13 @@
 //     only if the server provably did not act on it. For a safe one over HTTP/2, the resend
 //     becomes a retry, and a call with no retries gets one resend. A base that wraps the
 //     [http.Transport] must pass on the request's context.
-//   - That shows on the wire in two ways. An idempotency key that the vendor does not honour is
-//     spelt in lower case, and over HTTP/2 an unsafe GET ends with an empty DATA frame.
+//   - Stopping those resends shows on the wire in two ways. An idempotency key that the
+//     vendor does not honour is spelt in lower case, and over HTTP/2 an unsafe GET ends with
+//     an empty DATA frame.
 //   - A dial or handshake with no answer after 3 s, or a third of the time left, is tried again
 //     and given twice as long.
-//   - After two attempts in a row fail on one connection, the next request is the last on it.
+//   - After two attempts in a row fail on one connection, it is closed after its next
+//     request.
 //   - A proxy's 403 or 407 to CONNECT is neither retried nor held. With a base of your own,
 //     this needs the standard reason phrase.
 //   - The default base pings an HTTP/2 connection after 10 s of silence, and drops it if no

@@ -21,10 +21,9 @@ const FallbackHeader = "Holdfast-Fallback"
 // is the call's error, or a [*StatusError]; policy.NotSent(cause) says whether a
 // write is safe to send elsewhere.
 //
-// req is a copy with a fresh total timeout and the body from its start, which
-// need not be closed. Its context does not say that it is safe to repeat, even if
-// the caller's did. To leave the call's own result in place, return cause.
-// Package fallback has ready-made ones.
+// req is a copy with a fresh total timeout and the body from its start, which need not be
+// closed. A caller's [ContextWithRepeat] does not make it safe to repeat. To leave the call's
+// own result in place, return cause. Package fallback has ready-made ones.
 //
 // It also runs before a call has failed: in place of a hold, and for a read when a tenth
 // of the caller's deadline is left. If it returns cause then, the call goes on.

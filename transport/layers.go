@@ -28,9 +28,9 @@ func Retry(g *policy.Guard, rules *Rules) Layer {
 	return stageLayer(engine.RetryStage, g, rules.orStandard())
 }
 
-// Limit returns the layer that holds each attempt until the Limit section of g's
-// policy lets it go, or refuses it with policy.ErrLimit. An attempt keeps its
-// place until its response body ends. The layer belongs below [Retry].
+// Limit returns the layer that queues each attempt until the Limit section of g's policy lets
+// it go, or refuses it with policy.ErrLimit. An attempt keeps its place until its response
+// body ends. The layer belongs below [Retry].
 //
 // rules may be nil, and must not change afterwards.
 func Limit(g *policy.Guard, rules *Rules) Layer {

@@ -13,8 +13,9 @@ import (
 	"github.com/holdfast/holdfast/internal/writecheck"
 )
 
-// ContextWithKey makes the idempotency keys of the writes under the returned context
-// the same each time that some work is run. Call it once for each run, with the work's id.
+// ContextWithKey gives a job's writes the same idempotency keys each time that the job runs,
+// so that running it again repeats no effect. Call it at the start of each run, with the
+// job's id, and make the writes under the returned context.
 //
 // Each request that Rules.NeedsKey picks gets a key made from id, its method, its path and
 // the number of such requests before it. So writes to one path must come in the same order

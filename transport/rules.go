@@ -26,8 +26,8 @@ type Rules struct {
 	// NeedsKey picks the requests that get a random Idempotency-Key if they have
 	// none. If Repeatable is set, it must accept them for the key to bring retries.
 	NeedsKey func(*http.Request) bool
-	// KeyLifetime returns how long the vendor remembers a request's idempotency key, or
-	// zero if that is unknown. It is for code that sends a request again much later.
+	// KeyLifetime returns how long the vendor remembers a request's idempotency key, or zero if
+	// that is unknown. Reports pass it on, for code that sends a request again much later.
 	KeyLifetime func(*http.Request) time.Duration
 	// Repeatable reports whether a request may take effect twice without harm.
 	// Nil means that its method is idempotent, or it has an idempotency key.
@@ -139,8 +139,8 @@ type Scanner interface {
 	Failed() bool
 }
 
-// ContextWithRepeat tells the transport whether the requests made under the
-// returned context are safe to repeat, in place of all rules. An unsafe request
+// ContextWithRepeat tells the transport whether the requests made under the returned context
+// are safe to repeat, whatever their method, their key and the [Rules] say. An unsafe request
 // is sent again only if it never left: not even after a 429.
 func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) {
@@ -150,9 +150,9 @@ func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
 	})
 }
 
-// ContextWithStream tells the transport whether the responses to requests made under
-// the returned context are streams, in place of all rules. A stream is bounded by
-// Timeout.Idle and Timeout.Stream, and anything else by Timeout.Total.
+// ContextWithStream tells the transport whether the responses to requests made under the
+// returned context are streams, whatever their content type and Rules.Stream say. A stream is
+// bounded by Timeout.Idle and Timeout.Stream, and anything else by Timeout.Total.
 func ContextWithStream(ctx context.Context, stream bool) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Stream = &stream })
 }

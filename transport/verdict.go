@@ -42,7 +42,7 @@ const (
 	// Failure counts against the circuit. With 401, 402, 403 or 429 it means
 	// AccountFailure, and with 502, 503, 504, 521 to 524 or 529, Unavailable.
 	Failure
-	// Neither is no evidence either way. With 429 it means Throttled.
+	// Neither counts as no success and no failure. With 429 it means Throttled.
 	Neither
 	// Rejected is an error about this one request. The breaker takes it for a success.
 	Rejected

@@ -34,18 +34,19 @@
 //
 // # When a call waits
 //
-// A healthy call on a guard that is in use makes no round trip. A call waits for Redis when it
-// is the first after a start, a rest or a change, when it fails, ends a run of failures, probes
-// or is told to pause, and when its instance has no allowance in hand. So a process may exit as
-// soon as its only call returns. [WithTimeout] bounds each wait. A wait before the work takes
-// at most a tenth of the caller's deadline, and none of Timeout.Total.
+// A healthy call on a guard that is in use makes no round trip. A call waits for Redis when
+// it is the first after a start, an idle spell or a change to its circuit. It also waits when
+// it fails, ends a run of failures, probes or is told to pause, and when its instance has
+// used up its part of a shared limit. So a process may exit as soon as its only call returns.
+// [WithTimeout] bounds each wait. A wait before the work takes at most a tenth of the
+// caller's deadline, and none of Timeout.Total.
 //
 // # When Redis fails
 //
 //   - If it is stopped, frozen or slow, no call waits for it. Each instance goes by its own
 //     breaker, and an open period runs to its end. A manual setting made meanwhile is sent
 //     later. An instance keeps its last part of a shared limit, and at least one place; one
-//     that had none takes an even part of the fleet that it last knew.
+//     that had no part divides the limit by the number of instances that it last knew of.
 //   - If it refuses writes, the same holds, but every instance still reads the manual settings.
 //   - If it loses its data, counting starts again, and running instances put the manual
 //     settings back within an interval.

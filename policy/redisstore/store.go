@@ -77,9 +77,9 @@ func (c *config) problems(client redis.UniversalClient) (list []string) {
 	return list
 }
 
-// Close stores the successes that are still held, waiting no longer than the
-// timeout, and ends the Store's goroutines. Its guards carry on, each by itself.
-// The client stays open.
+// Close sends Redis the successes that it has not yet been told of, waiting no longer than
+// the timeout, and ends the Store's goroutines. Its guards carry on, each by itself. The
+// client stays open.
 func (s *Store) Close() {
 	if client, err := fleet.ClientOf(s); err == nil {
 		client.Close()

@@ -41,10 +41,10 @@
 //
 // # What LastGood forgets
 //
-//   - After a 401, or anything judged an AccountFailure: all for that host with the same
-//     credentials, tenant and scope. Credentials are the userinfo, and the headers (or else
-//     query parameters) with auth, cookie, key, passw, secret, session or token in their names.
-//     If there are none, only that URL.
+//   - After a 401, or anything judged an AccountFailure: every response from that host with
+//     the same credentials, tenant and scope. Credentials are the userinfo, and the headers
+//     (or else query parameters) with auth, cookie, key, passw, secret, session or token in
+//     their names. If there are none, only that URL.
 //   - After a 404, a 410, or a read's 403 or Rejected answer: that URL, for that user.
 //   - After a write that is answered below 400, even by a fallback: that path, for every user.
 //   - After a newer answer below 400 that cannot be kept: that request.
