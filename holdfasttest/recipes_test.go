@@ -79,3 +79,21 @@ func Example() {
 	// Post "https://api.twilio.com/Messages.json": read tcp: read: connection reset by peer
 	// 2 requests, 1 duplicate
 }
+
+// A payment whose reply was lost is sent again with the same key.
+func ExampleVendor_Seen() {
+	vendor := holdfasttest.NewVendor(holdfasttest.LostReply.Times(1))
+	stripe, err := transport.New(presets.Stripe(), transport.WithBase(vendor))
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := pay(context.Background(), stripe.Client(), "A17"); err != nil {
+		log.Fatal(err)
+	}
+	for _, req := range vendor.Seen() {
+		fmt.Println(req.Method, req.URL.Path, req.Header.Get("Idempotency-Key"))
+	}
+	// Output:
+	// POST /v1/payment_intents A17
+	// POST /v1/payment_intents A17
+}
