@@ -14,8 +14,8 @@ import (
 )
 
 // ContextWithKey gives a job's writes the same idempotency keys each time that the job runs,
-// so that running it again repeats no effect. Call it at the start of each run, with the
-// job's id, and make the writes under the returned context.
+// so that a vendor that still remembers them does not act twice. Call it at the start of each
+// run, with the job's id, and make the writes under the returned context.
 //
 // Each request that Rules.NeedsKey picks gets a key made from id, its method, its path and
 // the number of such requests before it. So writes to one path must come in the same order
