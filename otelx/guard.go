@@ -73,12 +73,8 @@ func (t *guardTracer) Stopped(ctx context.Context, a engine.AttemptInfo, why eng
 	span.End()
 }
 
-// Began implements engine.Observer. The span of an HTTP attempt is the layer's to
-// make, since it must also reach the request's headers and outlast its body.
+// Began implements engine.Observer.
 func (t *guardTracer) Began(ctx context.Context, a engine.AttemptInfo) (context.Context, func(engine.Result)) {
-	if !a.Function {
-		return ctx, nil
-	}
 	inner, span := t.start(ctx, t.attemptName, &a)
 	return new(scope.NewRelay(inner, ctx)), func(r engine.Result) {
 		var f fault

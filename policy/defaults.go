@@ -13,19 +13,23 @@ import (
 // plan turns a valid policy into the engine's form.
 func (p Policy) plan() *engine.Plan {
 	p = p.clone()
-	settings := p.routedSettings()
+	plan := &engine.Plan{Source: p, Match: matcher(p.Routes), Usual: p.routedSettings()}
+	if len(p.Schedule) == 0 {
+		return plan
+	}
 	shifts := make([]shift, len(p.Schedule))
 	for i, period := range p.Schedule {
 		shifts[i] = p.shift(period)
 	}
-	return &engine.Plan{Source: p, Match: matcher(p.Routes), Varies: len(shifts) > 0, At: func(now time.Time) *engine.Settings {
+	plan.Scheduled = func(now time.Time) *engine.Settings {
 		for i := range shifts {
 			if shifts[i].covers(now) {
 				return shifts[i].settings
 			}
 		}
-		return settings
-	}}
+		return plan.Usual
+	}
+	return plan
 }
 
 // routedSettings returns p's settings, with those of each of its routes.

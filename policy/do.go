@@ -39,14 +39,16 @@ func DoWithFallback[T any](
 	case ctx == nil || f == nil:
 		return value, false, errors.New("holdfast: Do needs a context and a function, and one is nil")
 	}
-	request := engine.Request{Now: time.Now(), Stages: engine.AllStages, Enclosing: engine.AttemptIn(ctx), Function: true}
+	request := engine.Request{Now: time.Now(), Traits: engine.Traits{
+		Stages: engine.AllStages, Overrides: engine.OverridesIn(ctx), Enclosing: engine.AttemptIn(ctx), Function: true,
+	}}
 	var admission engine.Admission
 	subject := engine.Subject{Label: func() engine.Label { return labelOf(admission.Overrides) }, RouteName: func() string { return "" }}
-	if err = g.engine().Start(ctx, request, subject, &admission); err != nil {
+	if err = g.engine().Start(ctx, &request, &subject, &admission); err != nil {
 		defer func() { admission.CloseRefused(fellBack, err) }()
 	} else {
 		j := &job[T]{f: f, fallback: fallback}
-		j.call.Begin(ctx, &admission, j)
+		j.call.Begin(ctx, request.Now, &admission, j)
 		defer func() { j.call.Close(fellBack, err) }()
 		if value, err = j.run(); j.fellBack && j.otherErr == nil {
 			return j.other, true, nil
@@ -86,10 +88,9 @@ func within[T any](ctx context.Context, timeout *scope.Timeout, f func(context.C
 	if timeout.After == 0 {
 		return f(ctx)
 	}
-	var bounded scope.Context
-	bounded.Init(ctx, time.Now())
+	var bounded scope.Root
+	bounded.Begin(ctx, time.Now(), timeout, 0)
 	defer bounded.Release()
-	bounded.SetTimeout(timeout, 0)
 	value, err := f(&bounded)
 	return value, bounded.Explain(err)
 }

@@ -23,9 +23,11 @@ type job[T any] struct {
 }
 
 func (j *job[T]) run() (T, error) {
-	result := engine.Abandoned
-	defer j.call.Finish(&result)
-	result = j.call.Run().Result
+	result := &engine.Abandoned
+	defer func() { j.call.Finish(result) }()
+	if result = &j.call.Run().Result; result.Err == nil {
+		return j.value, nil
+	}
 	return j.value, engine.MarkDelivery(result.Err, !j.call.HadEffect())
 }
 
@@ -38,13 +40,23 @@ func (j *job[T]) NextAttempt() *engine.Attempt {
 	return j.next
 }
 
-func (j *job[T]) Try() engine.Verdict {
-	a := j.next
+func (j *job[T]) Try() *engine.Verdict {
+	a, panicking := j.next, true
+	defer func() {
+		if panicking {
+			a.Abandon()
+		}
+	}()
 	j.call.Keep(a)
-	j.value, j.err = j.f(a.Begin())
+	a.Begin()
+	j.value, j.err = j.f(a.Observed())
 	a.Answered()
-	v := judge(a, j.err)
-	a.End(&v)
+	v := &succeeded
+	if j.err != nil {
+		v = judge(a, j.err)
+	}
+	a.End(v)
+	panicking = false
 	return v
 }
 
@@ -73,13 +85,12 @@ func (j *job[T]) FallBack(held error) bool {
 	return j.fellBack
 }
 
-// judge gives the verdict on what a plain function returned.
-func judge(a *engine.Attempt, err error) engine.Verdict {
-	if err == nil {
-		return engine.Verdict{Result: engine.Result{Confirmed: true}}
-	}
+var succeeded = engine.Verdict{Result: engine.Result{Confirmed: true}}
+
+// judge gives the verdict on the error of a plain function.
+func judge(a *engine.Attempt, err error) *engine.Verdict {
 	mark, after := markOf(err)
-	v := engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
+	v := &engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
 	switch mark {
 	case expected:
 		v.Rejected = true

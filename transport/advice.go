@@ -20,7 +20,7 @@ func (a *attempt) adviseRetry(transient, harmless bool) {
 		return
 	}
 	if x.rules.CheckRetry != nil {
-		transient, _ = x.rules.CheckRetry(a.HookContext(), a.preview(), a.clientError()) // the caller gets the attempt's own result
+		transient, _ = x.rules.CheckRetry(a.Within(&x.call), a.preview(), a.clientError()) // the caller gets the attempt's own result
 	}
 	if v.Transient = transient; !transient {
 		return

@@ -3,7 +3,7 @@ package transport
 import (
 	"io"
 	"net/http"
-	"time"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -20,8 +20,7 @@ type attempt struct {
 	req    http.Request
 	source *httpx.ReplayBody // what its body is read through, if anything
 	trace  httpx.SendTrace
-	race   race
-	dial   dialLimit
+	race   atomic.Pointer[race] // nil unless its answer was slow to come
 
 	resp      *http.Response
 	err       error
@@ -43,29 +42,39 @@ func (a *attempt) openBody() (ok bool) {
 
 // run sends and judges a. It returns a, or another attempt that raced it and won.
 func (a *attempt) run() *attempt {
-	if a.race.begin(a) {
-		return a.race.run()
-	}
+	a.begin()
+	watched := a.watch()
 	a.send()
-	a.judge()
-	return a
+	var r *race
+	if watched && !a.x.call.StopAlarm() {
+		r = a.endWatch()
+	}
+	if a.judge(); r == nil {
+		return a
+	}
+	return r.settle()
 }
 
-// send passes a copy of the caller's request down, and returns at the response headers.
-func (a *attempt) send() {
-	x, ctx := a.x, a.Begin()
-	retries, plan := x.call.Stages.Has(engine.RetryStage), a.plan()
-	body := a.req.Body
-	a.req = *x.keyed.WithContext(a.trace.Follow(ctx, a.Start(), x.stack.pool, plan))
-	a.req.Body = body
-	httpx.CloseReopened(&a.req)
-	a.source = httpx.Interruptible(&a.req)
-	if httpx.Measure(&a.req, &a.Attempt); plan.Once {
+// begin starts a, and makes its copy of the caller's request.
+func (a *attempt) begin() {
+	x, plan, body := a.x, a.plan(), a.req.Body
+	a.trace.Follow(&a.Context, &a.Attempt, a.Began(), x.stack.pool, plan)
+	a.Begin()
+	a.req = *x.keyed.WithContext(&a.trace)
+	if a.req.Body = body; httpx.HasBody(&a.req) {
+		a.source = httpx.GuardBody(&a.req, &a.Attempt)
+	}
+	if plan.Once {
 		httpx.ForbidReplay(&a.req)
 	}
+}
+
+// send passes a's request down, and returns at the response headers.
+func (a *attempt) send() {
+	x := a.x
+	retries := x.call.Stages.Has(engine.RetryStage)
 	if retries {
 		x.stack.pool.RetireBadConn(&a.req)
-		a.dial.begin(a)
 	}
 	a.resp, a.err = a.trace.End(sendAs(x.stack.Next, x.original, &a.req))
 	if !a.Answered() && a.err == nil {
@@ -84,10 +93,21 @@ func (a *attempt) send() {
 	}
 }
 
+// abandon cleans up after a panic, in a or in an attempt that raced it.
+func (a *attempt) abandon() {
+	if a == a.x.next {
+		a.x.call.StopAlarm()
+		a.endWatch().abandon()
+	}
+	a.tellBelow()
+	httpx.Discard(a.resp)
+	a.Abandon()
+}
+
 // plan says what a's trace is to do about the resends of net/http.
 func (a *attempt) plan() httpx.Plan {
 	x := a.x
-	plan := httpx.Plan{Stop: &a.Attempt}
+	var plan httpx.Plan
 	switch {
 	case !x.call.Stages.Has(engine.RetryStage):
 		plan.Resends = -1
@@ -107,26 +127,6 @@ func (a *attempt) failedOnConn() bool {
 		return a.x.call.Err() == nil || a.x.call.OutOfTime()
 	}
 	return a.resp.StatusCode >= http.StatusInternalServerError
-}
-
-// A dialLimit stops an attempt whose dial goes unanswered, so that the next dials again.
-type dialLimit struct {
-	attempt *attempt
-	limit   time.Duration
-}
-
-func (d *dialLimit) begin(a *attempt) {
-	// The call has one such alarm. A second attempt in a race has a timeout of its own.
-	if d.attempt, d.limit = a, a.DialTime(); d.limit > 0 && a == a.x.next && a.x.upload.replayable() {
-		a.x.call.SetCheck(d, a.Start(), d.limit)
-	}
-}
-
-// Ring implements scope.Alarm.
-func (d *dialLimit) Ring() {
-	if again := d.attempt.trace.StopConnecting(d.limit); again > 0 {
-		d.attempt.x.call.SetCheck(d, time.Now(), again)
-	}
 }
 
 // neverLeft reports whether an attempt that ended in an error provably had no effect.

@@ -64,8 +64,7 @@ func (x *exchange) run() (*http.Response, error) {
 		resp, err = x.runWithFallbacks()
 		fellBack = err == nil && resp != x.response()
 	} else {
-		verdict := x.call.Run()
-		resp, err = x.deliver(&verdict)
+		resp, err = x.deliver(x.call.Run())
 	}
 	panicking = false
 	x.call.Close(fellBack, err)
@@ -81,8 +80,8 @@ func (x *exchange) runWithFallbacks() (*http.Response, error) {
 		x.call.Finish(&verdict.Result)
 		return early.resp, early.err
 	}
-	resp, err := x.deliver(&verdict)
-	if cause := fallbackCause(x, &verdict, resp, err); cause != nil {
+	resp, err := x.deliver(verdict)
+	if cause := fallbackCause(x, verdict, resp, err); cause != nil {
 		failed := failedCall{admission: &x.call.Admission, upload: &x.upload, cause: cause, resp: resp, err: err}
 		return x.stack.fallBack(x.original.Context(), failed)
 	}
@@ -91,7 +90,7 @@ func (x *exchange) runWithFallbacks() (*http.Response, error) {
 
 // prepare settles what is the same for every attempt.
 func (x *exchange) prepare() {
-	if x.keyed = x.original; x.call.Stages.Has(engine.KeyStage) {
+	if x.keyed = x.original; x.rules.NeedsKey != nil && x.call.Stages.Has(engine.KeyStage) {
 		x.keyed = x.stack.withKey(x.original)
 	}
 	var keep int64
@@ -168,7 +167,7 @@ func (x *exchange) FallBack(held error) bool {
 	if x.last != nil {
 		cause = cmp.Or(x.last.verdict.Err, error(&StatusError{StatusCode: x.last.verdict.Status}))
 	}
-	unsent := !x.call.HadEffect() && !top.call.HadEffect() && (x.next == nil || !x.next.race.running())
+	unsent := !x.call.HadEffect() && !top.call.HadEffect() && (x.next == nil || !x.next.race.Load().running())
 	return top.early.try(top.original.Context(), httpx.MarkDelivery(x.original, cause, unsent), nil)
 }
 
@@ -180,12 +179,20 @@ func (x *exchange) NextAttempt() *engine.Attempt {
 	return &x.next.init(x).Attempt
 }
 
+var unstarted = engine.Verdict{Unstarted: true}
+
 // Try implements engine.Work.
-func (x *exchange) Try() engine.Verdict {
-	a, earlier := x.next, x.last
+func (x *exchange) Try() *engine.Verdict {
+	a, earlier, panicking := x.next, x.last, true
+	defer func() {
+		if panicking {
+			x.next.abandon()
+		}
+	}()
 	if (earlier != nil && x.cancelledByChannel()) || !a.openBody() {
+		panicking = false
 		a.Drop()
-		return engine.Verdict{Unstarted: true}
+		return &unstarted
 	}
 	// An earlier answer that is all in memory is kept, in case this attempt gets none.
 	if earlier != nil && earlier.resp != nil && !httpx.Whole(earlier.resp) {
@@ -193,20 +200,21 @@ func (x *exchange) Try() engine.Verdict {
 		earlier, x.last = nil, nil
 	}
 	a.mayStepAside = earlier != nil
-	a = a.run()
-	if a.verdict.Unstarted || x.prefers(earlier, a) {
+	if a, panicking = a.run(), false; a.verdict.Unstarted || (earlier != nil && x.prefers(earlier, a)) {
 		a.Drop()
-		return engine.Verdict{Unstarted: true}
+		return &unstarted
 	}
-	httpx.Discard(x.response())
+	if earlier != nil {
+		httpx.Discard(earlier.resp)
+	}
 	x.last = a
 	x.call.Keep(&a.Attempt)
-	return a.verdict
+	return &a.verdict
 }
 
 // prefers reports whether to return the vendor's earlier failure in place of a retry's timeout.
 // For a write that must be a 5xx, which warns as the timeout does that it may have taken effect.
 func (x *exchange) prefers(earlier, retry *attempt) bool {
-	return earlier != nil && earlier.resp != nil && earlier.verdict.Fault.Failed() && retry.err != nil && x.call.OutOfTime() &&
+	return earlier.resp != nil && earlier.verdict.Fault.Failed() && retry.err != nil && x.call.OutOfTime() &&
 		(x.harmless() || (x.repeatable && earlier.resp.StatusCode >= http.StatusInternalServerError))
 }

@@ -21,24 +21,20 @@ const (
 
 // judge gives the verdict on an attempt that has been sent, and ends it.
 func (a *attempt) judge() {
-	panicking := true
-	defer func() {
-		if a.tellBelow(); panicking {
-			httpx.Discard(a.resp)
-		}
-	}()
 	if a.err != nil {
 		a.judgeError()
 	} else {
 		a.judgeResponse()
 	}
-	if panicking = false; !a.verdict.NoEffect {
+	if !a.verdict.NoEffect {
 		a.x.effects.Add(1)
 		if a.err != nil {
 			a.x.unanswered.Store(true)
 		}
 	}
-	a.End(&a.verdict)
+	if a.End(&a.verdict); a.Review() != nil {
+		a.tellBelow()
+	}
 }
 
 // A judgement is what the rules made of one response.
@@ -54,7 +50,7 @@ type judgement struct {
 func (a *attempt) judgeResponse() {
 	x, resp, v, j := a.x, a.resp, &a.verdict, &a.judgement
 	status := resp.StatusCode
-	if !a.adoptJudgement() {
+	if a.Inner() == nil || !a.adoptJudgement() {
 		a.applyRules()
 	}
 	if j.late {
@@ -63,7 +59,7 @@ func (a *attempt) judgeResponse() {
 		a.judgeError()
 		return
 	}
-	renewed := a.judgeToken()
+	renewed := x.token.Load() != nil && a.judgeToken()
 	v.Result = engine.Result{Status: status, Fault: j.fault(status), Confirmed: status/100 == 2 && j.Outcome == Success}
 	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
 		v.Fault = engine.Ours

@@ -10,73 +10,47 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-// A race watches an attempt that has no answer yet. If that is slow, or stuck, and the
-// request is safe to repeat, second attempts run beside it, one at a time. The first stays
-// on the caller's goroutine, so a call that is answered in time starts no other.
+// A race runs second attempts, one at a time, beside a first that is slow or stuck, if the
+// request is safe to repeat. The first stays on the caller's goroutine, so a call that is
+// answered in time starts no other.
 type race struct {
 	first      *attempt
 	hedgeAfter time.Duration // zero if there is to be no hedge
 	stuckAfter time.Duration // zero if the call does not look for that
 
-	mu      sync.Mutex
-	over    bool // the first has its answer, so no second may start
-	*rivals      // nil unless Ring has begun
-}
-
-type rivals struct {
+	mu       sync.Mutex
+	timer    *time.Timer        // for run; may be nil
+	over     bool               // the first has its answer, so no second may start
+	done     chan struct{}      // nil until run begins, and closed when it returns
 	stopWait context.CancelFunc // ends the wait of a second that has not started
-	done     chan struct{}      // closed when Ring returns
 	second   *attempt           // the latest, or nil
 	winner   *attempt           // nil until one has an answer that settles the race
 	panicked any
 }
 
-// begin reports whether first needs watching, and if so sets the alarm.
-func (r *race) begin(first *attempt) bool {
-	call := &first.x.call
-	r.first, r.stuckAfter = first, call.StuckTime()
-	after := r.stuckAfter
-	if hedge := call.Settings.Retry.HedgeAfter; hedge > 0 && call.Stages.Has(engine.RetryStage) && first.x.mayOverlap() {
-		if first.Resend == 0 {
-			call.EarnHedge()
-		}
-		if after == 0 || hedge < after {
-			r.hedgeAfter, after = hedge, hedge
-		}
+// schedule has the race run when the first is old enough for a hedge, or to be stuck. Either
+// time may be zero. The caller holds the lock.
+func (r *race) schedule(hedgeAfter, stuckAfter time.Duration) {
+	after := sooner(hedgeAfter, stuckAfter)
+	if r.stuckAfter = stuckAfter; after != stuckAfter {
+		r.hedgeAfter = hedgeAfter
 	}
 	if after > 0 {
-		call.SetAlarm(r, first.Start(), after)
+		r.timer = time.AfterFunc(after-r.first.Age(), r.run)
 	}
-	return after > 0
 }
 
-// run sends the first attempt, and returns the better of the two when both have ended.
-func (r *race) run() *attempt {
-	first, returned := r.first, false
-	defer func() {
-		if !returned {
-			r.abandon()
-		}
-	}()
-	first.send()
-	if !first.x.call.StopAlarm() {
-		r.close()
-	}
-	if first.judge(); r.rivals == nil {
-		returned = true
-		return first
-	}
-	r.finish(first)
-	if r.wait(); r.panicked != nil {
-		httpx.Discard(first.resp)
+// settle returns the better of the two attempts when both have ended. The first has been judged.
+func (r *race) settle() *attempt {
+	r.finish(r.first)
+	if <-r.done; r.panicked != nil {
 		panic(r.panicked)
 	}
-	returned = true
 	return r.choose()
 }
 
-// Ring implements scope.Alarm. It runs the second attempts.
-func (r *race) Ring() {
+// run makes the second attempts.
+func (r *race) run() {
 	ctx := r.open()
 	if ctx == nil {
 		return
@@ -124,6 +98,7 @@ func (r *race) send(a *attempt, limit time.Duration) bool {
 		return false
 	}
 	a.x.unanswered.Store(true)
+	a.begin()
 	a.send()
 	a.judge()
 	if r.finish(a); a.verdict.Transient {
@@ -137,35 +112,33 @@ func (r *race) open() (ctx context.Context) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.over {
-		r.rivals = &rivals{done: make(chan struct{})}
+		r.done = make(chan struct{})
 		ctx, r.stopWait = context.WithCancel(&r.first.x.call)
 	}
 	return ctx
 }
 
-// close lets no further second attempt start, and returns the latest.
-func (r *race) close() *attempt {
+// close lets no further second attempt start, and reports whether run has begun.
+func (r *race) close() (begun bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.over = true; r.rivals == nil {
-		return nil
+	if r.over = true; r.timer != nil {
+		r.timer.Stop()
 	}
-	r.stopWait()
-	return r.second
+	if r.done != nil {
+		r.stopWait()
+	}
+	return r.done != nil
 }
 
-// wait returns when Ring has. Call close first.
-func (r *race) wait() {
-	if r.rivals != nil {
-		<-r.done
-	}
-}
-
-// running reports whether the first attempt is unanswered, and Ring has begun.
+// running reports whether the first attempt is unanswered, and run has begun. r may be nil.
 func (r *race) running() bool {
+	if r == nil {
+		return false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.rivals != nil && !r.over
+	return r.done != nil && !r.over
 }
 
 // enter makes a the second attempt, unless it is too late.
@@ -219,16 +192,16 @@ func (r *race) choose() *attempt {
 	return chosen
 }
 
-// abandon cleans up after a panic on either side.
+// abandon ends the second attempt of a race that has been closed. r may be nil.
 func (r *race) abandon() {
-	r.first.x.call.StopAlarm()
-	second := r.close()
-	if second != nil {
-		second.Release()
+	if r == nil {
+		return
 	}
-	if r.wait(); second != nil {
-		httpx.Discard(second.resp)
-		second.Abandon()
+	if r.second != nil {
+		r.second.Release()
+	}
+	if <-r.done; r.second != nil {
+		r.second.abandon()
 	}
 }
 

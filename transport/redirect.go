@@ -49,9 +49,6 @@ func (s *stack) expectHop(resp *http.Response, hop *engine.Hop) {
 
 // hopBefore returns the hop whose redirect led to req, or nil.
 func (s *stack) hopBefore(req *http.Request) *engine.Hop {
-	if req.Response == nil {
-		return nil
-	}
 	found, _ := hops.LoadAndDelete(keyOfHop(s, req.Response))
 	hop, _ := found.(*engine.Hop)
 	return hop

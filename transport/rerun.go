@@ -55,7 +55,7 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 	if err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}
-	resp, err := s.send(keyed)
+	resp, err := s.send(keyed, said)
 	if err == nil && keyed != req {
 		httpx.RestoreRequest(resp, keyed, req)
 	}

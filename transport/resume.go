@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const (
@@ -31,7 +31,7 @@ type resumedBody struct {
 
 	mu     sync.Mutex // a Close may come during a Read
 	part   io.ReadCloser
-	cancel context.CancelFunc // of the latest request for the rest; may be nil
+	latest *scope.Context // of the latest request for the rest; may be nil
 	closed bool
 }
 
@@ -100,24 +100,27 @@ func (b *resumedBody) resume() bool {
 }
 
 // begin returns the context for another request, or nil if the call may make none.
-func (b *resumedBody) begin() (ctx context.Context) {
+func (b *resumedBody) begin() *scope.Context {
 	if b.attempt.Err() != nil || b.attempt.x.cancelledByChannel() || b.attempt.x.call.Check() != nil {
 		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.cancel != nil {
-		b.cancel()
+	if b.latest != nil {
+		b.latest.Release()
 	}
-	if !b.closed {
-		ctx, b.cancel = context.WithCancel(&b.attempt.Attempt)
+	if b.closed {
+		return nil
 	}
-	return ctx
+	b.latest = new(scope.Context)
+	b.latest.Init(&b.attempt.x.call.Root)
+	return b.latest
 }
 
-func (b *resumedBody) request(ctx context.Context) (*http.Response, error) {
+func (b *resumedBody) request(ctx *scope.Context) (*http.Response, error) {
 	x, trace := b.attempt.x, new(httpx.SendTrace)
-	req := x.keyed.Clone(trace.Follow(ctx, time.Now(), x.stack.pool, httpx.Plan{Stop: stopFunc(b.cancel)}))
+	trace.Follow(ctx, b.attempt.Within(ctx), ctx.Elapsed(), x.stack.pool, httpx.Plan{})
+	req := x.keyed.Clone(trace)
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", b.offset))
 	req.Header.Set("If-Range", b.etag)
 	return trace.End(sendAs(x.stack.Next, x.original, req))
@@ -148,15 +151,11 @@ func (b *resumedBody) replace(part io.ReadCloser) (open bool) {
 
 func (b *resumedBody) Close() error {
 	b.mu.Lock()
-	part, cancel := b.part, b.cancel
+	part, latest := b.part, b.latest
 	b.closed = true
 	b.mu.Unlock()
-	if cancel != nil {
-		defer cancel()
+	if latest != nil {
+		defer latest.Release()
 	}
 	return part.Close()
 }
-
-type stopFunc func()
-
-func (f stopFunc) Release() { f() }

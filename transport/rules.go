@@ -101,7 +101,7 @@ func (r *Rules) circuitKey(u *url.URL) string {
 	if r.OneCircuit {
 		return ""
 	}
-	host := strings.ToLower(u.Host)
+	host := httpx.Lower(u.Host)
 	if u.Scheme == "https" {
 		return strings.TrimSuffix(host, ":443")
 	}

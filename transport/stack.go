@@ -52,16 +52,22 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	if said := engine.OverridesIn(req.Context()); said.Keys != nil || said.Check != nil {
+	said := engine.OverridesIn(req.Context())
+	if said.Keys != nil || said.Check != nil {
 		return s.sendRerunnable(req, said)
 	}
-	return s.send(req)
+	return s.send(req, said)
 }
 
-func (s *stack) send(req *http.Request) (*http.Response, error) {
+func (s *stack) send(req *http.Request, said *engine.Overrides) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
-	request := engine.Request{Now: time.Now(), Stages: s.stages, Unreported: s.unreported, Enclosing: engine.AttemptIn(ctx)}
-	above := s.exchangeAbove(request.Enclosing, req)
+	var request engine.Request
+	request.Now, request.Unreported = time.Now(), s.unreported
+	request.Stages, request.Overrides, request.Enclosing = s.stages, said, engine.AttemptIn(ctx)
+	var above *exchange
+	if request.Enclosing != nil {
+		above = s.exchangeAbove(request.Enclosing, req)
+	}
 	if request.Continues = above != nil; s.guard != nil {
 		request.Route = s.guard.RouteOf(req)
 	}
@@ -74,30 +80,35 @@ func (s *stack) send(req *http.Request) (*http.Response, error) {
 	if s.rules == nil && above != nil && above.stack.guard == s.guard {
 		rules = above.rules // a timeout layer takes none, but must not judge by other rules
 	}
-	request.Key = rules.circuitKey(req.URL)
-	if request.Hop = s.hopBefore(req); request.Hop != nil {
-		request.Used = request.Hop.Used(request.Now)
+	if request.Key = rules.circuitKey(req.URL); httpx.Redirected(req) {
+		if request.Hop = s.hopBefore(req); request.Hop != nil {
+			request.Used = request.Hop.Used(request.Now)
+		}
 	}
 
 	var admission engine.Admission
 	subject := engine.Subject{
-		Label:     func() engine.Label { return rules.label(req, admission.Overrides.Tenant) },
+		Label:     func() engine.Label { return rules.label(req, said.Tenant) },
 		RouteName: func() string { return rules.routeName(req) },
 	}
-	if err := s.guard.Start(ctx, request, subject, &admission); err != nil {
-		var resp *http.Response
-		if s.stages.Has(engine.FallbackStage) {
-			resp, err = s.fallBackFromRefusal(admission, req, err)
-		} else {
-			err = httpx.Refuse(req, err)
-		}
-		admission.CloseRefused(err == nil, err)
-		return resp, err
+	if err := s.guard.Start(ctx, &request, &subject, &admission); err != nil {
+		return s.refuse(req, &admission, err)
 	}
 	x := newExchange(&admission)
 	x.stack, x.rules, x.above, x.original = s, rules, above, req
-	x.call.Begin(ctx, &admission, x)
+	x.call.Begin(ctx, request.Now, &admission, x)
 	return x.run()
+}
+
+// refuse ends a call that its circuit did not admit.
+func (s *stack) refuse(req *http.Request, admission *engine.Admission, cause error) (resp *http.Response, err error) {
+	if s.stages.Has(engine.FallbackStage) {
+		resp, err = s.fallBackFromRefusal(*admission, req, cause)
+	} else {
+		err = httpx.Refuse(req, cause)
+	}
+	admission.CloseRefused(err == nil, err)
+	return resp, err
 }
 
 // needsCall is false for a stack whose stages are off, or need no guard.
@@ -114,9 +125,6 @@ func (s *stack) needsCall(r *engine.Request) bool {
 // exchangeAbove returns the exchange of an earlier stack that req is passing through, or
 // nil. A request that a hook makes has an enclosing attempt too, but is another request.
 func (s *stack) exchangeAbove(enclosing *engine.Attempt, req *http.Request) *exchange {
-	if enclosing == nil {
-		return nil
-	}
 	x, ok := enclosing.Call().Work.(*exchange)
 	switch {
 	case !ok:

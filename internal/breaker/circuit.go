@@ -128,6 +128,18 @@ func (c *Circuit) Admit(_ context.Context, now time.Time, r *Rule) (Admission, b
 	return l.Admit(now, r)
 }
 
+// SucceedIfClosed is Settle for the usual call: a success in a circuit that has stayed closed.
+// It does nothing and returns false if the circuit has not.
+func (c *Circuit) SucceedIfClosed(now time.Time, r *Rule, a Admission) bool {
+	c.mu.Lock()
+	closed := c.Counts(a)
+	if closed && c.status.Forced == Released && r.On() {
+		c.machine.window.add(now, r, false)
+	}
+	c.mu.Unlock()
+	return closed
+}
+
 // Settle implements Admitter.
 func (c *Circuit) Settle(_ context.Context, now time.Time, r *Rule, a Admission, result Result) {
 	l := c.Lock()

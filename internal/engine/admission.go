@@ -32,9 +32,17 @@ func (s Stages) Inside(outer Stages) bool { return s < outer&-outer }
 
 // A Request is what a guard must know to start a call.
 type Request struct {
-	Now   time.Time
-	Key   string // of its circuit, unless the caller or an enclosing call chose one
-	Route string // the pattern that it matches, or empty
+	Traits
+	Now   time.Time // Start moves it on if admission takes time
+	Key   string    // of its circuit, unless the caller or an enclosing call chose one
+	Route string    // the pattern that it matches, or empty
+	// Unreported says that the call only bounds a fallback, whose own calls are reported.
+	Unreported bool
+}
+
+// Traits are what a call keeps of its Request.
+type Traits struct {
+	Overrides *Overrides
 	// Enclosing is the attempt that the call is made from, on any guard, or nil.
 	Enclosing *Attempt
 	// Hop is the call whose redirect this one follows, or nil. Used is the time that it took.
@@ -45,8 +53,6 @@ type Request struct {
 	// Continues says that the call is the request of Enclosing, on its way through
 	// another layer.
 	Continues bool
-	// Unreported says that the call only bounds a fallback, whose own calls are reported.
-	Unreported bool
 	// Function says that the call runs a plain function, and is not an HTTP request.
 	Function bool
 }
@@ -54,9 +60,8 @@ type Request struct {
 // An Admission is a call that has not begun. It is a plain value, so that a refusal
 // allocates nothing.
 type Admission struct {
-	Request
-	Settings  *Settings
-	Overrides *Overrides
+	Traits
+	Settings *Settings
 
 	guard    *Guard
 	circuit  *circuit // nil if no stage needs one
@@ -71,66 +76,66 @@ type Admission struct {
 	wouldRefuse bool
 }
 
-// Start picks a call's circuit and settings, and with BreakerStage asks the circuit
-// to admit it. If the error is nil, the Call that begins from a must be finished.
+// Start picks a call's circuit and settings, and with BreakerStage asks the circuit to admit
+// it. a must be zero. If the error is nil, the Call that begins from a must be finished.
 //
 // A call made from an attempt on the same guard is part of that attempt's call: it
 // has the same settings, circuit and admission, and is not counted again.
-func (g *Guard) Start(ctx context.Context, r Request, s Subject, a *Admission) error {
-	err := a.admit(ctx, g, &r, s.Label)
+func (g *Guard) Start(ctx context.Context, r *Request, s *Subject, a *Admission) (err error) {
+	a.Traits, a.guard, a.outer = r.Traits, g, r.Enclosing.on(g)
+	if a.Overrides.Circuit != nil && a.meetsChosenCircuit() {
+		r.Key = *a.Overrides.Circuit
+	}
+	if a.outer != nil && a.outer.call.admitted {
+		err = a.join(r, s.Label)
+	} else {
+		err = a.admit(ctx, r, s.Label)
+	}
+	if r.Hop != nil {
+		r.Hop.leave(a)
+	}
 	switch {
 	case a.Settings.Observe:
 		a.observeOnly()
 		a.wouldRefuse, a.admitted = a.wouldRefuse || err != nil, a.admitted || err != nil
 		return nil
 	case err != nil:
-		a.noteRefusal(ctx, s, err)
+		a.noteRefusal(ctx, r.Now, s, err)
 		return a.refuse(ctx, err)
 	default:
 		return nil
 	}
 }
 
-func (a *Admission) admit(ctx context.Context, g *Guard, r *Request, label func() Label) error {
-	*a = Admission{Request: *r, Overrides: OverridesIn(ctx), guard: g, outer: r.Enclosing.on(g)}
-	if key, chosen := a.chosenCircuit(); chosen {
-		a.Key = key
-	}
-	if r.Hop != nil {
-		defer r.Hop.leave(a)
-	}
-	if a.outer != nil && a.outer.call.admitted {
-		return a.join(label)
-	}
+func (a *Admission) admit(ctx context.Context, r *Request, label func() Label) error {
+	g := a.guard
 	if r.Stages.Has(FallbackStage|BreakerStage|RetryStage|LimitStage) || (a.Overrides.Report != nil && !r.Unreported) {
-		a.circuit = g.pick(ctx, a.Key, r.Route, r.Now)
+		if a.circuit = g.circuit(r.Key, r.Now); r.Route != "" {
+			a.circuit = a.circuit.forRoute(ctx, r.Route, r.Now)
+		}
 	}
-	if a.Settings = g.SettingsFor(r); !r.Stages.Has(BreakerStage) {
+	if a.Settings = g.SettingsFor(r); !r.Stages.Has(BreakerStage) || (r.Hop != nil && r.Hop.resume(a)) {
 		return nil
 	}
-	if r.Hop.resume(a) {
-		return nil
-	}
-	pass, err := a.circuit.admit(ctx, r.Now, a.Settings, label)
-	if err != nil {
+	if err := a.circuit.admit(ctx, r.Now, a.Settings, label, &a.pass); err != nil {
+		a.pass = pass{}
 		return err
 	}
-	if pass.whole.Waited {
-		a.Now = time.Now() // a wait for the store or for listeners is not the vendor's doing
+	if a.admitted, a.counted = true, true; a.pass.whole.Waited {
+		r.Now = time.Now() // a wait for the store or for listeners is not the vendor's doing
 	}
-	a.pass, a.admitted, a.counted = pass, true, true
 	return nil
 }
 
 // join makes a part of the outer call. A circuit of its own can still refuse it.
-func (a *Admission) join(label func() Label) error {
+func (a *Admission) join(r *Request, label func() Label) error {
 	outer := a.outer.call
 	a.circuit, a.pass, a.admitted = outer.circuit, outer.pass, true
 	a.wouldRefuse = outer.wouldRefuse
-	if a.Settings = a.guard.SettingsFor(&a.Request); !a.Stages.Has(BreakerStage) {
+	if a.Settings = a.guard.SettingsFor(r); !a.Stages.Has(BreakerStage) {
 		return nil
 	}
-	for _, key := range [...]string{a.Key, string(appendRouteKey(nil, a.Key, a.Route))} {
+	for _, key := range [...]string{r.Key, string(appendRouteKey(nil, r.Key, r.Route))} {
 		if own := a.guard.circuits.find(key); own != nil && own != a.circuit {
 			if _, err := own.refusing(label); err != nil {
 				return err
@@ -161,7 +166,7 @@ func (g *Guard) SettingsFor(r *Request) *Settings {
 func (a *Admission) Nested() bool { return a.outer != nil }
 
 // Probing reports whether the call is testing a half-open circuit.
-func (a *Admission) Probing() bool { return a.pass.whole.Probing() || a.pass.probed != nil }
+func (a *Admission) Probing() bool { return a.pass.whole.Probing() || a.pass.part != nil }
 
 // TotalTimeout returns the caller's total timeout, or else the policy's.
 func (a *Admission) TotalTimeout() *scope.Timeout {

@@ -17,8 +17,9 @@ type Attempt struct {
 	Queue  Queue         // may be nil
 
 	call      *Call
+	began     time.Duration // since the call did
 	slot      slot
-	hold      holdPlace
+	hold      *holdPlace
 	numbers   numbers
 	link      unansweredLink
 	timeout   *scope.Timeout // in place of the policy's; may be nil
@@ -30,7 +31,6 @@ type Attempt struct {
 	isRetry  bool
 	hedge    bool
 	paid     bool // from the retry budget
-	leftHold atomic.Bool
 	stuck    atomic.Bool
 	answered atomic.Bool // set only under Observe
 	timed    atomic.Bool // its latency has been taken, or is of no use
@@ -89,34 +89,50 @@ func (a *Attempt) Call() *Call { return a.call }
 // Inner returns the latest call that was made from a, or nil.
 func (a *Attempt) Inner() *Call { return a.inner.Load() }
 
-// Begin starts an attempt that its call has let go, and returns its context.
-func (a *Attempt) Begin() context.Context {
+// Start returns when a began.
+func (a *Attempt) Start() time.Time { return a.call.at(a.began) }
+
+// Began returns the age of a's call when a began.
+func (a *Attempt) Began() time.Duration { return a.began }
+
+// Age returns the time since a began.
+func (a *Attempt) Age() time.Duration { return a.Elapsed() - a.began }
+
+// SetAlarm has alarm rung once a is so old, in place of any other alarm of its call.
+func (a *Attempt) SetAlarm(alarm scope.Alarm, age time.Duration) {
+	a.call.SetAlarm(alarm, a.began, age)
+}
+
+// Begin starts an attempt that its call has let go.
+func (a *Attempt) Begin() {
 	c := a.call
 	if a.timeout != nil {
-		a.SetTimeout(a.timeout, 0)
-	} else if c.Stages.Has(AttemptTimeoutStage) {
-		a.SetTimeout(&c.Settings.Attempt, 0)
+		a.SetTimeout(a.timeout)
+	} else if c.Settings.Attempt.After > 0 && c.Stages.Has(AttemptTimeoutStage) {
+		a.SetTimeout(&c.Settings.Attempt)
 	}
 	if a.running = true; c.Settings.Observe {
 		c.imagineStart(a)
 	}
-	a.listUnanswered()
-	return a.observeBegin()
+	if c.circuit != nil {
+		c.circuit.list(a)
+	}
+	if rec := c.root().record.Load(); rec != nil {
+		a.noteSending(rec)
+	}
 }
 
 // Answered lifts the attempt's timeout, which ends at the response headers. It
 // reports false if that has passed already, so that the body cannot be read.
 func (a *Attempt) Answered() bool {
-	if a.unlistUnanswered(); a.HasTimeout() {
-		a.ReplaceTimeout(nil)
-	}
-	return a.Passed() == nil
+	a.unlist()
+	return a.LiftTimeout()
 }
 
-// End takes the attempt's verdict. Everything that learns from attempts does so here.
-// Only the first verdict counts.
+// End takes the verdict on an attempt that has been Answered. Everything that learns from
+// attempts does so here. Only the first verdict counts.
 func (a *Attempt) End(v *Verdict) {
-	if a.unlistUnanswered(); !a.running {
+	if !a.running {
 		return
 	}
 	c := a.call
@@ -129,54 +145,57 @@ func (a *Attempt) End(v *Verdict) {
 	if c.circuit != nil {
 		a.teach(c.circuit, v)
 	}
-	a.observeEnd(v)
+	if a.observed != nil {
+		a.observed(v.Result)
+	}
+	if !v.Succeeded() || v.Transient || v.Redirect || a.Resend > 0 || c.root().record.Load() != nil {
+		a.noteEnd(v)
+	}
 }
 
-// teach tells the circuit's counters, latency, limits, parts and budget of a verdict.
+// teach tells the circuit's counters, latency, limits, parts, budget and history of a verdict.
 func (a *Attempt) teach(circuit *circuit, v *Verdict) {
-	c := a.call
-	now := c.now()
-	if a.took = a.vendorTime(now); a.isRetry && !v.Unstarted {
+	c, elapsed := a.call, a.Elapsed()
+	if a.took = a.vendorTime(elapsed); a.isRetry && !v.Unstarted {
 		circuit.count(Retries)
 	}
+	good := v.Succeeded() && !v.Redirect
 	// The time of an attempt that contains other calls says little about the vendor.
-	plain := a.Inner() == nil || (c.Judges() && !a.call.Function)
-	if plain && v.Succeeded() && !v.Redirect {
-		circuit.latency.noteAnswer(now, a.took)
+	telling := good && (a.Inner() == nil || (c.Judges() && !c.Function))
+	if telling {
+		circuit.latency.noteAnswer(c.unixNano(elapsed), a.took)
 	}
-	if !plain || !v.Succeeded() || v.Redirect || v.Status >= 400 {
+	if !telling || v.Status >= 400 {
 		a.timed.Store(true)
 	}
-	defer a.tellFleet(now, v)
-	if a.teachLimits(v); !c.Judges() {
-		a.leaveHold(gate.Silent)
-		return
+	if c.limited() || a.slot.taken.Load() {
+		a.teachLimits(v)
 	}
-	if v.Succeeded() && !v.Redirect {
-		a.noteSuccess(now)
-	} else {
-		a.noteFailure(now, v)
+	if c.Judges() {
+		if !good {
+			a.noteFailure(c.at(elapsed), v)
+		} else if circuit.parts.inUse.Load() {
+			a.noteSuccess(c.at(elapsed))
+		}
+		if !v.Redirect {
+			c.earn(a, v)
+		}
 	}
-	if !v.Redirect {
-		c.earn(a, v)
+	if a.hold != nil {
+		a.hold.leave(v.signal(c.Function))
 	}
-	a.leaveHold(v.signal(c.Function))
-}
-
-// bodyEnded notes how the call that a served has ended.
-func (a *Attempt) bodyEnded(now time.Time, r *Result) {
-	if r.Timeout {
-		a.slot.timedOut.Store(true)
+	if circuit.breaker.shared != nil {
+		a.tellFleet(c.at(elapsed), v)
 	}
-	if r.Succeeded() && !r.Unread {
-		a.timeCompletion(now)
+	if !good || circuit.history.lastFault.Load() != uint32(NoFault) {
+		c.noteAttempt(v)
 	}
 }
 
 // timeCompletion notes that a has had all that the total timeout covers.
-func (a *Attempt) timeCompletion(now time.Time) {
-	if circuit := a.call.circuit; circuit != nil && raise(&a.timed) {
-		circuit.latency.noteCompletion(now, a.vendorTime(now))
+func (a *Attempt) timeCompletion(elapsed time.Duration) {
+	if c := a.call; c.circuit != nil && raise(&a.timed) {
+		c.circuit.latency.noteCompletion(c.unixNano(elapsed), a.vendorTime(elapsed))
 	}
 }
 
@@ -184,11 +203,12 @@ func (a *Attempt) timeCompletion(now time.Time) {
 func (a *Attempt) Drop() {
 	a.Release()
 	a.freePlace()
-	a.leaveHold(gate.Silent)
+	a.hold.leave(gate.Silent)
 }
 
 // Abandon ends an attempt whose work panicked.
 func (a *Attempt) Abandon() {
+	a.unlist()
 	a.End(&Verdict{Result: Abandoned})
 	a.Drop()
 }
@@ -200,12 +220,12 @@ func (a *Attempt) OwnWait(wait func()) {
 		wait()
 		return
 	}
-	began := time.Now()
+	began := a.Elapsed()
 	for outer := a; outer != nil; outer = outer.call.Enclosing {
 		outer.ownWaits.Add(1)
 	}
 	defer func() {
-		for took := time.Since(began); a != nil; a = a.call.Enclosing {
+		for took := a.Elapsed() - began; a != nil; a = a.call.Enclosing {
 			a.ownTime.Add(int64(took))
 			a.ownWaits.Add(-1)
 		}
@@ -216,14 +236,14 @@ func (a *Attempt) OwnWait(wait func()) {
 // Moved notes that the request's body or the response's is flowing.
 func (a *Attempt) Moved() {
 	for ; a != nil; a = a.call.Enclosing {
-		a.progress.Store(int64(time.Since(a.Start())))
+		a.progress.Store(int64(a.Age()))
 	}
 }
 
-// vendorTime returns how long the vendor has had.
-func (a *Attempt) vendorTime(now time.Time) time.Duration {
+// vendorTime returns how long the vendor has had, when its call is so old.
+func (a *Attempt) vendorTime(elapsed time.Duration) time.Duration {
 	queued, _ := a.queued()
-	return max(now.Sub(a.Start())-time.Duration(a.ownTime.Load())-queued, 0)
+	return max(elapsed-a.began-time.Duration(a.ownTime.Load())-queued, 0)
 }
 
 // onOurSide reports whether a is waiting for something other than the vendor.
@@ -237,8 +257,11 @@ func (a *Attempt) silence(now time.Time) time.Duration {
 	if a.onOurSide() {
 		return 0
 	}
-	return min(a.vendorTime(now), now.Sub(a.Start())-time.Duration(a.progress.Load()))
+	elapsed := now.Sub(a.call.Start())
+	return min(a.vendorTime(elapsed), elapsed-a.began-time.Duration(a.progress.Load()))
 }
 
-// HookContext returns a context that is part of a, but lasts as long as its call.
-func (a *Attempt) HookContext() context.Context { return context.WithValue(a.call, attemptKey{}, a) }
+// Within returns a context that is part of a, but lasts as long as ctx, which is of the same call.
+func (a *Attempt) Within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, attemptKey{}, a)
+}

@@ -58,7 +58,7 @@ func (a *Attempt) Blame(err error, e Evidence) Result {
 	r := Result{Err: c.explain(a.Explain(err))}
 	// A call made from this attempt knows better than we do why it failed.
 	if inner := a.Inner(); inner != nil && (inner.guard == c.guard || inner.Continues) && !e.BadRequest {
-		if known := inner.result.Load(); known != nil && errors.Is(err, known.Err) {
+		if known := inner.trouble().result.Load(); known != nil && errors.Is(err, known.Err) {
 			adopted := *known
 			adopted.Err, adopted.refusedLate = r.Err, known.refusedLate && inner.guard == c.guard
 			return adopted
@@ -67,7 +67,7 @@ func (a *Attempt) Blame(err error, e Evidence) Result {
 	cancelled, _ := c.callerLeft()
 	f := facts{
 		Evidence: e, refused: Refusal(err), outOfTime: c.OutOfTime(),
-		had: a.vendorTime(now), silence: a.silence(now), fair: c.fairTime(now),
+		had: a.vendorTime(now.Sub(c.Start())), silence: a.silence(now), fair: c.fairTime(now),
 	}
 	f.timedOut = f.outOfTime || a.Passed() != nil || c.passed() != nil
 	f.Cancelled = e.Cancelled || cancelled || errors.Is(a.Err(), context.Canceled)
@@ -96,14 +96,14 @@ func (c *Call) fairTime(now time.Time) time.Duration {
 	total := cmp.Or(c.Settings.Total.After, noTotal)
 	fair := total / 3
 	if c.circuit != nil {
-		if usual := c.circuit.latency.usual(now); usual > 0 && c.Settings.Total.After == 0 {
+		if usual := c.circuit.latency.usual(now.UnixNano()); usual > 0 && c.Settings.Total.After == 0 {
 			fair = timesUsual * usual
 		} else if usual > 0 {
 			// A slow vendor that hangs must still be found out within Total.
 			fair = min(max(min(timesUsual*usual, total/2), usual), total*9/10)
 		}
 	}
-	if c.wasHeld.Load() {
+	if c.trouble().wasHeld.Load() {
 		// The hold took time that a vendor which has just slowed down may have needed.
 		fair = max(fair, min(c.circuit.latency.slowest(), total*9/10))
 	}

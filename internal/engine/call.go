@@ -12,8 +12,8 @@ import (
 type Work interface {
 	// NextAttempt returns the memory for another attempt.
 	NextAttempt() *Attempt
-	// Try makes that attempt, from Attempt.Begin to Attempt.End.
-	Try() Verdict
+	// Try makes that attempt, from Attempt.Begin to Attempt.End, or to Attempt.Abandon if it panics.
+	Try() *Verdict
 	// Label and RouteName say which of its circuit's calls this one is like. They are asked
 	// only when calls are failing. The name holds no secret.
 	Label() Label
@@ -29,47 +29,59 @@ type Work interface {
 // A Call is a call under way, and the context of its attempts. Its owner must end it
 // with Finish.
 type Call struct {
-	scope.Timed
+	scope.Root
 	Admission
 	Work Work
 
-	attempts          int                     // made so far, not counting hedges
-	current           atomic.Pointer[Attempt] // the one whose product the caller would get
-	id                uint64                  // the number of its first attempt
-	route, credential atomic.Uint64           // its Label, once labelled
-	labelled          atomic.Bool
-	effect            atomic.Bool // some attempt may have taken effect
+	attempts int                     // made so far, not counting hedges
+	current  atomic.Pointer[Attempt] // the one whose product the caller would get
+	id       uint64                  // the number of its first attempt
+	troubles atomic.Pointer[trouble] // nil until it is first asked for
+	record   atomic.Pointer[record]  // nil until there is something to tell
 
-	troubled time.Duration // from its start to when it first failed or was held, plus one; or zero
-	diverted atomic.Bool   // it took a fallback in place of a hold
-	wasHeld  atomic.Bool
-	heldFor  *Result // the failure of others for which a hold gave it up
-
-	record      atomic.Pointer[record] // nil until there is something to tell
-	judgedBelow atomic.Bool            // a later layer has the RetryStage
-	closed      atomic.Bool            // its owner has returned
-
-	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
-	settled  atomic.Bool
-	finished atomic.Bool
+	effect      atomic.Bool // some attempt may have taken effect
+	judgedBelow atomic.Bool // a later layer has the RetryStage
+	closed      atomic.Bool // its owner has returned
+	settled     atomic.Bool
+	finished    atomic.Bool
 }
 
-// Begin starts the call that a admitted.
-func (c *Call) Begin(ctx context.Context, a *Admission, w Work) {
+// trouble is what a call needs only once it, or its circuit, has had a failure.
+type trouble struct {
+	label    atomic.Pointer[Label]
+	since    time.Duration // from the call's start to when it first failed or was held, plus one; or zero
+	diverted atomic.Bool   // it took a fallback in place of a hold
+	wasHeld  atomic.Bool
+	heldFor  *Result                // the failure of others for which a hold gave it up
+	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
+}
+
+func (c *Call) trouble() *trouble {
+	if c.troubles.Load() == nil {
+		c.troubles.CompareAndSwap(nil, new(trouble))
+	}
+	return c.troubles.Load()
+}
+
+// Begin starts the call that a admitted at now.
+func (c *Call) Begin(ctx context.Context, now time.Time, a *Admission, w Work) {
 	c.Admission, c.Work = *a, w
-	c.Init(ctx, a.Now)
-	if c.Enclosing != nil {
+	var total *scope.Timeout
+	if c.Stages.Has(TimeoutStage) {
+		total = c.TotalTimeout()
+		c.SetIdleTimeout(&c.Settings.Idle)
+	}
+	if c.Root.Begin(ctx, now, total, c.Used); c.Enclosing != nil {
 		c.Enclosing.inner.Store(c)
 	}
-	if c.beginRecord(); c.Stages.Has(TimeoutStage) {
-		c.SetTimeout(c.TotalTimeout(), c.Used)
-		c.SetIdleTimeout(&c.Settings.Idle)
+	if c.Continues || c.Hop != nil || c.Overrides.Report != nil {
+		c.beginRecord()
 	}
 }
 
 // BeginStream lets a healthy stream outlive the total timeout, and ends a dead one.
 func (c *Call) BeginStream() {
-	c.current.Load().timeCompletion(time.Now())
+	c.current.Load().timeCompletion(c.Elapsed())
 	if c.Settings.Observe {
 		c.StopAlarm()
 	}
@@ -103,10 +115,11 @@ func (c *Call) Await(wait func()) {
 
 // troubledAt returns when the call first failed or was held, which is now if it has not yet.
 func (c *Call) troubledAt(now time.Time) time.Time {
-	if c.troubled == 0 {
-		c.troubled = now.Sub(c.Start()) + 1
+	t := c.trouble()
+	if t.since == 0 {
+		t.since = now.Sub(c.Start()) + 1
 	}
-	return c.Start().Add(c.troubled - 1)
+	return c.at(t.since - 1)
 }
 
 // HadEffect reports whether any attempt so far may have changed something.
@@ -121,15 +134,22 @@ func (c *Call) Keep(a *Attempt) {
 
 // Settle counts the call's result. Only the first result counts.
 func (c *Call) Settle(r *Result) {
-	if !raise(&c.settled) {
-		return
+	if raise(&c.settled) {
+		c.settle(r)
 	}
+}
+
+func (c *Call) settle(r *Result) {
 	if c.Enclosing != nil && r.Err != nil {
-		c.result.Store(new(*r))
+		c.trouble().result.Store(new(*r))
 	}
-	now := c.now()
-	if a := c.current.Load(); a != nil {
-		a.bodyEnded(now, r)
+	elapsed, a := c.Elapsed(), c.current.Load()
+	switch {
+	case a == nil:
+	case r.Timeout:
+		a.slot.timedOut.Store(true)
+	case r.Succeeded() && !r.Unread:
+		a.timeCompletion(elapsed)
 	}
 	if !r.Succeeded() {
 		if c.noteResult(r); c.closed.Load() && c.record.Load() != nil {
@@ -137,27 +157,31 @@ func (c *Call) Settle(r *Result) {
 		}
 	}
 	if c.counted {
-		c.count(now, r)
+		c.count(elapsed, r)
 	}
 }
 
+// at returns the time that is elapsed after the call's start.
+func (c *Call) at(elapsed time.Duration) time.Time { return c.Start().Add(elapsed) }
+
+// unixNano is c.at(elapsed).UnixNano(), without the work of making a time.Time.
+func (c *Call) unixNano(elapsed time.Duration) int64 { return c.Start().UnixNano() + int64(elapsed) }
+
 // now is time.Now at half the cost: it reads only the monotonic clock.
-func (c *Call) now() time.Time { return c.Start().Add(time.Since(c.Start())) }
+func (c *Call) now() time.Time { return c.at(c.Elapsed()) }
 
 // label returns the call's Label. The hops of a redirect keep that of the first, which is
 // the request that callers make.
 func (c *Call) label() Label {
-	if !c.labelled.Load() {
+	known := &c.trouble().label
+	if known.Load() == nil {
 		label := c.Work.Label
 		if c.Hop != nil && c.Hop.call.circuit == c.circuit {
 			label = c.Hop.call.label
 		}
-		l := label()
-		c.route.Store(l.Route)
-		c.credential.Store(l.Credential)
-		c.labelled.Store(true)
+		known.Store(new(label()))
 	}
-	return Label{c.route.Load(), c.credential.Load()}
+	return *known.Load()
 }
 
 // Check implements gate.Checker. It returns the refusal of a circuit that has opened since
@@ -177,7 +201,9 @@ func (c *Call) Expire() {
 
 // Finish settles the call with r if nothing has yet, and cancels its context.
 func (c *Call) Finish(r *Result) {
-	raise(&c.finished)
+	if !raise(&c.finished) {
+		return
+	}
 	c.Release()
 	c.Settle(r)
 	c.current.Load().freePlace()

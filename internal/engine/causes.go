@@ -16,7 +16,7 @@ type Cause struct {
 
 // noteAttempt keeps what the dashboard needs to know of a verdict before its call has ended.
 func (c *Call) noteAttempt(v *Verdict) {
-	if c.circuit == nil || v.Fault == Ours || v.Unstarted || v.Redirect || !c.tellsAttempts() {
+	if v.Fault == Ours || v.Unstarted || v.Redirect || !c.tellsAttempts() {
 		return
 	}
 	if last := &c.circuit.history.lastFault; last.Load() != uint32(v.Fault) {

@@ -39,50 +39,57 @@ func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {
 
 // A pass is the permission of a circuit's breakers for one call.
 type pass struct {
-	whole breaker.Admission
-	// probed is the half-open part that the call tests, or nil.
-	probed   *namedBreaker
-	part     *breaker.Admission
-	closings uint64 // of the circuit's parts, so far
+	whole    breaker.Admission
+	part     *partProbe // nil unless the call tests a half-open part
+	closings uint64     // of the circuit's parts, so far
+}
+
+type partProbe struct {
+	breaker   *namedBreaker
+	admission breaker.Admission
 }
 
 // admit counts a call and decides on it. label is called only if the circuit has had failures.
-func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label func() Label) (p pass, err error) {
+func (c *circuit) admit(ctx context.Context, now time.Time, s *Settings, label func() Label, p *pass) (err error) {
 	c.count(Fires)
 	var ok bool
 	if p.whole, ok = c.breaker.admitter.Admit(ctx, now, &s.Breaker); !ok {
-		return p, c.breaker.reject(now, s)
+		return c.breaker.reject(now, s)
 	}
 	// The parts come second, since a store may have just told of some.
-	var parts [groupsOfLabel]*namedBreaker
 	if c.parts.inUse.Load() {
-		parts = c.partBreakers(label())
+		err = c.admitToParts(ctx, now, s, label(), p)
 	}
-	// The narrowest part is asked first, so that a call which it refuses takes no wider one's probe.
+	p.closings = c.parts.closings.Load()
+	return err
+}
+
+// admitToParts asks the narrowest part first, so that a call which it refuses takes no wider one's probe.
+func (c *circuit) admitToParts(ctx context.Context, now time.Time, s *Settings, label Label, p *pass) error {
+	parts := c.partBreakers(label)
 	for _, b := range slices.Backward(parts[:]) {
 		if b == nil {
 			continue
 		}
 		a, ok := b.admitter.Admit(ctx, now, &s.Breaker)
 		if !ok {
-			c.report(ctx, now, p, breaker.Result{Outcome: breaker.Neither})
-			return p, b.reject(now, s)
+			c.report(ctx, now, *p, breaker.Result{Outcome: breaker.Neither})
+			return b.reject(now, s)
 		}
 		if p.whole.Waited = p.whole.Waited || a.Waited; a.Probing() {
-			c.report(ctx, now, pass{probed: p.probed, part: p.part}, breaker.Result{Outcome: breaker.Neither})
-			p.probed, p.part = b, new(a)
+			c.report(ctx, now, pass{part: p.part}, breaker.Result{Outcome: breaker.Neither})
+			p.part = &partProbe{b, a}
 		}
 	}
-	p.closings = c.parts.closings.Load()
-	return p, nil
+	return nil
 }
 
 // report gives a result to the breakers that admitted its call. The failure of a part's
 // probe is that part's alone.
 func (c *circuit) report(ctx context.Context, now time.Time, p pass, result breaker.Result) {
 	rule := c.rule(now)
-	if p.probed != nil {
-		if p.probed.admitter.Settle(ctx, now, rule, *p.part, result); result.Outcome == breaker.Failure {
+	if p.part != nil {
+		if p.part.breaker.admitter.Settle(ctx, now, rule, p.part.admission, result); result.Outcome == breaker.Failure {
 			result.Outcome = breaker.Neither
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/gate"
@@ -91,7 +92,7 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		}
 
 		turn.place.leave(gate.Silent)
-		turn.place = holdPlace{}
+		turn.place = nil
 		request := gate.Request{Now: now, NoWait: true, Ahead: waited, Safe: c.Work.Repeatable(), Ready: turn.ready, Check: c}
 		permit, _, err := g.Acquire(ctx, &noLimits, request)
 		if err != nil && !turn.hedge {
@@ -105,7 +106,7 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		case err != nil:
 			return held, waited, err
 		default:
-			if turn.place, passed = (holdPlace{g, permit}), p; permit.Probe {
+			if turn.place, passed = (&holdPlace{gate: g, permit: permit}), p; permit.Probe {
 				return held, waited, nil
 			}
 		}
@@ -118,7 +119,7 @@ func (a *Admission) MayBeHeld() bool { return a.Stages.Has(RetryStage) && a.circ
 // passedHold reports whether the call need not wait again, because it follows a redirect
 // or is made by a function that a hold has just let go.
 func (c *Call) passedHold() bool {
-	return c.Hop != nil || (c.outer != nil && c.outer.hold.gate != nil && (c.outer.hold.permit.Probe || !c.outlook().held))
+	return c.Hop != nil || (c.outer != nil && c.outer.hold != nil && (c.outer.hold.probes() || !c.outlook().held))
 }
 
 // waitAt queues the call at p's gate. down is the outage, or nil if p is only resuming.
@@ -139,7 +140,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 	}
 	if p.waiting++; down != nil && p.outage == down {
 		circuit.announceLater(r.Now, p)
-		if !c.wasHeld.Load() {
+		if !c.trouble().wasHeld.Load() {
 			down.held++
 		}
 	}
@@ -150,7 +151,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 		c.leaveQueue()
 		p.waiting--
 	}()
-	if down != nil && raise(&c.wasHeld) {
+	if down != nil && raise(&c.trouble().wasHeld) {
 		circuit.count(Held)
 	}
 	if down != nil && last != nil {
@@ -169,7 +170,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 // divert notes that the call ends now, where it could have waited and perhaps been saved.
 func (c *Call) divert() {
 	for call := c; call != nil; call = call.outerCall() {
-		call.diverted.Store(true)
+		call.trouble().diverted.Store(true)
 	}
 }
 
@@ -189,12 +190,13 @@ func (c *Call) heldError(p *part) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var notBefore time.Time
-	if c.heldFor = (&Result{Fault: Unavailable}); p.outage != nil {
-		if c.heldFor.cause, notBefore = p.outage.cause, p.outage.notBefore; p.outage.throttled {
-			c.heldFor.Fault = Throttled
+	failure := &Result{Fault: Unavailable}
+	if c.trouble().heldFor = failure; p.outage != nil {
+		if failure.cause, notBefore = p.outage.cause, p.outage.notBefore; p.outage.throttled {
+			failure.Fault = Throttled
 		}
 	}
-	return c.guard.owner.Held(c.circuit.key, p.name, c.heldFor.cause, notBefore)
+	return c.guard.owner.Held(c.circuit.key, p.name, failure.cause, notBefore)
 }
 
 // giveUp ends the wait for an outage that has outlasted Retry.Hold. The part opens if
@@ -222,20 +224,17 @@ func (c *Call) giveUp(p *part) {
 	}
 }
 
-// A holdPlace is an attempt's place at a part's gate. The zero value is none.
+// A holdPlace is an attempt's place at a part's gate. A nil one is none.
 type holdPlace struct {
 	gate   *gate.Gate
 	permit gate.Permit
+	left   atomic.Bool
 }
 
 func (p *holdPlace) leave(s gate.Signal) {
-	if p.gate != nil {
+	if p != nil && raise(&p.left) {
 		p.gate.Release(p.permit, s)
 	}
 }
 
-func (a *Attempt) leaveHold(s gate.Signal) {
-	if a.hold.gate != nil && raise(&a.leftHold) {
-		a.hold.leave(s)
-	}
-}
+func (p *holdPlace) probes() bool { return p != nil && p.permit.Probe }

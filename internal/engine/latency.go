@@ -11,44 +11,44 @@ import (
 const latencyMemory = 5 * time.Minute
 
 // latency is how long a circuit's good attempts take. An update may be lost to
-// another, which these estimates can bear.
+// another, which these estimates can bear. Moments are in Unix nanoseconds.
 type latency struct {
 	mean    atomic.Int64 // a moving average, to the end of the body
-	sampled atomic.Int64 // Unix nanoseconds
+	sampled atomic.Int64
 
 	peak   atomic.Int64 // the longest recent wait for headers
-	peakAt atomic.Int64 // Unix nanoseconds
+	peakAt atomic.Int64
 }
 
 // usual returns the mean, or zero if it is not known.
-func (l *latency) usual(now time.Time) time.Duration {
-	if now.UnixNano()-l.sampled.Load() > int64(latencyMemory) {
+func (l *latency) usual(now int64) time.Duration {
+	if now-l.sampled.Load() > int64(latencyMemory) {
 		return 0
 	}
 	return time.Duration(l.mean.Load())
 }
 
-func (l *latency) noteCompletion(now time.Time, took time.Duration) {
+func (l *latency) noteCompletion(now int64, took time.Duration) {
 	mean := cmp.Or(l.usual(now), took)
 	l.mean.Store(int64(max(mean+(took-mean)/8, 1)))
-	l.sampled.Store(now.UnixNano())
+	l.sampled.Store(now)
 }
 
 // slowest returns the longest recent wait for headers, or zero if none is known.
 func (l *latency) slowest() time.Duration { return time.Duration(l.peak.Load()) }
 
 // noteAnswer keeps the peak until it is passed, and otherwise halves it each latencyMemory.
-func (l *latency) noteAnswer(now time.Time, took time.Duration) {
-	peak, old := l.slowest(), now.UnixNano()-l.peakAt.Load() > int64(latencyMemory)
+func (l *latency) noteAnswer(now int64, took time.Duration) {
+	peak, old := l.slowest(), now-l.peakAt.Load() > int64(latencyMemory)
 	if took > peak || old {
 		l.peak.Store(int64(max(took, peak/2, 1)))
-		l.peakAt.Store(now.UnixNano())
+		l.peakAt.Store(now)
 	}
 }
 
 // minTimeLeft returns how much of the time allowed an attempt needs, going by latency.
 func (l *latency) minTimeLeft(now time.Time, allowed time.Duration) time.Duration {
-	usual := l.usual(now)
+	usual := l.usual(now.UnixNano())
 	needed := min(2*usual, allowed/2)
 	// A caller that allows less than is usual must be making a quicker kind of call.
 	if least := usual + usual/5; least < allowed {

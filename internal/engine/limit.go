@@ -51,7 +51,7 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 		Now: now, GiveUp: c.lastStart(), Check: c,
 		Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: a.hedge,
 	}
-	if c.guard.Plan().Varies {
+	if c.guard.Plan().Scheduled != nil {
 		request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
 	}
 	c.circuit.queued.Add(1)
@@ -79,9 +79,6 @@ func (s *slot) take(g *gate.Gate, p gate.Permit) {
 // place while its body is read only if places are counted.
 func (a *Attempt) teachLimits(v *Verdict) {
 	c := a.call
-	if !c.limited() && !a.slot.taken.Load() {
-		return
-	}
 	pause := v.Pause
 	// A reset that is far off is for one allowance, and must not stop the whole circuit.
 	if v.Fault == Throttled && (v.After <= MaxRetryAfter || c.Settings.Retry.Hold == 0) {
@@ -97,7 +94,7 @@ func (a *Attempt) teachLimits(v *Verdict) {
 		a.slot.load = float32(a.took) / float32(timeout)
 	}
 	// A vendor that is refusing everything shows nothing of its capacity.
-	if !a.hold.permit.Probe || v.Succeeded() {
+	if !a.hold.probes() || v.Succeeded() {
 		a.slot.signal.Store(uint32(v.signal(c.Function)))
 	}
 	if !c.Settings.Limit.CountsSlots() || v.Err != nil {
@@ -123,14 +120,20 @@ func (v *Verdict) signal(function bool) gate.Signal {
 
 // freePlace gives back the attempt's place, if it has one. a may be nil.
 func (a *Attempt) freePlace() {
-	if a == nil || !a.slot.taken.Load() || !a.slot.taken.Swap(false) {
+	if a != nil && a.slot.taken.Load() {
+		a.slot.free()
+	}
+}
+
+func (s *slot) free() {
+	if !s.taken.Swap(false) {
 		return
 	}
-	signal := gate.Signal(a.slot.signal.Load()) //nolint:gosec // it was stored from a Signal
-	if a.slot.timedOut.Load() {
+	signal := gate.Signal(s.signal.Load()) //nolint:gosec // it was stored from a Signal
+	if s.timedOut.Load() {
 		signal = gate.TimedOut
 	}
-	permit := a.slot.permit
-	permit.Load = float64(a.slot.load)
-	a.slot.gate.Release(permit, signal)
+	permit := s.permit
+	permit.Load = float64(s.load)
+	s.gate.Release(permit, signal)
 }

@@ -56,7 +56,7 @@ func (c *Call) refuseUntilReset() error {
 			w.putOffProbe(now)
 			return nil
 		}
-		c.heldFor = &Result{Fault: Throttled, cause: w.cause}
+		c.trouble().heldFor = &Result{Fault: Throttled, cause: w.cause}
 		return c.guard.owner.Held(c.circuit.key, p.name, w.cause, w.until)
 	}
 	return nil

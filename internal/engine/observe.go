@@ -30,7 +30,7 @@ func (c *Call) imagineStart(a *Attempt) {
 		return
 	}
 	if c.imagined.Has(TimeoutStage) && c.TotalTimeout().After > 0 {
-		c.SetAlarm(imaginedTimeout{a}, c.Start(), c.TotalTimeout().After-c.Used)
+		c.SetAlarm(imaginedTimeout{a}, 0, c.TotalTimeout().After-c.Used)
 	}
 	if c.Judges() && c.Settings.Retry.Hold > 0 {
 		c.imagineHold()

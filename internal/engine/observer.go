@@ -23,7 +23,8 @@ type AttemptInfo struct {
 	Observed bool          // the guard is only observing
 }
 
-// An Observer sees every attempt of a guard, hedges included, and all that happens between.
+// An Observer sees the attempts of a guard's functions, and all that happens between the
+// attempts of any call. A layer can see those of a request.
 type Observer interface {
 	// Began returns the context that the attempt runs under, made from ctx, and a
 	// function that takes its result. The function may be nil.
@@ -42,19 +43,19 @@ type Subject struct {
 	RouteName func() string
 }
 
-func (a *Admission) newRecord(route string) *record {
+func (a *Admission) newRecord(began time.Time, route string) *record {
 	return &record{Record: Record{
-		Guard: a.guard.name, Circuit: a.circuit.key, Route: cmp.Or(a.Settings.Route, route), Began: a.Now.Add(-a.Used), Observed: a.Settings.Observe,
+		Guard: a.guard.name, Circuit: a.circuit.key, Route: cmp.Or(a.Settings.Route, route), Began: began.Add(-a.Used), Observed: a.Settings.Observe,
 	}}
 }
 
 // noteRefusal notes a call that its circuit did not admit. CloseRefused ends the record.
-func (a *Admission) noteRefusal(ctx context.Context, s Subject, err error) {
+func (a *Admission) noteRefusal(ctx context.Context, now time.Time, s *Subject, err error) {
 	if a.Overrides.Report == nil && !a.guard.owner.Debugging(ctx) {
 		return
 	}
-	a.refusal = a.newRecord(s.RouteName())
-	a.refusal.end(a.Now, &Result{Err: err, Fault: Ours}, a.guard.owner)
+	a.refusal = a.newRecord(now, s.RouteName())
+	a.refusal.end(now, &Result{Err: err, Fault: Ours}, a.guard.owner)
 	a.refusal.Stop = CircuitOpen
 	a.Overrides.Report.add(a.refusal)
 }
@@ -96,7 +97,7 @@ func (c *Call) beginRecord() {
 func (c *Call) recordNow() *record {
 	root := c.root()
 	if root.record.Load() == nil && root.circuit != nil {
-		if made := root.newRecord(root.Work.RouteName()); root.record.CompareAndSwap(nil, made) {
+		if made := root.newRecord(root.Start(), root.Work.RouteName()); root.record.CompareAndSwap(nil, made) {
 			root.Overrides.Report.add(made)
 		}
 	}
@@ -113,34 +114,29 @@ func (c *Call) note(change func(*Record)) {
 // tellsAttempts reports whether the call's attempts are the steps of its record.
 func (c *Call) tellsAttempts() bool { return c.Judges() || (c.root() == c && !c.judgedBelow.Load()) }
 
-// observeBegin returns the context that a runs under.
-func (a *Attempt) observeBegin() context.Context {
-	c := a.call
-	if rec := c.root().record.Load(); rec != nil && !c.Work.Reads() {
-		rec.mu.Lock()
-		rec.sending++
-		rec.mu.Unlock()
+// noteSending has rec count a as under way, unless it only reads.
+func (a *Attempt) noteSending(rec *record) {
+	if !a.call.Work.Reads() {
+		rec.edit(func(*Record) { rec.sending++ })
 		a.sendingIn = rec
 	}
-	if c.guard.observer == nil {
-		return a
+}
+
+// Observed returns the context under which a function makes attempt a.
+func (a *Attempt) Observed() (ctx context.Context) {
+	if ctx = a; a.call.guard.observer != nil {
+		ctx, a.observed = a.call.guard.observer.Began(a, a.Info())
 	}
-	ctx, observed := c.guard.observer.Began(a, a.Info())
-	a.observed = observed
 	return ctx
 }
 
-func (a *Attempt) observeEnd(v *Verdict) {
+// noteEnd adds to the record an attempt that is worth telling of.
+func (a *Attempt) noteEnd(v *Verdict) {
 	c := a.call
-	if a.observed != nil {
-		a.observed(v.Result)
-	}
-	c.noteAttempt(v)
-	uneventful := v.Succeeded() && !v.Transient && !v.Redirect && a.Resend == 0 && c.root().record.Load() == nil
 	if rec := a.sendingIn; rec != nil {
 		defer rec.edit(func(*Record) { rec.sending-- }) // last, so that its effect is never missing
 	}
-	if uneventful || !c.tellsAttempts() || v.Unstarted {
+	if !c.tellsAttempts() || v.Unstarted {
 		return
 	}
 	step, effect, reads := a.step(v), c.effectOf(v), c.Work.Reads()
@@ -154,7 +150,7 @@ func (a *Attempt) observeEnd(v *Verdict) {
 }
 
 func (a *Attempt) step(v *Verdict) Step {
-	s := Step{Kind: AttemptStep, Began: a.Start(), Took: time.Since(a.Start()), Status: v.Status, After: v.After}
+	s := Step{Kind: AttemptStep, Began: a.Start(), Took: a.Age(), Status: v.Status, After: v.After}
 	if a.hedge {
 		s.Kind = HedgeStep
 	}
@@ -247,11 +243,10 @@ func (r *Record) noteFallback(fellBack bool, err error) {
 // Close ends the story of a call, as its owner returns. err is what the caller gets, after any fallback.
 func (c *Call) Close(fellBack bool, err error) {
 	rec := c.record.Load()
-	if c.closed.Store(true); rec == nil {
-		return
+	if c.closed.Store(true); rec != nil {
+		rec.edit(func(r *Record) { r.noteFallback(fellBack, err) })
+		c.tell(rec)
 	}
-	rec.edit(func(r *Record) { r.noteFallback(fellBack, err) })
-	c.tell(rec)
 }
 
 // tell passes a record to the debug log and the dashboard, if it has anything to tell.

@@ -59,10 +59,13 @@ func (c *Call) number(a *Attempt) {
 	if a.numbers.inCircuit = t.started.Add(1); c.id == 0 {
 		c.id = a.numbers.inCircuit
 	}
-	if !t.inUse.Load() {
-		return
+	if t.inUse.Load() {
+		c.numberInParts(a)
 	}
-	label := c.label()
+}
+
+func (c *Call) numberInParts(a *Attempt) {
+	t, label := &c.circuit.parts, c.label()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a.numbers.inParts = new([groupsOfLabel]numberIn)
@@ -180,7 +183,7 @@ func (a *Attempt) prolong(now time.Time, p *part, v *Verdict) {
 	}
 	held := gate.Outage{Since: o.since, Until: o.until, NotBefore: o.notBefore, Tried: a.Start(), Harmless: v.NoEffect}
 	// A probe that has lasted well beyond the time that failures take is probably being served.
-	if trust, usual := a.vendorTime(now)*3/2+time.Second, a.call.circuit.latency.usual(now); usual == 0 || usual > trust {
+	if trust, usual := a.vendorTime(now.Sub(a.call.Start()))*3/2+time.Second, a.call.circuit.latency.usual(now.UnixNano()); usual == 0 || usual > trust {
 		held.TrustAfter = trust
 	}
 	if p.gate == nil {

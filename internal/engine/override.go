@@ -66,18 +66,15 @@ func Inherit(ctx, other context.Context) context.Context {
 	})
 }
 
-// chosenCircuit returns the key that the caller chose. A key is meant for the first
-// guard that meets it, and does not move the calls that are made on others from there.
-func (a *Admission) chosenCircuit() (key string, chosen bool) {
-	said := a.Overrides.Circuit
-	if said == nil {
-		return "", false
-	}
+// meetsChosenCircuit reports whether the key that the caller chose is for this call. A key is
+// meant for the first guard that meets it, and does not move the calls that are made on others
+// from there.
+func (a *Admission) meetsChosenCircuit() bool {
 	first := a.guard
-	for outer := a.Enclosing; outer != nil && outer.call.Overrides.Circuit == said; outer = outer.call.Enclosing {
+	for outer := a.Enclosing; outer != nil && outer.call.Overrides.Circuit == a.Overrides.Circuit; outer = outer.call.Enclosing {
 		first = outer.call.guard
 	}
-	return *said, first == a.guard
+	return first == a.guard
 }
 
 // Repeat returns what the caller said of repeating this request. A request that is

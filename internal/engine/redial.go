@@ -32,8 +32,8 @@ func (a *Attempt) DialTime() time.Duration {
 		return 0
 	}
 	limit := first << min(a.Resend, 3)
-	if deadline, ok := a.call.Deadline(); ok {
-		limit = min(limit, (deadline.Sub(a.Start())-a.call.minTime())/3)
+	if allowed, ok := a.call.Allowed(); ok {
+		limit = min(limit, (allowed-a.began-a.call.minTime())/3)
 	}
 	if limit < shortest {
 		return 0

@@ -33,13 +33,13 @@ func (h *Hop) End() {
 		a.noteSuccess(time.Now())
 	}
 	if c.counted {
-		c.count(c.current.Load().Start().Add(c.answerTime()), &h.result)
+		c.count(c.current.Load().began+c.answerTime(), &h.result)
 	}
 }
 
-// resume hands the call's admission to a, if that is on the same circuit. h may be nil.
+// resume hands the call's admission to a, if that is on the same circuit.
 func (h *Hop) resume(a *Admission) bool {
-	if h == nil || h.call.circuit != a.circuit || !h.call.counted || !raise(&h.ended) {
+	if h.call.circuit != a.circuit || !h.call.counted || !raise(&h.ended) {
 		return false
 	}
 	a.pass, a.admitted, a.counted = h.call.pass, true, true

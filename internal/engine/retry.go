@@ -34,62 +34,58 @@ func (s Stop) Error() string { return string(s) }
 // Run tries the call's Work until it succeeds or no further attempt is allowed, and
 // returns the last verdict. If the call ends during a wait, the verdict holds that
 // error, and the caller must drop the Work's product.
-func (c *Call) Run() Verdict {
+func (c *Call) Run() *Verdict {
 	var first turn
 	if err := c.awaitTurn(c, &first); err != nil {
 		return c.conclude(c.unsent(err), stopOf(err))
 	}
-	last := c.try(first.attempt)
+	v := c.Work.Try()
+	if v.Succeeded() && !v.Transient && c.record.Load() == nil {
+		return v
+	}
+	return c.goOn(v)
+}
+
+// goOn is Run from the end of a first attempt that was not simply a success.
+func (c *Call) goOn(last *Verdict) *Verdict {
 	if c.Settings.Observe {
-		c.imagineRetry(&last)
+		c.imagineRetry(last)
 	}
 	for c.Stages.Has(RetryStage) && (!last.Succeeded() || last.Transient) {
-		if stop := c.whyStop(&last); stop != "" {
+		if stop := c.whyStop(last); stop != "" {
 			return c.conclude(last, stop)
 		}
 		a := c.Work.NextAttempt()
-		if stop := c.Retry(c, a, new(last)); stop == Interrupted { // a copy keeps last off the heap
-			return c.conclude(c.unsent(ContextError(c)).after(&last), stop)
+		if stop := c.Retry(c, a, last); stop == Interrupted {
+			return c.conclude(c.unsent(ContextError(c)).after(last), stop)
 		} else if stop != "" {
 			return c.conclude(last, stop)
 		}
-		v := c.try(a)
+		v := c.Work.Try()
 		if v.Unstarted {
 			c.attempts--
 			c.refund(a)
 			return c.conclude(last, CameToNothing)
 		}
-		last = v.after(&last)
+		last = v.after(last)
 	}
 	return c.conclude(last, "")
 }
 
-// try has the Work make attempt a, and cleans up if that panics.
-func (c *Call) try(a *Attempt) Verdict {
-	panicking := true
-	defer func() {
-		if panicking {
-			a.Abandon()
-		}
-	}()
-	v := c.Work.Try()
-	panicking = false
-	return v
-}
-
 // unsent returns the verdict on an attempt that err kept from starting.
-func (c *Call) unsent(err error) Verdict {
+func (c *Call) unsent(err error) *Verdict {
 	r := Result{Err: c.explain(err), Fault: Ours, refusedLate: errors.Is(err, ErrOpen)}
-	if c.heldFor != nil && (errors.Is(err, FellBack) || errors.Is(err, ErrHeld)) {
-		r.Fault, r.cause = c.heldFor.Fault, c.heldFor.cause
+	if heldFor := c.trouble().heldFor; heldFor != nil && (errors.Is(err, FellBack) || errors.Is(err, ErrHeld)) {
+		r.Fault, r.cause = heldFor.Fault, heldFor.cause
 	}
-	return Verdict{Result: r, NoEffect: true}
+	return &Verdict{Result: r, NoEffect: true}
 }
 
 // after returns v as the verdict of a retry. If that was refused or had too little
 // time, the call ends with the failure that it already had.
-func (v Verdict) after(earlier *Verdict) Verdict {
+func (v *Verdict) after(earlier *Verdict) *Verdict {
 	if v.Fault == Ours && earlier.Fault.Failed() && (Refusal(v.Err) || redact.IsTimeout(v.Err)) {
+		v = new(*v) // the attempt keeps its own
 		v.Fault, v.Timeout, v.cause, v.refusedLate = earlier.Fault, earlier.Timeout, earlier.Cause(), false
 	}
 	return v
@@ -181,7 +177,7 @@ func (c *Call) mayGoOn(v *Verdict) bool {
 	if now := time.Now(); o.outlasted || now.Sub(c.troubledAt(now)) >= retry.Hold {
 		return false
 	}
-	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.wasHeld.Load())))
+	return v.Busy || v.Fault == Throttled || v.Fault >= Unavailable || (v.showsOutage(c.Function) && (o.held || (o.resuming && c.trouble().wasHeld.Load())))
 }
 
 // hasTimeAfter reports whether an attempt that starts after wait could finish.
@@ -199,7 +195,7 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 
 // conclude notes how and why the attempts ended, and reports a call that failed for good
 // if the policy asks for that.
-func (c *Call) conclude(v Verdict, why Stop) Verdict {
+func (c *Call) conclude(v *Verdict, why Stop) *Verdict {
 	if why != "" && (c.Judges() || c.attempts == 0) {
 		c.noteStop(why)
 	}

@@ -26,8 +26,11 @@ func (g *Guard) RouteOf(req *http.Request) string {
 
 // For returns the settings of the route with the given pattern, or s if there is none.
 func (s *Settings) For(pattern string) *Settings {
-	if pattern != "" && s.Routes[pattern] != nil {
-		return s.Routes[pattern]
+	if pattern == "" {
+		return s
+	}
+	if own := s.Routes[pattern]; own != nil {
+		return own
 	}
 	return s
 }
@@ -51,28 +54,27 @@ func (c *circuit) limits(s *Settings) *circuit {
 	return c
 }
 
-// pick returns the circuit of a call with the given key and route, which may be "". A circuit
-// that is forced open keeps the calls of its routes, so that one switch stops them all.
-func (g *Guard) pick(ctx context.Context, key, pattern string, now time.Time) *circuit {
-	base := g.circuit(key, now)
-	if pattern != "" && base.breaker.shared != nil {
-		base.breaker.shared.CatchUp(ctx, now)
+// forRoute returns the circuit of those of c's calls that match pattern. A circuit that is
+// forced open keeps the calls of its routes, so that one switch stops them all.
+func (c *circuit) forRoute(ctx context.Context, pattern string, now time.Time) *circuit {
+	if c.breaker.shared != nil {
+		c.breaker.shared.CatchUp(ctx, now)
 	}
-	if pattern == "" || base.forcedOpen() {
-		return base
+	if c.forcedOpen() {
+		return c
 	}
-	if base.used.Load() < now.Add(-time.Second).UnixNano() {
-		base.used.Store(now.UnixNano()) // or it would be the first to be evicted
+	if c.used.Load() < now.Add(-time.Second).UnixNano() {
+		c.used.Store(now.UnixNano()) // or it would be the first to be evicted
 	}
 	var room [maxKeyBytes]byte
-	c := g.circuits.findBytes(appendRouteKey(room[:0], base.key, pattern))
-	if c == nil {
-		c = g.circuit(string(appendRouteKey(nil, base.key, pattern)), now)
+	own := c.guard.circuits.findBytes(appendRouteKey(room[:0], c.key, pattern))
+	if own == nil {
+		own = c.guard.circuit(string(appendRouteKey(nil, c.key, pattern)), now)
 	}
-	if r := c.route.Load(); r == nil || r.base != base {
-		c.route.Store(&route{pattern, base})
+	if r := own.route.Load(); r == nil || r.base != c {
+		own.route.Store(&route{pattern, c})
 	}
-	return c
+	return own
 }
 
 func appendRouteKey(b []byte, key, pattern string) []byte {

@@ -44,11 +44,20 @@ type Retry struct {
 
 // A Plan gives the Settings for any moment.
 type Plan struct {
-	At func(time.Time) *Settings
+	Usual *Settings
+	// Scheduled returns the Settings of any moment, which change only on the minute. It is nil
+	// if they are always the Usual.
+	Scheduled func(time.Time) *Settings
 	// Match returns the pattern of a request's route, or "". It is nil if there are no routes.
 	Match func(*http.Request) string
-	// Varies says that At may change its answer at the start of any minute.
-	Varies bool
 	// Source is the policy.Policy behind the plan, a type that this package cannot name.
 	Source any
+}
+
+// At returns the Settings in force at now.
+func (p *Plan) At(now time.Time) *Settings {
+	if p.Scheduled == nil {
+		return p.Usual
+	}
+	return p.Scheduled(now)
 }

@@ -21,8 +21,8 @@ type failure struct {
 
 // count gives the result of a call that its circuit admitted to the counters, the history
 // and the breakers.
-func (c *Call) count(now time.Time, r *Result) {
-	circuit := c.circuit
+func (c *Call) count(elapsed time.Duration, r *Result) {
+	circuit, now := c.circuit, c.at(elapsed)
 	if r.refusedLate {
 		b, _ := circuit.refusing(c.label)
 		if b.circuit != circuit {
@@ -31,8 +31,7 @@ func (c *Call) count(now time.Time, r *Result) {
 		_ = b.reject(now, c.Settings) // r has the error
 		return
 	}
-	result := breaker.Result{Outcome: r.Fault.Outcome(), Confirmed: r.Confirmed}
-	counted := result.Outcome
+	counted := r.Fault.Outcome()
 	if r.Unread {
 		counted = breaker.Neither
 	}
@@ -41,20 +40,28 @@ func (c *Call) count(now time.Time, r *Result) {
 		circuit.count(Timeouts)
 	}
 	circuit.used.Store(now.UnixNano())
-	circuit.history.record(now, now.Sub(c.Start())+c.Used, counted)
+	circuit.history.record(now, elapsed+c.Used, counted)
 
+	plain := r.Succeeded() && c.Settings.Breaker.Slow == 0 && c.pass.part == nil && circuit.breaker.shared == nil
+	if !plain || !circuit.breaker.SucceedIfClosed(now, circuit.rule(now), c.pass.whole) {
+		c.tellBreakers(now, r)
+	}
+}
+
+func (c *Call) tellBreakers(now time.Time, r *Result) {
+	result := breaker.Result{Outcome: r.Fault.Outcome(), Confirmed: r.Confirmed}
 	switch slow := c.Settings.Breaker.Slow; {
 	case result.Outcome == breaker.Failure:
 		result.Cause = r.Cause()
 		// A call that took its fallback would otherwise be waiting still, and be saved.
-		result.Facts.Waiting = c.diverted.Load() && c.VendorKnown()
+		result.Facts.Waiting = c.trouble().diverted.Load() && c.VendorKnown()
 		c.fail(now, r.Fault, result, r.Fault > Vendor || (r.Fault == Vendor && !c.Function))
 	case result.Outcome == breaker.Success && slow > 0 && c.answerTime() > slow:
-		circuit.count(Slow)
+		c.circuit.count(Slow)
 		c.fail(now, Vendor, breaker.Result{Outcome: breaker.Failure, Cause: "slower than " + slow.String()}, false)
 	default:
 		c.countInParts(now, result)
-		circuit.report(c.Parent(), now, c.pass, result)
+		c.circuit.report(c.Parent(), now, c.pass, result)
 	}
 }
 

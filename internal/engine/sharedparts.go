@@ -35,7 +35,7 @@ func (c *Call) countInParts(now time.Time, result breaker.Result) (waits []func(
 		label = label.concerns(Account)
 	}
 	for _, b := range circuit.partBreakers(label) {
-		if b == nil || !b.Closed() || b == c.pass.probed {
+		if b == nil || !b.Closed() || (c.pass.part != nil && b == c.pass.part.breaker) {
 			continue
 		}
 		if wait := b.shared.Count(now, c.circuit.rule(now), result, 1); wait != nil {
@@ -67,9 +67,6 @@ func (c *circuit) shareGivingUp(now time.Time, rule *breaker.Rule, b *namedBreak
 // vendor wants a pause, or that a part looks down.
 func (a *Attempt) tellFleet(now time.Time, v *Verdict) {
 	c, circuit := a.call, a.call.circuit
-	if circuit.breaker.shared == nil {
-		return
-	}
 	if a.sharePause(now, v); v.Succeeded() || !circuit.parts.inUse.Load() || !c.Settings.Breaker.On() {
 		return
 	}

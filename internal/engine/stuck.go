@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	minStuckTime = 2 * time.Second
+	// MinStuckTime is the least that StuckTime returns, if it is not zero.
+	MinStuckTime = 2 * time.Second
 	errStuck     = redact.Plain("no answer")
 )
 
@@ -25,11 +26,11 @@ func (c *Call) StuckTime() time.Duration {
 	slowest := c.circuit.latency.slowest()
 	switch {
 	case c.Overrides.Total > c.Settings.Total.After: // the caller knows this call to be slow
-		return max(c.Overrides.Total/3, minStuckTime)
+		return max(c.Overrides.Total/3, MinStuckTime)
 	case slowest == 0:
-		return max(third, minStuckTime)
+		return max(third, MinStuckTime)
 	default:
-		return max(min(10*slowest, max(third, 2*slowest)), minStuckTime)
+		return max(min(10*slowest, max(third, 2*slowest)), MinStuckTime)
 	}
 }
 
@@ -54,7 +55,7 @@ func (a *Attempt) NoteStuck() Verdict {
 	if a.stuck.Store(true); a.call.VendorKnown() {
 		a.noteFailure(time.Now(), &v)
 	}
-	a.leaveHold(gate.Failed)
+	a.hold.leave(gate.Failed)
 	return v
 }
 

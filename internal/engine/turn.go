@@ -14,7 +14,7 @@ type turn struct {
 	last    *Verdict  // that a retry follows, or nil
 	ready   time.Time // in a hold, it should not probe before its backoff would have ended
 	hedge   bool      // it is of use only now
-	place   holdPlace
+	place   *holdPlace
 }
 
 // awaitTurn returns when t's attempt may be sent, or else why it may not be.
@@ -23,29 +23,36 @@ func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 	if ctx.Err() != nil && c.Stages != FallbackStage {
 		return ContextError(ctx)
 	}
-	now := c.Start()
+	var began time.Duration
 	if t.attempt != nil || c.limited() || c.MayBeHeld() {
-		var err error
-		if c.Enclosing.OwnWait(func() { err = c.passGates(ctx, t) }); err != nil {
-			t.place.leave(gate.Silent)
-			if t.attempt != nil {
-				t.attempt.freePlace()
-				c.refund(t.attempt)
-			}
-			if t.hedge {
-				return err // no one is told of a hedge that found no room
-			}
-			return c.turnAway(ctx, err)
+		if err := c.queue(ctx, t); err != nil {
+			return err
 		}
-		now = c.now()
+		began = c.Elapsed()
 	}
 	a := c.attemptOf(t)
-	a.hold = t.place
-	a.InitInside(&c.Context, now)
+	a.hold, a.began = t.place, began
+	a.Init(&c.Root)
 	if c.describe(a); c.Judges() {
 		c.number(a)
 	}
 	return nil
+}
+
+// queue passes the gates, and gives back what t had taken if one of them turns it away.
+func (c *Call) queue(ctx context.Context, t *turn) (err error) {
+	if c.Enclosing.OwnWait(func() { err = c.passGates(ctx, t) }); err == nil {
+		return nil
+	}
+	t.place.leave(gate.Silent)
+	if t.attempt != nil {
+		t.attempt.freePlace()
+		c.refund(t.attempt)
+	}
+	if t.hedge {
+		return err // no one is told of a hedge that found no room
+	}
+	return c.turnAway(ctx, err)
 }
 
 func (c *Call) attemptOf(t *turn) *Attempt {
@@ -81,7 +88,7 @@ func (c *Call) passGates(ctx context.Context, t *turn) error {
 		if err != nil || !waited {
 			return err
 		}
-		if err := c.Check(); err != nil || t.place.permit.Probe || c.passedHold() || c.Probing() || !c.outlook().held {
+		if err := c.Check(); err != nil || t.place.probes() || c.passedHold() || c.Probing() || !c.outlook().held {
 			return err
 		}
 		t.attempt.freePlace()

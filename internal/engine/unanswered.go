@@ -25,32 +25,28 @@ type unanswered struct {
 
 // unansweredLink is an attempt's place in that list.
 type unansweredLink struct {
-	list         *unanswered // nil unless it is listed
+	listed       bool
 	older, newer *Attempt
 	successes    int64 // of the circuit, when the attempt began
 }
 
-func (a *Attempt) listUnanswered() {
-	c := a.call.circuit
-	if c == nil {
-		return
-	}
+func (c *circuit) list(a *Attempt) {
 	u := &c.history.unanswered
+	a.link.listed, a.link.successes = true, c.counters[Successes].Load()
 	u.mu.Lock()
-	defer u.mu.Unlock()
-	if a.link = (unansweredLink{list: u, older: u.newest, successes: c.counters[Successes].Load()}); u.newest != nil {
-		u.newest.link.newer = a
+	if u.newest != nil {
+		a.link.older, u.newest.link.newer = u.newest, a
 	}
 	u.newest = a
+	u.mu.Unlock()
 }
 
-func (a *Attempt) unlistUnanswered() {
-	u := a.link.list
-	if u == nil {
+func (a *Attempt) unlist() {
+	if !a.link.listed {
 		return
 	}
+	u := &a.call.circuit.history.unanswered
 	u.mu.Lock()
-	defer u.mu.Unlock()
 	older, newer := a.link.older, a.link.newer
 	if older != nil {
 		older.link.newer = newer
@@ -61,6 +57,7 @@ func (a *Attempt) unlistUnanswered() {
 		u.newest = older
 	}
 	a.link = unansweredLink{}
+	u.mu.Unlock()
 }
 
 // overdue returns the zero value unless such attempts are at least a tenth as many as the
@@ -97,6 +94,6 @@ func (c *Call) overdueAfter(slowest time.Duration) time.Duration {
 	case slowest == 0:
 		return longSilence
 	default:
-		return max(min(10*slowest, longSilence), 2*slowest, minStuckTime)
+		return max(min(10*slowest, longSilence), 2*slowest, MinStuckTime)
 	}
 }

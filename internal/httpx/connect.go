@@ -16,11 +16,11 @@ const slowConnect = 100 * time.Millisecond
 // A connectWait is an attempt's wait for its first connection. Until a dial begins it is
 // queued in our own pool, which is not the vendor's doing. The SendTrace's lock guards it.
 type connectWait struct {
-	since    time.Time
+	since    time.Duration // as the context's Elapsed gives it
+	queued   time.Duration // once the time in the pool is over
 	asked    bool          // net/http has been asked for a connection
 	watching bool          // a dial would be noticed
 	dialing  bool          // one has begun, or the pool has no limit
-	queued   time.Duration // once the time in the pool is over
 }
 
 // waiting reports whether the attempt needs a connection. A light trace is not told
@@ -29,11 +29,13 @@ func (s *SendTrace) waiting() bool {
 	return s.connections == 0 && (s.wait.asked || (s.plan.Light && s.pool.traced.Load()))
 }
 
+func (s *SendTrace) waited() time.Duration { return s.Elapsed() - s.wait.since }
+
 func (s *SendTrace) getConn(string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.wait.asked {
-		s.wait.asked, s.wait.since = true, time.Now()
+		s.wait.asked, s.wait.since = true, s.Elapsed()
 	}
 }
 
@@ -42,7 +44,7 @@ func (s *SendTrace) enterBase(req *http.Request, limitedPool bool) *http.Request
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.plan.Light {
-		s.wait.asked, s.wait.since = true, time.Now()
+		s.wait.asked, s.wait.since = true, s.Elapsed()
 	}
 	if !limitedPool {
 		s.wait.dialing = true
@@ -65,7 +67,7 @@ func (s *SendTrace) dialBegan() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting() && !s.wait.dialing {
-		s.wait.dialing, s.wait.queued = true, time.Since(s.wait.since)
+		s.wait.dialing, s.wait.queued = true, s.waited()
 	}
 }
 
@@ -82,7 +84,7 @@ func (s *SendTrace) noteWait() (took time.Duration) {
 	if s.wait.dialing {
 		return 0
 	}
-	if took = time.Since(s.wait.since); took >= slowConnect {
+	if took = s.waited(); took >= slowConnect {
 		raise(&s.pool.slow)
 	}
 	return took
@@ -91,18 +93,18 @@ func (s *SendTrace) noteWait() (took time.Duration) {
 // Queued implements engine.Queue. A wait that may have been for a dial counts too.
 func (s *SendTrace) Queued() (took time.Duration, still bool) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting() && !s.wait.dialing {
-		return time.Since(s.wait.since), true
+	if took, still = s.wait.queued, s.waiting() && !s.wait.dialing; still {
+		took = s.waited()
 	}
-	return s.wait.queued, false
+	s.mu.Unlock()
+	return took, still
 }
 
 // StopConnecting ends the attempt if it has spent limit on a dial. Otherwise it returns when to
 // ask again, or zero if there is no need. net/http goes on with the dial, for the next to use.
 func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	s.mu.Lock()
-	left := limit - (time.Since(s.wait.since) - s.wait.queued)
+	left := limit - (s.waited() - s.wait.queued)
 	switch {
 	case s.over || s.connections > 0:
 	case !s.waiting() || (s.wait.watching && !s.wait.dialing):
@@ -110,8 +112,8 @@ func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	case left > 0:
 		again = left
 	default:
-		s.stopped = ErrSlowConnect
-		defer s.plan.Stop.Release()
+		s.stopped = &ErrSlowConnect
+		defer s.Release()
 	}
 	s.mu.Unlock()
 	return again

@@ -10,10 +10,12 @@ import (
 
 var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
 
+type memoryReader interface{ Len() int }
+
 // memoryOf returns the bytes.Reader, bytes.Buffer or strings.Reader that body gets its
 // bytes from, or nil. It looks through structs that embed a reader. unchanged says that
 // none of those could have a Read of its own.
-func memoryOf(body any) (reader any, unchanged bool) {
+func memoryOf(body any) (reader memoryReader, unchanged bool) {
 	if metered, ok := body.(*MeteredBody); ok {
 		return memoryOf(metered.body)
 	}
@@ -23,7 +25,7 @@ func memoryOf(body any) (reader any, unchanged bool) {
 	}
 	switch inner := v.Field(0).Interface().(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
-		reader, unchanged = inner, true
+		reader, unchanged = inner.(memoryReader), true
 	default:
 		reader, unchanged = memoryOf(inner)
 	}

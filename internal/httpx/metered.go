@@ -17,17 +17,21 @@ type MeteredBody struct {
 	attempt *engine.Attempt
 }
 
-// Measure puts a MeteredBody in place of req's body, unless that is small.
-func Measure(req *http.Request, attempt *engine.Attempt) {
-	if !HasBody(req) {
-		return
+// GuardBody makes sure that req's body can neither hold up attempt nor outlive it, and that
+// its reads are not taken for the vendor's silence. It may replace req.Body and req.GetBody.
+// It returns the ReplayBody that the body is read through, or nil if it needs none.
+func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) {
+	reader, unchanged := memoryOf(req.Body)
+	if req.GetBody != nil && !unchanged {
+		closeReopened(req)
 	}
-	if reader, _ := memoryOf(req.Body); reader != nil && InMemory(req) {
-		if sized, ok := reader.(interface{ Len() int }); ok && sized.Len() <= smallBodyBytes {
-			return
-		}
+	if reader == nil || (!unchanged && req.GetBody == nil) {
+		source = interruptible(req)
+	} else if reader.Len() <= smallBodyBytes {
+		return nil
 	}
 	req.Body = &MeteredBody{req.Body, attempt}
+	return source
 }
 
 func (b *MeteredBody) Read(p []byte) (n int, err error) {

@@ -4,15 +4,23 @@ package httpx
 // nethttp_test.go pins each assumption, so a new Go release that breaks one fails there.
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/scope"
 )
+
+// hooksKey is the key of a context's *httptrace.ClientTrace. To answer it is all that
+// WithClientTrace does for the first trace, if that has no hooks for dials.
+var hooksKey = scope.KeyOf(func(ctx context.Context) { httptrace.ContextClientTrace(ctx) })
 
 // The starts of errors to which net/http gives no type.
 var (

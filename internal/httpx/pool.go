@@ -31,7 +31,13 @@ type Pool struct {
 // prefers the connection that was used last, so it is likely to be that one. Closing it
 // ourselves could break other calls.
 func (p *Pool) RetireBadConn(req *http.Request) {
-	if !p.inUse.Load() || HeaderValue(req.Header, "Connection") != "" {
+	if p.inUse.Load() {
+		p.retireBadConn(req)
+	}
+}
+
+func (p *Pool) retireBadConn(req *http.Request) {
+	if HeaderValue(req.Header, "Connection") != "" {
 		return
 	}
 	p.mu.Lock()
@@ -44,10 +50,13 @@ func (p *Pool) RetireBadConn(req *http.Request) {
 
 // Count notes whether req, which s followed, failed on its connection.
 func (s *SendTrace) Count(req *http.Request, failed bool) {
-	p := s.pool
-	if p == nil || (!failed && !p.inUse.Load()) {
-		return
+	if failed || s.pool.inUse.Load() {
+		s.count(req, failed)
 	}
+}
+
+func (s *SendTrace) count(req *http.Request, failed bool) {
+	p := s.pool
 	s.mu.Lock()
 	conn := s.conn
 	s.mu.Unlock()

@@ -7,15 +7,9 @@ import (
 	"sync"
 )
 
-// CloseReopened has each body from req.GetBody closed when req's context ends, if not before.
+// closeReopened has each body from req.GetBody closed when req's context ends, if not before.
 // net/http leaves one open if an HTTP/2 request is cancelled just before its resend.
-func CloseReopened(req *http.Request) {
-	if req.GetBody == nil || !HasBody(req) {
-		return
-	}
-	if reader, unchanged := memoryOf(req.Body); reader != nil && unchanged {
-		return // it holds nothing that needs closing
-	}
+func closeReopened(req *http.Request) {
 	ctx, getBody := req.Context(), req.GetBody
 	req.GetBody = func() (io.ReadCloser, error) {
 		body, err := getBody()

@@ -27,7 +27,7 @@ func TestEachReopenedBodyIsClosedOnce(t *testing.T) {
 		req := new(http.Request).WithContext(ctx)
 		req.GetBody = func() (io.ReadCloser, error) { return countedCloses{strings.NewReader("x"), &closes}, nil }
 		req.Body, _ = req.GetBody()
-		CloseReopened(req)
+		closeReopened(req)
 		closed, _ := req.GetBody()
 		_ = closed.Close()
 		_, _ = req.GetBody() // and forgotten

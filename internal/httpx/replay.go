@@ -52,13 +52,10 @@ func NewReplayBody(req *http.Request, limit int64) *ReplayBody {
 	return b
 }
 
-// Interruptible makes sure that req's body cannot hold up an attempt once req's
+// interruptible makes sure that req's body cannot hold up an attempt once req's
 // context has ended. It may replace req.Body. It returns the ReplayBody that the body
-// is read through, or nil if it needs none.
-func Interruptible(req *http.Request) *ReplayBody {
-	if !HasBody(req) || InMemory(req) {
-		return nil
-	}
+// is read through.
+func interruptible(req *http.Request) *ReplayBody {
 	body := req.Body
 	for metered, ok := body.(*MeteredBody); ok; metered, ok = body.(*MeteredBody) {
 		body = metered.body

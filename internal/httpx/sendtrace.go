@@ -14,16 +14,16 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-const (
+var (
 	// ErrDropped ends an attempt that net/http was about to send again by itself.
 	ErrDropped = redact.Plain("http2: the server reset the request or left the connection, and may have acted on it")
 	// ErrSlowConnect ends an attempt so that the next can dial afresh.
 	ErrSlowConnect = redact.Plain("holdfast: no connection was made in time")
-
-	// cancelTime lets a cancellation reach a context that a wrapper of the base has derived,
-	// which may take another goroutine.
-	cancelTime = 50 * time.Millisecond
 )
+
+// cancelTime lets a cancellation reach a context that a wrapper of the base has derived,
+// which may take another goroutine.
+const cancelTime = 50 * time.Millisecond
 
 // A Plan says what a SendTrace must do for its attempt.
 type Plan struct {
@@ -33,28 +33,27 @@ type Plan struct {
 	// where a wrong guess costs no more than a retry.
 	Light bool
 	// Resends is how many resends over HTTP/2 to allow. Negative is any number.
-	Resends int
-	// Stop is released to stop the request.
-	Stop interface{ Release() }
+	Resends int8
 }
 
 // A SendTrace follows one attempt through net/http, however that is wrapped. It records how
 // far the request got, and stops the resends that net/http would make unseen.
 type SendTrace struct {
-	scope.Relay
-	hooks httptrace.ClientTrace
-	plan  Plan
-	pool  *Pool
-	outer *SendTrace // of an earlier stack, or nil
+	*scope.Context                 // released to stop the request
+	values         context.Context // the same context, with any values that its owner adds
+	hooks          httptrace.ClientTrace
+	pool           *Pool
+	outer          *SendTrace // of an earlier stack, or nil
 
 	mu          sync.Mutex
 	wait        connectWait
-	connections int
 	conn        net.Conn // the latest
-	reused      bool     // it had served before
-	unanswered  bool     // a request has been written to it in HTTP/2
+	connections int32
+	plan        Plan
+	reused      bool // it had served before
+	unanswered  bool // a request has been written to it in HTTP/2
 	over        bool
-	stopped     error // why the attempt was stopped
+	stopped     *redact.Plain // why the attempt was stopped
 }
 
 type traceKey struct{}
@@ -64,13 +63,12 @@ func traceIn(ctx context.Context) *SendTrace {
 	return s
 }
 
-// Follow returns the context under which to send the attempt.
-func (s *SendTrace) Follow(ctx context.Context, now time.Time, pool *Pool, plan Plan) context.Context {
-	s.mu.Lock() // an alarm may already be asking how long the attempt has waited
-	defer s.mu.Unlock()
+// Follow makes s the context under which to send an attempt that began at the given age of
+// its Root. values is c, or has been made by adding values to c. Call it before s is shared.
+func (s *SendTrace) Follow(c *scope.Context, values context.Context, began time.Duration, pool *Pool, plan Plan) {
 	crowded := pool.slow.Load()
 	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
-	s.plan, s.pool, s.outer, s.wait.since = plan, pool, traceIn(ctx), now
+	s.Context, s.values, s.plan, s.pool, s.wait.since = c, values, plan, pool, began
 	// Each hook costs an allocation.
 	s.hooks.GotConn = s.gotConn
 	if !plan.Light {
@@ -79,16 +77,21 @@ func (s *SendTrace) Follow(ctx context.Context, now time.Time, pool *Pool, plan 
 	if crowded {
 		s.watchDials(&s.hooks)
 	}
-	s.Relay = scope.NewRelay(httptrace.WithClientTrace(ctx, &s.hooks), ctx)
-	return s
+	if outer := c.Value(hooksKey); crowded || outer != nil {
+		s.outer, s.values = traceIn(c), httptrace.WithClientTrace(values, &s.hooks)
+	}
 }
 
 // Value implements context.Context.
 func (s *SendTrace) Value(key any) any {
-	if _, ok := key.(traceKey); ok {
+	switch key {
+	case traceKey{}:
 		return s
+	case hooksKey:
+		return &s.hooks
+	default:
+		return s.values.Value(key)
 	}
-	return s.Context.Value(key)
 }
 
 func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
@@ -101,17 +104,18 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 	if s.connections == 0 {
 		s.connected()
 	} else if s.isResend(info.Conn) {
-		stop = s.plan.Resends == 0
-		s.plan.Resends--
+		if stop = s.plan.Resends == 0; s.plan.Resends > 0 {
+			s.plan.Resends--
+		}
 	}
 	if s.connections++; stop {
-		s.stopped, s.plan.Resends = ErrDropped, 0
+		s.stopped = &ErrDropped
 	} else {
 		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
 	}
 	s.mu.Unlock()
 	if stop {
-		s.plan.Stop.Release()
+		s.Release()
 		time.Sleep(cancelTime)
 	}
 }
@@ -153,7 +157,7 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 	s.mu.Unlock()
 	if stopped != nil {
 		Discard(resp)
-		return nil, stopped
+		return nil, *stopped
 	}
 	if err == nil && resp.ProtoMajor == 2 && resp.TLS == nil {
 		raise(&s.pool.cleartextHTTP2)

@@ -1,4 +1,4 @@
-// Package scope is the context that bounds one call or one attempt.
+// Package scope is the contexts that bound one call and its attempts.
 //
 // The standard contexts cannot do this job: a call's deadline moves when the
 // response turns out to be a stream, and its owner must know whether the vendor
@@ -8,13 +8,9 @@ package scope
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// A Watcher learns that a Context ended before its owner released it.
-type Watcher interface{ Interrupted() }
 
 type ending uint32
 
@@ -25,90 +21,48 @@ const (
 	expired
 )
 
-// A Context is a cancellable context made to be embedded, so that it costs no
-// allocation of its own. Call Init or InitInside first, and Release or Detach last.
+// A Context is a cancellable context that ends no later than its Root, whose lock guards it.
+// It is made to be embedded, so that it costs no allocation of its own. Call Init first.
 type Context struct {
-	parent   context.Context
-	start    time.Time
-	deadline time.Duration // since start, as Deadline reports it; zero is none
+	root     *Root
 	done     chan struct{} // made when it is first asked for
+	child    func()        // the usual case: the base transport's one derived context
+	deadline time.Duration // since the Root's start, as Deadline reports it; zero is none
+	timeout  *Timeout      // once the Context has expired, the one that did it
+	timer    *time.Timer
 	hasDone  atomic.Bool
 	ending   atomic.Uint32
-	timeout  *Timeout // once the Context has expired, the one that did it
-
-	mu      sync.Mutex
-	unhook  func() bool // from the parent
-	watcher Watcher
-	inner   *Context // the latest from InitInside
-	child   func()   // the usual case: the base transport's one derived context
-	others  *others  // nil unless it has had more than one of either
-	*timer           // nil until it has a timeout, as most attempts never do
 }
 
-type others struct {
-	earlier  []*Context // from InitInside, and perhaps still running
-	children map[*func()]struct{}
-}
-
-func (c *Context) more() *others {
-	if c.others == nil {
-		c.others = &others{children: map[*func()]struct{}{}}
+// Init makes c a child of r.
+func (c *Context) Init(r *Root) {
+	c.root = r
+	r.mu.Lock()
+	if r.inner != nil {
+		more := r.more()
+		more.earlier = append(slices.DeleteFunc(more.earlier, (*Context).Ended), r.inner)
 	}
-	return c.others
-}
-
-// A Timed is a Context that can also have alarms and an idle timeout.
-type Timed struct {
-	Context
-	own timer
-}
-
-// Init is Context.Init.
-func (c *Timed) Init(parent context.Context, start time.Time) {
-	c.timer = &c.own
-	c.Context.Init(parent, start)
-}
-
-// Init makes c a child of parent that began at start.
-func (c *Context) Init(parent context.Context, start time.Time) {
-	c.parent, c.start = parent, start
-	if parent.Done() != nil {
-		c.mu.Lock()
-		c.unhook = context.AfterFunc(parent, func() { c.end(parentDone, nil) })
-		c.mu.Unlock()
+	if r.inner = c; r.Ended() {
+		c.ending.Store(r.ending.Load())
 	}
+	r.mu.Unlock()
 }
 
-// InitInside is Init for a parent that is itself a Context. It allocates nothing.
-func (c *Context) InitInside(outer *Context, start time.Time) {
-	c.parent, c.start = outer, start
-	outer.mu.Lock()
-	ended := outer.Ended()
-	if outer.inner != nil && !ended {
-		more := outer.more()
-		more.earlier = append(slices.DeleteFunc(more.earlier, (*Context).Ended), outer.inner)
-	}
-	outer.inner = c
-	outer.mu.Unlock()
-	if ended {
-		c.end(parentDone, nil)
-	}
-}
+// Elapsed returns the time since the Root's start. It costs half as much as time.Now.
+func (c *Context) Elapsed() time.Duration { return time.Since(c.root.start) }
 
-// Parent returns the context that c was made from.
-func (c *Context) Parent() context.Context { return c.parent }
-
-// Start returns the time at which c began.
-func (c *Context) Start() time.Time { return c.start }
-
-// Deadline implements context.Context. It keeps its answer after ReplaceTimeout,
-// as that interface requires.
+// Deadline implements context.Context. It keeps its answer when a timeout is lifted or
+// replaced, as that interface requires.
 func (c *Context) Deadline() (time.Time, bool) {
-	outer, ok := c.parent.Deadline()
-	if c.deadline == 0 {
+	outer, ok := c.root.parent.Deadline()
+	deadline := c.root.deadline
+	if deadline == 0 || (c.deadline != 0 && c.deadline < deadline) {
+		deadline = c.deadline
+	}
+	if deadline == 0 {
 		return outer, ok
 	}
-	if own := c.start.Add(c.deadline); !ok || own.Before(outer) {
+	if own := c.root.start.Add(deadline); !ok || own.Before(outer) {
 		return own, true
 	}
 	return outer, true
@@ -116,34 +70,34 @@ func (c *Context) Deadline() (time.Time, bool) {
 
 // Done implements context.Context.
 func (c *Context) Done() <-chan struct{} {
-	if c.hasDone.Load() {
-		return c.done
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.done == nil {
-		if c.done = make(chan struct{}); c.Ended() {
-			close(c.done)
+	if !c.hasDone.Load() {
+		c.root.mu.Lock()
+		if c.done == nil {
+			if c.done = make(chan struct{}); c.Ended() {
+				close(c.done)
+			}
+			c.hasDone.Store(true)
 		}
-		c.hasDone.Store(true)
+		c.root.mu.Unlock()
 	}
 	return c.done
 }
 
 // Err implements context.Context.
 func (c *Context) Err() error {
+	r := c.root
 	if !c.Ended() {
-		if c.parent.Err() == nil {
+		if r.parent.Err() == nil {
 			return nil
 		}
-		c.end(parentDone, nil) // the hook on the parent runs later, on another goroutine
+		r.end(parentDone, nil) // the hook on the parent runs later, on another goroutine
 	}
-	if c.hasDone.Load() {
-		<-c.done // no one may see an error before Done is closed
-	}
-	switch ending(c.ending.Load()) {
+	r.mu.Lock() // no one may see an error before Done is closed
+	how := ending(c.ending.Load())
+	r.mu.Unlock()
+	switch how {
 	case parentDone:
-		return c.parent.Err()
+		return r.parent.Err()
 	case expired:
 		return context.DeadlineExceeded
 	default:
@@ -151,44 +105,32 @@ func (c *Context) Err() error {
 	}
 }
 
-// cancellable has one value: the one by which package context finds a parent that can be cancelled.
-var cancellable, _ = context.WithCancel(context.Background())
+// causeKey is the key by which package context finds the parent that holds a cause.
+var causeKey = KeyOf(func(ctx context.Context) { _ = context.Cause(ctx) })
 
 // Value implements context.Context.
 func (c *Context) Value(key any) any {
-	if how := ending(c.ending.Load()); (how == expired || how == released) && cancellable.Value(key) != nil {
-		// context.Cause looks for a parent by its value, and would report a cause
-		// that the parent got after c had ended for a reason of its own.
-		return nil
+	if key == causeKey && ending(c.ending.Load()) != parentDone {
+		return nil // a cause that the parent gets later is not c's
 	}
-	return c.parent.Value(key)
+	return c.root.parent.Value(key)
 }
 
 // AfterFunc lets package context derive children without a goroutine. Only that
 // package may call it: f runs on whichever goroutine ends c.
 func (c *Context) AfterFunc(f func()) (stop func() bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.Ended() {
+	r := c.root
+	r.mu.Lock()
+	switch stop = keepChild; {
+	case c.Ended():
 		go f()
-		return func() bool { return false }
-	}
-	if c.child == nil {
+	case c.child == nil:
 		c.child = f
-		return keepChild
+	default:
+		stop = r.addChild(c, f)
 	}
-	key, children := new(f), c.more().children
-	children[key] = struct{}{}
-	return func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.Ended() {
-			return false // end is going through the children
-		}
-		_, found := children[key]
-		delete(children, key)
-		return found
-	}
+	r.mu.Unlock()
+	return stop
 }
 
 // keepChild stands in for the first child's stop, which would cost an allocation. Package
@@ -198,17 +140,6 @@ func keepChild() bool { return false }
 // Ended reports whether c has ended, for any reason.
 func (c *Context) Ended() bool { return ending(c.ending.Load()) != running }
 
-// Watch has w told, once, if c is interrupted or already has been.
-func (c *Context) Watch(w Watcher) {
-	c.mu.Lock()
-	c.watcher = w
-	how := ending(c.ending.Load())
-	c.mu.Unlock()
-	if how == parentDone || how == expired {
-		w.Interrupted()
-	}
-}
-
 // Release cancels c and frees what it holds.
 func (c *Context) Release() {
 	if !c.Ended() {
@@ -216,61 +147,87 @@ func (c *Context) Release() {
 	}
 }
 
-// Detach frees what c holds without cancelling it.
-func (c *Timed) Detach() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.Ended() {
-		c.idle.Store(nil)
-		c.letGo()
+// ExpireWith ends c now, as if t had passed.
+func (c *Context) ExpireWith(t *Timeout) { c.end(expired, t) }
+
+// SetTimeout ends c, which is no Root, when t has passed from now. Call it before c is shared.
+func (c *Context) SetTimeout(t *Timeout) {
+	c.root.mu.Lock()
+	defer c.root.mu.Unlock()
+	if c.deadline = t.dueAt(c.Elapsed()); !c.Ended() {
+		c.timer = time.AfterFunc(t.After, func() { c.ExpireWith(t) })
 	}
 }
 
-func (c *Context) letGo() {
-	c.stopTimer()
-	if c.unhook != nil {
-		c.unhook()
+// LiftTimeout undoes SetTimeout, and reports whether that was before the time had passed.
+func (c *Context) LiftTimeout() bool {
+	if c.timer != nil {
+		c.liftTimeout()
+	}
+	return c.Passed() == nil
+}
+
+func (c *Context) liftTimeout() {
+	c.root.mu.Lock()
+	stopped := c.timer.Stop()
+	c.timer = nil
+	if c.root.mu.Unlock(); !stopped {
+		<-c.Done() // it has ended, or is about to
 	}
 }
 
+// Passed returns the timeout that ended c, or nil. That of its Root does not count.
+func (c *Context) Passed() *Timeout {
+	if ending(c.ending.Load()) != expired {
+		return nil
+	}
+	return c.timeout
+}
+
+// end ends c, and if it is the Root's own, every other.
 func (c *Context) end(how ending, passed *Timeout) {
-	c.mu.Lock()
+	r := c.root
+	var room [2]func()
+	children := room[:0]
+	r.mu.Lock()
 	if c.Ended() {
-		c.mu.Unlock()
+		r.mu.Unlock()
 		return
 	}
-	c.letGo()
-	if c.timeout = passed; c.timer != nil {
-		c.stalled = c.waitDue.Load() != 0
+	var watcher Watcher
+	if c == &r.Context {
+		watcher, r.stalled = r.watcher, r.waitDue.Load() != 0
+		r.unhookFromParent()
 	}
-	c.ending.Store(uint32(how))
-	if c.done != nil {
-		close(c.done)
+	if children = c.close(how, passed, children); c == &r.Context && r.inner != nil {
+		children = r.inner.close(how, nil, children)
 	}
-	inner, child, others, watcher := c.inner, c.child, c.others, c.watcher
-	c.others = nil
-	c.mu.Unlock()
+	if r.others != nil {
+		children = r.closeOthers(children)
+	}
+	r.mu.Unlock()
 
-	if inner != nil {
-		inner.end(parentDone, nil)
-	}
-	if child != nil {
+	for _, child := range children {
 		child()
-	}
-	if others != nil {
-		for _, inner := range others.earlier {
-			inner.end(parentDone, nil)
-		}
-		for f := range others.children {
-			(*f)()
-		}
 	}
 	if watcher != nil && how != released {
 		go interrupt(watcher) // Err gets here too, and its caller may hold any lock
 	}
 }
 
-func interrupt(w Watcher) {
-	defer func() { _ = recover() }() // it may close a user's body, and no caller is there to recover
-	w.Interrupted()
+// close is the part of end that needs the lock. It adds c's first child to children.
+func (c *Context) close(how ending, passed *Timeout, children []func()) []func() {
+	if c.Ended() {
+		return children
+	}
+	if c.timeout = passed; c.timer != nil {
+		c.timer.Stop()
+	}
+	if c.ending.Store(uint32(how)); c.done != nil {
+		close(c.done)
+	}
+	if c.child == nil {
+		return children
+	}
+	return append(children, c.child)
 }

@@ -8,10 +8,9 @@ import (
 	"time"
 )
 
-func begin(parent context.Context, total time.Duration) *Timed {
-	c := new(Timed)
-	c.Init(parent, time.Now())
-	c.SetTimeout(&Timeout{Kind: "total", After: total}, 0)
+func begin(parent context.Context, total time.Duration) *Root {
+	c := new(Root)
+	c.Begin(parent, time.Now(), &Timeout{Kind: "total", After: total}, 0)
 	return c
 }
 
@@ -28,7 +27,7 @@ func TestCauseStaysAsItWasWhenTheContextEnded(t *testing.T) {
 		parent, cancel := context.WithCancelCause(t.Context())
 		expired, released, running := begin(parent, time.Second), begin(parent, time.Hour), begin(parent, time.Hour)
 		inner := new(Context)
-		inner.InitInside(&expired.Context, time.Now())
+		inner.Init(expired)
 		released.Release()
 		time.Sleep(2 * time.Second)
 		later := errors.New("shutting down")
@@ -47,14 +46,14 @@ func TestEveryChildEndsWithItsContext(t *testing.T) {
 		var children []context.Context
 		for range 3 {
 			inner := new(Context)
-			inner.InitInside(&c.Context, time.Now())
+			inner.Init(c)
 			derived, cancel := context.WithCancel(inner)
 			defer cancel()
 			children = append(children, derived)
 		}
 		wantEnd(children[0], t, 5*time.Second, context.DeadlineExceeded)
 		late := new(Context)
-		late.InitInside(&c.Context, time.Now())
+		late.Init(c)
 		for _, child := range append(children, late) {
 			wantEnd(child, t, 0, context.DeadlineExceeded)
 		}
@@ -98,11 +97,11 @@ func TestAlarmSharesTheTimer(t *testing.T) {
 		c, rung := begin(t.Context(), time.Minute), make(bell, 1)
 		for _, after := range []time.Duration{time.Second, 7 * time.Second} {
 			set := time.Now()
-			if c.SetAlarm(rung, set, after); (<-rung).Sub(set) != after || c.StopAlarm() {
+			if c.SetAlarm(rung, c.Elapsed(), after); (<-rung).Sub(set) != after || c.StopAlarm() {
 				t.Errorf("an alarm for %v rang after %v, or could still be stopped", after, time.Since(set))
 			}
 		}
-		if c.SetAlarm(rung, time.Now(), time.Second); !c.StopAlarm() {
+		if c.SetAlarm(rung, c.Elapsed(), time.Second); !c.StopAlarm() {
 			t.Error("the alarm could not be stopped")
 		}
 		if wantEnd(c, t, 52*time.Second, context.DeadlineExceeded); len(rung) != 0 {

@@ -192,7 +192,7 @@ func BenchmarkPoll(b *testing.B) {
 			for age := engine.MaxPoints - 1; age > 0; age-- {
 				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
 				for i := range circuits {
-					_ = engine.Of(g).Start(b.Context(), engine.Request{Now: then, Key: host(i), Stages: engine.BreakerStage}, engine.Subject{}, new(engine.Admission))
+					_ = engine.Of(g).Start(b.Context(), &engine.Request{Now: then, Key: host(i), Traits: engine.Traits{Stages: engine.BreakerStage, Overrides: new(engine.Overrides)}}, nil, new(engine.Admission))
 				}
 			}
 			g.Release()

@@ -1,0 +1,146 @@
+package scope
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Watcher learns that a Root ended before its owner released it.
+type Watcher interface{ Interrupted() }
+
+// A Root is the Context of a whole call. One time.Timer serves its timeout, its idle
+// timeout and its alarm. Call Begin first, and Release or Detach last.
+type Root struct {
+	Context
+	parent context.Context
+	start  time.Time // every time.Duration that names a moment counts from here
+
+	mu      sync.Mutex
+	unhook  func() bool // from the parent
+	watcher Watcher
+	inner   *Context // the latest from Init
+	others  *others  // nil unless it has had a second Context, or one of them a second child
+
+	fires    time.Duration // when the timer will; zero while it is not armed
+	due      time.Duration // when the timeout passes
+	alarm    Alarm         // nil once it has rung or been stopped
+	alarmDue time.Duration
+
+	idle    atomic.Pointer[idleTimeout]
+	waitDue atomic.Int64 // when the present wait has lasted too long; zero between waits
+	stalled bool         // the Root ended during a wait
+}
+
+type others struct {
+	earlier  []*Context // from Init, and perhaps still running
+	children map[*func()]*Context
+}
+
+// Begin makes r a child of parent that began at start. It ends when t has passed, counting
+// time that was used before its start. t may be nil.
+func (r *Root) Begin(parent context.Context, start time.Time, t *Timeout, used time.Duration) {
+	r.root, r.parent, r.start = r, parent, start
+	timed, hooked := t != nil && t.After > 0, parent.Done() != nil
+	if !timed && !hooked {
+		return
+	}
+	wake := r.wake // made once, since it costs an allocation
+	r.mu.Lock()
+	if timed {
+		r.deadline = max(t.After-used, 1)
+		r.timeout, r.due, r.fires = t, r.deadline, min(r.deadline, FirstTick)
+		r.timer = time.AfterFunc(r.fires, wake)
+	}
+	if hooked {
+		r.unhook = context.AfterFunc(parent, wake)
+	}
+	r.mu.Unlock()
+}
+
+// Parent returns the context that r was made from.
+func (r *Root) Parent() context.Context { return r.parent }
+
+// Start returns the time at which r began.
+func (r *Root) Start() time.Time { return r.start }
+
+// Allowed returns the time from r's start to its Deadline, if it has one.
+func (r *Root) Allowed() (time.Duration, bool) {
+	if outer, ok := r.parent.Deadline(); ok {
+		if allowed := outer.Sub(r.start); r.deadline == 0 || allowed < r.deadline {
+			return allowed, true
+		}
+	}
+	return r.deadline, r.deadline != 0
+}
+
+// Watch has w told, once, if r is interrupted or already has been.
+func (r *Root) Watch(w Watcher) {
+	r.mu.Lock()
+	r.watcher = w
+	how := ending(r.ending.Load())
+	r.mu.Unlock()
+	if how == parentDone || how == expired {
+		w.Interrupted()
+	}
+}
+
+func interrupt(w Watcher) {
+	defer func() { _ = recover() }() // it may close a user's body, and no caller is there to recover
+	w.Interrupted()
+}
+
+// Detach frees what r holds without cancelling it.
+func (r *Root) Detach() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.Ended() {
+		r.idle.Store(nil)
+		r.stopTimer()
+		r.unhookFromParent()
+	}
+}
+
+func (r *Root) unhookFromParent() {
+	if r.unhook != nil {
+		r.unhook()
+	}
+}
+
+func (r *Root) more() *others {
+	if r.others == nil {
+		r.others = &others{children: map[*func()]*Context{}}
+	}
+	return r.others
+}
+
+// addChild has f run when c ends. The caller holds the lock.
+func (r *Root) addChild(c *Context, f func()) (stop func() bool) {
+	key, children := new(f), r.more().children
+	children[key] = c
+	return func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		_, found := children[key]
+		delete(children, key)
+		return found
+	}
+}
+
+// closeOthers closes the earlier Contexts if r has ended, and adds to children those of
+// every Context that has. The caller holds the lock.
+func (r *Root) closeOthers(children []func()) []func() {
+	if how := ending(r.ending.Load()); how != running {
+		for _, c := range r.others.earlier {
+			children = c.close(how, nil, children)
+		}
+	}
+	for f, c := range r.others.children {
+		if c.Ended() {
+			children = append(children, *f)
+			delete(r.others.children, f)
+		}
+	}
+	return children
+}

@@ -1,0 +1,79 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// This file watches an attempt that has no answer yet. Most are answered before anything
+// could be done about them, so an attempt sets one alarm, and works out the rest if that rings.
+
+// watch sets the alarm for the soonest that a could need a hedge, a new dial or a second
+// attempt. It reports whether it could need any.
+func (a *attempt) watch() bool {
+	call := &a.x.call
+	if !call.Stages.Has(engine.RetryStage) {
+		return false
+	}
+	hedge, dial := a.hedgeTime(), a.DialTime()
+	if hedge > 0 && a.Resend == 0 {
+		call.EarnHedge()
+	}
+	if hedge == 0 && dial == 0 && call.Settings.Retry.Hold == 0 {
+		return false
+	}
+	a.SetAlarm(a, sooner(sooner(hedge, dial), min(engine.MinStuckTime, scope.FirstTick)))
+	return true
+}
+
+// hedgeTime returns how long a goes unanswered before it is hedged, or zero if it never is.
+func (a *attempt) hedgeTime() time.Duration {
+	if after := a.x.call.Settings.Retry.HedgeAfter; after > 0 && a.x.mayOverlap() {
+		return after
+	}
+	return 0
+}
+
+// sooner returns the shorter of two times, of which zero is never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || (b != 0 && b < a) {
+		return b
+	}
+	return a
+}
+
+// Ring implements scope.Alarm.
+func (a *attempt) Ring() {
+	r := &race{first: a}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !a.race.CompareAndSwap(nil, r) {
+		return // the answer has just come
+	}
+	if limit := a.DialTime(); limit > 0 && a.x.upload.replayable() {
+		a.checkDial(limit)
+	}
+	r.schedule(a.hedgeTime(), a.x.call.StuckTime())
+}
+
+// checkDial stops an attempt whose dial has gone unanswered for limit, so that the next dials again.
+func (a *attempt) checkDial(limit time.Duration) {
+	if again := a.trace.StopConnecting(limit); again > 0 {
+		time.AfterFunc(again, func() { a.checkDial(limit) })
+	}
+}
+
+var noRace = race{over: true}
+
+// endWatch lets no second attempt start. It returns the race if one may have, and otherwise nil.
+func (a *attempt) endWatch() *race {
+	if a.race.CompareAndSwap(nil, &noRace) {
+		return nil
+	}
+	if r := a.race.Load(); r.close() {
+		return r
+	}
+	return nil
+}
