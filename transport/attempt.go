@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -22,10 +23,9 @@ type attempt struct {
 	trace  httpx.SendTrace
 	race   atomic.Pointer[race] // nil unless its answer was slow to come
 
-	resp      *http.Response
-	err       error
-	judgement judgement // on resp
-	verdict   engine.Verdict
+	resp     *http.Response
+	err      error
+	*finding // nil until it has been judged
 }
 
 // init makes a an attempt of x.
@@ -99,6 +99,7 @@ func (a *attempt) abandon() {
 		a.x.call.StopAlarm()
 		a.endWatch().abandon()
 	}
+	a.finding = cmp.Or(a.finding, &unstarted)
 	a.tellBelow()
 	httpx.Discard(a.resp)
 	a.Abandon()

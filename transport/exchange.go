@@ -179,8 +179,6 @@ func (x *exchange) NextAttempt() *engine.Attempt {
 	return &x.next.init(x).Attempt
 }
 
-var unstarted = engine.Verdict{Unstarted: true}
-
 // Try implements engine.Work.
 func (x *exchange) Try() *engine.Verdict {
 	a, earlier, panicking := x.next, x.last, true
@@ -192,7 +190,7 @@ func (x *exchange) Try() *engine.Verdict {
 	if (earlier != nil && x.cancelledByChannel()) || !a.openBody() {
 		panicking = false
 		a.Drop()
-		return &unstarted
+		return &unstarted.verdict
 	}
 	// An earlier answer that is all in memory is kept, in case this attempt gets none.
 	if earlier != nil && earlier.resp != nil && !httpx.Whole(earlier.resp) {
@@ -202,7 +200,7 @@ func (x *exchange) Try() *engine.Verdict {
 	a.mayStepAside = earlier != nil
 	if a, panicking = a.run(), false; a.verdict.Unstarted || (earlier != nil && x.prefers(earlier, a)) {
 		a.Drop()
-		return &unstarted
+		return &unstarted.verdict
 	}
 	if earlier != nil {
 		httpx.Discard(earlier.resp)

@@ -19,12 +19,31 @@ const (
 	errOwnWrite   = redact.Plain("holdfast: a conditional write was sent again and got 412, so its first attempt may have taken effect")
 )
 
+// A finding is all that was made of an attempt. It does not change once the attempt has ended.
+type finding struct {
+	judgement judgement // on its response
+	verdict   engine.Verdict
+}
+
+var unstarted = finding{verdict: engine.Verdict{Unstarted: true}}
+
+// plainSuccesses holds the findings for 200, 201 and so on, where the status says all.
+var plainSuccesses = func() (all [5]finding) {
+	for i := range all {
+		all[i].judgement.given = true
+		all[i].verdict.Status, all[i].verdict.Confirmed = http.StatusOK+i, true
+	}
+	return all
+}()
+
 // judge gives the verdict on an attempt that has been sent, and ends it.
 func (a *attempt) judge() {
-	if a.err != nil {
-		a.judgeError()
-	} else {
-		a.judgeResponse()
+	if a.finding = a.plainSuccess(); a.finding == nil {
+		if a.finding = new(finding); a.err != nil {
+			a.judgeError()
+		} else {
+			a.judgeResponse()
+		}
 	}
 	if !a.verdict.NoEffect {
 		a.x.effects.Add(1)
@@ -35,6 +54,23 @@ func (a *attempt) judge() {
 	if a.End(&a.verdict); a.Review() != nil {
 		a.tellBelow()
 	}
+}
+
+// plainSuccess returns the finding for the usual answer, which is a success that no rule
+// looks at and that is no stream. For any other it returns nil.
+func (a *attempt) plainSuccess() *finding {
+	x, resp := a.x, a.resp
+	if a.err != nil || resp.StatusCode < http.StatusOK || resp.StatusCode-http.StatusOK >= len(plainSuccesses) {
+		return nil
+	}
+	if x.rules.looksAtSuccesses() || x.call.Overrides.Stream != nil || x.token.Load() != nil || a.Inner() != nil {
+		return nil
+	}
+	if httpx.FramingOf(x.original, resp) != httpx.Unframed {
+		return nil
+	}
+	httpx.DropEmptyBody(x.original, resp)
+	return &plainSuccesses[resp.StatusCode-http.StatusOK]
 }
 
 // A judgement is what the rules made of one response.

@@ -93,7 +93,7 @@ func (r *race) send(a *attempt, limit time.Duration) bool {
 		a.CutAfter(limit)
 	}
 	if !r.enter(a) || !a.openBody() {
-		a.verdict.Unstarted = true
+		a.finding = &unstarted
 		a.Drop()
 		return false
 	}

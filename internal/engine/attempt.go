@@ -12,38 +12,53 @@ import (
 // An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
 	scope.Context
-	Resend int           // how many attempts went before
-	wait   time.Duration // the pause before this one
-	Queue  Queue         // may be nil
+	Resend int   // how many attempts went before
+	Queue  Queue // may be nil
 
-	call      *Call
-	began     time.Duration // since the call did
+	call   *Call
+	began  time.Duration // since the call did
+	took   time.Duration // until the vendor answered
+	number uint64        // its place among its circuit's attempts, in the order of starting
+	link   unansweredLink
+	inner  atomic.Pointer[Call]   // the latest call made from this attempt, on any guard
+	more   atomic.Pointer[extras] // nil until it is first asked for
+
+	timed   atomic.Bool // its latency has been taken, or is of no use
+	running bool
+	listed  bool // as unanswered
+	isRetry bool
+	hedge   bool
+}
+
+// extras are what most attempts do without.
+type extras struct {
+	wait      time.Duration // the pause before this attempt
 	slot      slot
 	hold      *holdPlace
-	numbers   numbers
-	link      unansweredLink
-	timeout   *scope.Timeout // in place of the policy's; may be nil
-	took      time.Duration  // until the vendor answered
-	observed  func(Result)   // from the Observer; may be nil
-	sendingIn *record        // that counts it as under way; may be nil
-
-	running  bool
-	isRetry  bool
-	hedge    bool
-	paid     bool // from the retry budget
-	stuck    atomic.Bool
-	answered atomic.Bool // set only under Observe
-	timed    atomic.Bool // its latency has been taken, or is of no use
-
-	// inner is the latest call made from this attempt, on any guard.
-	inner atomic.Pointer[Call]
-	// review is nil unless a layer below waits for the verdict.
-	review atomic.Pointer[Review]
+	inParts   *[groupsOfLabel]numberIn // nil if the circuit had no parts
+	timeout   *scope.Timeout           // in place of the policy's; may be nil
+	observed  func(Result)             // from the Observer; may be nil
+	sendingIn *record                  // that counts it as under way; may be nil
+	review    atomic.Pointer[Review]   // nil unless a layer below waits for the verdict
 
 	// Time that passes on our side is not held against the vendor.
-	ownWaits atomic.Int32 // under way now
-	ownTime  atomic.Int64 // spent in those that are over
+	ownTime  atomic.Int64 // spent in waits that are over
 	progress atomic.Int64 // since the start, when a body last moved
+	ownWaits atomic.Int32 // under way now
+
+	stuck    atomic.Bool
+	answered atomic.Bool // set only under Observe
+	paid     bool        // from the retry budget
+}
+
+func (a *Attempt) extras() *extras { return lazily(&a.more) }
+
+// lazily returns what p points to, making it if need be.
+func lazily[T any](p *atomic.Pointer[T]) *T {
+	if p.Load() == nil {
+		p.CompareAndSwap(nil, new(T))
+	}
+	return p.Load()
 }
 
 type attemptKey struct{}
@@ -76,7 +91,9 @@ func (a *Attempt) on(g *Guard) *Attempt {
 // Info describes a.
 func (a *Attempt) Info() AttemptInfo {
 	info := a.call.info()
-	info.Resend, info.Wait, info.Hedge = a.Resend, a.wait, a.hedge
+	if info.Resend, info.Hedge = a.Resend, a.hedge; a.Resend > 0 {
+		info.Wait = a.extras().wait
+	}
 	if outer := a.call.outer; outer != nil && info.Circuit == "" {
 		info.Circuit = outer.Info().Circuit
 	}
@@ -106,8 +123,8 @@ func (a *Attempt) SetAlarm(alarm scope.Alarm, age time.Duration) {
 // Begin starts an attempt that its call has let go.
 func (a *Attempt) Begin() {
 	c := a.call
-	if a.timeout != nil {
-		a.SetTimeout(a.timeout)
+	if e := a.more.Load(); e != nil && e.timeout != nil {
+		a.SetTimeout(e.timeout)
 	} else if c.Settings.Attempt.After > 0 && c.Stages.Has(AttemptTimeoutStage) {
 		a.SetTimeout(&c.Settings.Attempt)
 	}
@@ -137,7 +154,7 @@ func (a *Attempt) End(v *Verdict) {
 	}
 	c := a.call
 	if a.running = false; c.Settings.Observe {
-		a.answered.Store(true)
+		a.extras().answered.Store(true)
 	}
 	for call := c; call != nil && !v.NoEffect; call = call.outerCall() {
 		raise(&call.effect)
@@ -145,8 +162,8 @@ func (a *Attempt) End(v *Verdict) {
 	if c.circuit != nil {
 		a.teach(c.circuit, v)
 	}
-	if a.observed != nil {
-		a.observed(v.Result)
+	if e := a.more.Load(); e != nil && e.observed != nil {
+		e.observed(v.Result)
 	}
 	if !v.Succeeded() || v.Transient || v.Redirect || a.Resend > 0 || c.root().record.Load() != nil {
 		a.noteEnd(v)
@@ -168,7 +185,8 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 	if !telling || v.Status >= 400 {
 		a.timed.Store(true)
 	}
-	if c.limited() || a.slot.taken.Load() {
+	e := a.more.Load()
+	if c.limited() || (e != nil && e.slot.taken.Load()) {
 		a.teachLimits(v)
 	}
 	if c.Judges() {
@@ -181,8 +199,8 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 			c.earn(a, v)
 		}
 	}
-	if a.hold != nil {
-		a.hold.leave(v.signal(c.Function))
+	if e != nil && e.hold != nil {
+		e.hold.leave(v.signal(c.Function))
 	}
 	if circuit.breaker.shared != nil {
 		a.tellFleet(c.at(elapsed), v)
@@ -202,8 +220,10 @@ func (a *Attempt) timeCompletion(elapsed time.Duration) {
 // Drop ends an attempt whose product no one will get.
 func (a *Attempt) Drop() {
 	a.Release()
-	a.freePlace()
-	a.hold.leave(gate.Silent)
+	if e := a.more.Load(); e != nil {
+		e.slot.free()
+		e.hold.leave(gate.Silent)
+	}
 }
 
 // Abandon ends an attempt whose work panicked.
@@ -211,54 +231,6 @@ func (a *Attempt) Abandon() {
 	a.unlist()
 	a.End(&Verdict{Result: Abandoned})
 	a.Drop()
-}
-
-// OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. That goes
-// for the attempts that enclose a too. a may be nil.
-func (a *Attempt) OwnWait(wait func()) {
-	if a == nil {
-		wait()
-		return
-	}
-	began := a.Elapsed()
-	for outer := a; outer != nil; outer = outer.call.Enclosing {
-		outer.ownWaits.Add(1)
-	}
-	defer func() {
-		for took := a.Elapsed() - began; a != nil; a = a.call.Enclosing {
-			a.ownTime.Add(int64(took))
-			a.ownWaits.Add(-1)
-		}
-	}()
-	wait()
-}
-
-// Moved notes that the request's body or the response's is flowing.
-func (a *Attempt) Moved() {
-	for ; a != nil; a = a.call.Enclosing {
-		a.progress.Store(int64(a.Age()))
-	}
-}
-
-// vendorTime returns how long the vendor has had, when its call is so old.
-func (a *Attempt) vendorTime(elapsed time.Duration) time.Duration {
-	queued, _ := a.queued()
-	return max(elapsed-a.began-time.Duration(a.ownTime.Load())-queued, 0)
-}
-
-// onOurSide reports whether a is waiting for something other than the vendor.
-func (a *Attempt) onOurSide() bool {
-	_, queued := a.queued()
-	return queued || a.ownWaits.Load() > 0
-}
-
-// silence returns how long the vendor has had since a body last moved.
-func (a *Attempt) silence(now time.Time) time.Duration {
-	if a.onOurSide() {
-		return 0
-	}
-	elapsed := now.Sub(a.call.Start())
-	return min(a.vendorTime(elapsed), elapsed-a.began-time.Duration(a.progress.Load()))
 }
 
 // Within returns a context that is part of a, but lasts as long as ctx, which is of the same call.

@@ -62,10 +62,11 @@ func (c *Call) pay(a *Attempt, last *Verdict, held bool) bool {
 	circuit, retry := c.circuit, &c.Settings.Retry
 	paced := (last.Free || last.Fault == Throttled || len(retry.Waits) > 0) && !c.outlook().outlasted
 	if !held && !paced {
-		if a.paid = circuit.budget.take(1, retry.Budget); !a.paid {
+		if !circuit.budget.take(1, retry.Budget) {
 			circuit.count(RetriesDenied)
 			return false
 		}
+		a.extras().paid = true
 	}
 	if !paced && !c.VendorKnown() && !c.guard.budget.take(2, 2*sharedBudgets*min(retry.Budget, math.MaxInt32/100)) {
 		circuit.count(RetriesDenied)
@@ -77,8 +78,8 @@ func (c *Call) pay(a *Attempt, last *Verdict, held bool) bool {
 
 // refund gives back what was paid for a retry that was not sent.
 func (c *Call) refund(a *Attempt) {
-	if a.paid {
-		a.paid = false
+	if e := a.extras(); e.paid {
+		e.paid = false
 		c.circuit.budget.earn(1)
 	}
 }

@@ -56,12 +56,7 @@ type trouble struct {
 	result   atomic.Pointer[Result] // for the enclosing attempt, if the call ended badly
 }
 
-func (c *Call) trouble() *trouble {
-	if c.troubles.Load() == nil {
-		c.troubles.CompareAndSwap(nil, new(trouble))
-	}
-	return c.troubles.Load()
-}
+func (c *Call) trouble() *trouble { return lazily(&c.troubles) }
 
 // Begin starts the call that a admitted at now.
 func (c *Call) Begin(ctx context.Context, now time.Time, a *Admission, w Work) {
@@ -147,7 +142,7 @@ func (c *Call) settle(r *Result) {
 	switch {
 	case a == nil:
 	case r.Timeout:
-		a.slot.timedOut.Store(true)
+		a.extras().slot.timedOut.Store(true)
 	case r.Succeeded() && !r.Unread:
 		a.timeCompletion(elapsed)
 	}

@@ -20,7 +20,7 @@ func (c *Call) Hedge(a, first *Attempt) bool {
 	if !c.hasTimeAfter(0) || c.Check() != nil || c.outlook() != (outlook{}) {
 		return false
 	}
-	a.Resend, a.wait, a.hedge = first.Resend+1, c.Settings.Retry.HedgeAfter, true
+	a.Resend, a.extras().wait, a.hedge = first.Resend+1, c.Settings.Retry.HedgeAfter, true
 	if circuit.hedgeCredit.Add(-callsPerHedge) < 0 || c.awaitTurn(c, &turn{attempt: a, hedge: true}) != nil {
 		circuit.hedgeCredit.Add(callsPerHedge)
 		return false

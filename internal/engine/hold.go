@@ -119,7 +119,11 @@ func (a *Admission) MayBeHeld() bool { return a.Stages.Has(RetryStage) && a.circ
 // passedHold reports whether the call need not wait again, because it follows a redirect
 // or is made by a function that a hold has just let go.
 func (c *Call) passedHold() bool {
-	return c.Hop != nil || (c.outer != nil && c.outer.hold != nil && (c.outer.hold.probes() || !c.outlook().held))
+	if c.Hop != nil || c.outer == nil {
+		return c.Hop != nil
+	}
+	place := c.outer.extras().hold
+	return place != nil && (place.probes() || !c.outlook().held)
 }
 
 // waitAt queues the call at p's gate. down is the outage, or nil if p is only resuming.

@@ -32,13 +32,13 @@ func (c *Call) limited() bool { return c.Stages.Has(LimitStage) && c.Settings.Li
 // deadlock. A plain function gives its place up, and a request shares its own.
 func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead bool) (waited bool, _ error) {
 	for outer := c.outer; outer != nil; outer = outer.call.outer {
-		lent := &outer.slot
+		lent := &outer.extras().slot
 		if !outer.call.Function && lent.taken.Load() {
 			return false, nil
 		}
 		if outer.call.Function && lent.taken.CompareAndSwap(true, false) {
 			if now.Sub(outer.Start()) < permitLife {
-				a.slot.take(lent.gate, lent.permit)
+				a.extras().slot.take(lent.gate, lent.permit)
 				return false, nil
 			}
 			lent.gate.Release(lent.permit, gate.Silent)
@@ -60,7 +60,7 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 	if err != nil {
 		return waited, err
 	}
-	a.slot.take(limits, permit)
+	a.extras().slot.take(limits, permit)
 	if !waited {
 		return false, nil
 	}
@@ -78,7 +78,7 @@ func (s *slot) take(g *gate.Gate, p gate.Permit) {
 // teachLimits passes on what v shows of the vendor's capacity. The attempt keeps its
 // place while its body is read only if places are counted.
 func (a *Attempt) teachLimits(v *Verdict) {
-	c := a.call
+	c, e := a.call, a.extras()
 	pause := v.Pause
 	// A reset that is far off is for one allowance, and must not stop the whole circuit.
 	if v.Fault == Throttled && (v.After <= MaxRetryAfter || c.Settings.Retry.Hold == 0) {
@@ -91,11 +91,11 @@ func (a *Attempt) teachLimits(v *Verdict) {
 		}
 	}
 	if timeout := cmp.Or(c.Settings.Attempt.After, c.TotalTimeout().After); c.Settings.Limit.Adaptive && timeout > 0 {
-		a.slot.load = float32(a.took) / float32(timeout)
+		e.slot.load = float32(a.took) / float32(timeout)
 	}
 	// A vendor that is refusing everything shows nothing of its capacity.
-	if !a.hold.probes() || v.Succeeded() {
-		a.slot.signal.Store(uint32(v.signal(c.Function)))
+	if !e.hold.probes() || v.Succeeded() {
+		e.slot.signal.Store(uint32(v.signal(c.Function)))
 	}
 	if !c.Settings.Limit.CountsSlots() || v.Err != nil {
 		a.freePlace()
@@ -120,13 +120,13 @@ func (v *Verdict) signal(function bool) gate.Signal {
 
 // freePlace gives back the attempt's place, if it has one. a may be nil.
 func (a *Attempt) freePlace() {
-	if a != nil && a.slot.taken.Load() {
-		a.slot.free()
+	if a != nil && a.more.Load() != nil {
+		a.more.Load().slot.free()
 	}
 }
 
 func (s *slot) free() {
-	if !s.taken.Swap(false) {
+	if !s.taken.Load() || !s.taken.Swap(false) {
 		return
 	}
 	signal := gate.Signal(s.signal.Load()) //nolint:gosec // it was stored from a Signal

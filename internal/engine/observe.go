@@ -40,7 +40,7 @@ func (c *Call) imagineStart(a *Attempt) {
 	}
 	limits, _ := c.limitGate(a.Start())
 	if permit, _, err := limits.Acquire(context.Background(), &c.Settings.Limit, gate.Request{Now: a.Start(), NoWait: true}); err == nil {
-		a.slot.take(limits, permit)
+		a.extras().slot.take(limits, permit)
 	} else {
 		c.circuit.count(Limited)
 		c.would("queued or refused by the limits")
@@ -92,7 +92,7 @@ func (t imaginedTimeout) Ring() {
 	}
 	c.would("cut by the total timeout")
 	r := Result{Unread: true}
-	if now := time.Now(); !a.answered.Load() {
+	if now := time.Now(); !a.extras().answered.Load() {
 		r = Result{Err: &scope.TimeoutError{Passed: *c.TotalTimeout()}, Fault: Ours}
 		if r.Timeout = a.silence(now) >= c.fairTime(now); r.Timeout {
 			r.Fault = Unavailable

@@ -118,14 +118,14 @@ func (c *Call) tellsAttempts() bool { return c.Judges() || (c.root() == c && !c.
 func (a *Attempt) noteSending(rec *record) {
 	if !a.call.Work.Reads() {
 		rec.edit(func(*Record) { rec.sending++ })
-		a.sendingIn = rec
+		a.extras().sendingIn = rec
 	}
 }
 
 // Observed returns the context under which a function makes attempt a.
 func (a *Attempt) Observed() (ctx context.Context) {
 	if ctx = a; a.call.guard.observer != nil {
-		ctx, a.observed = a.call.guard.observer.Began(a, a.Info())
+		ctx, a.extras().observed = a.call.guard.observer.Began(a, a.Info())
 	}
 	return ctx
 }
@@ -133,7 +133,7 @@ func (a *Attempt) Observed() (ctx context.Context) {
 // noteEnd adds to the record an attempt that is worth telling of.
 func (a *Attempt) noteEnd(v *Verdict) {
 	c := a.call
-	if rec := a.sendingIn; rec != nil {
+	if rec := a.extras().sendingIn; rec != nil {
 		defer rec.edit(func(*Record) { rec.sending-- }) // last, so that its effect is never missing
 	}
 	if !c.tellsAttempts() || v.Unstarted {

@@ -31,33 +31,28 @@ type outage struct {
 // holding reports whether calls wait for p's vendor.
 func (p *part) holding() bool { return p != nil && p.outage != nil && !p.outage.over }
 
-// numbers are an attempt's places in the order of starting.
-type numbers struct {
-	inCircuit uint64
-	inParts   *[groupsOfLabel]numberIn // nil if the circuit had no parts
-}
-
+// A numberIn is an attempt's place in the order in which those of one part started.
 type numberIn struct {
 	part   *part
 	number uint64
 }
 
-func (n *numbers) in(p *part) uint64 {
-	if n.inParts != nil {
-		for _, place := range n.inParts {
+func (a *Attempt) numberIn(p *part) uint64 {
+	if places := a.extras().inParts; places != nil {
+		for _, place := range places {
 			if place.part == p {
 				return place.number
 			}
 		}
 	}
-	return n.inCircuit
+	return a.number
 }
 
 // number gives an attempt that is starting its places.
 func (c *Call) number(a *Attempt) {
 	t := &c.circuit.parts
-	if a.numbers.inCircuit = t.started.Add(1); c.id == 0 {
-		c.id = a.numbers.inCircuit
+	if a.number = t.started.Add(1); c.id == 0 {
+		c.id = a.number
 	}
 	if t.inUse.Load() {
 		c.numberInParts(a)
@@ -68,11 +63,12 @@ func (c *Call) numberInParts(a *Attempt) {
 	t, label := &c.circuit.parts, c.label()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a.numbers.inParts = new([groupsOfLabel]numberIn)
+	places := new([groupsOfLabel]numberIn)
+	a.extras().inParts = places
 	for i, p := range t.find(label) {
 		if p != nil {
 			p.started++
-			a.numbers.inParts[i] = numberIn{p, p.started}
+			places[i] = numberIn{p, p.started}
 		}
 	}
 }
@@ -91,14 +87,14 @@ func (a *Attempt) noteSuccess(now time.Time) {
 		if p == nil {
 			continue
 		}
-		number := a.numbers.in(p)
+		number := a.numberIn(p)
 		if p.outage != nil && number < p.outage.first {
 			continue // it began before the trouble did
 		}
 		p.longWait = longWait{}
 		if p.streak.succeeded(number); p.outage != nil {
 			// If it was only slow, each call needs all the time that it has left.
-			slow := !p.outage.failed && a.stuck.Load()
+			slow := !p.outage.failed && a.extras().stuck.Load()
 			if circuit.endOutage(now, p, "a call succeeded"); slow && p.gate != nil {
 				p.gate.Lift()
 			}
@@ -142,7 +138,7 @@ func (a *Attempt) noteFailure(now time.Time, v *Verdict) {
 		if e.fault = fault; fault == Throttled && c.Settings.Limit.PerTenant && p.label.Credential == 0 {
 			e.fault = Ours // however many tenants are throttled, the others have their own allowance
 		}
-		e.number = a.numbers.in(p)
+		e.number = a.numberIn(p)
 		first, isOutage := p.streak.add(e)
 		if e.fault == Ours || e.number <= p.streak.lastGood {
 			continue

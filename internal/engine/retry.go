@@ -118,7 +118,7 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 	}
 	a.Resend = c.attempts
 	err := c.awaitTurn(ctx, &t)
-	a.wait = time.Since(paused)
+	a.extras().wait = time.Since(paused)
 	return stopOf(err)
 }
 

@@ -34,10 +34,9 @@ type Reviewer interface {
 // It returns nil if the status says all.
 func ReviewOf(ctx context.Context, status int) *Review {
 	// During an own wait, the request is a hook's and not the attempt's.
-	for a := AttemptIn(ctx); a != nil && a.ownWaits.Load() == 0; a = a.call.Enclosing {
+	for a := AttemptIn(ctx); a != nil && !a.inOwnWait(); a = a.call.Enclosing {
 		if work, ok := a.call.Work.(Reviewer); ok && work.Reviews(status) {
-			a.review.CompareAndSwap(nil, new(Review))
-			return a.review.Load()
+			return lazily(&a.extras().review)
 		}
 		if !a.call.Continues {
 			break
@@ -47,7 +46,12 @@ func ReviewOf(ctx context.Context, status int) *Review {
 }
 
 // Review returns the Review that layers below a are waiting on, or nil.
-func (a *Attempt) Review() *Review { return a.review.Load() }
+func (a *Attempt) Review() *Review {
+	if e := a.more.Load(); e != nil {
+		return e.review.Load()
+	}
+	return nil
+}
 
 // A Pending is a Ruling that may not have been given yet.
 type Pending struct {

@@ -52,10 +52,10 @@ func (a *Attempt) AwaitStuck(ctx context.Context) bool {
 func (a *Attempt) NoteStuck() Verdict {
 	v := Verdict{Result: Result{Err: errStuck, Fault: Unavailable}, Transient: true, Repeatable: true, HasWait: true}
 	// A vendor that has never answered may only be slow.
-	if a.stuck.Store(true); a.call.VendorKnown() {
+	if a.extras().stuck.Store(true); a.call.VendorKnown() {
 		a.noteFailure(time.Now(), &v)
 	}
-	a.hold.leave(gate.Failed)
+	a.extras().hold.leave(gate.Failed)
 	return v
 }
 
@@ -67,6 +67,6 @@ func (a *Attempt) CutAfter(limit time.Duration) {
 		limit = min(limit, max(time.Until(last)/2, c.StuckTime()))
 	}
 	if own := c.Settings.Attempt.After; own == 0 || limit < own {
-		a.timeout = &scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Attempt.Kind, After: limit}
+		a.extras().timeout = &scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Attempt.Kind, After: limit}
 	}
 }

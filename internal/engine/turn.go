@@ -31,7 +31,9 @@ func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 		began = c.Elapsed()
 	}
 	a := c.attemptOf(t)
-	a.hold, a.began = t.place, began
+	if a.began = began; t.place != nil {
+		a.extras().hold = t.place
+	}
 	a.Init(&c.Root)
 	if c.describe(a); c.Judges() {
 		c.number(a)
@@ -117,8 +119,8 @@ func (c *Call) describe(a *Attempt) {
 		c.attempts++
 		a.isRetry = a.Resend > 0
 	}
-	if outer := c.outer; a.Resend == 0 && outer != nil {
+	if outer := c.outer; a.Resend == 0 && outer != nil && outer.Resend > 0 {
 		// This is the outer attempt, on its way through another layer.
-		a.Resend, a.wait, a.hedge = outer.Resend, outer.wait, outer.hedge
+		a.Resend, a.extras().wait, a.hedge = outer.Resend, outer.extras().wait, outer.hedge
 	}
 }

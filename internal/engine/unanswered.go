@@ -25,14 +25,13 @@ type unanswered struct {
 
 // unansweredLink is an attempt's place in that list.
 type unansweredLink struct {
-	listed       bool
 	older, newer *Attempt
 	successes    int64 // of the circuit, when the attempt began
 }
 
 func (c *circuit) list(a *Attempt) {
 	u := &c.history.unanswered
-	a.link.listed, a.link.successes = true, c.counters[Successes].Load()
+	a.listed, a.link.successes = true, c.counters[Successes].Load()
 	u.mu.Lock()
 	if u.newest != nil {
 		a.link.older, u.newest.link.newer = u.newest, a
@@ -42,7 +41,7 @@ func (c *circuit) list(a *Attempt) {
 }
 
 func (a *Attempt) unlist() {
-	if !a.link.listed {
+	if !a.listed {
 		return
 	}
 	u := &a.call.circuit.history.unanswered
@@ -56,7 +55,7 @@ func (a *Attempt) unlist() {
 	} else {
 		u.newest = older
 	}
-	a.link = unansweredLink{}
+	a.listed, a.link = false, unansweredLink{}
 	u.mu.Unlock()
 }
 

@@ -112,7 +112,7 @@ func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	case left > 0:
 		again = left
 	default:
-		s.stopped = &ErrSlowConnect
+		s.stopped = slowToConnect
 		defer s.Release()
 	}
 	s.mu.Unlock()

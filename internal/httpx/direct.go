@@ -33,7 +33,7 @@ func Direct(rt http.RoundTripper) http.RoundTripper {
 
 func (b *directBase) RoundTrip(req *http.Request) (*http.Response, error) {
 	traces, once := traceIn(req.Context()), false
-	for s := traces; s != nil; s = s.outer {
+	for s := traces; s != nil; s = s.outer() {
 		once = once || s.plan.Once
 		req = s.enterBase(req, b.MaxConnsPerHost > 0)
 	}
@@ -82,7 +82,7 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 		if body, err = req.GetBody(); err != nil || body == nil {
 			return nil, refusal
 		}
-		for s := traces; s != nil; s = s.outer {
+		for s := traces; s != nil; s = s.outer() {
 			s.answered()
 		}
 	}

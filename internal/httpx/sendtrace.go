@@ -14,12 +14,22 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-var (
+const (
 	// ErrDropped ends an attempt that net/http was about to send again by itself.
 	ErrDropped = redact.Plain("http2: the server reset the request or left the connection, and may have acted on it")
 	// ErrSlowConnect ends an attempt so that the next can dial afresh.
 	ErrSlowConnect = redact.Plain("holdfast: no connection was made in time")
 )
+
+type stopReason uint8
+
+const (
+	notStopped stopReason = iota
+	dropped
+	slowToConnect
+)
+
+var stopErrors = [...]error{dropped: ErrDropped, slowToConnect: ErrSlowConnect}
 
 // cancelTime lets a cancellation reach a context that a wrapper of the base has derived,
 // which may take another goroutine.
@@ -43,7 +53,6 @@ type SendTrace struct {
 	values         context.Context // the same context, with any values that its owner adds
 	hooks          httptrace.ClientTrace
 	pool           *Pool
-	outer          *SendTrace // of an earlier stack, or nil
 
 	mu          sync.Mutex
 	wait        connectWait
@@ -53,7 +62,7 @@ type SendTrace struct {
 	reused      bool // it had served before
 	unanswered  bool // a request has been written to it in HTTP/2
 	over        bool
-	stopped     *redact.Plain // why the attempt was stopped
+	stopped     stopReason
 }
 
 type traceKey struct{}
@@ -61,6 +70,14 @@ type traceKey struct{}
 func traceIn(ctx context.Context) *SendTrace {
 	s, _ := ctx.Value(traceKey{}).(*SendTrace)
 	return s
+}
+
+// outer returns the trace of an earlier stack, or nil.
+func (s *SendTrace) outer() *SendTrace {
+	if _, alone := s.values.(*engine.Attempt); alone {
+		return nil // Follow found no hooks to add to
+	}
+	return traceIn(s.values)
 }
 
 // Follow makes s the context under which to send an attempt that began at the given age of
@@ -77,8 +94,8 @@ func (s *SendTrace) Follow(c *scope.Context, values context.Context, began time.
 	if crowded {
 		s.watchDials(&s.hooks)
 	}
-	if outer := c.Value(hooksKey); crowded || outer != nil {
-		s.outer, s.values = traceIn(c), httptrace.WithClientTrace(values, &s.hooks)
+	if crowded || c.Value(hooksKey) != nil {
+		s.values = httptrace.WithClientTrace(values, &s.hooks)
 	}
 }
 
@@ -109,7 +126,7 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 		}
 	}
 	if s.connections++; stop {
-		s.stopped = &ErrDropped
+		s.stopped = dropped
 	} else {
 		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
 	}
@@ -155,9 +172,9 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 		s.noteWait()
 	}
 	s.mu.Unlock()
-	if stopped != nil {
+	if stopped != notStopped {
 		Discard(resp)
-		return nil, *stopped
+		return nil, stopErrors[stopped]
 	}
 	if err == nil && resp.ProtoMajor == 2 && resp.TLS == nil {
 		raise(&s.pool.cleartextHTTP2)

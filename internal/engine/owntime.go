@@ -1,0 +1,61 @@
+package engine
+
+import "time"
+
+// This file tells the time that the vendor has had from the time that passed on our side.
+
+// OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. That goes
+// for the attempts that enclose a too. a may be nil.
+func (a *Attempt) OwnWait(wait func()) {
+	if a == nil {
+		wait()
+		return
+	}
+	began := a.Elapsed()
+	for outer := a; outer != nil; outer = outer.call.Enclosing {
+		outer.extras().ownWaits.Add(1)
+	}
+	defer func() {
+		for took := a.Elapsed() - began; a != nil; a = a.call.Enclosing {
+			a.extras().ownTime.Add(int64(took))
+			a.extras().ownWaits.Add(-1)
+		}
+	}()
+	wait()
+}
+
+// Moved notes that the request's body or the response's is flowing.
+func (a *Attempt) Moved() {
+	for ; a != nil; a = a.call.Enclosing {
+		a.extras().progress.Store(int64(a.Age()))
+	}
+}
+
+// vendorTime returns how long the vendor has had, when its call is so old.
+func (a *Attempt) vendorTime(elapsed time.Duration) time.Duration {
+	ours, _ := a.queued()
+	if e := a.more.Load(); e != nil {
+		ours += time.Duration(e.ownTime.Load())
+	}
+	return max(elapsed-a.began-ours, 0)
+}
+
+// onOurSide reports whether a is waiting for something other than the vendor.
+func (a *Attempt) onOurSide() bool {
+	_, queued := a.queued()
+	return queued || a.inOwnWait()
+}
+
+func (a *Attempt) inOwnWait() bool {
+	e := a.more.Load()
+	return e != nil && e.ownWaits.Load() > 0
+}
+
+// silence returns how long the vendor has had since a body last moved.
+func (a *Attempt) silence(now time.Time) time.Duration {
+	if a.onOurSide() {
+		return 0
+	}
+	elapsed := now.Sub(a.call.Start())
+	return min(a.vendorTime(elapsed), elapsed-a.began-time.Duration(a.extras().progress.Load()))
+}
