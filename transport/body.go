@@ -1,10 +1,10 @@
 package transport
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -65,7 +65,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		b.reads++ // a body that keeps filling the buffer is timed ever less often
 	case !isPadding(p[:n]):
 		b.reads++
-		b.nextTimed = b.reads + b.reads/8
+		b.nextTimed = b.reads + b.reads/4
 		b.attempt.Moved() // not at the first read, which for most bodies is the only one
 	}
 	if err != nil {
@@ -76,7 +76,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 
 // isPadding reports whether p is only the whitespace with which a vendor keeps a slow reply's
 // connection alive. That is no sign of progress.
-func isPadding(p []byte) bool { return len(bytes.TrimLeft(p, " \t\r\n")) == 0 }
+func isPadding(p []byte) bool {
+	return !slices.ContainsFunc(p, func(c byte) bool { return c != ' ' && c != '\t' && c != '\r' && c != '\n' })
+}
 
 func (b *responseBody) Close() (err error) {
 	b.closed.Store(true)

@@ -11,23 +11,38 @@ func (a *Attempt) OwnWait(wait func()) {
 		wait()
 		return
 	}
-	began := a.Elapsed()
+	a.OwnRead(func() bool {
+		wait()
+		return false
+	})
+}
+
+// OwnRead is OwnWait for a read of the request's body, which reports whether that has Moved.
+func (a *Attempt) OwnRead(read func() (moved bool)) {
+	began, moved := a.Elapsed(), false
 	for outer := a; outer != nil; outer = outer.call.Enclosing {
 		outer.extras().ownWaits.Add(1)
 	}
 	defer func() {
-		for took := a.Elapsed() - began; a != nil; a = a.call.Enclosing {
-			a.extras().ownTime.Add(int64(took))
-			a.extras().ownWaits.Add(-1)
+		elapsed := a.Elapsed()
+		if moved {
+			a.movedAt(elapsed)
+		}
+		for outer := a; outer != nil; outer = outer.call.Enclosing {
+			outer.extras().ownTime.Add(int64(elapsed - began))
+			outer.extras().ownWaits.Add(-1)
 		}
 	}()
-	wait()
+	moved = read()
 }
 
 // Moved notes that the request's body or the response's is flowing.
-func (a *Attempt) Moved() {
-	for ; a != nil; a = a.call.Enclosing {
-		a.extras().progress.Store(int64(a.Age()))
+func (a *Attempt) Moved() { a.movedAt(a.Elapsed()) }
+
+func (a *Attempt) movedAt(elapsed time.Duration) {
+	a.extras().progress.Store(int64(elapsed - a.began))
+	if outer := a.call.Enclosing; outer != nil {
+		outer.Moved()
 	}
 }
 

@@ -26,7 +26,7 @@ func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) 
 		closeReopened(req)
 	}
 	if reader == nil || (!unchanged && req.GetBody == nil) {
-		source = interruptible(req)
+		source = interruptible(attempt, req)
 	} else if reader.Len() <= smallBodyBytes {
 		return nil
 	}
@@ -35,9 +35,10 @@ func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) 
 }
 
 func (b *MeteredBody) Read(p []byte) (n int, err error) {
-	if b.attempt.OwnWait(func() { n, err = b.body.Read(p) }); n > 0 {
-		b.attempt.Moved()
-	}
+	b.attempt.OwnRead(func() bool {
+		n, err = b.body.Read(p)
+		return n > 0
+	})
 	return n, err
 }
 

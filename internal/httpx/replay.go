@@ -52,22 +52,22 @@ func NewReplayBody(req *http.Request, limit int64) *ReplayBody {
 	return b
 }
 
-// interruptible makes sure that req's body cannot hold up an attempt once req's
-// context has ended. It may replace req.Body. It returns the ReplayBody that the body
+// interruptible makes sure that req's body cannot hold up an attempt once ctx
+// has ended. It may replace req.Body. It returns the ReplayBody that the body
 // is read through.
-func interruptible(req *http.Request) *ReplayBody {
+func interruptible(ctx context.Context, req *http.Request) *ReplayBody {
 	body := req.Body
 	for metered, ok := body.(*MeteredBody); ok; metered, ok = body.(*MeteredBody) {
 		body = metered.body
 	}
 	if r, ok := body.(*replayReader); ok {
-		r.body.mu.Lock()
-		defer r.body.mu.Unlock()
-		r.endWith(req.Context())
+		if r.opener != ctx {
+			r.endWith(ctx)
+		}
 		return r.body
 	}
 	b := NewReplayBody(req, 0)
-	req.Body = b.Open(req.Context())
+	req.Body = b.Open(ctx)
 	b.Release()
 	return b
 }
@@ -83,7 +83,7 @@ func (b *ReplayBody) Open(ctx context.Context) io.ReadCloser {
 	if b.current != nil {
 		b.current.retire(errAbandoned)
 	}
-	b.current = &replayReader{body: b}
+	b.current = &replayReader{body: b, opener: ctx}
 	b.current.endWith(ctx)
 	return b.current
 }
@@ -166,24 +166,36 @@ func (b *ReplayBody) nextChunkBytes() int64 {
 	return min(max(8*b.total, firstChunkBytes), chunkBytes)
 }
 
-// pull reads the source once, into what room returned.
+// pull reads the source into what room returned. If that brings the last of the declared
+// length, it goes on to find the end, which spares a small body a second goroutine.
 func (b *ReplayBody) pull(p []byte) {
-	var n int
-	err := catchPanic(func() (err error) {
-		n, err = b.source.Read(p)
-		p = p[:n] // a count that is out of range panics here
-		return err
-	})
-	if n != len(p) {
-		n = 0
+	for len(p) > 0 {
+		var n int
+		err := catchPanic(func() (err error) {
+			n, err = b.source.Read(p)
+			p = p[:n] // a count that is out of range panics here
+			return err
+		})
+		if n != len(p) {
+			n = 0
+		}
+		p = b.keep(n, err)
 	}
+}
+
+// keep takes the result of a read of the source. It returns the room for one more, or nil.
+func (b *ReplayBody) keep(n int, err error) (room []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	last := &b.chunks[len(b.chunks)-1]
 	*last = (*last)[:len(*last)+n]
-	b.total += int64(n)
-	if b.pulling = false; !b.closed {
+	if b.total += int64(n); !b.closed {
 		b.err = err
 	}
+	if n > 0 && err == nil && b.total == b.length && !b.closed && b.current.err == nil {
+		room = (*last)[len(*last):cap(*last)]
+	}
+	b.pulling = len(room) > 0
 	b.pulled.Broadcast()
+	return room
 }

@@ -2,17 +2,20 @@ package httpx
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A replayReader is one attempt's view of a ReplayBody, whose lock guards it.
 type replayReader struct {
 	body          *ReplayBody
+	opener        context.Context // that it was opened under
 	chunk, offset int
-	err           error // why it is done
-	starved       bool  // it was waiting for the source then
-	unhooks       []func() bool
+	err           error       // why it is done
+	starved       bool        // it was waiting for the source then
+	done          atomic.Bool // err is set; this needs no lock
 }
 
 func (r *replayReader) Read(p []byte) (int, error) {
@@ -63,11 +66,11 @@ func (r *replayReader) Close() error { return r.end(errAbandoned) }
 // endWith has r end when ctx does. Its error is ctx's, since net/http reports
 // whichever of the two it notices first.
 func (r *replayReader) endWith(ctx context.Context) {
-	if r.err == nil {
-		r.unhooks = append(r.unhooks, context.AfterFunc(ctx, func() {
-			_ = r.end(engine.ContextError(ctx)) // the attempt has its error already
-		}))
-	}
+	scope.OnEnd(ctx, func() {
+		if !r.done.Load() {
+			go func() { _ = r.end(engine.ContextError(ctx)) }() // the attempt has its error already
+		}
+	})
 }
 
 func (r *replayReader) end(why error) error {
@@ -81,8 +84,6 @@ func (r *replayReader) retire(why error) {
 		return
 	}
 	r.err, r.starved = why, r.body.pulling
-	for _, unhook := range r.unhooks {
-		unhook()
-	}
+	r.done.Store(true)
 	r.body.pulled.Broadcast()
 }

@@ -16,9 +16,13 @@ type Relay struct {
 func NewRelay(valued, source context.Context) Relay { return Relay{valued, source} }
 
 // AfterFunc is for package context.
-func (r *Relay) AfterFunc(f func()) (stop func() bool) {
-	if source, ok := r.source.(afterFuncer); ok {
-		return source.AfterFunc(f)
+func (r *Relay) AfterFunc(f func()) (stop func() bool) { return OnEnd(r.source, f) }
+
+// OnEnd is a cheaper context.AfterFunc, for an f that does not block and that may still run
+// after it has been stopped.
+func OnEnd(ctx context.Context, f func()) (stop func() bool) {
+	if own, ok := ctx.(afterFuncer); ok {
+		return own.AfterFunc(f)
 	}
-	return context.AfterFunc(r.source, f)
+	return context.AfterFunc(ctx, f)
 }

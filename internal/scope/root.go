@@ -33,11 +33,6 @@ type Root struct {
 	stalled bool         // the Root ended during a wait
 }
 
-type others struct {
-	earlier  []*Context // from Init, and perhaps still running
-	children map[*func()]*Context
-}
-
 // Begin makes r a child of parent that began at start. It ends when t has passed, counting
 // time that was used before its start. t may be nil.
 func (r *Root) Begin(parent context.Context, start time.Time, t *Timeout, used time.Duration) {
@@ -106,41 +101,4 @@ func (r *Root) unhookFromParent() {
 	if r.unhook != nil {
 		r.unhook()
 	}
-}
-
-func (r *Root) more() *others {
-	if r.others == nil {
-		r.others = &others{children: map[*func()]*Context{}}
-	}
-	return r.others
-}
-
-// addChild has f run when c ends. The caller holds the lock.
-func (r *Root) addChild(c *Context, f func()) (stop func() bool) {
-	key, children := new(f), r.more().children
-	children[key] = c
-	return func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		_, found := children[key]
-		delete(children, key)
-		return found
-	}
-}
-
-// closeOthers closes the earlier Contexts if r has ended, and adds to children those of
-// every Context that has. The caller holds the lock.
-func (r *Root) closeOthers(children []func()) []func() {
-	if how := ending(r.ending.Load()); how != running {
-		for _, c := range r.others.earlier {
-			children = c.close(how, nil, children)
-		}
-	}
-	for f, c := range r.others.children {
-		if c.Ended() {
-			children = append(children, *f)
-			delete(r.others.children, f)
-		}
-	}
-	return children
 }

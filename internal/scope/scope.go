@@ -116,8 +116,8 @@ func (c *Context) Value(key any) any {
 	return c.root.parent.Value(key)
 }
 
-// AfterFunc lets package context derive children without a goroutine. Only that
-// package may call it: f runs on whichever goroutine ends c.
+// AfterFunc lets package context derive children without a goroutine. f runs on whichever
+// goroutine ends c.
 func (c *Context) AfterFunc(f func()) (stop func() bool) {
 	r := c.root
 	r.mu.Lock()
