@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
@@ -27,12 +28,12 @@ func Chain(base http.RoundTripper, layers ...Layer) http.RoundTripper {
 	return base
 }
 
-// clone returns a copy of req for a user's function to change. The trailers stay
+// clone returns a copy of req under ctx, for a user's function to change. The trailers stay
 // shared, because the body fills them in as it is read.
-func clone(req *http.Request) *http.Request {
+func clone(ctx context.Context, req *http.Request) *http.Request {
 	shallow := *req
 	shallow.Trailer = nil
-	copied := shallow.Clone(req.Context())
+	copied := shallow.Clone(ctx)
 	copied.Trailer = req.Trailer
 	return copied
 }

@@ -139,7 +139,7 @@ func (s *stack) fallBack(caller context.Context, failed failedCall) (*http.Respo
 // and its response like any call.
 func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *upload, cause error) (_ *http.Response, declined bool, _ error) {
 	base := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		req = clone(req)
+		req = clone(req.Context(), req)
 		req.Body, req.GetBody = u.lend(req.Context())
 		resp, err := fallback(req, cause)
 		if declined = resp == nil && (err == nil || engine.Declined(cause, err)); declined {

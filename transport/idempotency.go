@@ -2,7 +2,6 @@ package transport
 
 import (
 	"crypto/rand"
-	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -35,8 +34,12 @@ func (s *stack) withKey(req *http.Request) *http.Request {
 // withKeyHeader returns a copy of req whose only idempotency key is key.
 func withKeyHeader(req *http.Request, key string) *http.Request {
 	keyed := *req
-	keyed.Header = maps.Clone(req.Header)
-	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return strings.EqualFold(name, httpx.KeyHeader) })
+	keyed.Header = make(http.Header, len(req.Header)+1)
+	for name, values := range req.Header {
+		if len(name) != len(httpx.KeyHeader) || !strings.EqualFold(name, httpx.KeyHeader) {
+			keyed.Header[name] = values
+		}
+	}
 	keyed.Header[httpx.KeyHeader] = []string{key}
 	return &keyed
 }

@@ -45,6 +45,9 @@ func (a *attempt) judge() {
 			a.judgeResponse()
 		}
 	}
+	if a.err == nil && a.x.rules.Quota != nil {
+		a.readQuota()
+	}
 	if !a.verdict.NoEffect {
 		a.x.effects.Add(1)
 		if a.err != nil {
@@ -71,6 +74,17 @@ func (a *attempt) plainSuccess() *finding {
 	}
 	httpx.DropEmptyBody(x.original, resp)
 	return &plainSuccesses[resp.StatusCode-http.StatusOK]
+}
+
+// readQuota adds to the verdict what the response says of the vendor's limits.
+func (a *attempt) readQuota() {
+	if call := &a.x.call; !call.Stages.Has(engine.LimitStage) || !call.Settings.Limit.On() {
+		return
+	}
+	if quota := a.x.rules.Quota(a.resp.Header); quota != (Quota{}) {
+		a.finding = new(*a.finding) // it may be a shared one
+		a.verdict.Concurrency, a.verdict.Pause = quota.Concurrency, quota.Pause
+	}
 }
 
 // A judgement is what the rules made of one response.
@@ -103,10 +117,6 @@ func (a *attempt) judgeResponse() {
 	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe && !a.trace.Resent()
 	v.Rejected, v.AllRoutes = j.Outcome == Rejected, j.AllRoutes
 	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
-	if x.rules.Quota != nil && x.call.Stages.Has(engine.LimitStage) && x.call.Settings.Limit.On() {
-		quota := x.rules.Quota(resp.Header)
-		v.Concurrency, v.Pause = quota.Concurrency, quota.Pause
-	}
 	if a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless); renewed {
 		a.resendAtOnce()
 	}
@@ -134,7 +144,7 @@ func (a *attempt) applyRules() {
 	prefetch := hasBody && x.rules.Prefetch != nil && x.rules.Prefetch(resp)
 	switch {
 	case resp.StatusCode >= http.StatusBadRequest:
-		body, end := httpx.ReadAhead(&x.call, resp).Head()
+		body, end := httpx.ReadAhead(&a.Attempt, resp).Head()
 		if j.Verdict = ask(x.rules.Judge, resp, body, standardVerdict(resp, body, a.busy())); prefetch && httpx.Broke(end) {
 			j.Retry = max(j.Retry, RetryIfRepeatable)
 		}

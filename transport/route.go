@@ -67,8 +67,10 @@ func credential(req *http.Request, tenant string) (sum uint64) {
 	if tenant != "" {
 		return engine.Conceal(engine.Hash(0, tenant))
 	}
-	for _, name := range credentialHeaders {
-		if value := httpx.HeaderValue(req.Header, name); value != "" {
+	var values [len(credentialHeaders)]string
+	httpx.HeaderValues(req.Header, credentialHeaders[:], values[:])
+	for _, value := range values {
+		if value != "" {
 			sum = engine.Hash(sum, value)
 		}
 	}

@@ -121,9 +121,9 @@ func (r *Rules) mayRepeat(req *http.Request, said engine.Repeat) bool {
 	}
 }
 
-// looksAtSuccesses reports whether any rule is shown a response with a status below 400.
+// looksAtSuccesses reports whether any rule has a say in the verdict on a status below 400.
 func (r *Rules) looksAtSuccesses() bool {
-	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || r.Prefetch != nil || r.Quota != nil || r.CheckRetry != nil
+	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || r.Prefetch != nil || r.CheckRetry != nil
 }
 
 func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0) }

@@ -38,12 +38,11 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	signed := clone(req)
-	if signed.GetBody == nil {
+	ctx := &httpx.Untraced{Context: req.Context()}
+	signed := clone(ctx, req)
+	if signed.GetBody == nil && httpx.HasBody(req) {
 		signed.GetBody, _ = httpx.Snapshot(req.Body)
 	}
-	ctx := &httpx.Untraced{Context: req.Context()}
-	*signed = *signed.WithContext(ctx)
 	var err error
 	httpx.BeforeSending(req, func() {
 		engine.AttemptIn(ctx).OwnWait(func() { err = l.sign(signed) })

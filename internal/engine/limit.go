@@ -47,21 +47,23 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 		}
 	}
 	limits, owner := c.limitGate(now)
-	request := gate.Request{
-		Now: now, GiveUp: c.lastStart(), Check: c,
-		Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: a.hedge,
+	config, slot := &owner.settings(now).Limit, &a.extras().slot
+	request := gate.Request{Now: now, Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: true}
+	// Most attempts find room, and need none of what a wait does.
+	permit, _, err := limits.Acquire(ctx, config, request)
+	if err != nil && !a.hedge {
+		request.NoWait, request.GiveUp, request.Check = false, c.lastStart(), c
+		if c.guard.Plan().Scheduled != nil {
+			request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
+		}
+		c.circuit.queued.Add(1)
+		defer c.circuit.queued.Add(-1)
+		permit, waited, err = limits.Acquire(ctx, config, request)
 	}
-	if c.guard.Plan().Scheduled != nil {
-		request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
-	}
-	c.circuit.queued.Add(1)
-	defer c.circuit.queued.Add(-1)
-	permit, waited, err := limits.Acquire(ctx, &owner.settings(now).Limit, request)
 	if err != nil {
 		return waited, err
 	}
-	a.extras().slot.take(limits, permit)
-	if !waited {
+	if slot.take(limits, permit); !waited {
 		return false, nil
 	}
 	if last := c.lastStart(); last.Before(request.GiveUp) && time.Now().After(last) {

@@ -251,12 +251,14 @@ func (c *Call) Close(fellBack bool, err error) {
 
 // tell passes a record to the debug log and the dashboard, if it has anything to tell.
 func (c *Call) tell(rec *record) {
-	r := rec.snapshot()
-	if r.Fault.Failed() || r.Fault == Throttled {
+	var failed, eventful bool
+	rec.edit(func(r *Record) {
+		failed, eventful = r.Fault.Failed() || r.Fault == Throttled, r.Fault != NoFault || len(r.Steps) > 1 || len(r.Would) > 0
+	})
+	if failed {
 		c.circuit.history.failed(rec)
 	}
-	eventful := r.Fault != NoFault || len(r.Steps) > 1 || len(r.Would) > 0
 	if eventful && c.guard.owner.Debugging(c.Parent()) {
-		c.guard.owner.Debug(r)
+		c.guard.owner.Debug(rec.snapshot())
 	}
 }

@@ -15,6 +15,7 @@ type turn struct {
 	ready   time.Time // in a hold, it should not probe before its backoff would have ended
 	hedge   bool      // it is of use only now
 	place   *holdPlace
+	elapsed time.Duration // the call's age, as read after the latest wait
 }
 
 // awaitTurn returns when t's attempt may be sent, or else why it may not be.
@@ -23,15 +24,13 @@ func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 	if ctx.Err() != nil && c.Stages != FallbackStage {
 		return ContextError(ctx)
 	}
-	var began time.Duration
 	if t.attempt != nil || c.limited() || c.MayBeHeld() {
 		if err := c.queue(ctx, t); err != nil {
 			return err
 		}
-		began = c.Elapsed()
 	}
 	a := c.attemptOf(t)
-	if a.began = began; t.place != nil {
+	if a.began = t.elapsed; t.place != nil {
 		a.extras().hold = t.place
 	}
 	a.Init(&c.Root)
@@ -74,6 +73,7 @@ func (c *Call) passGates(ctx context.Context, t *turn) error {
 		if again || c.Stages.Has(RetryStage) {
 			held, waited, err = c.awaitVendor(ctx, t)
 		}
+		t.elapsed = c.Elapsed()
 		if err == nil && (waited || t.last != nil) {
 			err = c.Check()
 		}
@@ -83,9 +83,10 @@ func (c *Call) passGates(ctx context.Context, t *turn) error {
 		if err != nil || !c.limited() {
 			return err
 		}
-		queued := c.now()
+		queued := c.at(t.elapsed)
 		if waited, err = c.awaitLimits(ctx, c.attemptOf(t), queued, again); waited {
 			c.noteWait(LimitWait, queued, "")
+			t.elapsed = c.Elapsed()
 		}
 		if err != nil || !waited {
 			return err

@@ -44,16 +44,15 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	if b.trailers = Find[*trailerBody](b.rest); b.trailers != nil {
 		b.trailers.readAhead = true
 	}
-	filled := make(chan struct{})
+	over := make(chan struct{}, 2) // the reading, or the wait for it
 	go func() {
-		defer close(filled)
 		b.fillInBackground()
+		over <- struct{}{}
 	}()
-	timer := time.NewTimer(aheadTime)
+	timer := time.AfterFunc(aheadTime, func() { over <- struct{}{} })
 	defer timer.Stop()
 	select {
-	case <-filled:
-	case <-timer.C:
+	case <-over:
 	case <-ctx.Done():
 	}
 	return b

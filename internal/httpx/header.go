@@ -10,13 +10,30 @@ import (
 // canonical. A blank value is none, as it is on the wire.
 func HeaderValue(h http.Header, names ...string) string {
 	for key, values := range h {
-		for _, name := range names {
-			if sameToken(key, name) && len(values) > 0 && strings.Trim(values[0], " \t") != "" {
-				return values[0]
-			}
+		if indexOfField(names, key, values) >= 0 {
+			return values[0]
 		}
 	}
 	return ""
+}
+
+// HeaderValues sets found[i] to the HeaderValue for names[i], in one pass over h.
+func HeaderValues(h http.Header, names, found []string) {
+	for key, values := range h {
+		if i := indexOfField(names, key, values); i >= 0 {
+			found[i] = values[0]
+		}
+	}
+}
+
+// indexOfField returns which of names a header field has, or -1 if it has none or is blank.
+func indexOfField(names []string, key string, values []string) int {
+	for i, name := range names {
+		if sameToken(key, name) && len(values) > 0 && strings.Trim(values[0], " \t") != "" {
+			return i
+		}
+	}
+	return -1
 }
 
 // sameToken compares ASCII words in any letter case.

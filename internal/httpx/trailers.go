@@ -10,8 +10,9 @@ import (
 // original, on whichever goroutine reads the body's end, and they reach the copy from here.
 type trailerBody struct {
 	io.ReadCloser
-	original, copied *http.Response
-	readAhead        bool // so it is the BufferedBody that calls publish
+	original  *http.Response
+	copied    http.Response
+	readAhead bool // so it is the BufferedBody that calls publish
 }
 
 // ShieldTrailers returns a response in place of resp whose Trailer changes only within its
@@ -21,10 +22,9 @@ func ShieldTrailers(req *http.Request, resp *http.Response) *http.Response {
 	if shielded || resp.StatusCode == http.StatusSwitchingProtocols || FindBuffered(resp.Body) != nil || DropEmptyBody(req, resp) {
 		return resp
 	}
-	copied := *resp
-	copied.Trailer = resp.Trailer.Clone()
-	copied.Body = &trailerBody{ReadCloser: resp.Body, original: resp, copied: &copied}
-	return &copied
+	b := &trailerBody{ReadCloser: resp.Body, original: resp, copied: *resp}
+	b.copied.Body, b.copied.Trailer = b, resp.Trailer.Clone()
+	return &b.copied
 }
 
 func (b *trailerBody) Read(p []byte) (int, error) {
