@@ -49,7 +49,7 @@ var setups = []setup{
 			otelx.WithMeterProvider(metricnoop.NewMeterProvider()), otelx.WithPropagator(w3c))
 	}, 2},
 	{"unsampled", func() transport.Option { return withSDK(sdktrace.NeverSample()) }, 7},
-	{"sampled", func() transport.Option { return withSDK(sdktrace.AlwaysSample()) }, 13},
+	{"sampled", func() transport.Option { return withSDK(sdktrace.AlwaysSample()) }, 14},
 }
 
 func withSDK(sampler sdktrace.Sampler) transport.Option {

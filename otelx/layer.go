@@ -176,7 +176,13 @@ func (t *trip) end(f fault) {
 
 func (t *trip) record(f fault) {
 	if !t.start.IsZero() {
-		t.layer.meters.duration.Record(&t.ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
+		// Before version 1.45, the SDK keeps the context of each exemplar. The trip's would
+		// keep the request and the response alive, and an exemplar needs only the span.
+		ctx := context.Background()
+		if t.span.SpanContext().IsSampled() {
+			ctx = trace.ContextWithSpan(ctx, t.span)
+		}
+		t.layer.meters.duration.Record(ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
 	}
 	f.end(t.span)
 }

@@ -234,3 +234,27 @@ func TestOddOptions(t *testing.T) {
 		}
 	}
 }
+
+// Before version 1.45, the SDK keeps the context of each exemplar.
+func TestMetricsDoNotKeepARequestAlive(t *testing.T) {
+	r := newRecorder(t)
+	tr := r.transport(rig.NoHold(presets.Default("api")), replies(200))
+	req := testkit.Request(t.Context(), t, http.MethodGet, vendorURL, nil)
+	sent := weak.Make(req)
+	resp, err := tr.RoundTrip(req)
+	testkit.Must(t, err)
+	testkit.Must(t, resp.Body.Close())
+	r.expect(1, duration)
+	if !collected(sent) {
+		t.Error("the request is still alive")
+	}
+	var exemplars []metricdata.Exemplar[float64]
+	for _, m := range r.collect().ScopeMetrics[0].Metrics {
+		if histogram, ok := m.Data.(metricdata.Histogram[float64]); ok {
+			exemplars = histogram.DataPoints[0].Exemplars
+		}
+	}
+	if id := r.spans(1)[0].SpanContext().SpanID(); len(exemplars) != 1 || !slices.Equal(exemplars[0].SpanID, id[:]) {
+		t.Errorf("the exemplars are %v, want one of the span %v", exemplars, id)
+	}
+}
