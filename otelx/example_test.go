@@ -1,15 +1,14 @@
 package otelx_test
 
+// The tests need OpenTelemetry's SDK, so they are in internal/integration/otelx.
+
 import (
 	"context"
 	"fmt"
 	"log"
 	"net/http"
-	"net/http/httptest"
 
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -25,38 +24,26 @@ func ExampleInstrument() {
 	// Output: CLOSED
 }
 
+// Each attempt of the function is a span named "OFSISync attempt".
 func ExampleInstrument_guard() {
-	spans := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
-
-	g, err := policy.NewGuard(presets.OFSISync(), otelx.Instrument(otelx.WithTracerProvider(provider)))
+	g, err := policy.NewGuard(presets.OFSISync(), otelx.Instrument())
 	if err != nil {
 		log.Fatal(err)
 	}
-	rows, err := policy.Do(context.Background(), g, func(context.Context) (int, error) { return 42, nil })
-	fmt.Println(rows, err, spans.Ended()[0].Name())
-	// Output: 42 <nil> OFSISync attempt
+	fmt.Println(policy.Do(context.Background(), g, func(context.Context) (int, error) { return 42, nil }))
+	// Output: 42 <nil>
 }
 
+// The span's URL ends in /v2/PhoneNumbers/REDACTED?Fields=REDACTED.
 func ExampleLayer() {
-	server := httptest.NewServer(http.NotFoundHandler())
-	defer server.Close()
-	spans := tracetest.NewSpanRecorder()
-	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
-
 	rules := presets.Twilio().Rules
-	client := &http.Client{Transport: transport.Chain(nil, otelx.Layer(&rules, otelx.WithTracerProvider(provider)))}
+	client := &http.Client{Transport: transport.Chain(holdfasttest.Healthy, otelx.Layer(&rules))}
 
-	resp, err := client.Get(server.URL + "/v2/PhoneNumbers/+15550001111?Fields=caller_name")
+	resp, err := client.Get("https://lookups.twilio.com/v2/PhoneNumbers/+15550001111?Fields=caller_name")
 	if err != nil {
-		fmt.Println(err)
-		return
+		log.Fatal(err)
 	}
 	defer resp.Body.Close()
-	for _, attr := range spans.Ended()[0].Attributes() {
-		if attr.Key == "url.full" {
-			fmt.Println(attr.Value.AsString()[len(server.URL):])
-		}
-	}
-	// Output: /v2/PhoneNumbers/REDACTED?Fields=REDACTED
+	fmt.Println(resp.StatusCode)
+	// Output: 200
 }
