@@ -49,7 +49,9 @@ func (j *job[T]) Try() *engine.Verdict {
 	}()
 	j.call.Keep(a)
 	a.Begin()
+	a.NoteUnanswered()
 	j.value, j.err = j.f(a.Observed())
+	a.LiftTimeout()
 	a.Answered()
 	v := &succeeded
 	if j.err != nil {

@@ -44,6 +44,9 @@ func (a *attempt) openBody() (ok bool) {
 func (a *attempt) run() *attempt {
 	a.begin()
 	watched := a.watch()
+	if !watched {
+		a.NoteUnanswered()
+	}
 	a.send()
 	var r *race
 	if watched && !a.x.call.StopAlarm() {
@@ -77,7 +80,7 @@ func (a *attempt) send() {
 		x.stack.pool.RetireBadConn(&a.req)
 	}
 	a.resp, a.err = a.trace.End(sendAs(x.stack.Next, x.original, &a.req))
-	if !a.Answered() && a.err == nil {
+	if !a.LiftTimeout() && a.err == nil {
 		httpx.Discard(a.resp)
 		a.resp, a.err = nil, a.Err()
 	}

@@ -38,6 +38,7 @@ var plainSuccesses = func() (all [5]finding) {
 
 // judge gives the verdict on an attempt that has been sent, and ends it.
 func (a *attempt) judge() {
+	a.Answered()
 	if a.finding = a.plainSuccess(); a.finding == nil {
 		if a.finding = new(finding); a.err != nil {
 			a.judgeError()

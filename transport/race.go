@@ -99,6 +99,7 @@ func (r *race) send(a *attempt, limit time.Duration) bool {
 	}
 	a.x.unanswered.Store(true)
 	a.begin()
+	a.NoteUnanswered()
 	a.send()
 	a.judge()
 	if r.finish(a); a.verdict.Transient {

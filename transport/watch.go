@@ -52,6 +52,7 @@ func (a *attempt) Ring() {
 	if !a.race.CompareAndSwap(nil, r) {
 		return // the answer has just come
 	}
+	a.NoteUnanswered()
 	if limit := a.DialTime(); limit > 0 && a.x.upload.replayable() {
 		a.checkDial(limit)
 	}

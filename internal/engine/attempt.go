@@ -120,7 +120,8 @@ func (a *Attempt) SetAlarm(alarm scope.Alarm, age time.Duration) {
 	a.call.SetAlarm(alarm, a.began, age)
 }
 
-// Begin starts an attempt that its call has let go.
+// Begin starts an attempt that its call has let go. Its timeout is to be lifted at the
+// response headers.
 func (a *Attempt) Begin() {
 	c := a.call
 	if e := a.more.Load(); e != nil && e.timeout != nil {
@@ -132,18 +133,11 @@ func (a *Attempt) Begin() {
 		c.imagineStart(a)
 	}
 	if c.circuit != nil {
-		c.circuit.list(a)
+		a.link.successes = c.circuit.counters[Successes].Load()
 	}
 	if rec := c.root().record.Load(); rec != nil {
 		a.noteSending(rec)
 	}
-}
-
-// Answered lifts the attempt's timeout, which ends at the response headers. It
-// reports false if that has passed already, so that the body cannot be read.
-func (a *Attempt) Answered() bool {
-	a.unlist()
-	return a.LiftTimeout()
 }
 
 // End takes the verdict on an attempt that has been Answered. Everything that learns from
@@ -228,7 +222,7 @@ func (a *Attempt) Drop() {
 
 // Abandon ends an attempt whose work panicked.
 func (a *Attempt) Abandon() {
-	a.unlist()
+	a.Answered()
 	a.End(&Verdict{Result: Abandoned})
 	a.Drop()
 }

@@ -12,20 +12,23 @@ import (
 
 // A circuit is everything that a guard knows about one key.
 type circuit struct {
+	// Every call writes these. Together they take fewer cache lines for the cores to pass around.
+	used     atomic.Int64 // when a call last ended, in Unix nanoseconds
+	latency  latency
+	counters counters
+
 	guard       *Guard
 	key         string
 	breaker     namedBreaker          // of all its calls; a part that fails gets one of its own
 	route       atomic.Pointer[route] // nil unless it is a route's
 	parts       parts
-	counters    counters
 	budget      budget
 	gate        gate.Gate // the limits
 	tenants     tenants
 	queued      atomic.Int64 // its calls that are at a gate of the limits
 	hedgeCredit atomic.Int64
-	latency     latency
 	history     history
-	used        atomic.Int64 // when a call last ended, in Unix nanoseconds
+	unanswered  unanswered
 }
 
 func newCircuit(g *Guard, key string, forced Force, now time.Time) *circuit {

@@ -36,13 +36,12 @@ type Point struct {
 // history is a circuit's recent past. Spans with no calls have no Point. A call
 // takes the lock only to begin a span, so one that ends just then may count in either.
 type history struct {
-	born       time.Time
-	ends       atomic.Int64 // how long after born the current span ends
-	outcomes   [breaker.Neither + 1]atomic.Int64
-	rejects    atomic.Int64
-	latencies  [latencySteps]atomic.Uint32
-	lastFault  atomic.Uint32 // the Fault of the latest attempt that said anything of the vendor
-	unanswered unanswered
+	born      time.Time
+	ends      atomic.Int64 // how long after born the current span ends
+	outcomes  [breaker.Neither + 1]atomic.Int64
+	rejects   atomic.Int64
+	latencies [latencySteps]atomic.Uint32
+	lastFault atomic.Uint32 // the Fault of the latest attempt that said anything of the vendor
 
 	mu          sync.Mutex
 	start       time.Time // of the current span; zero before the first

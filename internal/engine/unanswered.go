@@ -29,9 +29,14 @@ type unansweredLink struct {
 	successes    int64 // of the circuit, when the attempt began
 }
 
-func (c *circuit) list(a *Attempt) {
-	u := &c.history.unanswered
-	a.listed, a.link.successes = true, c.counters[Successes].Load()
+// NoteUnanswered lets a show as overdue until it is Answered. That takes a lock which all of
+// a circuit's calls share, and can wait until a is MinStuckTime old.
+func (a *Attempt) NoteUnanswered() {
+	if a.call.circuit == nil {
+		return
+	}
+	u := &a.call.circuit.unanswered
+	a.listed = true
 	u.mu.Lock()
 	if u.newest != nil {
 		a.link.older, u.newest.link.newer = u.newest, a
@@ -40,11 +45,15 @@ func (c *circuit) list(a *Attempt) {
 	u.mu.Unlock()
 }
 
-func (a *Attempt) unlist() {
-	if !a.listed {
-		return
+// Answered notes that a has its response headers, or an error.
+func (a *Attempt) Answered() {
+	if a.listed {
+		a.unlist()
 	}
-	u := &a.call.circuit.history.unanswered
+}
+
+func (a *Attempt) unlist() {
+	u := &a.call.circuit.unanswered
 	u.mu.Lock()
 	older, newer := a.link.older, a.link.newer
 	if older != nil {
@@ -62,7 +71,7 @@ func (a *Attempt) unlist() {
 // overdue returns the zero value unless such attempts are at least a tenth as many as the
 // calls that have succeeded meanwhile. A stray one says nothing of the vendor.
 func (c *circuit) overdue(now time.Time) Overdue {
-	u := &c.history.unanswered
+	u := &c.unanswered
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	o, many := Overdue{Since: now, Slowest: c.latency.slowest()}, false

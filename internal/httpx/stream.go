@@ -20,10 +20,11 @@ const (
 // FramingOf returns the framing of resp, the answer to req.
 func FramingOf(req *http.Request, resp *http.Response) Framing {
 	name, parameters := mediaType(resp.Header)
-	if name == "application/json" && parameters == "" && !isWatch(req) {
+	watch := strings.Contains(parameters, "stream=watch") || isWatch(req)
+	if name == "application/json" && !watch {
 		return Unframed // the usual answer, at a fraction of the cost
 	}
-	base, suffix, _ := strings.Cut(strings.ToLower(name), "+")
+	base, suffix, _ := strings.Cut(Lower(name), "+")
 	switch base {
 	case "text/event-stream":
 		return SSE
@@ -35,7 +36,6 @@ func FramingOf(req *http.Request, resp *http.Response) Framing {
 		"application/vnd.amazon.eventstream":
 		return Binary
 	}
-	watch := strings.Contains(parameters, "stream=watch") || isWatch(req)
 	switch {
 	case suffix == "json-seq":
 		return Records
