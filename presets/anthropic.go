@@ -1,6 +1,7 @@
 package presets
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -36,8 +37,17 @@ func Anthropic() transport.Config {
 	return cfg
 }
 
+// isAnthropicContent reports whether a reply or an event is sure to be output, without parsing it.
+func isAnthropicContent(body []byte) bool {
+	return bytes.HasPrefix(body, []byte(`{"type":"content_block_`)) ||
+		(!mentions(body, "error") && !mentions(body, "ping") && !mentions(body, "message_start"))
+}
+
 func judgeAnthropic(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
 	const overloaded = 529
+	if resp.StatusCode < http.StatusBadRequest && isAnthropicContent(body) {
+		return v
+	}
 	var reply struct {
 		Type  string
 		Error struct {

@@ -1,7 +1,6 @@
 package presets
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/http"
@@ -80,7 +79,7 @@ func judgeGitHub(resp *http.Response, body []byte, v transport.Verdict) transpor
 }
 
 func judgeGitHubGraphQL(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
-	if !bytes.Contains(body, []byte(`"errors"`)) {
+	if !mentions(body, "errors") {
 		return v
 	}
 	var reply struct {

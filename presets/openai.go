@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"regexp"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/transport"
 )
-
-var openAIGenerates = regexp.MustCompile(`/(completions|responses)/?$`)
 
 // OpenAI allows 10 min for a call, and waits out an outage for 30 s. A stream has 5 min for
 // its first real event, and an hour in all. An abandoned completion may be billed, so a POST
@@ -33,7 +31,8 @@ func OpenAI() transport.Config {
 		Judge:          judgeOpenAI,
 		Inspect: func(resp *http.Response) transport.JudgeFunc {
 			// A job that is polled may have failed long ago, and a session's stream may be quiet.
-			if resp.Request.Method == http.MethodPost && openAIGenerates.MatchString(resp.Request.URL.Path) {
+			path := strings.TrimSuffix(resp.Request.URL.Path, "/")
+			if resp.Request.Method == http.MethodPost && (strings.HasSuffix(path, "/completions") || strings.HasSuffix(path, "/responses")) {
 				return judgeOpenAIOutput
 			}
 			return nil
@@ -77,7 +76,8 @@ func judgeOpenAI(resp *http.Response, body []byte, v transport.Verdict) transpor
 // judgeOpenAIOutput judges a reply or an event under status 200. Work has begun by then, so
 // no error shows a repeat to be free.
 func judgeOpenAIOutput(_ *http.Response, body []byte, v transport.Verdict) transport.Verdict {
-	if !bytes.Contains(body, []byte(`"error"`)) && !bytes.Contains(body, []byte(`"response"`)) && !bytes.Contains(body, []byte(`"keepalive"`)) {
+	mayAnnounce := bytes.Contains(body, []byte(`.created"`)) || bytes.Contains(body, []byte(`.in_progress"`))
+	if !mayAnnounce && !mentions(body, "error") && !mentions(body, "keepalive") {
 		return v
 	}
 	var event struct {

@@ -1,7 +1,6 @@
 package presets
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
 	"regexp"
@@ -64,7 +63,7 @@ type openRouterError struct {
 // findOpenRouterError returns the error in a reply or an event, or nil. bare says that the
 // error came in place of any output.
 func findOpenRouterError(resp *http.Response, body []byte) (problem *openRouterError, bare bool) {
-	if !bytes.Contains(body, []byte(`"error"`)) {
+	if !mentions(body, "error") {
 		return nil, false
 	}
 	var reply struct {

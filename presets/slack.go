@@ -1,10 +1,12 @@
 package presets
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -12,11 +14,7 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-var (
-	slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+$`)
-	// Reads are POSTs too, so only its name shows that a method changes nothing.
-	slackRead = regexp.MustCompile(`/api/(search\.\w+|[\w.]+\.(history|replies|members|conversations|info|identity|test|search|(get|list|lookup)\w*))$`)
-)
+var slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+$`)
 
 // Slack has the timeout, retries and breaker of [Default], and probes an open circuit after a
 // second. It judges the errors that come under status 200. Methods that only read are
@@ -34,7 +32,7 @@ func Slack() transport.Config {
 		NoTraceHeaders: true,
 		NoRedirects:    true, // a 307 would take the token in the body elsewhere
 		Account:        slackAccount,
-		Repeatable:     func(req *http.Request) bool { return slackRead.MatchString(req.URL.Path) || isSlackDownload(req) },
+		Repeatable:     func(req *http.Request) bool { return isSlackRead(req) || isSlackDownload(req) },
 		Stream:         func(resp *http.Response) bool { return isSlackDownload(resp.Request) },
 		Judge:          judgeSlack,
 		Inspect: func(resp *http.Response) transport.JudgeFunc {
@@ -43,9 +41,9 @@ func Slack() transport.Config {
 			}
 			return nil
 		},
-		MaskPath: func(path string) string {
-			if slackMethod.MatchString(path) {
-				return path
+		MaskPath: func(escaped string) string {
+			if slackMethod.MatchString(escaped) {
+				return escaped
 			}
 			return "/REDACTED"
 		},
@@ -54,6 +52,21 @@ func Slack() transport.Config {
 }
 
 func isSlackAPI(req *http.Request) bool { return strings.HasPrefix(req.URL.Path, "/api/") }
+
+// isSlackRead goes by the name of the method, since reads are POSTs too.
+func isSlackRead(req *http.Request) bool {
+	dir, method := path.Split(req.URL.Path)
+	if !strings.HasSuffix(dir, "/api/") {
+		return false
+	}
+	switch verb := path.Ext(method); verb {
+	case ".history", ".replies", ".members", ".conversations", ".info", ".identity", ".test", ".search":
+		return true
+	default:
+		return (verb != "" && strings.TrimSuffix(method, verb) == "search") ||
+			strings.HasPrefix(verb, ".get") || strings.HasPrefix(verb, ".list") || strings.HasPrefix(verb, ".lookup")
+	}
+}
 
 func isSlackDownload(req *http.Request) bool { return req.Method == http.MethodGet && !isSlackAPI(req) }
 
@@ -77,6 +90,10 @@ func slackAccount(req *http.Request) string {
 }
 
 func judgeSlack(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
+	// To parse every good answer would take far longer than to search it.
+	if resp.StatusCode < http.StatusBadRequest && (bytes.HasPrefix(body, []byte(`{"ok":true`)) || !bytes.Contains(body, []byte(`"error"`))) {
+		return v
+	}
 	var reply struct {
 		OK    bool
 		Error string

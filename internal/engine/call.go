@@ -101,11 +101,13 @@ func (c *Call) outerCall() *Call {
 // Await runs wait as a wait for the vendor by c and by each call that it is part
 // of, since any of them may hold the idle timeout.
 func (c *Call) Await(wait func()) {
-	for call := c; call != nil; call = call.outerCall() {
-		call.BeginWait()
-		defer call.EndWait()
+	c.BeginWait()
+	defer c.EndWait()
+	if outer := c.outerCall(); outer != nil {
+		outer.Await(wait)
+	} else {
+		wait()
 	}
-	wait()
 }
 
 // troubledAt returns when the call first failed or was held, which is now if it has not yet.

@@ -18,6 +18,7 @@ const (
 // yields every byte, and then the error that the original gave.
 type BufferedBody struct {
 	rest     io.ReadCloser
+	length   int64        // as the response states it
 	trailers *trailerBody // what rest is read through, or nil
 
 	mu       sync.Mutex
@@ -99,7 +100,7 @@ func Find[B io.ReadCloser](body io.ReadCloser) B {
 }
 
 func newBuffered(resp *http.Response, body io.ReadCloser) *BufferedBody {
-	b := &BufferedBody{rest: body, filling: true}
+	b := &BufferedBody{rest: body, length: resp.ContentLength, filling: true}
 	if resp.Body == http.NoBody {
 		b.err, b.filling = io.EOF, false
 		return b
@@ -119,7 +120,12 @@ func (b *BufferedBody) fill(limit int) {
 	var err error
 	for more := true; more; {
 		if len(head) == cap(head) {
-			head = slices.Grow(head, min(len(head), limit+1-len(head)))
+			// A stated length is believed only once some of the body has borne it out.
+			room := int64(len(head))
+			if b.length >= room {
+				room = b.length - room + 1
+			}
+			head = slices.Grow(head, int(min(room, int64(limit+1-len(head)))))
 		}
 		var n int
 		n, err = b.rest.Read(head[len(head):cap(head)])

@@ -17,7 +17,7 @@ type Event struct {
 type Splitter struct {
 	Framing Framing // SSE, Lines or Records
 
-	line    []byte
+	line    []byte // the start of one that has not ended
 	event   Event
 	afterCR bool
 	begun   bool // past where a byte order mark may be
@@ -26,16 +26,22 @@ type Splitter struct {
 // Split passes each event that p completes to yield, until that returns false.
 func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 	for len(p) > 0 {
-		if s.afterCR && p[0] == '\n' {
-			p = p[1:]
+		text, rest, ended := bytes.Cut(p, []byte("\n"))
+		// In server-sent events a carriage return ends a line too, with or without a line feed.
+		for s.Framing == SSE {
+			line, after, found := bytes.Cut(text, []byte("\r"))
+			if !found {
+				break
+			}
+			if text, s.afterCR = after, true; s.endLine(line) && !s.emit(yield) {
+				return
+			}
 		}
-		end := s.lineEnd(p)
-		if s.afterCR = false; end < 0 {
-			s.line = appendBounded(s.line, p)
-			return
-		}
-		s.line, s.afterCR = appendBounded(s.line, p[:end]), p[end] == '\r'
-		if p = p[end+1:]; s.endLine() && !s.emit(yield) {
+		pair := s.afterCR && len(text) == 0
+		switch p, s.afterCR = rest, pair && !ended; {
+		case !ended:
+			s.line = appendBounded(s.line, text)
+		case !pair && s.endLine(text) && !s.emit(yield):
 			return
 		}
 	}
@@ -43,21 +49,18 @@ func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 
 // Flush passes on an event that the end of the stream has left unfinished.
 func (s *Splitter) Flush(yield func(Event) bool) {
-	s.endLine()
+	s.endLine(nil)
 	s.emit(yield)
 }
 
-func (s *Splitter) lineEnd(p []byte) int {
-	if s.Framing == SSE {
-		return bytes.IndexAny(p, "\r\n")
+// endLine adds to the event the line that ends with last, and reports whether the event is now whole.
+func (s *Splitter) endLine(last []byte) bool {
+	line := last[:min(len(last), eventBytes)]
+	if len(s.line) > 0 {
+		line = appendBounded(s.line, last)
+		s.line = line[:0]
 	}
-	return bytes.IndexByte(p, '\n')
-}
-
-// endLine adds the line to the event, and reports whether that is now whole.
-func (s *Splitter) endLine() bool {
-	line := s.line
-	if s.line = s.line[:0]; !s.begun {
+	if !s.begun {
 		line, s.begun = bytes.TrimPrefix(line, []byte("\ufeff")), true
 	}
 	switch s.Framing {

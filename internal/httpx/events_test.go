@@ -15,6 +15,7 @@ func TestSplitterFindsTheSameEventsHoweverTheBytesAreCut(t *testing.T) {
 		want    []string
 	}{
 		{httpx.SSE, "\ufeffdata: a\r\ndata:b\r\n\r\n: comment\n\nevent: error\r\rid: 1\ndata: c", []string{"a\nb", "!", "c"}},
+		{httpx.SSE, "data: a\r\r\ndata: b\n\rdata: c\r\ndata: d\rdata: e\n\n", []string{"a", "b", "c\nd\ne"}},
 		{httpx.Lines, "a\r\n\n \nb", []string{"a", "b"}},
 		{httpx.Records, "\x1e{}\n\x1e{\n \"a\": {\n }\n}\n\x1e1\n", []string{"{}", "{\n \"a\": {\n }\n}", "1"}},
 		{httpx.Lines, strings.Repeat("x", 3<<20) + "\nb\n", []string{strings.Repeat("x", 1<<20), "b"}},

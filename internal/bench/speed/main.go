@@ -30,7 +30,7 @@ func main() {
 	var results bytes.Buffer
 	for round := range *rounds {
 		log.Printf("round %d of %d", round+1, *rounds)
-		for _, group := range []struct{ name, cpus string }{{"Call|Refusal|Hosts|Do|SDK|Feature", "1"}, {"Parallel.*", "2"}} {
+		for _, group := range []struct{ name, cpus string }{{"Call|Answer|Refusal|Hosts|Do|SDK|Feature", "1"}, {"Parallel.*", "2"}} {
 			run := goCommand("test", benchmarks, "-run=^$", "-bench=^Benchmark("+group.name+")/"+*rows, "-cpu="+group.cpus, "-benchtime="+*each)
 			if run.Stdout = &results; run.Run() != nil {
 				log.Fatalf("the benchmarks failed:\n%s", &results)

@@ -1,0 +1,25 @@
+package presets
+
+import "testing"
+
+func TestMentionsMissesNoErrorThatAParserWouldFind(t *testing.T) {
+	for body, want := range map[string]bool{
+		`{"error":{"code":1}}`:                        true,
+		"{\n  \"error\" :\n  \"null\"\n}":             true,
+		`{"type":"error"}`:                            true,
+		`["error",null]`:                              true,
+		`{"error":null,"choices":[{"error":{}}]}`:     true,
+		`{"errors":1,"my_error":2,"error":3}`:         true,
+		`{"cut short":"error"`:                        true,
+		`{"error":null}`:                              false,
+		"{\n  \"error\": null\n}":                     false,
+		`{"text":"an \"error\": here, and an error"}`: false,
+		`error`:  false,
+		`"error`: false,
+		``:       false,
+	} {
+		if got := mentions([]byte(body), "error"); got != want {
+			t.Errorf("%s: got %v", body, got)
+		}
+	}
+}
