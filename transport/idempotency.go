@@ -3,7 +3,6 @@ package transport
 import (
 	"crypto/rand"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
@@ -36,7 +35,7 @@ func withKeyHeader(req *http.Request, key string) *http.Request {
 	keyed := *req
 	keyed.Header = make(http.Header, len(req.Header)+1)
 	for name, values := range req.Header {
-		if len(name) != len(httpx.KeyHeader) || !strings.EqualFold(name, httpx.KeyHeader) {
+		if !httpx.SameToken(name, httpx.KeyHeader) {
 			keyed.Header[name] = values
 		}
 	}

@@ -29,15 +29,15 @@ func HeaderValues(h http.Header, names, found []string) {
 // indexOfField returns which of names a header field has, or -1 if it has none or is blank.
 func indexOfField(names []string, key string, values []string) int {
 	for i, name := range names {
-		if sameToken(key, name) && len(values) > 0 && strings.Trim(values[0], " \t") != "" {
+		if SameToken(key, name) && len(values) > 0 && strings.Trim(values[0], " \t") != "" {
 			return i
 		}
 	}
 	return -1
 }
 
-// sameToken compares ASCII words in any letter case.
-func sameToken(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
+// SameToken compares ASCII words in any letter case.
+func SameToken(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
 
 // Lower is strings.ToLower, at a third of the cost for text that is in lower case already.
 func Lower(s string) string {
@@ -52,7 +52,7 @@ func Lower(s string) string {
 // HasMediaType reports whether h's Content-Type is want, whatever its parameters.
 func HasMediaType(h http.Header, want string) bool {
 	name, _ := mediaType(h)
-	return sameToken(name, want)
+	return SameToken(name, want)
 }
 
 func mediaType(h http.Header) (name, parameters string) {

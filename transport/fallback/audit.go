@@ -47,8 +47,8 @@ type conditions struct {
 	changedTo digest
 }
 
-func newAudit(req *http.Request, ignored []string) *audit {
-	a := &audit{original: fingerprint(req, ignored), ignored: ignored}
+func newAudit(req *http.Request, original digest, ignored []string) *audit {
+	a := &audit{original: original, ignored: ignored}
 	a.Relay = scope.NewRelay(httpx.WithRequestObserver(req.Context(), a.see), req.Context())
 	return a
 }

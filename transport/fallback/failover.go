@@ -218,5 +218,5 @@ func (f *failover) header(req *http.Request) http.Header {
 }
 
 func listed(headers []string, name string) bool {
-	return slices.ContainsFunc(headers, func(h string) bool { return strings.EqualFold(h, name) })
+	return slices.ContainsFunc(headers, func(h string) bool { return httpx.SameToken(h, name) })
 }

@@ -1,21 +1,26 @@
 package fallback
 
 import (
+	"crypto/sha256"
 	"net/http"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-var (
-	// credentialName matches the headers and query parameters that usually hold a
-	// credential. It only decides what a 401 forgets, never who may share a response.
-	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|passw|secret|session|token`)
-	// variantHeaders choose a form, a part or a version of one resource.
-	variantHeaders = slices.Concat(contentHeaders, conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
-)
+// variantHeaders choose a form, a part or a version of one resource.
+var variantHeaders = slices.Concat(contentHeaders, conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
+
+// namesCredential reports whether a header or a query parameter usually holds a credential.
+// It only decides what a 401 forgets, never who may share a response.
+func namesCredential(name string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc([]string{"auth", "cookie", "key", "passw", "secret", "session", "token"}, func(word string) bool {
+		return strings.Contains(name, word)
+	})
+}
 
 // forgetOutdated drops the responses that the answer to req contradicts.
 func (l *lastGood) forgetOutdated(req *http.Request, o owner, r engine.Ruling) {
@@ -44,20 +49,20 @@ func samePath(req *http.Request) digest { return digestOf("path", host(req), pat
 
 // sameResource groups one user's responses for req's URL, in any format or language.
 func (l *lastGood) sameResource(req *http.Request, o owner) digest {
-	sum := fingerprint(req, slices.Concat(l.ignored, variantHeaders))
+	sum := fingerprint(req, l.ignored, variantHeaders)
 	return digestOf("resource", string(sum[:]), o.tenant, o.scope)
 }
 
 // sameCredentials groups the responses that req's host gave to req's credentials.
 // If nothing shows whose request it is, the group is that of sameResource.
 func (l *lastGood) sameCredentials(req *http.Request, o owner) digest {
-	found := pairs(req.Header, func(name string) bool { return credentialName.MatchString(name) && !listed(l.ignored, name) })
-	if found == nil {
+	found := appendFields(make([]byte, 0, usualBytes), req.Header, func(name string) bool { return namesCredential(name) && !listed(l.ignored, name) })
+	if len(found) == 0 {
 		// The query comes second, because names such as page_token match too.
-		found = pairs(req.URL.Query(), credentialName.MatchString)
+		found = appendFields(found, req.URL.Query(), namesCredential)
 	}
-	if found == nil && req.URL.User == nil && o == (owner{}) && !l.signsBelowTap() {
+	if len(found) == 0 && req.URL.User == nil && o == (owner{}) && !l.signsBelowTap() {
 		return l.sameResource(req, o)
 	}
-	return digestOf(append(found, "credentials", host(req), req.URL.User.String(), o.tenant, o.scope)...)
+	return sha256.Sum256(appendParts(found, "credentials", host(req), req.URL.User.String(), o.tenant, o.scope))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -27,35 +26,48 @@ var perCallHeaders = []string{
 // A digest is a hash of parts of a request, kept in their place because they may be secret.
 type digest [sha256.Size]byte
 
+// usualBytes holds the parts of most requests, so that hashing them allocates nothing.
+const usualBytes = 1024
+
 func digestOf(parts ...string) digest {
-	var data []byte
+	return sha256.Sum256(appendParts(make([]byte, 0, usualBytes), parts...))
+}
+
+// appendParts adds each part after its length, so that no two lists give the same bytes.
+func appendParts(data []byte, parts ...string) []byte {
 	for _, part := range parts {
 		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
 	}
-	return sha256.Sum256(data)
+	return data
 }
 
-// fingerprint hashes a request's URL, and its headers apart from the ignored ones.
-func fingerprint(req *http.Request, ignored []string) digest {
+// fingerprint hashes a request's URL, and its headers apart from those in any of the lists.
+func fingerprint(req *http.Request, ignored ...[]string) digest {
 	u := req.URL
-	parts := []string{u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI()}
-	return digestOf(append(parts, pairs(req.Header, func(name string) bool { return !listed(ignored, name) })...)...)
+	data := appendParts(make([]byte, 0, usualBytes), u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI())
+	return sha256.Sum256(appendFields(data, req.Header, func(name string) bool {
+		return !slices.ContainsFunc(ignored, func(list []string) bool { return listed(list, name) })
+	}))
 }
 
-// pairs lists the wanted names of a header or a query in order, each before its value.
-func pairs(fields map[string][]string, wanted func(name string) bool) (list []string) {
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if !wanted(name) {
-			continue
+// appendFields adds the wanted names of a header or a query in order, each before its value.
+func appendFields(data []byte, fields map[string][]string, wanted func(name string) bool) []byte {
+	names := make([]string, 0, 32)
+	for name := range fields {
+		if wanted(name) {
+			names = append(names, name)
 		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
 		for _, value := range fields[name] {
 			if strings.EqualFold(name, "Baggage") { // OpenTelemetry writes its members in random order
 				value = strings.Join(slices.Sorted(strings.SplitSeq(value, ",")), ",")
 			}
-			list = append(list, name, value)
+			data = appendParts(data, name, value)
 		}
 	}
-	return list
+	return data
 }
 
 // An owner is who a request is for, as far as its URL and headers do not say so.
@@ -69,10 +81,10 @@ func (l *lastGood) ownerOf(req *http.Request) owner {
 	return o
 }
 
-// key is the same for two GETs only if they ask the same thing for the same user.
-func (l *lastGood) key(req *http.Request, o owner) digest {
-	sum := fingerprint(req, l.ignored)
-	return digestOf("request", string(sum[:]), o.tenant, o.scope)
+// key is the same for two GETs only if they ask the same thing for the same user. It takes
+// the fingerprint of one.
+func (o owner) key(request digest) digest {
+	return digestOf("request", string(request[:]), o.tenant, o.scope)
 }
 
 func host(req *http.Request) string { return strings.ToLower(req.URL.Hostname()) }

@@ -80,7 +80,7 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	if tapped == nil {
 		return nil, cause
 	}
-	kept, ok := l.store.find(l.key(tapped, l.ownerOf(tapped)))
+	kept, ok := l.store.find(l.ownerOf(tapped).key(fingerprint(tapped, l.ignored)))
 	if !ok || !l.meets(req, kept.conditions) {
 		return nil, cause
 	}

@@ -29,7 +29,8 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return resp, err
 	}
-	key := t.key(req, o)
+	asked := fingerprint(req, t.ignored)
+	key := o.key(asked)
 	e := t.store.begin(key, samePath(req), t.sameResource(req, o), t.sameCredentials(req, o))
 	recording := false
 	defer func() {
@@ -37,7 +38,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.store.abandon(e)
 		}
 	}()
-	resp, found, keep, err := t.sendAudited(req, o)
+	resp, found, keep, err := t.sendAudited(req, asked, o)
 	if err != nil {
 		return nil, err
 	}
@@ -86,12 +87,12 @@ func whenJudged(req *http.Request, resp *http.Response, f func(engine.Ruling)) *
 }
 
 // sendAudited passes req down, and reports whether the answer may be kept, and on what conditions.
-func (t *tap) sendAudited(req *http.Request, o owner) (resp *http.Response, found conditions, keep bool, err error) {
+func (t *tap) sendAudited(req *http.Request, asked digest, o owner) (resp *http.Response, found conditions, keep bool, err error) {
 	if o.scope != "" {
 		resp, err = t.Send(req)
 		return resp, found, true, err
 	}
-	audit := newAudit(req, t.ignored)
+	audit := newAudit(req, asked, t.ignored)
 	sent := req.WithContext(audit)
 	if resp, err = t.Send(sent); err != nil {
 		return nil, found, false, err
