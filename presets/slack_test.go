@@ -93,3 +93,17 @@ func TestSlackTracesShowOnlyMethods(t *testing.T) {
 		testkit.Equal(t, path, mask(path), "/REDACTED")
 	}
 }
+
+func TestSlackRepeatsOnlyMethodsThatRead(t *testing.T) {
+	repeatable := presets.Slack().Rules.Repeatable
+	for path, want := range map[string]bool{
+		"/api/conversations.history": true, "/api/users.lookupByEmail": true, "/api/admin.users.list": true,
+		"/api/chat.getPermalink": true, "/api/search.messages": true, "/proxy/api/auth.test": true,
+		"/api/chat.postMessage": false, "/api/lists.create": false, "/api/search": false, "/api/search.index.delete": false,
+		"/api/users.info/delete": false, "/services/T/B/x.info": false, "/api/history": false,
+	} {
+		if got := repeatable(testkit.Request(t.Context(), t, http.MethodPost, "https://slack.test"+path, nil)); got != want {
+			t.Errorf("%s: got %v", path, got)
+		}
+	}
+}

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -25,35 +28,74 @@ var derivingBase = testkit.Func(func(req *http.Request) (*http.Response, error) 
 	return testkit.Reply(http.StatusOK, "ok"), nil
 })
 
-func allocsOfCall(t *testing.T, rt http.RoundTripper, method string, getBody bool) float64 {
-	payload := make([]byte, 1<<10)
-	return testing.AllocsPerRun(200, func() {
-		req, _ := http.NewRequest(method, "https://api.vendor.test/", nil)
-		if method == http.MethodPost {
-			req, _ = http.NewRequest(method, "https://api.vendor.test/", bytes.NewReader(payload))
-		}
-		if !getBody {
-			req.GetBody = nil
-		}
-		resp, err := rt.RoundTrip(req)
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, _ = io.Copy(io.Discard, resp.Body)
-		_ = resp.Body.Close()
-	})
+// A callKind is what a measured call is like.
+type callKind struct {
+	ctx    context.Context
+	method string
+	body   func([]byte) io.Reader // nil for none
+	adjust func(*http.Request)    // may be nil
 }
 
-func TestAllocationsOfAHealthyCall(t *testing.T) {
-	for _, c := range []struct {
-		method  string
-		getBody bool
-		want    float64
-	}{{http.MethodGet, false, 8}, {http.MethodPost, true, 11}, {http.MethodPost, false, 12}} {
-		bare := allocsOfCall(t, derivingBase, c.method, c.getBody)
-		if added := allocsOfCall(t, rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase)), c.method, c.getBody) - bare; added > c.want {
-			t.Errorf("%s, GetBody %v: %v allocations added, want at most %v", c.method, c.getBody, added, c.want)
+var plainGet = callKind{ctx: context.Background(), method: http.MethodGet}
+
+// costOf returns the allocations of one call, and their bytes.
+func costOf(t *testing.T, rt http.RoundTripper, c callKind) (allocs, bytes float64) {
+	const runs = 1000
+	payload := make([]byte, 1<<10)
+	call := func() {
+		var body io.Reader
+		if c.body != nil {
+			body = c.body(payload)
 		}
+		req := testkit.Request(c.ctx, t, c.method, "https://api.vendor.test/v1/messages", body)
+		if c.adjust != nil {
+			c.adjust(req)
+		}
+		resp, err := rt.RoundTrip(req)
+		testkit.Must(t, err)
+		_, _ = io.Copy(io.Discard, resp.Body)
+		_ = resp.Body.Close()
+	}
+	call()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	allocs = testing.AllocsPerRun(runs-1, call) // it makes one call more, to warm up
+	runtime.ReadMemStats(&after)
+	return allocs, float64(after.TotalAlloc-before.TotalAlloc) / runs
+}
+
+// Collecting garbage is a third of a call's time, so its bytes matter as much as their pieces.
+func TestAllocationsOfAHealthyCall(t *testing.T) {
+	inMemory := func(p []byte) io.Reader { return bytes.NewReader(p) }
+	for name, test := range map[string]struct {
+		callKind
+		allocs, bytes float64
+	}{
+		"GET":              {plainGet, 7, 1800},
+		"cancellable GET":  {callKind{ctx: t.Context(), method: http.MethodGet}, 9, 1930},
+		"POST":             {callKind{context.Background(), http.MethodPost, inMemory, nil}, 10, 1850},
+		"POST, no GetBody": {callKind{context.Background(), http.MethodPost, inMemory, func(r *http.Request) { r.GetBody = nil }}, 11, 1900},
+	} {
+		bareAllocs, bareBytes := costOf(t, derivingBase, test.callKind)
+		allocs, bytes := costOf(t, rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase)), test.callKind)
+		if allocs, bytes = allocs-bareAllocs, bytes-bareBytes; allocs > test.allocs || bytes > test.bytes {
+			t.Errorf("%s: %v allocations and %v bytes added, want at most %v and %v", name, allocs, bytes, test.allocs, test.bytes)
+		}
+	}
+}
+
+func TestAnEventThatIsJudgedAllocatesNothing(t *testing.T) {
+	allocsOf := func(events int) float64 {
+		stream := strings.Repeat(`data: {"type":"content_block_delta","delta":{"text":"word"}}`+"\n\n", events)
+		base := testkit.Func(func(*http.Request) (*http.Response, error) {
+			body := io.NopCloser(iotest.HalfReader(strings.NewReader(stream)))
+			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: body}, nil
+		})
+		allocs, _ := costOf(t, rig.Transport(t, presets.Anthropic(), transport.WithBase(base)), callKind{ctx: t.Context(), method: http.MethodPost})
+		return allocs
+	}
+	if short, long := allocsOf(100), allocsOf(1000); long > short {
+		t.Errorf("%v allocations for 100 events, and %v for 1,000", short, long)
 	}
 }
 
@@ -61,7 +103,8 @@ func TestSectionsThatAreOffAllocateNothing(t *testing.T) {
 	full := rig.Transport(t, presets.Default("api"), transport.WithBase(derivingBase))
 	g, rules := full.Guard(), new(transport.Rules)
 	without := transport.Chain(derivingBase, transport.Breaker(g, rules), transport.Timeout(g), transport.Retry(g, rules))
-	if with, without := allocsOfCall(t, full, http.MethodGet, false), allocsOfCall(t, without, http.MethodGet, false); with != without {
+	with, _ := costOf(t, full, plainGet)
+	if without, _ := costOf(t, without, plainGet); with != without {
 		t.Errorf("%v allocations with limits, hedging, keys and the attempt timeout off; %v without their layers", with, without)
 	}
 }

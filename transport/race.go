@@ -18,14 +18,14 @@ type race struct {
 	hedgeAfter time.Duration // zero if there is to be no hedge
 	stuckAfter time.Duration // zero if the call does not look for that
 
-	mu       sync.Mutex
-	timer    *time.Timer        // for run; may be nil
-	over     bool               // the first has its answer, so no second may start
-	done     chan struct{}      // nil until run begins, and closed when it returns
-	stopWait context.CancelFunc // ends the wait of a second that has not started
-	second   *attempt           // the latest, or nil
-	winner   *attempt           // nil until one has an answer that settles the race
-	panicked any
+	mu                  sync.Mutex
+	runTimer, dialTimer *time.Timer        // either may be nil
+	over                bool               // the first has its answer, so no second may start
+	done                chan struct{}      // nil until run begins, and closed when it returns
+	stopWait            context.CancelFunc // ends the wait of a second that has not started
+	second              *attempt           // the latest, or nil
+	winner              *attempt           // nil until one has an answer that settles the race
+	panicked            any
 }
 
 // schedule has the race run when the first is old enough for a hedge, or to be stuck. Either
@@ -36,7 +36,7 @@ func (r *race) schedule(hedgeAfter, stuckAfter time.Duration) {
 		r.hedgeAfter = hedgeAfter
 	}
 	if after > 0 {
-		r.timer = time.AfterFunc(after-r.first.Age(), r.run)
+		r.runTimer = time.AfterFunc(after-r.first.Age(), r.run)
 	}
 }
 
@@ -123,8 +123,11 @@ func (r *race) open() (ctx context.Context) {
 func (r *race) close() (begun bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.over = true; r.timer != nil {
-		r.timer.Stop()
+	r.over = true
+	for _, timer := range [...]*time.Timer{r.runTimer, r.dialTimer} {
+		if timer != nil {
+			timer.Stop()
+		}
 	}
 	if r.done != nil {
 		r.stopWait()

@@ -219,3 +219,18 @@ func TestAnyOneLayerReportsAWriteThatMayHaveTakenEffect(t *testing.T) {
 		}
 	})
 }
+
+func TestReportNamesAnErrorUnderStatus200(t *testing.T) {
+	for _, code := range []string{"fatal_error", "channel_not_found"} {
+		kit := merged.build(t, presets.Slack(), testkit.Func(func(*http.Request) (*http.Response, error) {
+			resp := testkit.Reply(http.StatusOK, `{"ok":false,"error":"`+code+`"}`)
+			resp.Header.Set("Content-Type", "application/json")
+			return resp, nil
+		}))
+		ctx, report := policy.ContextWithReport(t.Context())
+		_, _, _ = testkit.Fetch(ctx, kit.Client, http.MethodPost, "https://slack.test/api/chat.postMessage", "")
+		if text := report.String(); strings.Count(text, "error inside a successful response") != 2 {
+			t.Errorf("%s: the call and its attempt should both say so:\n%s", code, text)
+		}
+	}
+}

@@ -54,18 +54,28 @@ func (a *attempt) Ring() {
 	}
 	a.NoteUnanswered()
 	if limit := a.DialTime(); limit > 0 && a.x.upload.replayable() {
-		a.checkDial(limit)
+		r.checkDial(limit)
 	}
 	r.schedule(a.hedgeTime(), a.x.call.StuckTime())
 }
 
-// checkDial stops an attempt whose dial has gone unanswered for limit, so that the next dials again.
-func (a *attempt) checkDial(limit time.Duration) {
-	if again := a.trace.StopConnecting(limit); again > 0 {
-		time.AfterFunc(again, func() { a.checkDial(limit) })
+// checkDial stops a first attempt whose dial has gone unanswered for limit, so that the next
+// dials again. The caller holds the lock.
+func (r *race) checkDial(limit time.Duration) {
+	again := r.first.trace.StopConnecting(limit)
+	if again == 0 {
+		return
 	}
+	r.dialTimer = time.AfterFunc(again, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !r.over {
+			r.checkDial(limit)
+		}
+	})
 }
 
+// noRace stands for the race of an attempt that was answered just as its alarm rang.
 var noRace = race{over: true}
 
 // endWatch lets no second attempt start. It returns the race if one may have, and otherwise nil.

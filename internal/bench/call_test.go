@@ -99,6 +99,17 @@ func BenchmarkCall(b *testing.B) {
 	}
 }
 
+// BenchmarkTimeoutOnly is the least that any of the contenders must do for a cancellable GET:
+// context.WithTimeout, cancelled when the body is closed.
+func BenchmarkTimeoutOnly(b *testing.B) {
+	for _, c := range []contender{bare, peer("timeout", func(next http.RoundTripper) http.RoundTripper { return withTimeout(next, totalTimeout) })} {
+		b.Run("lib="+c.name, func(b *testing.B) {
+			rt, caller := c.wrap(b, newStub(), nil), newCaller(b.Context(), b, http.MethodGet, apiURL, nil)
+			loop(b, func() error { return caller.call(rt) })
+		})
+	}
+}
+
 // BenchmarkRefusal has no bare row: a refusal never reaches the base.
 func BenchmarkRefusal(b *testing.B) {
 	for _, c := range rivals {

@@ -59,6 +59,30 @@ func (c *Call) holdingPart(now time.Time, label Label) (resuming *part) {
 	return resuming
 }
 
+// A holdStop is a part at whose gate a call must wait, as it was when the call found it.
+type holdStop struct {
+	part      *part
+	gate      *gate.Gate
+	down      *outage // nil if the part is only resuming
+	outlasted bool    // that outage has lasted too long to wait for
+	holds     bool    // the wait counts as a hold, which it does not after one has been given up
+}
+
+// nextStop finds where the call must wait next. passed is where it last did, or nil.
+func (c *Call) nextStop(now time.Time, passed *part) (stop holdStop, found bool) {
+	t, label := &c.circuit.parts, c.label()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := c.holdingPart(now, label)
+	if p == nil || (passed != nil && (p == passed || !p.holding())) {
+		return stop, false
+	}
+	if stop = (holdStop{part: p, gate: p.gate, holds: p.outage == nil || p.holding()}); p.holding() {
+		stop.down, stop.outlasted = p.outage, !now.Before(p.outage.until)
+	}
+	return stop, true
+}
+
 // awaitVendor waits while the vendor looks down, unless the attempt is chosen to probe it. held
 // says that it went through a hold, and waited that this took time.
 func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, err error) {
@@ -68,23 +92,14 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 	if err := c.refuseUntilReset(); err != nil {
 		return false, false, err
 	}
-	t, label := &c.circuit.parts, c.label()
 	for passed := (*part)(nil); ; {
 		now := time.Now()
-		t.mu.Lock()
-		p := c.holdingPart(now, label)
-		if p == nil || (passed != nil && (p == passed || !p.holding())) {
-			t.mu.Unlock()
+		stop, found := c.nextStop(now, passed)
+		if !found {
 			return held, waited, nil
 		}
-		g, down := p.gate, p.outage
-		if !p.holding() {
-			down = nil
-		}
-		outlasted := down != nil && !now.Before(down.until)
-		held = !outlasted && (held || p.outage == nil || down != nil)
-		if t.mu.Unlock(); outlasted {
-			c.giveUp(p)
+		if held = !stop.outlasted && (held || stop.holds); stop.outlasted {
+			c.giveUp(stop.part)
 			if err := c.Check(); err != nil {
 				return false, waited, err
 			}
@@ -94,19 +109,19 @@ func (c *Call) awaitVendor(ctx context.Context, turn *turn) (held, waited bool, 
 		turn.place.leave(gate.Silent)
 		turn.place = nil
 		request := gate.Request{Now: now, NoWait: true, Ahead: waited, Safe: c.Work.Repeatable(), Ready: turn.ready, Check: c}
-		permit, _, err := g.Acquire(ctx, &noLimits, request)
+		permit, _, err := stop.gate.Acquire(ctx, &noLimits, request)
 		if err != nil && !turn.hedge {
-			permit, err = c.waitAt(ctx, p, g, down, request, turn.last)
+			permit, err = c.waitAt(ctx, stop, request, turn.last)
 			waited = true
 		}
 		switch {
 		case errors.Is(err, gate.Outlasted): // the next round finds that
-		case errors.Is(err, gate.QueueFull) && down == nil && !turn.hedge:
+		case errors.Is(err, gate.QueueFull) && stop.down == nil && !turn.hedge:
 			return held, waited, nil // the vendor is back, so going too soon is better than not at all
 		case err != nil:
 			return held, waited, err
 		default:
-			if turn.place, passed = (&holdPlace{gate: g, permit: permit}), p; permit.Probe {
+			if turn.place, passed = (&holdPlace{gate: stop.gate, permit: permit}), stop.part; permit.Probe {
 				return held, waited, nil
 			}
 		}
@@ -126,9 +141,9 @@ func (c *Call) passedHold() bool {
 	return place != nil && (place.probes() || !c.outlook().held)
 }
 
-// waitAt queues the call at p's gate. down is the outage, or nil if p is only resuming.
-func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, r gate.Request, last *Verdict) (gate.Permit, error) {
-	circuit, t := c.circuit, &c.circuit.parts
+// waitAt queues the call at stop's gate.
+func (c *Call) waitAt(ctx context.Context, stop holdStop, r gate.Request, last *Verdict) (gate.Permit, error) {
+	circuit, t, p, down := c.circuit, &c.circuit.parts, stop.part, stop.down
 	if down != nil && c.Work.FallBack(c.heldError(p)) {
 		c.divert()
 		return gate.Permit{}, FellBack
@@ -164,7 +179,7 @@ func (c *Call) waitAt(ctx context.Context, p *part, g *gate.Gate, down *outage, 
 
 	r.Now, r.NoWait = time.Now(), false
 	r.GiveUp = c.lastWait(r.Now)
-	permit, _, err := g.Acquire(ctx, &noLimits, r)
+	permit, _, err := stop.gate.Acquire(ctx, &noLimits, r)
 	if c.noteWait(HoldWait, r.Now, cause); errors.Is(err, gate.NoTime) {
 		err = c.heldError(p)
 	}

@@ -150,12 +150,9 @@ func (a *Attempt) noteEnd(v *Verdict) {
 }
 
 func (a *Attempt) step(v *Verdict) Step {
-	s := Step{Kind: AttemptStep, Began: a.Start(), Took: a.Age(), Status: v.Status, After: v.After}
+	s := Step{Kind: AttemptStep, Began: a.Start(), Took: a.Age(), Status: v.Status, Cause: v.unseenCause(), After: v.After}
 	if a.hedge {
 		s.Kind = HedgeStep
-	}
-	if v.Err != nil || v.cause != "" {
-		s.Cause = v.Cause()
 	}
 	return s
 }
@@ -215,10 +212,8 @@ func (c *Call) noteResult(r *Result) {
 }
 
 func (r *Record) end(now time.Time, result *Result, owner Owner) {
-	r.Ended, r.Took, r.Fault, r.Cause = true, now.Sub(r.Began), result.Fault, ""
-	if r.Status = result.Status; result.Err != nil || result.cause != "" {
-		r.Cause = result.Cause()
-	}
+	r.Ended, r.Took, r.Fault, r.Cause = true, now.Sub(r.Began), result.Fault, result.unseenCause()
+	r.Status = result.Status
 	if r.Rejected = result.Rejected || result.Status >= 400; result.Fault.Failed() && result.Err == nil {
 		r.Effect = min(r.Effect, PerhapsEffect) // the body took back what the status had said
 	}

@@ -56,6 +56,16 @@ var Abandoned = Result{Fault: Ours, Err: redact.Plain("panic")}
 // Succeeded reports whether r counts as a success.
 func (r *Result) Succeeded() bool { return r.Fault == NoFault }
 
+func (r *Result) errorInside() bool { return r.Status/100 == 2 && (r.Fault != NoFault || r.Rejected) }
+
+// unseenCause returns the Cause, or "" if the status says all.
+func (r *Result) unseenCause() string {
+	if r.Err == nil && r.cause == "" && !r.errorInside() {
+		return ""
+	}
+	return r.Cause()
+}
+
 // Cause describes r in words that hold no secret.
 func (r *Result) Cause() string {
 	switch {
@@ -63,7 +73,7 @@ func (r *Result) Cause() string {
 		return r.cause
 	case r.Err != nil:
 		return redact.Cause(r.Err)
-	case r.Fault != NoFault && r.Status/100 == 2:
+	case r.errorInside():
 		return "error inside a successful response"
 	default:
 		return "status " + strconv.Itoa(r.Status)

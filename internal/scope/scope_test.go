@@ -128,3 +128,47 @@ func TestIdleTimeoutIsOnlyALittleLateAfterABurst(t *testing.T) {
 		})
 	}
 }
+
+func TestAChildRunsOnceWithItsOwnContextUnlessStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		root := begin(t.Context(), time.Second)
+		var first, second Context
+		first.Init(root)
+		second.Init(root)
+		var ran [8]int
+		var stops [len(ran)]func() bool
+		for i := range ran {
+			stops[i] = []*Context{&first, &second}[i%2].AfterFunc(func() { ran[i]++ })
+		}
+		if !stops[2]() || !stops[7]() || stops[7]() {
+			t.Error("a later child should stop once")
+		}
+		if first.Release(); ran != [...]int{1, 0, 0, 0, 1, 0, 1, 0} || stops[4]() {
+			t.Errorf("with the first released: %v", ran)
+		}
+		if root.Release(); ran != [...]int{1, 1, 0, 1, 1, 1, 1, 0} {
+			t.Errorf("with the root released: %v", ran)
+		}
+	})
+}
+
+func TestATimeoutOfOneContextSparesItsRootAndCanBeLifted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		root := begin(t.Context(), time.Minute)
+		timeout := &Timeout{Kind: "attempt", After: time.Second}
+		var late, prompt Context
+		for _, c := range []*Context{&late, &prompt} {
+			c.Init(root)
+			c.SetTimeout(timeout)
+		}
+		if deadline, _ := prompt.Deadline(); time.Until(deadline) != time.Second || !prompt.LiftTimeout() {
+			t.Errorf("the deadline was in %v, or could not be lifted", time.Until(deadline))
+		}
+		if wantEnd(&late, t, time.Second, context.DeadlineExceeded); late.LiftTimeout() || late.Passed() != timeout {
+			t.Error("a timeout that had passed was lifted")
+		}
+		if wantEnd(&prompt, t, 59*time.Second, context.DeadlineExceeded); prompt.Passed() != nil {
+			t.Error("the root's timeout was taken for the context's own")
+		}
+	})
+}
