@@ -61,7 +61,7 @@ func (a *attempt) run() *attempt {
 // begin starts a, and makes its copy of the caller's request.
 func (a *attempt) begin() {
 	x, plan, body := a.x, a.plan(), a.req.Body
-	a.trace.Follow(&a.Context, &a.Attempt, a.Began(), x.stack.pool, plan)
+	a.trace.Follow(&a.Attempt, &a.Context, a.Began(), x.stack.pool, plan)
 	a.Begin()
 	a.req = *x.keyed.WithContext(&a.trace)
 	if a.req.Body = body; httpx.HasBody(&a.req) {

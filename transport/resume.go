@@ -119,7 +119,7 @@ func (b *resumedBody) begin() *scope.Context {
 
 func (b *resumedBody) request(ctx *scope.Context) (*http.Response, error) {
 	x, trace := b.attempt.x, new(httpx.SendTrace)
-	trace.Follow(ctx, b.attempt.Within(ctx), ctx.Elapsed(), x.stack.pool, httpx.Plan{})
+	trace.Follow(b.attempt.Within(ctx), ctx, ctx.Elapsed(), x.stack.pool, httpx.Plan{})
 	req := x.keyed.Clone(trace)
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", b.offset))
 	req.Header.Set("If-Range", b.etag)

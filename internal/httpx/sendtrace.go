@@ -82,7 +82,7 @@ func (s *SendTrace) outer() *SendTrace {
 
 // Follow makes s the context under which to send an attempt that began at the given age of
 // its Root. values is c, or has been made by adding values to c. Call it before s is shared.
-func (s *SendTrace) Follow(c *scope.Context, values context.Context, began time.Duration, pool *Pool, plan Plan) {
+func (s *SendTrace) Follow(values context.Context, c *scope.Context, began time.Duration, pool *Pool, plan Plan) {
 	crowded := pool.slow.Load()
 	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
 	s.Context, s.values, s.plan, s.pool, s.wait.since = c, values, plan, pool, began
