@@ -45,7 +45,7 @@ func DoWithFallback[T any](
 	var admission engine.Admission
 	subject := engine.Subject{Label: func() engine.Label { return labelOf(admission.Overrides) }, RouteName: func() string { return "" }}
 	if err = g.engine().Start(ctx, &request, &subject, &admission); err != nil {
-		defer func() { admission.CloseRefused(fellBack, err) }()
+		defer func() { admission.CloseRefused(&request, fellBack, err) }()
 	} else {
 		j := &job[T]{f: f, fallback: fallback}
 		j.call.Begin(ctx, request.Now, &admission, j)
@@ -92,5 +92,5 @@ func within[T any](ctx context.Context, timeout *scope.Timeout, f func(context.C
 	bounded.Begin(ctx, time.Now(), timeout, 0)
 	defer bounded.Release()
 	value, err := f(&bounded)
-	return value, bounded.Explain(err)
+	return value, bounded.Passed().Explain(err)
 }

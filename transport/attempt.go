@@ -15,8 +15,6 @@ import (
 type attempt struct {
 	engine.Attempt
 	x *exchange
-	// mayStepAside says that the caller can be given an earlier result if this is refused.
-	mayStepAside bool
 
 	req    http.Request
 	source *httpx.ReplayBody // what its body is read through, if anything
@@ -33,6 +31,9 @@ func (a *attempt) init(x *exchange) *attempt {
 	a.x, a.Queue = x, &a.trace
 	return a
 }
+
+// mayStepAside reports whether the caller can be given another attempt's result if a is refused.
+func (a *attempt) mayStepAside() bool { return a != a.x.next || a.x.last != nil }
 
 // openBody gets the request's body from its start, and reports whether it could.
 func (a *attempt) openBody() (ok bool) {
@@ -143,7 +144,7 @@ func (a *attempt) neverLeft() bool {
 // below returns the exchange of the next stack that a went through, or nil.
 func (a *attempt) below() *exchange {
 	if inner := a.Inner(); inner != nil {
-		if x, ok := inner.Work.(*exchange); ok && x.above == a.x {
+		if x, ok := inner.Work.(*exchange); ok && x.above() == a.x {
 			return x
 		}
 	}

@@ -43,7 +43,7 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 			req.Header.Set("Authorization", "Bearer "+t.value)
 		}
 		if a := engine.AttemptIn(req.Context()); a != nil && t != nil {
-			for x, _ := a.Call().Work.(*exchange); x != nil; x = x.above {
+			for x, _ := a.Call().Work.(*exchange); x != nil; x = x.above() {
 				x.token.Store(t)
 			}
 		}

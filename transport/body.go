@@ -16,28 +16,30 @@ import (
 // responseBody is the body that the caller reads. It settles the call when it is read to
 // its end, breaks or is closed, or when the call's context ends.
 type responseBody struct {
-	x                *exchange
 	attempt          *attempt
 	inner            io.ReadCloser
-	stream           bool
 	reads, nextTimed uint32
-	flowed           atomic.Bool              // it has delivered something
-	below            atomic.Pointer[exchange] // of the later stack whose body this one reads, if any
-	closed           atomic.Bool              // by the caller
-	dropped          atomic.Bool              // inner has been closed
-	ended            atomic.Bool
+	flowed           atomic.Bool // it has delivered something
+	wrapped          atomic.Bool // by the body of an earlier stack
+	closed           atomic.Bool // by the caller
+	dropped          atomic.Bool // inner has been closed
 
-	mu  sync.Mutex // a Close may come during a Read
-	err error      // what reads return once the body has ended
+	mu    sync.Mutex            // a Close may come during a Read
+	ended atomic.Pointer[error] // what reads return; nil until the body has ended
 }
+
+// The usual ends, which need no allocation.
+var atEOF, afterClose = io.EOF, http.ErrBodyReadAfterClose
+
+func (b *responseBody) call() *engine.Call { return &b.attempt.x.call }
 
 // replace puts b in place of the body of a's response.
 func (b *responseBody) replace(a *attempt) {
-	b.x, b.attempt, b.inner, b.stream = a.x, a, a.resp.Body, a.judgement.stream
+	b.attempt, b.inner = a, a.resp.Body
 	a.resp.Body = b
 	a.x.call.Watch(b)
 	if below := a.below(); below != nil {
-		if b.below.Store(below); below.body.dropped.Load() {
+		if below.body.wrapped.Store(true); below.body.dropped.Load() {
 			below.body.tellAbove()
 		}
 	}
@@ -47,20 +49,21 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	if b.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if b.ended.Load() || b.x.call.Ended() {
-		return 0, b.end(b.x.call.Err())
+	call := b.call()
+	if b.ended.Load() != nil || call.Ended() {
+		return 0, b.end(call.Err())
 	}
-	b.x.call.BeginWait()
+	call.BeginWait()
 	n, err := b.inner.Read(p)
 	if httpx.Broke(err) {
-		_ = b.x.call.Err() // if the caller's deadline broke the read, the call must end during the wait
+		_ = call.Err() // if the caller's deadline broke the read, the call must end during the wait
 	}
-	b.x.call.EndWait()
+	call.EndWait()
 	switch {
 	case n == 0:
 	case !b.flowed.Load():
 		b.flowed.Store(true)
-	case b.stream || err != nil:
+	case b.attempt.judgement.stream || err != nil:
 	case n == len(p) && b.reads < b.nextTimed:
 		b.reads++ // a body that keeps filling the buffer is timed ever less often
 	case !isPadding(p[:n]):
@@ -84,7 +87,7 @@ func (b *responseBody) Close() (err error) {
 	b.closed.Store(true)
 	defer func() {
 		err = b.drop()
-		b.x.call.Finish(&engine.Abandoned)
+		b.call().Finish(&engine.Abandoned)
 	}()
 	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
 	b.settle(nil)
@@ -95,7 +98,7 @@ func (b *responseBody) Close() (err error) {
 func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 
 // Interrupted implements scope.Watcher, for a caller that may never come back.
-func (b *responseBody) Interrupted() { b.interrupt(b.x.call.Err()) }
+func (b *responseBody) Interrupted() { b.interrupt(b.call().Err()) }
 
 func (b *responseBody) interrupt(cause error) {
 	defer func() {
@@ -110,8 +113,8 @@ func (b *responseBody) interrupt(cause error) {
 // tellAbove passes one of our timeouts to an earlier stack, whatever wraps the body
 // between the two. Other ends reach each stack by its context.
 func (b *responseBody) tellAbove() {
-	if above := b.x.above; above != nil && above.body.below.Load() == b.x && b.ended.Load() && errors.Is(b.err, scope.ErrTimeout) {
-		above.body.interrupt(b.err)
+	if end := b.ended.Load(); end != nil && b.wrapped.Load() && errors.Is(*end, scope.ErrTimeout) {
+		b.attempt.x.above().body.interrupt(*end)
 	}
 }
 
@@ -125,49 +128,47 @@ func (b *responseBody) drop() error {
 // end finishes the call, and returns the error that the caller should see.
 func (b *responseBody) end(cause error) error {
 	b.settle(cause)
-	b.x.call.Finish(&engine.Abandoned)
-	return b.err
+	b.call().Finish(&engine.Abandoned)
+	return *b.ended.Load()
 }
 
 // settle counts the call, once. cause is a read's error, or nil for a Close.
 func (b *responseBody) settle(cause error) {
-	if b.ended.Load() {
+	if b.ended.Load() != nil {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.ended.Load() {
+	if b.ended.Load() != nil {
 		return
 	}
-	call := &b.x.call
-	r := b.attempt.verdict.Result
+	call := b.call()
+	r, end := b.attempt.verdict.Result, &atEOF
 	switch {
 	case httpx.Broke(cause) || (cause == nil && call.Err() != nil):
 		r = b.blame(cause)
-		b.err = engine.MarkDelivery(r.Err, false)
+		end = new(engine.MarkDelivery(r.Err, false))
 	case cause == nil:
-		b.err = http.ErrBodyReadAfterClose
-	default:
-		b.err = io.EOF
+		end = &afterClose
 	}
 	r = b.attempt.judgement.rest.amend(r)
 	call.Settle(&r)
-	b.ended.Store(true)
+	b.ended.Store(end)
 }
 
 // blame judges a body that broke, or whose call ended before it did.
 func (b *responseBody) blame(cause error) engine.Result {
-	call := &b.x.call
+	call := b.call()
 	interrupted := call.Err() != nil
 	if interrupted {
 		cause = engine.ContextError(call)
 	}
 	uploadFailed, uploadSlow := b.attempt.source.Fault()
 	// If a working stream reaches its caller's deadline, the caller has just stopped listening.
-	listened := b.stream && b.flowed.Load() && !call.TimedOut() && !errors.Is(cause, scope.ErrTimeout)
+	listened := b.attempt.judgement.stream && b.flowed.Load() && !call.TimedOut() && !errors.Is(cause, scope.ErrTimeout)
 	idle := interrupted && !call.Stalled() // no read was waiting
 	r := b.attempt.Blame(cause, engine.Evidence{
-		BadRequest: uploadFailed, Cancelled: b.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,
+		BadRequest: uploadFailed, Cancelled: b.attempt.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,
 	})
 	if idle && call.Passed() != nil && !b.flowed.Load() && !uploadSlow && !uploadFailed {
 		// The caller wanted only the status. That counts as a success, or its probes could never close a circuit.

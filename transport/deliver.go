@@ -56,9 +56,9 @@ func (x *exchange) deliver(v *engine.Verdict) (*http.Response, error) {
 
 // mendedAbove reports whether an earlier stack will apply the same Mend rule.
 func (x *exchange) mendedAbove() bool {
-	above := x.above
+	above := x.above()
 	for above != nil && above.rules != x.rules {
-		above = above.above
+		above = above.above()
 	}
 	return above != nil
 }

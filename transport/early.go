@@ -60,7 +60,7 @@ func (e *earlyFallback) beforeDeadline() {
 
 // hasStandby reports whether a standby may run beside the call, in this stack or an earlier one.
 func (x *exchange) hasStandby() bool {
-	return x != nil && ((x.early != nil && x.early.standbys != nil) || x.above.hasStandby())
+	return x != nil && ((x.early != nil && x.early.standbys != nil) || x.above().hasStandby())
 }
 
 // try runs the fallbacks, or only those given, and reports whether their outcome is now the call's.

@@ -14,14 +14,10 @@ type exchange struct {
 	call     engine.Call
 	stack    *stack
 	rules    *Rules
-	above    *exchange // that of an earlier stack, if layers of the user's stand between ours
 	original *http.Request
 	keyed    *http.Request // original, or a copy that has gained an idempotency key
 	upload   upload
-	// repeatable says that the request may take effect twice.
-	repeatable bool
 
-	first *attempt // made with the exchange, unless the call may have a long wait for it
 	next  *attempt // about to be made
 	last  *attempt // the one whose result the caller would get; nil until there is one
 	body  responseBody
@@ -31,6 +27,7 @@ type exchange struct {
 	renewed    atomic.Bool           // an attempt has been sent again for a new token
 	unanswered atomic.Bool           // the vendor may be working on an attempt that it has not answered
 	effects    atomic.Int32          // attempts that may have taken effect
+	repeatable bool                  // the request may take effect twice
 }
 
 // newExchange allocates the first attempt too, unless the call may be held: thousands
@@ -43,7 +40,7 @@ func newExchange(a *engine.Admission) *exchange {
 		exchange
 		first attempt
 	})
-	both.exchange.first = &both.first
+	both.next = &both.first
 	return &both.exchange
 }
 
@@ -105,6 +102,14 @@ func (x *exchange) prepare() {
 	}
 }
 
+// above returns the exchange of an earlier stack, if layers of the user's stand between ours.
+func (x *exchange) above() (above *exchange) {
+	if x.call.Continues {
+		above, _ = x.call.Enclosing.Call().Work.(*exchange)
+	}
+	return above
+}
+
 // harmless reports whether it is of no consequence that the request was sent.
 func (x *exchange) harmless() bool { return x.repeatable && httpx.IsRead(x.original.Method) }
 
@@ -158,7 +163,7 @@ func (x *exchange) Reads() bool {
 func (x *exchange) FallBack(held error) bool {
 	top := x
 	for top != nil && !top.call.Stages.Has(engine.FallbackStage) {
-		top = top.above
+		top = top.above()
 	}
 	if top == nil {
 		return false
@@ -173,7 +178,7 @@ func (x *exchange) FallBack(held error) bool {
 
 // NextAttempt implements engine.Work.
 func (x *exchange) NextAttempt() *engine.Attempt {
-	if x.next, x.first = x.first, nil; x.next == nil {
+	if x.next == nil || x.next.x != nil { // or it is the first, and came with the exchange
 		x.next = new(attempt)
 	}
 	return &x.next.init(x).Attempt
@@ -197,7 +202,6 @@ func (x *exchange) Try() *engine.Verdict {
 		httpx.Discard(earlier.resp)
 		earlier, x.last = nil, nil
 	}
-	a.mayStepAside = earlier != nil
 	if a, panicking = a.run(), false; a.verdict.Unstarted || (earlier != nil && x.prefers(earlier, a)) {
 		a.Drop()
 		return &unstarted.verdict

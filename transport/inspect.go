@@ -73,7 +73,7 @@ func (x *exchange) firstEventWait(a *attempt) time.Duration {
 
 // firstEventLimit returns Timeout.FirstEvent if this stack or an earlier one applies it, or nil.
 func (x *exchange) firstEventLimit() *scope.Timeout {
-	for ; x != nil; x = x.above {
+	for ; x != nil; x = x.above() {
 		if s := x.call.Settings; s.FirstEvent.After > 0 && !s.Observe && x.call.Stages.Has(engine.TimeoutStage) {
 			return &s.FirstEvent
 		}

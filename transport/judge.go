@@ -259,7 +259,7 @@ func (a *attempt) busy() bool {
 	if a.resp.StatusCode != http.StatusConflict {
 		return false
 	}
-	for x := a.x; x != nil; x = x.above {
+	for x := a.x; x != nil; x = x.above() {
 		if x.unanswered.Load() && httpx.HeaderValue(x.keyed.Header, httpx.KeyHeaders[:]...) != "" {
 			return true
 		}

@@ -30,7 +30,7 @@ func (a *attempt) judgeError() {
 	retry, after := engine.AsksForRetry(err)
 	switch {
 	case engine.Refusal(err) && !retry:
-		v.Unstarted = v.NoEffect && a.mayStepAside
+		v.Unstarted = v.NoEffect && a.mayStepAside()
 	case bodyFailed || x.cancelledByChannel() || x.call.Err() != nil:
 	case errors.Is(err, httpx.ErrDropped) || errors.Is(err, httpx.ErrSlowConnect):
 		a.judgeStop()

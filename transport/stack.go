@@ -92,23 +92,22 @@ func (s *stack) send(req *http.Request, said *engine.Overrides) (*http.Response,
 		RouteName: func() string { return rules.routeName(req) },
 	}
 	if err := s.guard.Start(ctx, &request, &subject, &admission); err != nil {
-		return s.refuse(req, &admission, err)
+		resp, err := s.refuse(req, &admission, err)
+		admission.CloseRefused(&request, err == nil, err)
+		return resp, err
 	}
 	x := newExchange(&admission)
-	x.stack, x.rules, x.above, x.original = s, rules, above, req
+	x.stack, x.rules, x.original = s, rules, req
 	x.call.Begin(ctx, request.Now, &admission, x)
 	return x.run()
 }
 
-// refuse ends a call that its circuit did not admit.
-func (s *stack) refuse(req *http.Request, admission *engine.Admission, cause error) (resp *http.Response, err error) {
+// refuse returns the result of a call that its circuit did not admit.
+func (s *stack) refuse(req *http.Request, admission *engine.Admission, cause error) (*http.Response, error) {
 	if s.stages.Has(engine.FallbackStage) {
-		resp, err = s.fallBackFromRefusal(*admission, req, cause)
-	} else {
-		err = httpx.Refuse(req, cause)
+		return s.fallBackFromRefusal(*admission, req, cause)
 	}
-	admission.CloseRefused(err == nil, err)
-	return resp, err
+	return nil, httpx.Refuse(req, cause)
 }
 
 // needsCall is false for a stack whose stages are off, or need no guard.

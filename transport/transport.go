@@ -55,7 +55,8 @@ func layersOf(layers []option.Layer) Layer {
 // needs no closing. Make one for each vendor, and share it.
 type Transport struct {
 	guard       *policy.Guard
-	top, base   httpx.Next
+	top         http.RoundTripper
+	base        httpx.Next
 	noRedirects bool
 }
 
@@ -105,7 +106,10 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 		Sign(rules.Sign),
 		lowTaps,
 	)
-	return &Transport{guard: guard, top: httpx.NewNext(top), base: httpx.NewNext(base), noRedirects: rules.NoRedirects}, nil
+	if len(set.CallLayers) > 0 {
+		top = roundTripperFunc(httpx.NewNext(top).Send) // a user's layer may be careless with its results
+	}
+	return &Transport{guard: guard, top: top, base: httpx.NewNext(base), noRedirects: rules.NoRedirects}, nil
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -113,7 +117,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.Guard() == nil {
 		return broken{engine.ErrNoGuard}.RoundTrip(req)
 	}
-	return t.top.Send(req)
+	return t.top.RoundTrip(req)
 }
 
 // CloseIdleConnections closes the idle connections of the base.

@@ -30,7 +30,7 @@ type Admitter interface {
 type Admission struct {
 	// Waited says that the decision may have taken time, for listeners or a store.
 	Waited bool
-	epoch  uint64
+	epoch  uint32
 	probe  *probe
 }
 
@@ -84,13 +84,13 @@ type Circuit struct {
 	onChange func(Change) (wait func())
 	// closedEpoch is epoch while the circuit is closed and zero otherwise, so that
 	// a healthy call is admitted without the lock.
-	closedEpoch atomic.Uint64
+	closedEpoch atomic.Uint32
 	restarts    atomic.Uint64
 
 	mu      sync.Mutex
 	machine machine
 	status  Status   // as last announced
-	epoch   uint64   // rises with each fresh start, so that older calls are not held against it
+	epoch   uint32   // rises with each fresh start, so that older calls are not held against it
 	waits   []func() // from onChange, to be run once mu is released
 	byFile  bool     // the policy file keeps it open, whatever status.Forced says
 }

@@ -38,6 +38,8 @@ type Request struct {
 	Route string    // the pattern that it matches, or empty
 	// Unreported says that the call only bounds a fallback, whose own calls are reported.
 	Unreported bool
+
+	refusal *record // of a call that was refused, if anyone wants it
 }
 
 // Traits are what a call keeps of its Request.
@@ -67,9 +69,8 @@ type Admission struct {
 	circuit  *circuit // nil if no stage needs one
 	outer    *Attempt // the nearest enclosing attempt on the same guard
 	pass     pass
-	refusal  *record // of a call that was refused, if anyone wants it
-	admitted bool    // by its own circuit, or as part of an outer call
-	counted  bool    // by this call, which must therefore settle
+	admitted bool // by its own circuit, or as part of an outer call
+	counted  bool // by this call, which must therefore settle
 
 	// Under Observe.
 	imagined    Stages // those that the call would have had
@@ -100,7 +101,7 @@ func (g *Guard) Start(ctx context.Context, r *Request, s *Subject, a *Admission)
 		a.wouldRefuse, a.admitted = a.wouldRefuse || err != nil, a.admitted || err != nil
 		return nil
 	case err != nil:
-		a.noteRefusal(ctx, r.Now, s, err)
+		a.noteRefusal(ctx, r, s, err)
 		return a.refuse(ctx, err)
 	default:
 		return nil

@@ -36,10 +36,10 @@ type extras struct {
 	slot      slot
 	hold      *holdPlace
 	inParts   *[groupsOfLabel]numberIn // nil if the circuit had no parts
-	timeout   *scope.Timeout           // in place of the policy's; may be nil
-	observed  func(Result)             // from the Observer; may be nil
-	sendingIn *record                  // that counts it as under way; may be nil
-	review    atomic.Pointer[Review]   // nil unless a layer below waits for the verdict
+	timeout   attemptTimeout
+	observed  func(Result)           // from the Observer; may be nil
+	sendingIn *record                // that counts it as under way; may be nil
+	review    atomic.Pointer[Review] // nil unless a layer below waits for the verdict
 
 	// Time that passes on our side is not held against the vendor.
 	ownTime  atomic.Int64 // spent in waits that are over
@@ -124,10 +124,8 @@ func (a *Attempt) SetAlarm(alarm scope.Alarm, age time.Duration) {
 // response headers.
 func (a *Attempt) Begin() {
 	c := a.call
-	if e := a.more.Load(); e != nil && e.timeout != nil {
-		a.SetTimeout(e.timeout)
-	} else if c.Settings.Attempt.After > 0 && c.Stages.Has(AttemptTimeoutStage) {
-		a.SetTimeout(&c.Settings.Attempt)
+	if c.Settings.Attempt.After > 0 || a.more.Load() != nil {
+		a.startTimeout()
 	}
 	if a.running = true; c.Settings.Observe {
 		c.imagineStart(a)
@@ -222,6 +220,7 @@ func (a *Attempt) Drop() {
 
 // Abandon ends an attempt whose work panicked.
 func (a *Attempt) Abandon() {
+	a.LiftTimeout()
 	a.Answered()
 	a.End(&Verdict{Result: Abandoned})
 	a.Drop()

@@ -55,7 +55,7 @@ func blame(f facts) Fault {
 // Blame judges an error of a's work. The result's Err is what the caller should see.
 func (a *Attempt) Blame(err error, e Evidence) Result {
 	c, now := a.call, time.Now()
-	r := Result{Err: c.explain(a.Explain(err))}
+	r := Result{Err: c.explain(a.Passed().Explain(err))}
 	// A call made from this attempt knows better than we do why it failed.
 	if inner := a.Inner(); inner != nil && (inner.guard == c.guard || inner.Continues) && !e.BadRequest {
 		if known := inner.trouble().result.Load(); known != nil && errors.Is(err, known.Err) {
@@ -83,7 +83,7 @@ func (c *Call) explain(err error) error {
 	if Refusal(err) {
 		return err
 	}
-	return c.Explain(err)
+	return c.Passed().Explain(err)
 }
 
 // fairTime returns the least time that the vendor must have had for a timeout to be

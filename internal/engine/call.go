@@ -33,12 +33,11 @@ type Call struct {
 	Admission
 	Work Work
 
-	attempts int                     // made so far, not counting hedges
 	current  atomic.Pointer[Attempt] // the one whose product the caller would get
-	id       uint64                  // the number of its first attempt
 	troubles atomic.Pointer[trouble] // nil until it is first asked for
 	record   atomic.Pointer[record]  // nil until there is something to tell
 
+	attempts    int32       // made so far, not counting hedges
 	effect      atomic.Bool // some attempt may have taken effect
 	judgedBelow atomic.Bool // a later layer has the RetryStage
 	closed      atomic.Bool // its owner has returned
@@ -49,6 +48,7 @@ type Call struct {
 // trouble is what a call needs only once it, or its circuit, has had a failure.
 type trouble struct {
 	label    atomic.Pointer[Label]
+	id       atomic.Uint64 // the number of its first attempt that did not succeed
 	since    time.Duration // from the call's start to when it first failed or was held, plus one; or zero
 	diverted atomic.Bool   // it took a fallback in place of a hold
 	wasHeld  atomic.Bool

@@ -50,22 +50,22 @@ func (a *Admission) newRecord(began time.Time, route string) *record {
 }
 
 // noteRefusal notes a call that its circuit did not admit. CloseRefused ends the record.
-func (a *Admission) noteRefusal(ctx context.Context, now time.Time, s *Subject, err error) {
+func (a *Admission) noteRefusal(ctx context.Context, r *Request, s *Subject, err error) {
 	if a.Overrides.Report == nil && !a.guard.owner.Debugging(ctx) {
 		return
 	}
-	a.refusal = a.newRecord(now, s.RouteName())
-	a.refusal.end(now, &Result{Err: err, Fault: Ours}, a.guard.owner)
-	a.refusal.Stop = CircuitOpen
-	a.Overrides.Report.add(a.refusal)
+	r.refusal = a.newRecord(r.Now, s.RouteName())
+	r.refusal.end(r.Now, &Result{Err: err, Fault: Ours}, a.guard.owner)
+	r.refusal.Stop = CircuitOpen
+	a.Overrides.Report.add(r.refusal)
 }
 
 // CloseRefused ends the story of a call that Start refused. err is what its caller gets, after any fallback.
-func (a *Admission) CloseRefused(fellBack bool, err error) {
-	if a.refusal != nil {
-		a.refusal.edit(func(r *Record) { r.noteFallback(fellBack, err) })
+func (a *Admission) CloseRefused(r *Request, fellBack bool, err error) {
+	if r.refusal != nil {
+		r.refusal.edit(func(rec *Record) { rec.noteFallback(fellBack, err) })
 		if a.guard.owner.Debugging(context.Background()) {
-			a.guard.owner.Debug(a.refusal.snapshot())
+			a.guard.owner.Debug(r.refusal.snapshot())
 		}
 	}
 }

@@ -51,10 +51,7 @@ func (a *Attempt) numberIn(p *part) uint64 {
 // number gives an attempt that is starting its places.
 func (c *Call) number(a *Attempt) {
 	t := &c.circuit.parts
-	if a.number = t.started.Add(1); c.id == 0 {
-		c.id = a.number
-	}
-	if t.inUse.Load() {
+	if a.number = t.started.Add(1); t.inUse.Load() {
 		c.numberInParts(a)
 	}
 }
@@ -111,7 +108,8 @@ func (a *Attempt) noteSuccess(now time.Time) {
 func (a *Attempt) noteFailure(now time.Time, v *Verdict) {
 	c, circuit := a.call, a.call.circuit
 	t := &circuit.parts
-	e := ended{call: c.id, began: a.Start(), fault: Ours}
+	c.trouble().id.CompareAndSwap(0, a.number)
+	e := ended{call: c.trouble().id.Load(), began: a.Start(), fault: Ours}
 	if v.showsOutage(c.Function) && !c.noteLongWait(now, v) {
 		e.fault = v.Fault
 	} else if !t.inUse.Load() {

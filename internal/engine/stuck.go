@@ -67,6 +67,6 @@ func (a *Attempt) CutAfter(limit time.Duration) {
 		limit = min(limit, max(time.Until(last)/2, c.StuckTime()))
 	}
 	if own := c.Settings.Attempt.After; own == 0 || limit < own {
-		a.extras().timeout = &scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Attempt.Kind, After: limit}
+		a.extras().timeout.Timeout = &scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Attempt.Kind, After: limit}
 	}
 }

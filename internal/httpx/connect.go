@@ -16,17 +16,18 @@ const slowConnect = 100 * time.Millisecond
 // A connectWait is an attempt's wait for its first connection. Until a dial begins it is
 // queued in our own pool, which is not the vendor's doing. The SendTrace's lock guards it.
 type connectWait struct {
-	since    time.Duration // as the context's Elapsed gives it
-	queued   time.Duration // once the time in the pool is over
-	asked    bool          // net/http has been asked for a connection
-	watching bool          // a dial would be noticed
-	dialing  bool          // one has begun, or the pool has no limit
+	since       time.Duration // as the context's Elapsed gives it
+	queued      time.Duration // once the time in the pool is over
+	connections int32         // that it has been given
+	asked       bool          // net/http has been asked for a connection
+	watching    bool          // a dial would be noticed
+	dialing     bool          // one has begun, or the pool has no limit
 }
 
 // waiting reports whether the attempt needs a connection. A light trace is not told
 // when one is asked for, so it goes by whether the base has ever reported one.
 func (s *SendTrace) waiting() bool {
-	return s.connections == 0 && (s.wait.asked || (s.plan.Light && s.pool.traced.Load()))
+	return s.wait.connections == 0 && (s.wait.asked || (s.plan.Light && s.pool.traced.Load()))
 }
 
 func (s *SendTrace) waited() time.Duration { return s.Elapsed() - s.wait.since }
@@ -106,7 +107,7 @@ func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	s.mu.Lock()
 	left := limit - (s.waited() - s.wait.queued)
 	switch {
-	case s.over || s.connections > 0:
+	case s.over || s.wait.connections > 0:
 	case !s.waiting() || (s.wait.watching && !s.wait.dialing):
 		again = limit
 	case left > 0:

@@ -54,15 +54,14 @@ type SendTrace struct {
 	hooks          httptrace.ClientTrace
 	pool           *Pool
 
-	mu          sync.Mutex
-	wait        connectWait
-	conn        net.Conn // the latest
-	connections int32
-	plan        Plan
-	reused      bool // it had served before
-	unanswered  bool // a request has been written to it in HTTP/2
-	over        bool
-	stopped     stopReason
+	mu         sync.Mutex
+	wait       connectWait
+	conn       net.Conn // the latest
+	plan       Plan
+	reused     bool // it had served before
+	unanswered bool // a request has been written to it in HTTP/2
+	over       bool
+	stopped    stopReason
 }
 
 type traceKey struct{}
@@ -99,6 +98,9 @@ func (s *SendTrace) Follow(values context.Context, c *scope.Context, began time.
 	}
 }
 
+// Deadline implements context.Context.
+func (s *SendTrace) Deadline() (time.Time, bool) { return s.values.Deadline() }
+
 // Value implements context.Context.
 func (s *SendTrace) Value(key any) any {
 	switch key {
@@ -118,14 +120,14 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 		return
 	}
 	stop := false
-	if s.connections == 0 {
+	if s.wait.connections == 0 {
 		s.connected()
 	} else if s.isResend(info.Conn) {
 		if stop = s.plan.Resends == 0; s.plan.Resends > 0 {
 			s.plan.Resends--
 		}
 	}
-	if s.connections++; stop {
+	if s.wait.connections++; stop {
 		s.stopped = dropped
 	} else {
 		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
@@ -186,7 +188,7 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 func (s *SendTrace) Resent() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.connections > 1
+	return s.wait.connections > 1
 }
 
 // NeverLeft reports whether the attempt that failed with err provably reached no
@@ -197,11 +199,11 @@ func (s *SendTrace) NeverLeft(err error) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.connections == 0 {
+	if s.wait.connections == 0 {
 		return s.wait.asked || FailedToConnect(err) || (s.waiting() && ProxyRefused(err))
 	}
 	// These errors speak only for the last connection that net/http tried.
-	return s.connections == 1 && (closedWhileIdle(err) || turnedAway(err))
+	return s.wait.connections == 1 && (closedWhileIdle(err) || turnedAway(err))
 }
 
 // A peer is the far end of a connection.

@@ -61,7 +61,7 @@ func (o *others) remove(c *child) (f func()) {
 func (r *Root) closeOthers(children []func()) []func() {
 	if how := ending(r.ending.Load()); how != running {
 		for _, c := range r.others.earlier {
-			children = c.close(how, nil, children)
+			children = c.close(how, children)
 		}
 	}
 	for next := r.others.children; next != nil; {

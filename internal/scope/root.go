@@ -23,6 +23,9 @@ type Root struct {
 	inner   *Context // the latest from Init
 	others  *others  // nil unless it has had a second Context, or one of them a second child
 
+	timer    *time.Timer
+	deadline time.Duration // as Deadline reports it; zero is none
+	timeout  *Timeout      // once the Root has expired, the one that did it
 	fires    time.Duration // when the timer will; zero while it is not armed
 	due      time.Duration // when the timeout passes
 	alarm    Alarm         // nil once it has rung or been stopped
@@ -70,6 +73,17 @@ func (r *Root) Allowed() (time.Duration, bool) {
 	return r.deadline, r.deadline != 0
 }
 
+// ExpireWith ends r now, as if t had passed.
+func (r *Root) ExpireWith(t *Timeout) { r.end(expired, t) }
+
+// Passed returns the timeout that ended r, or nil.
+func (r *Root) Passed() *Timeout {
+	if ending(r.ending.Load()) != expired {
+		return nil
+	}
+	return r.timeout
+}
+
 // Watch has w told, once, if r is interrupted or already has been.
 func (r *Root) Watch(w Watcher) {
 	r.mu.Lock()
@@ -92,13 +106,12 @@ func (r *Root) Detach() {
 	defer r.mu.Unlock()
 	if !r.Ended() {
 		r.idle.Store(nil)
-		r.stopTimer()
-		r.unhookFromParent()
+		r.letGo()
 	}
 }
 
-func (r *Root) unhookFromParent() {
-	if r.unhook != nil {
+func (r *Root) letGo() {
+	if r.stopTimer(); r.unhook != nil {
 		r.unhook()
 	}
 }

@@ -19,19 +19,17 @@ const (
 	released
 	parentDone
 	expired
+	expiredAlone // by Expire, while its Root ran on
 )
 
 // A Context is a cancellable context that ends no later than its Root, whose lock guards it.
 // It is made to be embedded, so that it costs no allocation of its own. Call Init first.
 type Context struct {
-	root     *Root
-	done     chan struct{} // made when it is first asked for
-	child    func()        // the usual case: the base transport's one derived context
-	deadline time.Duration // since the Root's start, as Deadline reports it; zero is none
-	timeout  *Timeout      // once the Context has expired, the one that did it
-	timer    *time.Timer
-	hasDone  atomic.Bool
-	ending   atomic.Uint32
+	root    *Root
+	done    chan struct{} // made when it is first asked for
+	child   func()        // the usual case: the base transport's one derived context
+	hasDone atomic.Bool
+	ending  atomic.Uint32
 }
 
 // Init makes c a child of r.
@@ -51,18 +49,15 @@ func (c *Context) Init(r *Root) {
 // Elapsed returns the time since the Root's start. It costs half as much as time.Now.
 func (c *Context) Elapsed() time.Duration { return time.Since(c.root.start) }
 
-// Deadline implements context.Context. It keeps its answer when a timeout is lifted or
-// replaced, as that interface requires.
+// Deadline implements context.Context. It keeps its answer after ReplaceTimeout,
+// as that interface requires.
 func (c *Context) Deadline() (time.Time, bool) {
-	outer, ok := c.root.parent.Deadline()
-	deadline := c.root.deadline
-	if deadline == 0 || (c.deadline != 0 && c.deadline < deadline) {
-		deadline = c.deadline
-	}
-	if deadline == 0 {
+	r := c.root
+	outer, ok := r.parent.Deadline()
+	if r.deadline == 0 {
 		return outer, ok
 	}
-	if own := c.root.start.Add(deadline); !ok || own.Before(outer) {
+	if own := r.start.Add(r.deadline); !ok || own.Before(outer) {
 		return own, true
 	}
 	return outer, true
@@ -98,7 +93,7 @@ func (c *Context) Err() error {
 	switch how {
 	case parentDone:
 		return r.parent.Err()
-	case expired:
+	case expired, expiredAlone:
 		return context.DeadlineExceeded
 	default:
 		return context.Canceled
@@ -147,62 +142,27 @@ func (c *Context) Release() {
 	}
 }
 
-// ExpireWith ends c now, as if t had passed.
-func (c *Context) ExpireWith(t *Timeout) { c.end(expired, t) }
+// Expire ends c as a deadline would, and leaves its Root running.
+func (c *Context) Expire() { c.end(expiredAlone, nil) }
 
-// SetTimeout ends c, which is no Root, when t has passed from now. Call it before c is shared.
-func (c *Context) SetTimeout(t *Timeout) {
-	c.root.mu.Lock()
-	defer c.root.mu.Unlock()
-	if c.deadline = t.dueAt(c.Elapsed()); !c.Ended() {
-		c.timer = time.AfterFunc(t.After, func() { c.ExpireWith(t) })
-	}
-}
+// ExpiredAlone reports whether it was Expire that ended c.
+func (c *Context) ExpiredAlone() bool { return ending(c.ending.Load()) == expiredAlone }
 
-// LiftTimeout undoes SetTimeout, and reports whether that was before the time had passed.
-func (c *Context) LiftTimeout() bool {
-	if c.timer != nil {
-		c.liftTimeout()
-	}
-	return c.Passed() == nil
-}
-
-func (c *Context) liftTimeout() {
-	c.root.mu.Lock()
-	stopped := c.timer.Stop()
-	c.timer = nil
-	if c.root.mu.Unlock(); !stopped {
-		<-c.Done() // it has ended, or is about to
-	}
-}
-
-// Passed returns the timeout that ended c, or nil. That of its Root does not count.
-func (c *Context) Passed() *Timeout {
-	if ending(c.ending.Load()) != expired {
-		return nil
-	}
-	return c.timeout
-}
-
-// end ends c, and if it is the Root's own, every other.
+// end ends c, and if it is the Root's own, every other. passed is the timeout that did it, if any.
 func (c *Context) end(how ending, passed *Timeout) {
 	r := c.root
 	var room [2]func()
 	children := room[:0]
-	r.mu.Lock()
-	if c.Ended() {
-		r.mu.Unlock()
-		return
-	}
 	var watcher Watcher
-	if c == &r.Context {
-		watcher, r.stalled = r.watcher, r.waitDue.Load() != 0
-		r.unhookFromParent()
+	r.mu.Lock()
+	if c == &r.Context && !c.Ended() {
+		r.letGo()
+		watcher, r.timeout, r.stalled = r.watcher, passed, r.waitDue.Load() != 0
+		if children = c.close(how, children); r.inner != nil {
+			c = r.inner
+		}
 	}
-	if children = c.close(how, passed, children); c == &r.Context && r.inner != nil {
-		children = r.inner.close(how, nil, children)
-	}
-	if r.others != nil {
+	if children = c.close(how, children); r.others != nil {
 		children = r.closeOthers(children)
 	}
 	r.mu.Unlock()
@@ -216,12 +176,9 @@ func (c *Context) end(how ending, passed *Timeout) {
 }
 
 // close is the part of end that needs the lock. It adds c's first child to children.
-func (c *Context) close(how ending, passed *Timeout, children []func()) []func() {
+func (c *Context) close(how ending, children []func()) []func() {
 	if c.Ended() {
 		return children
-	}
-	if c.timeout = passed; c.timer != nil {
-		c.timer.Stop()
 	}
 	if c.ending.Store(uint32(how)); c.done != nil {
 		close(c.done)

@@ -46,10 +46,10 @@ func (e *TimeoutError) Timeout() bool { return true }
 // errors, and the request may have taken effect.
 func (e *TimeoutError) Temporary() bool { return false }
 
-// Explain returns err as a TimeoutError if one of c's timeouts caused it.
-func (c *Context) Explain(err error) error {
-	if passed := c.Passed(); passed != nil && err != nil {
-		return &TimeoutError{Passed: *passed, Err: err}
+// Explain returns err as a TimeoutError, if t passed and caused it. t may be nil.
+func (t *Timeout) Explain(err error) error {
+	if t != nil && err != nil {
+		return &TimeoutError{Passed: *t, Err: err}
 	}
 	return err
 }
