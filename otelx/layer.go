@@ -51,10 +51,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	var attempt engine.AttemptInfo
-	if a := engine.AttemptIn(req.Context()); a != nil {
-		attempt = a.Info()
-	}
+	attempt := engine.InfoIn(req.Context())
 	t := l.begin(req, &attempt)
 	panicking := true
 	defer func() {

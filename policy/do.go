@@ -48,7 +48,7 @@ func DoWithFallback[T any](
 		defer func() { admission.CloseRefused(&request, fellBack, err) }()
 	} else {
 		j := &job[T]{f: f, fallback: fallback}
-		j.call.Begin(ctx, request.Now, &admission, j)
+		j.call.Begin(ctx, &j.root, request.Now, &admission, j)
 		defer func() { j.call.Close(fellBack, err) }()
 		if value, err = j.run(); j.fellBack && j.otherErr == nil {
 			return j.other, true, nil

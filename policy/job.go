@@ -5,13 +5,15 @@ import (
 	"context"
 
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A job is a plain function as the engine's Work.
 type job[T any] struct {
 	call  engine.Call
 	f     func(context.Context) (T, error)
-	first engine.Attempt
+	root  scope.Root
+	first try
 	next  *engine.Attempt
 	value T
 	err   error // of the latest attempt
@@ -20,6 +22,12 @@ type job[T any] struct {
 	fellBack bool
 	other    T // what it returned
 	otherErr error
+}
+
+// A try is an attempt, and the memory for its context.
+type try struct {
+	engine.Attempt
+	ctx scope.Context
 }
 
 func (j *job[T]) run() (T, error) {
@@ -32,11 +40,11 @@ func (j *job[T]) run() (T, error) {
 }
 
 func (j *job[T]) NextAttempt() *engine.Attempt {
-	if j.next == nil {
-		j.next = &j.first
-	} else {
-		j.next = new(engine.Attempt)
+	t := &j.first
+	if j.next != nil {
+		t = new(try)
 	}
+	t.Context, j.next = &t.ctx, &t.Attempt
 	return j.next
 }
 
@@ -50,7 +58,7 @@ func (j *job[T]) Try() *engine.Verdict {
 	j.call.Keep(a)
 	a.Begin()
 	a.NoteUnanswered()
-	j.value, j.err = j.f(a.Observed())
+	j.value, j.err = j.f(a.FunctionContext())
 	a.LiftTimeout()
 	a.Answered()
 	v := &succeeded

@@ -14,21 +14,28 @@ import (
 // exchange, so two can run at once.
 type attempt struct {
 	engine.Attempt
-	x *exchange
-
-	req    http.Request
-	source *httpx.ReplayBody // what its body is read through, if anything
-	trace  httpx.SendTrace
+	x      *exchange
+	out    *outgoing
+	source *httpx.ReplayBody    // what its body is read through, if anything
 	race   atomic.Pointer[race] // nil unless its answer was slow to come
+	sent   bool                 // by a plainCall, which has grown into x
 
 	resp     *http.Response
 	err      error
 	*finding // nil until it has been judged
 }
 
+// A wholeAttempt is all the memory of an attempt, in one piece.
+type wholeAttempt struct {
+	attempt
+	own outgoing
+}
+
+func (w *wholeAttempt) init(x *exchange) *attempt { return w.attempt.init(x, &w.own) }
+
 // init makes a an attempt of x.
-func (a *attempt) init(x *exchange) *attempt {
-	a.x, a.Queue = x, &a.trace
+func (a *attempt) init(x *exchange, out *outgoing) *attempt {
+	a.x, a.out, a.Context, a.Queue = x, out, &out.Context, &out.trace
 	return a
 }
 
@@ -37,18 +44,21 @@ func (a *attempt) mayStepAside() bool { return a != a.x.next || a.x.last != nil 
 
 // openBody gets the request's body from its start, and reports whether it could.
 func (a *attempt) openBody() (ok bool) {
-	a.req.Body, ok = a.x.upload.open(&a.Attempt)
+	a.out.req.Body, ok = a.x.upload.open(&a.Attempt)
 	return ok
 }
 
 // run sends and judges a. It returns a, or another attempt that raced it and won.
 func (a *attempt) run() *attempt {
-	a.begin()
-	watched := a.watch()
-	if !watched {
-		a.NoteUnanswered()
+	watched := true
+	if !a.sent {
+		a.begin()
+		if watched = a.watch(); !watched {
+			a.NoteUnanswered()
+		}
+		a.send()
 	}
-	a.send()
+	a.receive()
 	var r *race
 	if watched && !a.x.call.StopAlarm() {
 		r = a.endWatch()
@@ -61,34 +71,27 @@ func (a *attempt) run() *attempt {
 
 // begin starts a, and makes its copy of the caller's request.
 func (a *attempt) begin() {
-	x, plan, body := a.x, a.plan(), a.req.Body
-	a.trace.Follow(&a.Attempt, &a.Context, a.Began(), x.stack.pool, plan)
+	req, body := &a.out.req, a.out.req.Body
+	a.out.copy(&a.Attempt, a.x.keyed, a.Began(), a.x.stack, a.plan())
+	if req.Body = body; httpx.HasBody(req) {
+		a.source = httpx.GuardBody(req, &a.Attempt)
+	}
 	a.Begin()
-	a.req = *x.keyed.WithContext(&a.trace)
-	if a.req.Body = body; httpx.HasBody(&a.req) {
-		a.source = httpx.GuardBody(&a.req, &a.Attempt)
-	}
-	if plan.Once {
-		httpx.ForbidReplay(&a.req)
-	}
 }
 
-// send passes a's request down, and returns at the response headers.
-func (a *attempt) send() {
+func (a *attempt) send() { a.resp, a.err = a.out.send(a.x.stack, a.x.original) }
+
+// receive readies what a got for judging.
+func (a *attempt) receive() {
 	x := a.x
-	retries := x.call.Stages.Has(engine.RetryStage)
-	if retries {
-		x.stack.pool.RetireBadConn(&a.req)
-	}
-	a.resp, a.err = a.trace.End(sendAs(x.stack.Next, x.original, &a.req))
 	if !a.LiftTimeout() && a.err == nil {
 		httpx.Discard(a.resp)
 		a.resp, a.err = nil, a.Err()
 	}
-	if !retries {
+	if !x.call.Stages.Has(engine.RetryStage) {
 		return
 	}
-	a.trace.Count(&a.req, a.failedOnConn())
+	a.out.trace.Count(&a.out.req, a.failedOnConn())
 	if a.err != nil {
 		return
 	}
@@ -97,16 +100,16 @@ func (a *attempt) send() {
 	}
 }
 
-// abandon cleans up after a panic, in a or in an attempt that raced it.
+// abandon cleans up after a panic, in a or in an attempt that raced it. Any step may panic again.
 func (a *attempt) abandon() {
+	a.finding = cmp.Or(a.finding, &unstarted)
+	defer a.Abandon()
+	defer httpx.Discard(a.resp)
+	defer a.tellBelow()
 	if a == a.x.next {
 		a.x.call.StopAlarm()
 		a.endWatch().abandon()
 	}
-	a.finding = cmp.Or(a.finding, &unstarted)
-	a.tellBelow()
-	httpx.Discard(a.resp)
-	a.Abandon()
 }
 
 // plan says what a's trace is to do about the resends of net/http.
@@ -138,7 +141,7 @@ func (a *attempt) failedOnConn() bool {
 func (a *attempt) neverLeft() bool {
 	// The error of a body that failed is about its source, whatever it says.
 	failed, _ := a.source.Fault()
-	return !failed && a.trace.NeverLeft(a.err)
+	return !failed && a.out.trace.NeverLeft(a.err)
 }
 
 // below returns the exchange of the next stack that a went through, or nil.

@@ -34,7 +34,7 @@ func (b *bound) RoundTrip(req *http.Request) (*http.Response, error) {
 		// The body may never be closed, and b.ctx may last as long as the program.
 		end := ctx
 		if inner := httpx.Find[*responseBody](resp.Body); inner != nil {
-			end = inner.call()
+			end = inner.call
 		}
 		context.AfterFunc(end, cancel)
 		body := &cancelAtEnd{cancel: cancel}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // An exchange is one HTTP call on its way through a stack. It is the call's engine.Work.
@@ -20,7 +21,7 @@ type exchange struct {
 
 	next  *attempt // about to be made
 	last  *attempt // the one whose result the caller would get; nil until there is one
-	body  responseBody
+	body  *responseBody
 	early *earlyFallback // nil unless it has fallbacks
 
 	token      atomic.Pointer[token] // the latest that Bearer gave an attempt
@@ -30,18 +31,27 @@ type exchange struct {
 	repeatable bool                  // the request may take effect twice
 }
 
+// A wholeExchange is the memory of an exchange that did not begin as a plainCall.
+type wholeExchange struct {
+	exchange
+	root    scope.Root
+	ownBody responseBody
+}
+
 // newExchange allocates the first attempt too, unless the call may be held: thousands
 // could be waiting.
-func newExchange(a *engine.Admission) *exchange {
+func newExchange(a *engine.Admission) (w *wholeExchange) {
 	if a.MayBeHeld() {
-		return new(exchange)
+		w = new(wholeExchange)
+	} else {
+		both := new(struct {
+			wholeExchange
+			first wholeAttempt
+		})
+		w, both.next = &both.wholeExchange, both.first.init(&both.exchange)
 	}
-	both := new(struct {
-		exchange
-		first attempt
-	})
-	both.next = &both.first
-	return &both.exchange
+	w.body = &w.ownBody
+	return w
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -53,7 +63,9 @@ func (x *exchange) run() (*http.Response, error) {
 			x.call.Finish(&engine.Abandoned)
 		}
 	}()
-	x.prepare()
+	if x.keyed == nil { // or it has grown from a plainCall
+		x.prepare()
+	}
 	var resp *http.Response
 	var err error
 	fellBack := false
@@ -178,10 +190,10 @@ func (x *exchange) FallBack(held error) bool {
 
 // NextAttempt implements engine.Work.
 func (x *exchange) NextAttempt() *engine.Attempt {
-	if x.next == nil || x.next.x != nil { // or it is the first, and came with the exchange
-		x.next = new(attempt)
+	if x.next == nil || x.next.Call() != nil { // or it is the first, and came with the exchange
+		x.next = new(wholeAttempt).init(x)
 	}
-	return &x.next.init(x).Attempt
+	return &x.next.Attempt
 }
 
 // Try implements engine.Work.
@@ -192,7 +204,7 @@ func (x *exchange) Try() *engine.Verdict {
 			x.next.abandon()
 		}
 	}()
-	if (earlier != nil && x.cancelledByChannel()) || !a.openBody() {
+	if (earlier != nil && x.cancelledByChannel()) || (!a.sent && !a.openBody()) {
 		panicking = false
 		a.Drop()
 		return &unstarted.verdict

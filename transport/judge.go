@@ -63,18 +63,21 @@ func (a *attempt) judge() {
 // plainSuccess returns the finding for the usual answer, which is a success that no rule
 // looks at and that is no stream. For any other it returns nil.
 func (a *attempt) plainSuccess() *finding {
-	x, resp := a.x, a.resp
-	if a.err != nil || resp.StatusCode < http.StatusOK || resp.StatusCode-http.StatusOK >= len(plainSuccesses) {
+	x := a.x
+	if a.err != nil || x.rules.looksAtSuccesses() || x.call.Overrides.Stream != nil || x.token.Load() != nil || a.Inner() != nil {
 		return nil
 	}
-	if x.rules.looksAtSuccesses() || x.call.Overrides.Stream != nil || x.token.Load() != nil || a.Inner() != nil {
+	return findingByStatus(x.original, a.resp)
+}
+
+// findingByStatus is plainSuccess for a request of which no rule or caller has anything to say.
+func findingByStatus(req *http.Request, resp *http.Response) *finding {
+	i := resp.StatusCode - http.StatusOK
+	if i < 0 || i >= len(plainSuccesses) || httpx.FramingOf(req, resp) != httpx.Unframed {
 		return nil
 	}
-	if httpx.FramingOf(x.original, resp) != httpx.Unframed {
-		return nil
-	}
-	httpx.DropEmptyBody(x.original, resp)
-	return &plainSuccesses[resp.StatusCode-http.StatusOK]
+	httpx.DropEmptyBody(req, resp)
+	return &plainSuccesses[i]
 }
 
 // readQuota adds to the verdict what the response says of the vendor's limits.
@@ -115,7 +118,7 @@ func (a *attempt) judgeResponse() {
 	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
 		v.Fault = engine.Ours
 	}
-	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe && !a.trace.Resent()
+	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe && !a.out.trace.Resent()
 	v.Rejected, v.AllRoutes = j.Outcome == Rejected, j.AllRoutes
 	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
 	if a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless); renewed {
@@ -228,11 +231,14 @@ func (x *exchange) isStream(resp *http.Response) bool {
 
 // Reviews implements engine.Reviewer.
 func (x *exchange) Reviews(status int) bool {
-	r := x.rules
+	return x.rules.reviews(x.original, status) || (status < http.StatusBadRequest && x.call.Overrides.Stream != nil)
+}
+
+func (r *Rules) reviews(req *http.Request, status int) bool {
 	if status >= http.StatusBadRequest {
 		return r.Judge != nil
 	}
-	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || x.call.Overrides.Stream != nil || protocolOf(x.original.Header) != notRPC
+	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || protocolOf(req.Header) != notRPC
 }
 
 // tellBelow gives the judgement to the layers below that wait for it, such as tracing.

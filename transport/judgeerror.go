@@ -46,7 +46,7 @@ func (a *attempt) judgeError() {
 // and lose packets too, so the first time that happens a call just goes again.
 func (a *attempt) judgeStop() {
 	v := &a.verdict
-	_, queued := a.trace.Queued()
+	_, queued := a.out.trace.Queued()
 	a.adviseRetry(true, false)
 	if v.Free = a.Resend == 0 && v.Repeatable; v.Free {
 		v.Wait, v.HasWait = 0, true

@@ -84,7 +84,7 @@ func (r *race) run() {
 	}
 }
 
-func (r *race) newSecond() *attempt { return new(attempt).init(r.first.x) }
+func (r *race) newSecond() *attempt { return new(wholeAttempt).init(r.first.x) }
 
 // send makes a second attempt, for limit at most unless that is zero. It reports whether
 // another could do better.
@@ -101,6 +101,7 @@ func (r *race) send(a *attempt, limit time.Duration) bool {
 	a.begin()
 	a.NoteUnanswered()
 	a.send()
+	a.receive()
 	a.judge()
 	if r.finish(a); a.verdict.Transient {
 		a.Drop() // its answer, if any, has been read ahead

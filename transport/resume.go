@@ -35,10 +35,12 @@ type resumedBody struct {
 	closed bool
 }
 
+func offersRanges(resp *http.Response) bool { return len(resp.Header["Accept-Ranges"]) > 0 }
+
 // makeResumable has a's response survive a broken connection, if the vendor allows that.
 func (a *attempt) makeResumable() {
 	resp, req := a.resp, a.x.original
-	if len(resp.Header["Accept-Ranges"]) == 0 {
+	if !offersRanges(resp) {
 		return
 	}
 	etag := resp.Header.Get("Etag")
@@ -113,7 +115,8 @@ func (b *resumedBody) begin() *scope.Context {
 		return nil
 	}
 	b.latest = new(scope.Context)
-	b.latest.Init(&b.attempt.x.call.Root)
+	b.latest.Init(b.attempt.x.call.Root)
+	scope.OnEnd(&b.attempt.Attempt, b.latest.Release) // as when it loses a race
 	return b.latest
 }
 

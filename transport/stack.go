@@ -96,9 +96,13 @@ func (s *stack) send(req *http.Request, said *engine.Overrides) (*http.Response,
 		admission.CloseRefused(&request, err == nil, err)
 		return resp, err
 	}
-	x := newExchange(&admission)
+	if admission.IsPlain() && rules.arePlain() && isPlain(req) {
+		return s.sendPlain(req, request.Now, &admission)
+	}
+	w := newExchange(&admission)
+	x := &w.exchange
 	x.stack, x.rules, x.original = s, rules, req
-	x.call.Begin(ctx, request.Now, &admission, x)
+	x.call.Begin(ctx, &w.root, request.Now, &admission, x)
 	return x.run()
 }
 

@@ -24,8 +24,13 @@ func (a *attempt) watch() bool {
 	if hedge == 0 && dial == 0 && call.Settings.Retry.Hold == 0 {
 		return false
 	}
-	a.SetAlarm(a, sooner(sooner(hedge, dial), min(engine.MinStuckTime, scope.FirstTick)))
+	a.SetAlarm(a, firstLook(sooner(hedge, dial)))
 	return true
+}
+
+// firstLook returns the age for an attempt's alarm, given its soonest need other than being stuck.
+func firstLook(need time.Duration) time.Duration {
+	return sooner(need, min(engine.MinStuckTime, scope.FirstTick))
 }
 
 // hedgeTime returns how long a goes unanswered before it is hedged, or zero if it never is.
@@ -56,13 +61,13 @@ func (a *attempt) Ring() {
 	if limit := a.DialTime(); limit > 0 && a.x.upload.replayable() {
 		r.checkDial(limit)
 	}
-	r.schedule(a.hedgeTime(), a.x.call.StuckTime())
+	r.schedule(a.hedgeTime(), a.FirstStuckTime())
 }
 
 // checkDial stops a first attempt whose dial has gone unanswered for limit, so that the next
 // dials again. The caller holds the lock.
 func (r *race) checkDial(limit time.Duration) {
-	again := r.first.trace.StopConnecting(limit)
+	again := r.first.out.trace.StopConnecting(limit)
 	if again == 0 {
 		return
 	}

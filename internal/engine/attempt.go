@@ -11,7 +11,7 @@ import (
 
 // An Attempt is one try at a call, and the context of that try.
 type Attempt struct {
-	scope.Context
+	*scope.Context
 	Resend int   // how many attempts went before
 	Queue  Queue // may be nil
 
@@ -19,6 +19,7 @@ type Attempt struct {
 	began  time.Duration // since the call did
 	took   time.Duration // until the vendor answered
 	number uint64        // its place among its circuit's attempts, in the order of starting
+	before past
 	link   unansweredLink
 	inner  atomic.Pointer[Call]   // the latest call made from this attempt, on any guard
 	more   atomic.Pointer[extras] // nil until it is first asked for
@@ -46,10 +47,18 @@ type extras struct {
 	progress atomic.Int64 // since the start, when a body last moved
 	ownWaits atomic.Int32 // under way now
 
-	stuck    atomic.Bool
-	answered atomic.Bool // set only under Observe
-	paid     bool        // from the retry budget
+	stuck atomic.Bool
+	ended atomic.Bool // set only under Observe
+	paid  bool        // from the retry budget
 }
+
+// past is what a circuit had seen when an attempt began.
+type past struct {
+	successes int64
+	slowest   time.Duration
+}
+
+func (c *circuit) pastNow() past { return past{c.counters[Successes].Load(), c.latency.slowest()} }
 
 func (a *Attempt) extras() *extras { return lazily(&a.more) }
 
@@ -65,7 +74,13 @@ type attemptKey struct{}
 
 // AttemptIn returns the running attempt that ctx belongs to, or nil.
 func AttemptIn(ctx context.Context) *Attempt {
-	a, _ := ctx.Value(attemptKey{}).(*Attempt)
+	var a *Attempt
+	switch found := ctx.Value(attemptKey{}).(type) {
+	case *Attempt:
+		a = found
+	case PlainWork:
+		a = found.Attempt()
+	}
 	for a != nil && a.call.finished.Load() {
 		a = a.call.Enclosing
 	}
@@ -131,7 +146,7 @@ func (a *Attempt) Begin() {
 		c.imagineStart(a)
 	}
 	if c.circuit != nil {
-		a.link.successes = c.circuit.counters[Successes].Load()
+		a.before = c.circuit.pastNow()
 	}
 	if rec := c.root().record.Load(); rec != nil {
 		a.noteSending(rec)
@@ -146,7 +161,7 @@ func (a *Attempt) End(v *Verdict) {
 	}
 	c := a.call
 	if a.running = false; c.Settings.Observe {
-		a.extras().answered.Store(true)
+		a.extras().ended.Store(true)
 	}
 	for call := c; call != nil && !v.NoEffect; call = call.outerCall() {
 		raise(&call.effect)
@@ -170,11 +185,11 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 	}
 	good := v.Succeeded() && !v.Redirect
 	// The time of an attempt that contains other calls says little about the vendor.
-	telling := good && (a.Inner() == nil || (c.Judges() && !c.Function))
-	if telling {
-		circuit.latency.noteAnswer(c.unixNano(elapsed), a.took)
+	showsLatency := good && (a.Inner() == nil || (c.Judges() && !c.Function))
+	if showsLatency {
+		circuit.latency.noteAnswer(c.UnixNano(elapsed), a.took)
 	}
-	if !telling || v.Status >= 400 {
+	if !showsLatency || v.Status >= 400 {
 		a.timed.Store(true)
 	}
 	e := a.more.Load()
@@ -205,7 +220,7 @@ func (a *Attempt) teach(circuit *circuit, v *Verdict) {
 // timeCompletion notes that a has had all that the total timeout covers.
 func (a *Attempt) timeCompletion(elapsed time.Duration) {
 	if c := a.call; c.circuit != nil && raise(&a.timed) {
-		c.circuit.latency.noteCompletion(c.unixNano(elapsed), a.vendorTime(elapsed))
+		c.circuit.latency.noteCompletion(c.UnixNano(elapsed), a.vendorTime(elapsed))
 	}
 }
 

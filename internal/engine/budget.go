@@ -46,14 +46,19 @@ func (b *budget) refill() { b.spent.Store(0) }
 
 // earn pays the budgets for an attempt that has ended.
 func (c *Call) earn(a *Attempt, v *Verdict) {
-	switch {
-	case v.Succeeded() && c.Settings.Retry.Hold > 0:
-		c.circuit.budget.earn(heldEarnings)
-	case v.Succeeded():
-		c.circuit.budget.earn(1)
-	case a.Resend == 0:
+	if v.Succeeded() {
+		c.circuit.budget.earn(c.Settings.Retry.earnings())
+	} else if a.Resend == 0 {
 		c.guard.budget.earn(1)
 	}
+}
+
+// earnings returns what a good attempt pays back.
+func (r *Retry) earnings() int {
+	if r.Hold > 0 {
+		return heldEarnings
+	}
+	return 1
 }
 
 // pay takes a retry from the budgets. A retry that cannot flood the vendor is free: one that

@@ -10,7 +10,7 @@ import (
 
 // Work is what a call attempts. It keeps the product of its latest attempt.
 type Work interface {
-	// NextAttempt returns the memory for another attempt.
+	// NextAttempt returns the memory for another attempt, with that for its Context.
 	NextAttempt() *Attempt
 	// Try makes that attempt, from Attempt.Begin to Attempt.End, or to Attempt.Abandon if it panics.
 	Try() *Verdict
@@ -29,7 +29,7 @@ type Work interface {
 // A Call is a call under way, and the context of its attempts. Its owner must end it
 // with Finish.
 type Call struct {
-	scope.Root
+	*scope.Root
 	Admission
 	Work Work
 
@@ -58,9 +58,9 @@ type trouble struct {
 
 func (c *Call) trouble() *trouble { return lazily(&c.troubles) }
 
-// Begin starts the call that a admitted at now.
-func (c *Call) Begin(ctx context.Context, now time.Time, a *Admission, w Work) {
-	c.Admission, c.Work = *a, w
+// Begin starts the call that a admitted at now. root is memory that it may use.
+func (c *Call) Begin(ctx context.Context, root *scope.Root, now time.Time, a *Admission, w Work) {
+	c.Root, c.Admission, c.Work = root, *a, w
 	var total *scope.Timeout
 	if c.Stages.Has(TimeoutStage) {
 		total = c.TotalTimeout()
@@ -161,9 +161,6 @@ func (c *Call) settle(r *Result) {
 // at returns the time that is elapsed after the call's start.
 func (c *Call) at(elapsed time.Duration) time.Time { return c.Start().Add(elapsed) }
 
-// unixNano is c.at(elapsed).UnixNano(), without the work of making a time.Time.
-func (c *Call) unixNano(elapsed time.Duration) int64 { return c.Start().UnixNano() + int64(elapsed) }
-
 // now is time.Now at half the cost: it reads only the monotonic clock.
 func (c *Call) now() time.Time { return c.at(c.Elapsed()) }
 
@@ -198,9 +195,7 @@ func (c *Call) Expire() {
 
 // Finish settles the call with r if nothing has yet, and cancels its context.
 func (c *Call) Finish(r *Result) {
-	if !raise(&c.finished) {
-		return
-	}
+	raise(&c.finished)
 	c.Release()
 	c.Settle(r)
 	c.current.Load().freePlace()

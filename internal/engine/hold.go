@@ -65,7 +65,7 @@ type holdStop struct {
 	gate      *gate.Gate
 	down      *outage // nil if the part is only resuming
 	outlasted bool    // that outage has lasted too long to wait for
-	holds     bool    // the wait counts as a hold, which it does not after one has been given up
+	holds     bool    // false only if the part has given up on an outage that is still on
 }
 
 // nextStop finds where the call must wait next. passed is where it last did, or nil.

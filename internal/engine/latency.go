@@ -70,7 +70,7 @@ func (c *Call) lastStart() time.Time {
 		first = first.Enclosing.call
 	}
 	start := first.Start()
-	allowed, needed := deadline.Sub(start), c.minTime()
+	allowed, needed := deadline.Sub(start), c.Settings.minTime()
 	if advised := cmp.Or(c.Settings.Total.After, 2*needed); needed > 0 && allowed < advised {
 		// The caller chose to allow less than the policy does.
 		needed = time.Duration(float64(needed) * float64(allowed) / float64(advised))
@@ -79,8 +79,8 @@ func (c *Call) lastStart() time.Time {
 }
 
 // minTime returns Retry.MinTime, cut to fit Total.
-func (c *Call) minTime() time.Duration {
-	retry, total := &c.Settings.Retry, c.Settings.Total.After
+func (s *Settings) minTime() time.Duration {
+	retry, total := &s.Retry, s.Total.After
 	switch {
 	case total > 0 && retry.MinTimeShare > 0:
 		return min(retry.MinTime, time.Duration(math.Round(retry.MinTimeShare*float64(total))))

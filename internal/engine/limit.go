@@ -49,7 +49,7 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 	limits, owner := c.limitGate(now)
 	config, slot := &owner.settings(now).Limit, &a.extras().slot
 	request := gate.Request{Now: now, Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: true}
-	// Most attempts find room, and need none of what a wait does.
+	// Most attempts find room at once, so how long this one could wait is worked out only if it must.
 	permit, _, err := limits.Acquire(ctx, config, request)
 	if err != nil && !a.hedge {
 		request.NoWait, request.GiveUp, request.Check = false, c.lastStart(), c

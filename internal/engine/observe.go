@@ -92,7 +92,7 @@ func (t imaginedTimeout) Ring() {
 	}
 	c.would("cut by the total timeout")
 	r := Result{Unread: true}
-	if now := time.Now(); !a.extras().answered.Load() {
+	if now := time.Now(); !a.extras().ended.Load() {
 		r = Result{Err: &scope.TimeoutError{Passed: *c.TotalTimeout()}, Fault: Ours}
 		if r.Timeout = a.silence(now) >= c.fairTime(now); r.Timeout {
 			r.Fault = Unavailable

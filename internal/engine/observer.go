@@ -122,8 +122,8 @@ func (a *Attempt) noteSending(rec *record) {
 	}
 }
 
-// Observed returns the context under which a function makes attempt a.
-func (a *Attempt) Observed() (ctx context.Context) {
+// FunctionContext tells the Observer of a, and returns the context under which a function makes it.
+func (a *Attempt) FunctionContext() (ctx context.Context) {
 	if ctx = a; a.call.guard.observer != nil {
 		ctx, a.extras().observed = a.call.guard.observer.Began(a, a.Info())
 	}

@@ -26,7 +26,7 @@ func (a *Attempt) OwnRead(read func() (moved bool)) {
 	defer func() {
 		elapsed := a.Elapsed()
 		if moved {
-			a.movedAt(elapsed)
+			a.MovedAt(elapsed)
 		}
 		for outer := a; outer != nil; outer = outer.call.Enclosing {
 			outer.extras().ownTime.Add(int64(elapsed - began))
@@ -37,9 +37,10 @@ func (a *Attempt) OwnRead(read func() (moved bool)) {
 }
 
 // Moved notes that the request's body or the response's is flowing.
-func (a *Attempt) Moved() { a.movedAt(a.Elapsed()) }
+func (a *Attempt) Moved() { a.MovedAt(a.Elapsed()) }
 
-func (a *Attempt) movedAt(elapsed time.Duration) {
+// MovedAt is Moved, for when its call was so old.
+func (a *Attempt) MovedAt(elapsed time.Duration) {
 	a.extras().progress.Store(int64(elapsed - a.began))
 	if outer := a.call.Enclosing; outer != nil {
 		outer.Moved()

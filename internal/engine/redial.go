@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/scope"
+)
 
 // A Queue is where an attempt may wait on our side once it has begun: the pool of connections.
 type Queue interface {
@@ -24,16 +28,21 @@ func (a *Attempt) MayRetry() bool {
 // DialTime returns how long a may spend on a dial before another attempt has the better
 // chance, or zero if none could follow.
 func (a *Attempt) DialTime() time.Duration {
+	if !a.MayRetry() {
+		return 0
+	}
+	return a.call.Settings.dialTime(a.call.Root, a.began, a.Resend)
+}
+
+// dialTime is DialTime for an attempt that began at the given age of its call.
+func (s *Settings) dialTime(call *scope.Root, began time.Duration, resend int) time.Duration {
 	const (
 		first    = 3 * time.Second // the system has repeated a lost SYN by then
 		shortest = 250 * time.Millisecond
 	)
-	if !a.MayRetry() {
-		return 0
-	}
-	limit := first << min(a.Resend, 3)
-	if allowed, ok := a.call.Allowed(); ok {
-		limit = min(limit, (allowed-a.began-a.call.minTime())/3)
+	limit := first << min(resend, 3)
+	if allowed, ok := call.TimeAllowed(); ok {
+		limit = min(limit, (allowed-began-s.minTime())/3)
 	}
 	if limit < shortest {
 		return 0

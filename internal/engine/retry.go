@@ -35,9 +35,10 @@ func (s Stop) Error() string { return string(s) }
 // returns the last verdict. If the call ends during a wait, the verdict holds that
 // error, and the caller must drop the Work's product.
 func (c *Call) Run() *Verdict {
-	var first turn
-	if err := c.awaitTurn(c, &first); err != nil {
-		return c.conclude(c.unsent(err), stopOf(err))
+	if c.attempts == 0 { // a call that began as a Plain has had its first turn
+		if err := c.awaitTurn(c, new(turn)); err != nil {
+			return c.conclude(c.unsent(err), stopOf(err))
+		}
 	}
 	v := c.Work.Try()
 	if v.Succeeded() && !v.Transient && c.record.Load() == nil {
@@ -190,7 +191,7 @@ func (c *Call) hasTimeAfter(wait time.Duration) bool {
 	if !c.HadEffect() && time.Until(c.lastStart()) <= wait {
 		return false
 	}
-	return time.Until(deadline)-c.minTime() > wait
+	return time.Until(deadline)-c.Settings.minTime() > wait
 }
 
 // conclude notes how and why the attempts ended, and reports a call that failed for good

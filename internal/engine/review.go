@@ -33,6 +33,9 @@ type Reviewer interface {
 // ReviewOf returns the Review of a response that is on its way up to the attempt in ctx.
 // It returns nil if the status says all.
 func ReviewOf(ctx context.Context, status int) *Review {
+	if plain, ok := ctx.Value(attemptKey{}).(PlainWork); ok && !plain.Reviews(status) {
+		return nil
+	}
 	// During an own wait, the request is a hook's and not the attempt's.
 	for a := AttemptIn(ctx); a != nil && !a.inOwnWait(); a = a.call.Enclosing {
 		if work, ok := a.call.Work.(Reviewer); ok && work.Reviews(status) {

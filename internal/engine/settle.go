@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -35,16 +36,23 @@ func (c *Call) count(elapsed time.Duration, r *Result) {
 	if r.Unread {
 		counted = breaker.Neither
 	}
-	circuit.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[counted])
-	if counted == breaker.Failure && r.Timeout {
+	if circuit.tally(now, elapsed+c.Used, counted); counted == breaker.Failure && r.Timeout {
 		circuit.count(Timeouts)
 	}
-	circuit.used.Store(now.UnixNano())
-	circuit.history.record(now, elapsed+c.Used, counted)
+	c.tellBreakers(now, r)
+}
 
-	plain := r.Succeeded() && c.Settings.Breaker.Slow == 0 && c.pass.part == nil && circuit.breaker.shared == nil
-	if !plain || !circuit.breaker.SucceedIfClosed(now, circuit.rule(now), c.pass.whole) {
-		c.tellBreakers(now, r)
+// tally adds a call that ended at now to the counters and the history.
+func (c *circuit) tally(now time.Time, took time.Duration, o breaker.Outcome) {
+	c.count([...]Counter{breaker.Success: Successes, breaker.Failure: Failures, breaker.Neither: Ignored}[o])
+	c.used.Store(now.UnixNano())
+	c.history.record(now, took, o)
+}
+
+// succeed is report for a success, which is quick in a closed circuit with no store.
+func (c *circuit) succeed(ctx context.Context, now time.Time, p *pass, confirmed bool) {
+	if p.part != nil || c.breaker.shared != nil || !c.breaker.SucceedIfClosed(now, c.rule(now), p.whole) {
+		c.report(ctx, now, *p, breaker.Result{Outcome: breaker.Success, Confirmed: confirmed})
 	}
 }
 
@@ -59,6 +67,8 @@ func (c *Call) tellBreakers(now time.Time, r *Result) {
 	case result.Outcome == breaker.Success && slow > 0 && c.answerTime() > slow:
 		c.circuit.count(Slow)
 		c.fail(now, Vendor, breaker.Result{Outcome: breaker.Failure, Cause: "slower than " + slow.String()}, false)
+	case result.Outcome == breaker.Success && !c.circuit.parts.inUse.Load():
+		c.circuit.succeed(c.Parent(), now, &c.pass, r.Confirmed)
 	default:
 		c.countInParts(now, result)
 		c.circuit.report(c.Parent(), now, c.pass, result)

@@ -18,12 +18,17 @@ const (
 
 // StuckTime returns how long an attempt can go unanswered before it counts as stuck, or
 // zero if the call does not look for that.
-func (c *Call) StuckTime() time.Duration {
+func (c *Call) StuckTime() time.Duration { return c.stuckTime(c.circuit.latency.slowest()) }
+
+// FirstStuckTime returns StuckTime as it was when a began. Quicker answers to other calls since
+// then may have been to a quicker kind of request.
+func (a *Attempt) FirstStuckTime() time.Duration { return a.call.stuckTime(a.before.slowest) }
+
+func (c *Call) stuckTime(slowest time.Duration) time.Duration {
 	if c.Settings.Retry.Hold == 0 || !c.Stages.Has(RetryStage) || c.Probing() {
 		return 0
 	}
 	third := cmp.Or(c.Settings.Total.After, c.Settings.Retry.Hold) / 3
-	slowest := c.circuit.latency.slowest()
 	switch {
 	case c.Overrides.Total > c.Settings.Total.After: // the caller knows this call to be slow
 		return max(c.Overrides.Total/3, MinStuckTime)

@@ -33,7 +33,7 @@ func (c *Call) awaitTurn(ctx context.Context, t *turn) error {
 	if a.began = t.elapsed; t.place != nil {
 		a.extras().hold = t.place
 	}
-	a.Init(&c.Root)
+	a.Init(c.Root)
 	if c.describe(a); c.Judges() {
 		c.number(a)
 	}

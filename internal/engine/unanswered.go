@@ -26,7 +26,6 @@ type unanswered struct {
 // unansweredLink is an attempt's place in that list.
 type unansweredLink struct {
 	older, newer *Attempt
-	successes    int64 // of the circuit, when the attempt began
 }
 
 // NoteUnanswered lets a show as overdue until it is Answered. That takes a lock which all of
@@ -82,7 +81,7 @@ func (c *circuit) overdue(now time.Time) Overdue {
 		}
 		if silence := a.silence(now); silence >= a.call.overdueAfter(o.Slowest) {
 			o.Attempts++
-			many = many || int64(10*o.Attempts) >= successes-a.link.successes
+			many = many || int64(10*o.Attempts) >= successes-a.before.successes
 			if since := now.Add(-silence); since.Before(o.Since) {
 				o.Since = since
 			}

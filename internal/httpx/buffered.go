@@ -45,7 +45,7 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	if b.trailers = Find[*trailerBody](b.rest); b.trailers != nil {
 		b.trailers.readAhead = true
 	}
-	over := make(chan struct{}, 2) // the reading, or the wait for it
+	over := make(chan struct{}, 2) // gets a value when the reading ends, and another when its time does
 	go func() {
 		b.fillInBackground()
 		over <- struct{}{}

@@ -17,6 +17,12 @@ type MeteredBody struct {
 	attempt *engine.Attempt
 }
 
+// NeedsNoGuard reports whether req's body is a small one in memory, which GuardBody would leave alone.
+func NeedsNoGuard(req *http.Request) bool {
+	reader, unchanged := memoryOf(req.Body)
+	return unchanged && reader.Len() <= smallBodyBytes
+}
+
 // GuardBody makes sure that req's body can neither hold up attempt nor outlive it, and that
 // its reads are not taken for the vendor's silence. It may replace req.Body and req.GetBody.
 // It returns the ReplayBody that the body is read through, or nil if it needs none.

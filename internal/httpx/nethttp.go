@@ -18,8 +18,9 @@ import (
 	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// hooksKey is the key of a context's *httptrace.ClientTrace. To answer it is all that
-// WithClientTrace does for the first trace, if that has no hooks for dials.
+// hooksKey is the key under which net/http looks for a context's *httptrace.ClientTrace. A
+// context that has hooks under that key needs no WithClientTrace, unless they are for dials or
+// must be added to others.
 var hooksKey = scope.KeyOf(func(ctx context.Context) { httptrace.ContextClientTrace(ctx) })
 
 // The starts of errors to which net/http gives no type.

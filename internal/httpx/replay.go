@@ -17,7 +17,7 @@ const (
 const errAbandoned = redact.Plain("holdfast: the attempt that was reading the request body has ended")
 
 // A ReplayBody lets several attempts send a request body that can be read only once.
-// It keeps what streams through it, up to a limit, and never reads ahead.
+// It keeps what streams through it, up to a limit, and reads no byte of it ahead.
 //
 // net/http may go on reading after RoundTrip has returned, so each attempt has a
 // reader of its own, and opening one cuts off the last. net/http also does not

@@ -11,7 +11,7 @@ import (
 // A replayReader is one attempt's view of a ReplayBody, whose lock guards it.
 type replayReader struct {
 	body          *ReplayBody
-	opener        context.Context // that it was opened under
+	opener        context.Context // the one given to Open
 	chunk, offset int
 	err           error       // why it is done
 	starved       bool        // it was waiting for the source then

@@ -58,6 +58,7 @@ type SendTrace struct {
 	wait       connectWait
 	conn       net.Conn // the latest
 	plan       Plan
+	composed   bool // its hooks were added to others, or watch for dials
 	reused     bool // it had served before
 	unanswered bool // a request has been written to it in HTTP/2
 	over       bool
@@ -73,8 +74,8 @@ func traceIn(ctx context.Context) *SendTrace {
 
 // outer returns the trace of an earlier stack, or nil.
 func (s *SendTrace) outer() *SendTrace {
-	if _, alone := s.values.(*engine.Attempt); alone {
-		return nil // Follow found no hooks to add to
+	if !s.composed {
+		return nil
 	}
 	return traceIn(s.values)
 }
@@ -94,7 +95,7 @@ func (s *SendTrace) Follow(values context.Context, c *scope.Context, began time.
 		s.watchDials(&s.hooks)
 	}
 	if crowded || c.Value(hooksKey) != nil {
-		s.values = httptrace.WithClientTrace(values, &s.hooks)
+		s.composed, s.values = true, httptrace.WithClientTrace(values, &s.hooks)
 	}
 }
 
@@ -183,6 +184,9 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 	}
 	return resp, err
 }
+
+// Once returns Plan.Once.
+func (s *SendTrace) Once() bool { return s.plan.Once }
 
 // Resent reports whether the request may have gone out on an earlier connection too.
 func (s *SendTrace) Resent() bool {

@@ -63,8 +63,11 @@ func (r *Root) Parent() context.Context { return r.parent }
 // Start returns the time at which r began.
 func (r *Root) Start() time.Time { return r.start }
 
-// Allowed returns the time from r's start to its Deadline, if it has one.
-func (r *Root) Allowed() (time.Duration, bool) {
+// UnixNano returns the time that is elapsed after r's start, without the work of making a time.Time.
+func (r *Root) UnixNano(elapsed time.Duration) int64 { return r.start.UnixNano() + int64(elapsed) }
+
+// TimeAllowed returns the time from r's start to its Deadline, if it has one.
+func (r *Root) TimeAllowed() (time.Duration, bool) {
 	if outer, ok := r.parent.Deadline(); ok {
 		if allowed := outer.Sub(r.start); r.deadline == 0 || allowed < r.deadline {
 			return allowed, true

@@ -152,22 +152,17 @@ func TestAChildRunsOnceWithItsOwnContextUnlessStopped(t *testing.T) {
 	})
 }
 
-func TestATimeoutOfOneContextSparesItsRootAndCanBeLifted(t *testing.T) {
+func TestAContextThatExpiresAloneSparesItsRoot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		root := begin(t.Context(), time.Minute)
-		timeout := &Timeout{Kind: "attempt", After: time.Second}
-		var late, prompt Context
-		for _, c := range []*Context{&late, &prompt} {
-			c.Init(root)
-			c.SetTimeout(timeout)
+		var early, other Context
+		early.Init(root)
+		other.Init(root)
+		early.Expire()
+		if wantEnd(&early, t, 0, context.DeadlineExceeded); !early.ExpiredAlone() || root.Ended() {
+			t.Error("it did not expire alone")
 		}
-		if deadline, _ := prompt.Deadline(); time.Until(deadline) != time.Second || !prompt.LiftTimeout() {
-			t.Errorf("the deadline was in %v, or could not be lifted", time.Until(deadline))
-		}
-		if wantEnd(&late, t, time.Second, context.DeadlineExceeded); late.LiftTimeout() || late.Passed() != timeout {
-			t.Error("a timeout that had passed was lifted")
-		}
-		if wantEnd(&prompt, t, 59*time.Second, context.DeadlineExceeded); prompt.Passed() != nil {
+		if wantEnd(&other, t, time.Minute, context.DeadlineExceeded); other.ExpiredAlone() {
 			t.Error("the root's timeout was taken for the context's own")
 		}
 	})

@@ -1,0 +1,162 @@
+package transport
+
+import (
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/scope"
+)
+
+// A plainCall is a call to which nothing has happened yet. It can do one thing: send its
+// request, and count a success. For all else it grows into an exchange, which takes over its
+// context, its request and its body. That is so for an error, a slow answer, a stream, a body
+// that breaks, and a layer below that asks for the attempt.
+type plainCall struct {
+	outgoing
+	root     scope.Root
+	counted  engine.Plain
+	body     responseBody
+	stack    *stack
+	original *http.Request
+	moved    atomic.Int64 // the call's age when its response body last did
+
+	mu         sync.Mutex
+	grown      *attempt // the first of its exchange; nil until it has one
+	answer     *finding // nil until the caller has its response
+	ended      bool     // in success, without growing
+	repeatable bool
+}
+
+// arePlain reports whether r has nothing to add to a request, or to say of a success.
+func (r *Rules) arePlain() bool {
+	return r.NeedsKey == nil && r.Sign == nil && r.Quota == nil && !r.looksAtSuccesses()
+}
+
+// isPlain reports whether req can go as it is, and be sent again later.
+func isPlain(req *http.Request) bool {
+	return req.Context().Err() == nil && (!httpx.HasBody(req) || (req.GetBody != nil && httpx.NeedsNoGuard(req)))
+}
+
+func (s *stack) sendPlain(req *http.Request, now time.Time, admission *engine.Admission) (*http.Response, error) {
+	p := new(plainCall)
+	p.stack, p.original = s, req
+	p.counted.Begin(req.Context(), &p.root, now, admission)
+	p.Init(&p.root)
+
+	resp, err := p.send(admission.Repeat())
+	if err != nil || !p.answered(resp) {
+		a := p.grow()
+		a.resp, a.err = resp, err
+		return a.x.run()
+	}
+	if resp.Body != http.NoBody {
+		p.body.plain = p
+		p.body.wrap(resp, &p.root)
+	} else if p.succeed() {
+		p.root.Release()
+	} else {
+		p.grow().x.call.Finish(&p.answer.verdict.Result)
+	}
+	return resp, nil
+}
+
+func (p *plainCall) send(said engine.Repeat) (*http.Response, error) {
+	panicking := true
+	defer func() {
+		if panicking {
+			a := p.grow()
+			a.abandon()
+			a.x.call.Finish(&engine.Abandoned)
+		}
+	}()
+	req := p.original
+	p.repeatable = p.stack.rules.mayRepeat(req, said)
+	p.copy(p, req, 0, p.stack, httpx.Plan{Once: !p.repeatable, Light: p.repeatable && httpx.IsRead(req.Method)})
+	p.root.SetAlarm(p, 0, firstLook(p.counted.DialTime(&p.root)))
+	resp, err := p.outgoing.send(p.stack, req)
+	panicking = false
+	return resp, err
+}
+
+// answered reports whether the call can stay plain with resp as its answer.
+func (p *plainCall) answered(resp *http.Response) bool {
+	answer := findingByStatus(p.original, resp)
+	if queued, _ := p.trace.Queued(); answer == nil || queued > 0 || offersRanges(resp) {
+		return false
+	}
+	p.mu.Lock()
+	plain := p.grown == nil && p.counted.Answered(&p.root)
+	if plain {
+		p.answer = answer
+	}
+	if p.mu.Unlock(); plain {
+		p.trace.Count(&p.req, false)
+	}
+	return plain
+}
+
+// succeed counts the call as a success, unless it must grow for that.
+func (p *plainCall) succeed() bool {
+	p.mu.Lock()
+	p.ended = p.grown == nil && p.counted.MaySucceed()
+	if p.mu.Unlock(); p.ended {
+		p.counted.Succeed(&p.root)
+	}
+	return p.ended
+}
+
+// grow returns the first attempt of the exchange that has taken over the call, or nil if that has ended.
+func (p *plainCall) grow() *attempt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.grown != nil || p.ended {
+		return p.grown
+	}
+	both := new(struct {
+		exchange
+		first attempt
+	})
+	x, a := &both.exchange, both.first.init(&both.exchange, &p.outgoing)
+	x.stack, x.rules, x.original, x.keyed, x.repeatable = p.stack, p.stack.rules, p.original, p.original, p.repeatable
+	x.upload = upload{req: p.original, getBody: p.original.GetBody}
+	x.next, x.body, a.sent = a, &p.body, true
+	if p.counted.Grow(&x.call, &a.Attempt, &p.root, p.stack.stages, x); p.answer != nil {
+		x.last, a.finding = a, p.answer
+		p.counted.GrowAnswered(&a.Attempt)
+	}
+	p.grown = a
+	return a
+}
+
+// Ring implements scope.Alarm.
+func (p *plainCall) Ring() {
+	if a := p.grow(); a != nil && p.answer == nil { // once the call has grown, that cannot change
+		a.Ring()
+	}
+}
+
+// Value implements context.Context.
+func (p *plainCall) Value(key any) any {
+	if engine.AsksForAttempt(key) {
+		return p
+	}
+	return p.Context.Value(key)
+}
+
+// Attempt implements engine.PlainWork.
+func (p *plainCall) Attempt() *engine.Attempt {
+	if a := p.grow(); a != nil {
+		return &a.Attempt
+	}
+	return nil
+}
+
+// Info implements engine.PlainWork.
+func (p *plainCall) Info() engine.AttemptInfo { return p.counted.Info() }
+
+// Reviews implements engine.PlainWork.
+func (p *plainCall) Reviews(status int) bool { return p.stack.rules.reviews(p.original, status) }
