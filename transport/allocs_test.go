@@ -71,9 +71,9 @@ func TestAllocationsOfAHealthyCall(t *testing.T) {
 		callKind
 		allocs, bytes float64
 	}{
-		"GET":              {plainGet, 7, 1800},
-		"cancellable GET":  {callKind{ctx: t.Context(), method: http.MethodGet}, 9, 1930},
-		"POST":             {callKind{context.Background(), http.MethodPost, inMemory, nil}, 10, 1850},
+		"GET":              {plainGet, 7, 1420},
+		"cancellable GET":  {callKind{ctx: t.Context(), method: http.MethodGet}, 9, 1550},
+		"POST":             {callKind{context.Background(), http.MethodPost, inMemory, nil}, 10, 1470},
 		"POST, no GetBody": {callKind{context.Background(), http.MethodPost, inMemory, func(r *http.Request) { r.GetBody = nil }}, 11, 1900},
 	} {
 		bareAllocs, bareBytes := costOf(t, derivingBase, test.callKind)

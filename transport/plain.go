@@ -22,7 +22,7 @@ type plainCall struct {
 	body     responseBody
 	stack    *stack
 	original *http.Request
-	moved    atomic.Int64 // the call's age when its response body last did
+	moved    atomic.Int64 // the call's age when its response body last moved
 
 	mu         sync.Mutex
 	grown      *attempt // the first of its exchange; nil until it has one
@@ -47,8 +47,8 @@ func (s *stack) sendPlain(req *http.Request, now time.Time, admission *engine.Ad
 	p.counted.Begin(req.Context(), &p.root, now, admission)
 	p.Init(&p.root)
 
-	resp, err := p.send(admission.Repeat())
-	if err != nil || !p.answered(resp) {
+	resp, stillPlain, err := p.try(admission.Repeat())
+	if !stillPlain {
 		a := p.grow()
 		a.resp, a.err = resp, err
 		return a.x.run()
@@ -64,22 +64,24 @@ func (s *stack) sendPlain(req *http.Request, now time.Time, admission *engine.Ad
 	return resp, nil
 }
 
-func (p *plainCall) send(said engine.Repeat) (*http.Response, error) {
+// try makes the first attempt.
+func (p *plainCall) try(said engine.Repeat) (resp *http.Response, stillPlain bool, err error) {
 	panicking := true
 	defer func() {
 		if panicking {
 			a := p.grow()
+			defer a.x.call.Finish(&engine.Abandoned)
+			a.resp = resp
 			a.abandon()
-			a.x.call.Finish(&engine.Abandoned)
 		}
 	}()
 	req := p.original
 	p.repeatable = p.stack.rules.mayRepeat(req, said)
 	p.copy(p, req, 0, p.stack, httpx.Plan{Once: !p.repeatable, Light: p.repeatable && httpx.IsRead(req.Method)})
 	p.root.SetAlarm(p, 0, firstLook(p.counted.DialTime(&p.root)))
-	resp, err := p.outgoing.send(p.stack, req)
-	panicking = false
-	return resp, err
+	resp, err = p.send(p.stack, req)
+	stillPlain, panicking = err == nil && p.answered(resp), false
+	return resp, stillPlain, err
 }
 
 // answered reports whether the call can stay plain with resp as its answer.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -79,6 +80,56 @@ func TestHedgeRace(t *testing.T) {
 					t.Errorf("%d sent, %d answered, %d closed", sent.Load(), answered.Load(), closed.Load())
 				}
 			})
+		})
+	}
+}
+
+func TestALoserThatIsResumingItsBodyIsCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Retry.HedgeAfter, cfg.Rules.Prefetch = 100*time.Millisecond, func(*http.Response) bool { return true }
+		var sent, resumes atomic.Int64
+		tr := rig.Transport(t, cfg, transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
+			resp := testkit.Reply(http.StatusOK, "whole", "Etag", `"v1"`, "Accept-Ranges", "bytes")
+			switch {
+			case req.URL.RawQuery == "": // it only earns the hedge
+			case req.Header.Get("Range") != "":
+				resumes.Add(1)
+				return nil, testkit.Sleep(req.Context(), time.Hour)
+			case sent.Add(1) == 1:
+				time.Sleep(500 * time.Millisecond)
+			default:
+				resp.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+			}
+			return resp, nil
+		})))
+		for range 10 {
+			testkit.Must(t, testkit.Get(t.Context(), tr.Client(), rig.URL))
+		}
+		began := time.Now()
+		_, body, err := testkit.Fetch(t.Context(), tr.Client(), http.MethodGet, rig.URL+"?raced", "")
+		if took := time.Since(began); body != "whole" || took != 500*time.Millisecond || resumes.Load() != 1 {
+			t.Errorf("got %q and %v after %v, with %d requests for the rest", body, err, took, resumes.Load())
+		}
+	})
+}
+
+func TestAQuickAnswerToAnotherCallDoesNotMakeAFirstSlowOneStuck(t *testing.T) {
+	for _, l := range []layout{merged, separated} {
+		synctest.Test(t, func(t *testing.T) {
+			var puts atomic.Int64
+			kit := l.build(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
+				took := 20 * time.Millisecond
+				if req.Method == http.MethodPut {
+					puts.Add(1)
+					took = 5 * time.Second
+				}
+				return testkit.Reply(http.StatusOK, ""), testkit.Sleep(req.Context(), took)
+			}))
+			go func() { _ = testkit.Get(t.Context(), kit.Client, rig.URL) }()
+			if _, _, err := testkit.Fetch(t.Context(), kit.Client, http.MethodPut, rig.URL, ""); err != nil || puts.Load() != 1 {
+				t.Errorf("%s: sent %d times, with error %v", l, puts.Load(), err)
+			}
 		})
 	}
 }

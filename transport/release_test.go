@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -188,5 +189,33 @@ func TestCarelessBaseGivesAnError(t *testing.T) {
 		if _, _, err := testkit.Fetch(t.Context(), k.Client, http.MethodPost, "http://vendor.test/", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestAPlaceIsFreedAfterAPanicThatCleaningUpRepeats(t *testing.T) {
+	for name, test := range map[string]struct {
+		adjust func(*transport.Config)
+		body   io.ReadCloser
+	}{
+		"in a body's Read and Close": {func(c *transport.Config) { c.Rules.Prefetch = func(*http.Response) bool { return true } }, struct{ io.ReadCloser }{}},
+		"in a rule, as the call is counted": {func(c *transport.Config) {
+			c.Breaker.Slow, c.Rules.Account = time.Millisecond, func(*http.Request) string { panic("rule") }
+		}, http.NoBody},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := presets.Default("api")
+			cfg.Limit.Concurrency = 1
+			test.adjust(&cfg)
+			tr := rig.Transport(t, cfg, transport.WithBase(testkit.Func(func(*http.Request) (*http.Response, error) {
+				time.Sleep(time.Second)
+				return &http.Response{StatusCode: http.StatusOK, Body: test.body}, nil
+			})))
+			defer func() {
+				if v, limit := recover(), tr.Stats().Circuits[0].Limit; v == nil || limit.InFlight != 0 {
+					t.Errorf("a panic %s: recovered %v, with the limits at %+v", name, v, limit)
+				}
+			}()
+			_ = testkit.Get(t.Context(), tr.Client(), rig.URL)
+		})
 	}
 }

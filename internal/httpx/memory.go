@@ -20,10 +20,14 @@ func memoryOf(body any) (reader memoryReader, unchanged bool) {
 		return memoryOf(metered.body)
 	}
 	v := reflect.Indirect(reflect.ValueOf(body))
-	if v.Kind() != reflect.Struct || v.NumField() == 0 || v.Field(0).Kind() != reflect.Interface || !v.Field(0).CanInterface() {
+	if v.Kind() != reflect.Struct || v.NumField() == 0 {
 		return nil, false
 	}
-	switch inner := v.Field(0).Interface().(type) {
+	first := v.Field(0)
+	if first.Kind() != reflect.Interface || !first.CanInterface() {
+		return nil, false
+	}
+	switch inner := first.Interface().(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
 		reader, unchanged = inner.(memoryReader), true
 	default:
