@@ -53,12 +53,13 @@ func (s *stack) sendPlain(req *http.Request, now time.Time, admission *engine.Ad
 		a.resp, a.err = resp, err
 		return a.x.run()
 	}
-	if resp.Body != http.NoBody {
+	switch {
+	case resp.Body != http.NoBody:
 		p.body.plain = p
 		p.body.wrap(resp, &p.root)
-	} else if p.succeed() {
+	case p.succeed():
 		p.root.Release()
-	} else {
+	default:
 		p.grow().x.call.Finish(&p.answer.verdict.Result)
 	}
 	return resp, nil

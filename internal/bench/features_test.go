@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/policy/redisstore"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/fallback"
 )
 
 // BenchmarkFeature is a cancellable GET with one of holdfast's features on. The peers have
@@ -40,6 +41,7 @@ func BenchmarkFeature(b *testing.B) {
 		{"100000-tenants", perTenant, 100_000},
 		{"shared-limit", limited(policy.Limit{Concurrency: 1000, Shared: true}), 1},
 		{"report", presets.Default("api"), 1},
+		{"LastGood", presets.Default("api"), 1},
 		{"OpenAI", presets.OpenAI(), 1},
 		{"Anthropic", presets.Anthropic(), 1},
 		{"GitHub", presets.GitHub(), 1},
@@ -58,9 +60,13 @@ func BenchmarkFeature(b *testing.B) {
 		eachContender(b, row.name, func(b *testing.B, c contender) {
 			ours := c.name == holdfast.name
 			rt := c.wrap(b, newStub(), nil)
-			if ours && row.cfg.Limit.Shared {
+			switch {
+			case !ours:
+			case row.cfg.Limit.Shared:
 				rt = newHoldfast(b, row.cfg, newStub(), nil, policy.WithStore(redisstore.New(startRedis(b))))
-			} else if ours {
+			case row.name == "LastGood":
+				rt = newHoldfast(b, row.cfg, newStub(), nil, fallback.LastGood(fallback.Cache{MaxAge: time.Hour}))
+			default:
 				rt = newHoldfast(b, row.cfg, newStub(), nil)
 			}
 			all, caller, next := requests(), new(caller), 0
