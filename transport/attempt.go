@@ -25,13 +25,13 @@ type attempt struct {
 	*finding // nil until it has been judged
 }
 
-// A wholeAttempt is all the memory of an attempt, in one piece.
-type wholeAttempt struct {
+// attemptMemory lets an attempt and its request take one allocation.
+type attemptMemory struct {
 	attempt
 	own outgoing
 }
 
-func (w *wholeAttempt) init(x *exchange) *attempt { return w.attempt.init(x, &w.own) }
+func (w *attemptMemory) init(x *exchange) *attempt { return w.attempt.init(x, &w.own) }
 
 // init makes a an attempt of x.
 func (a *attempt) init(x *exchange, out *outgoing) *attempt {

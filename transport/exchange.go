@@ -31,8 +31,8 @@ type exchange struct {
 	repeatable bool                  // the request may take effect twice
 }
 
-// A wholeExchange is the memory of an exchange that did not begin as a plainCall.
-type wholeExchange struct {
+// exchangeMemory is an exchange with the parts that it would otherwise take over from a plainCall.
+type exchangeMemory struct {
 	exchange
 	root    scope.Root
 	ownBody responseBody
@@ -40,15 +40,15 @@ type wholeExchange struct {
 
 // newExchange allocates the first attempt too, unless the call may be held: thousands
 // could be waiting.
-func newExchange(a *engine.Admission) (w *wholeExchange) {
+func newExchange(a *engine.Admission) (w *exchangeMemory) {
 	if a.MayBeHeld() {
-		w = new(wholeExchange)
+		w = new(exchangeMemory)
 	} else {
 		both := new(struct {
-			wholeExchange
-			first wholeAttempt
+			exchangeMemory
+			first attemptMemory
 		})
-		w, both.next = &both.wholeExchange, both.first.init(&both.exchange)
+		w, both.next = &both.exchangeMemory, both.first.init(&both.exchange)
 	}
 	w.body = &w.ownBody
 	return w
@@ -63,7 +63,7 @@ func (x *exchange) run() (*http.Response, error) {
 			x.call.Finish(&engine.Abandoned)
 		}
 	}()
-	if x.keyed == nil { // or it has grown from a plainCall
+	if x.next == nil || !x.next.sent {
 		x.prepare()
 	}
 	var resp *http.Response
@@ -191,7 +191,7 @@ func (x *exchange) FallBack(held error) bool {
 // NextAttempt implements engine.Work.
 func (x *exchange) NextAttempt() *engine.Attempt {
 	if x.next == nil || x.next.Call() != nil { // or it is the first, and came with the exchange
-		x.next = new(wholeAttempt).init(x)
+		x.next = new(attemptMemory).init(x)
 	}
 	return &x.next.Attempt
 }

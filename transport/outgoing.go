@@ -18,7 +18,7 @@ type outgoing struct {
 }
 
 // copy makes the copy of req, for an attempt that began at the given age of its call. values is
-// o's Context with the attempt added.
+// the context in which layers below find the attempt, and ends with o's.
 func (o *outgoing) copy(values context.Context, req *http.Request, began time.Duration, s *stack, plan httpx.Plan) {
 	o.trace.Follow(values, &o.Context, began, s.pool, plan)
 	o.req = *req.WithContext(&o.trace)

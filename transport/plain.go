@@ -18,14 +18,14 @@ import (
 type plainCall struct {
 	outgoing
 	root     scope.Root
-	counted  engine.Plain
+	state    engine.Plain
 	body     responseBody
 	stack    *stack
 	original *http.Request
 	moved    atomic.Int64 // the call's age when its response body last moved
 
 	mu         sync.Mutex
-	grown      *attempt // the first of its exchange; nil until it has one
+	first      *attempt // of the exchange that it has grown into; nil until then
 	answer     *finding // nil until the caller has its response
 	ended      bool     // in success, without growing
 	repeatable bool
@@ -44,7 +44,7 @@ func isPlain(req *http.Request) bool {
 func (s *stack) sendPlain(req *http.Request, now time.Time, admission *engine.Admission) (*http.Response, error) {
 	p := new(plainCall)
 	p.stack, p.original = s, req
-	p.counted.Begin(req.Context(), &p.root, now, admission)
+	p.state.Begin(req.Context(), &p.root, now, admission)
 	p.Init(&p.root)
 
 	resp, stillPlain, err := p.try(admission.Repeat())
@@ -79,7 +79,7 @@ func (p *plainCall) try(said engine.Repeat) (resp *http.Response, stillPlain boo
 	req := p.original
 	p.repeatable = p.stack.rules.mayRepeat(req, said)
 	p.copy(p, req, 0, p.stack, httpx.Plan{Once: !p.repeatable, Light: p.repeatable && httpx.IsRead(req.Method)})
-	p.root.SetAlarm(p, 0, firstLook(p.counted.DialTime(&p.root)))
+	p.root.SetAlarm(p, 0, firstLook(p.state.DialTime(&p.root)))
 	resp, err = p.send(p.stack, req)
 	stillPlain, panicking = err == nil && p.answered(resp), false
 	return resp, stillPlain, err
@@ -92,7 +92,7 @@ func (p *plainCall) answered(resp *http.Response) bool {
 		return false
 	}
 	p.mu.Lock()
-	plain := p.grown == nil && p.counted.Answered(&p.root)
+	plain := p.first == nil && p.state.Answered(&p.root)
 	if plain {
 		p.answer = answer
 	}
@@ -105,19 +105,20 @@ func (p *plainCall) answered(resp *http.Response) bool {
 // succeed counts the call as a success, unless it must grow for that.
 func (p *plainCall) succeed() bool {
 	p.mu.Lock()
-	p.ended = p.grown == nil && p.counted.MaySucceed()
+	p.ended = p.first == nil && p.state.MaySucceed()
 	if p.mu.Unlock(); p.ended {
-		p.counted.Succeed(&p.root)
+		p.state.Succeed(&p.root)
 	}
 	return p.ended
 }
 
-// grow returns the first attempt of the exchange that has taken over the call, or nil if that has ended.
+// grow returns the first attempt of the exchange that has taken over the call. It is nil if
+// the call has ended without growing.
 func (p *plainCall) grow() *attempt {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.grown != nil || p.ended {
-		return p.grown
+	if p.first != nil || p.ended {
+		return p.first
 	}
 	both := new(struct {
 		exchange
@@ -127,17 +128,17 @@ func (p *plainCall) grow() *attempt {
 	x.stack, x.rules, x.original, x.keyed, x.repeatable = p.stack, p.stack.rules, p.original, p.original, p.repeatable
 	x.upload = upload{req: p.original, getBody: p.original.GetBody}
 	x.next, x.body, a.sent = a, &p.body, true
-	if p.counted.Grow(&x.call, &a.Attempt, &p.root, p.stack.stages, x); p.answer != nil {
+	if p.state.Grow(&x.call, &a.Attempt, &p.root, p.stack.stages, x); p.answer != nil {
 		x.last, a.finding = a, p.answer
-		p.counted.GrowAnswered(&a.Attempt)
+		p.state.GrowAnswered(&a.Attempt)
 	}
-	p.grown = a
+	p.first = a
 	return a
 }
 
 // Ring implements scope.Alarm.
 func (p *plainCall) Ring() {
-	if a := p.grow(); a != nil && p.answer == nil { // once the call has grown, that cannot change
+	if a := p.grow(); a != nil && p.answer == nil { // p.answer is fixed once the call has grown
 		a.Ring()
 	}
 }
@@ -159,7 +160,7 @@ func (p *plainCall) Attempt() *engine.Attempt {
 }
 
 // Info implements engine.PlainWork.
-func (p *plainCall) Info() engine.AttemptInfo { return p.counted.Info() }
+func (p *plainCall) Info() engine.AttemptInfo { return p.state.Info() }
 
 // Reviews implements engine.PlainWork.
 func (p *plainCall) Reviews(status int) bool { return p.stack.rules.reviews(p.original, status) }

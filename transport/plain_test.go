@@ -147,3 +147,21 @@ func (v *moodyVendor) RoundTrip(req *http.Request) (*http.Response, error) {
 	})}
 	return resp, nil
 }
+
+// The race detector checks the most here. A sleep orders nothing for it, so it sees the caller
+// and the second attempt as running at once.
+func TestAPlainCallIsAnsweredJustAfterItsSecondAttemptStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent atomic.Int64
+		tr := rig.Transport(t, presets.Default("api"), transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
+			if sent.Add(1) > 1 {
+				return nil, testkit.Sleep(req.Context(), time.Hour)
+			}
+			time.Sleep(11 * time.Second)
+			return testkit.Reply(http.StatusOK, "ok"), nil
+		})))
+		testkit.Must(t, testkit.Get(t.Context(), tr.Client(), rig.URL))
+		testkit.Equal(t, "requests", sent.Load(), 2)
+		testkit.Equal(t, "successes", tr.Stats().Successes, 1)
+	})
+}

@@ -84,7 +84,7 @@ func (r *race) run() {
 	}
 }
 
-func (r *race) newSecond() *attempt { return new(wholeAttempt).init(r.first.x) }
+func (r *race) newSecond() *attempt { return new(attemptMemory).init(r.first.x) }
 
 // send makes a second attempt, for limit at most unless that is zero. It reports whether
 // another could do better.

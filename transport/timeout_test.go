@@ -15,8 +15,10 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
 )
 
 func TestWhichTimeoutEndsACall(t *testing.T) {
@@ -118,6 +120,29 @@ func TestDefaultBaseLeavesASilentConnection(t *testing.T) {
 		}
 		if n := len(conns.all()); n != 2 {
 			t.Errorf("%d connections", n)
+		}
+	})
+}
+
+func TestAnAttemptsDeadlineCountsFromWhenItsBodyIsReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Timeout.Attempt = time.Second
+		var left []time.Duration
+		tr := rig.Transport(t, cfg, transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
+			deadline, _ := req.Context().Deadline()
+			if left = append(left, time.Until(deadline)); len(left) == 1 {
+				return testkit.Reply(http.StatusServiceUnavailable, ""), nil
+			}
+			return testkit.Reply(http.StatusOK, ""), nil
+		})))
+		req := testkit.Request(t.Context(), t, http.MethodPut, rig.URL, strings.NewReader("payload"))
+		req.GetBody = func() (io.ReadCloser, error) {
+			time.Sleep(2 * time.Second)
+			return io.NopCloser(strings.NewReader("payload")), nil
+		}
+		if testkit.Do(tr.Client(), req); len(left) != 2 || left[1] != time.Second {
+			t.Errorf("the attempts had %v", left)
 		}
 	})
 }

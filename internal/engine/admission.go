@@ -71,6 +71,7 @@ type Admission struct {
 	pass     pass
 	admitted bool // by its own circuit, or as part of an outer call
 	counted  bool // by this call, which must therefore settle
+	grown    bool // from a Plain
 
 	// Under Observe.
 	imagined    Stages // those that the call would have had

@@ -15,14 +15,14 @@ type Attempt struct {
 	Resend int   // how many attempts went before
 	Queue  Queue // may be nil
 
-	call   *Call
-	began  time.Duration // since the call did
-	took   time.Duration // until the vendor answered
-	number uint64        // its place among its circuit's attempts, in the order of starting
-	before past
-	link   unansweredLink
-	inner  atomic.Pointer[Call]   // the latest call made from this attempt, on any guard
-	more   atomic.Pointer[extras] // nil until it is first asked for
+	call    *Call
+	began   time.Duration // since the call did
+	took    time.Duration // until the vendor answered
+	number  uint64        // its place among its circuit's attempts, in the order of starting
+	atStart circuitPast
+	link    unansweredLink
+	inner   atomic.Pointer[Call]   // the latest call made from this attempt, on any guard
+	more    atomic.Pointer[extras] // nil until it is first asked for
 
 	timed   atomic.Bool // its latency has been taken, or is of no use
 	running bool
@@ -52,13 +52,15 @@ type extras struct {
 	paid  bool        // from the retry budget
 }
 
-// past is what a circuit had seen when an attempt began.
-type past struct {
+// A circuitPast is what a circuit had seen when an attempt began.
+type circuitPast struct {
 	successes int64
 	slowest   time.Duration
 }
 
-func (c *circuit) pastNow() past { return past{c.counters[Successes].Load(), c.latency.slowest()} }
+func (c *circuit) past() circuitPast {
+	return circuitPast{c.counters[Successes].Load(), c.latency.slowest()}
+}
 
 func (a *Attempt) extras() *extras { return lazily(&a.more) }
 
@@ -146,7 +148,7 @@ func (a *Attempt) Begin() {
 		c.imagineStart(a)
 	}
 	if c.circuit != nil {
-		a.before = c.circuit.pastNow()
+		a.atStart = c.circuit.past()
 	}
 	if rec := c.root().record.Load(); rec != nil {
 		a.noteSending(rec)

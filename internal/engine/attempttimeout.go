@@ -11,6 +11,7 @@ import (
 type attemptTimeout struct {
 	*scope.Timeout // nil if there is none
 	timer          *time.Timer
+	began          time.Duration // the call's age when the timer started
 	passed         atomic.Pointer[scope.Timeout]
 }
 
@@ -21,11 +22,13 @@ func (a *Attempt) startTimeout() {
 		t.Timeout = &c.Settings.Attempt
 	}
 	if t.Timeout != nil {
+		t.began = a.Elapsed()
 		t.timer = time.AfterFunc(t.After, func() { a.ExpireWith(t.Timeout) })
 	}
 }
 
-// LiftTimeout reports whether it came before a's timeout had passed. If not, the body cannot be read.
+// LiftTimeout stops a's timeout. It returns false if that has passed already, so that the body
+// cannot be read.
 func (a *Attempt) LiftTimeout() bool {
 	if e := a.more.Load(); e != nil && e.timeout.timer != nil {
 		if !e.timeout.timer.Stop() {
@@ -55,7 +58,7 @@ func (a *Attempt) Passed() *scope.Timeout {
 func (a *Attempt) Deadline() (time.Time, bool) {
 	deadline, ok := a.Context.Deadline()
 	if e := a.more.Load(); e != nil && e.timeout.Timeout != nil {
-		if own := a.Start().Add(e.timeout.After); !ok || own.Before(deadline) {
+		if own := a.call.at(e.timeout.began).Add(e.timeout.After); !ok || own.Before(deadline) {
 			return own, true
 		}
 	}

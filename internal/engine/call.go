@@ -10,7 +10,7 @@ import (
 
 // Work is what a call attempts. It keeps the product of its latest attempt.
 type Work interface {
-	// NextAttempt returns the memory for another attempt, with that for its Context.
+	// NextAttempt returns a new Attempt, which points to a new Context.
 	NextAttempt() *Attempt
 	// Try makes that attempt, from Attempt.Begin to Attempt.End, or to Attempt.Abandon if it panics.
 	Try() *Verdict
@@ -58,7 +58,7 @@ type trouble struct {
 
 func (c *Call) trouble() *trouble { return lazily(&c.troubles) }
 
-// Begin starts the call that a admitted at now. root is memory that it may use.
+// Begin starts the call that a admitted at now. root must be zero, and becomes its context.
 func (c *Call) Begin(ctx context.Context, root *scope.Root, now time.Time, a *Admission, w Work) {
 	c.Root, c.Admission, c.Work = root, *a, w
 	var total *scope.Timeout

@@ -39,7 +39,7 @@ func (a *Attempt) OwnRead(read func() (moved bool)) {
 // Moved notes that the request's body or the response's is flowing.
 func (a *Attempt) Moved() { a.MovedAt(a.Elapsed()) }
 
-// MovedAt is Moved, for when its call was so old.
+// MovedAt notes that a body moved when a's call had the given age.
 func (a *Attempt) MovedAt(elapsed time.Duration) {
 	a.extras().progress.Store(int64(elapsed - a.began))
 	if outer := a.call.Enclosing; outer != nil {

@@ -16,7 +16,7 @@ type Plain struct {
 	circuit  *circuit
 	pass     pass
 	number   uint64 // of its attempt
-	before   past
+	atStart  circuitPast
 	took     time.Duration
 }
 
@@ -56,7 +56,7 @@ func (a *Admission) IsPlain() bool {
 func (p *Plain) Begin(ctx context.Context, root *scope.Root, now time.Time, a *Admission) {
 	c := a.circuit
 	p.Settings, p.circuit, p.pass = a.Settings, c, a.pass
-	p.number, p.before = c.parts.started.Add(1), c.pastNow()
+	p.number, p.atStart = c.parts.started.Add(1), c.past()
 	root.Begin(ctx, now, &p.Settings.Total, 0)
 }
 
@@ -69,7 +69,7 @@ func (p *Plain) Info() AttemptInfo {
 }
 
 // Answered is Attempt.End for a success. It does nothing and returns false if other calls have
-// failed, since then the success has more to show.
+// failed, because a success may then end an outage, which takes the whole Call.
 func (p *Plain) Answered(root *scope.Root) bool {
 	c := p.circuit
 	if c.parts.inUse.Load() || c.history.lastFault.Load() != uint32(NoFault) {
@@ -98,13 +98,13 @@ func (p *Plain) Succeed(root *scope.Root) {
 func (p *Plain) Grow(c *Call, a *Attempt, root *scope.Root, stages Stages, w Work) {
 	c.Admission = Admission{
 		Traits: Traits{Overrides: &noOverrides, Stages: stages}, Settings: p.Settings,
-		guard: p.circuit.guard, circuit: p.circuit, pass: p.pass, admitted: true, counted: true,
+		guard: p.circuit.guard, circuit: p.circuit, pass: p.pass, admitted: true, counted: true, grown: true,
 	}
 	c.Root, c.Work, c.attempts = root, w, 1
-	a.call, a.number, a.before, a.running = c, p.number, p.before, true
+	a.call, a.number, a.atStart, a.running = c, p.number, p.atStart, true
 }
 
-// GrowAnswered takes a from there to the caller's reading of its body.
+// GrowAnswered follows Grow if the caller already has the response, and marks a as ended.
 func (p *Plain) GrowAnswered(a *Attempt) {
 	a.running, a.took = false, p.took
 	a.call.Keep(a)

@@ -35,7 +35,7 @@ func (s Stop) Error() string { return string(s) }
 // returns the last verdict. If the call ends during a wait, the verdict holds that
 // error, and the caller must drop the Work's product.
 func (c *Call) Run() *Verdict {
-	if c.attempts == 0 { // a call that began as a Plain has had its first turn
+	if !c.grown { // if it is, its first attempt has been sent
 		if err := c.awaitTurn(c, new(turn)); err != nil {
 			return c.conclude(c.unsent(err), stopOf(err))
 		}

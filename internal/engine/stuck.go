@@ -22,7 +22,7 @@ func (c *Call) StuckTime() time.Duration { return c.stuckTime(c.circuit.latency.
 
 // FirstStuckTime returns StuckTime as it was when a began. Quicker answers to other calls since
 // then may have been to a quicker kind of request.
-func (a *Attempt) FirstStuckTime() time.Duration { return a.call.stuckTime(a.before.slowest) }
+func (a *Attempt) FirstStuckTime() time.Duration { return a.call.stuckTime(a.atStart.slowest) }
 
 func (c *Call) stuckTime(slowest time.Duration) time.Duration {
 	if c.Settings.Retry.Hold == 0 || !c.Stages.Has(RetryStage) || c.Probing() {

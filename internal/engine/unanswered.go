@@ -81,7 +81,7 @@ func (c *circuit) overdue(now time.Time) Overdue {
 		}
 		if silence := a.silence(now); silence >= a.call.overdueAfter(o.Slowest) {
 			o.Attempts++
-			many = many || int64(10*o.Attempts) >= successes-a.before.successes
+			many = many || int64(10*o.Attempts) >= successes-a.atStart.successes
 			if since := now.Add(-silence); since.Before(o.Since) {
 				o.Since = since
 			}
