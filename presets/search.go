@@ -2,7 +2,7 @@ package presets
 
 import "bytes"
 
-// Nearly every answer is free of errors, and to parse one takes over thirty times as long as to
+// Nearly every answer is free of errors, and to parse one takes about ten times as long as to
 // search it. So a judge parses only a body in which a search has found something.
 
 // mentions reports whether body, which is JSON, has word as a name or a string, at any depth.
