@@ -171,3 +171,13 @@ func TestAnOccasional429CostsNoThroughput(t *testing.T) {
 		}
 	})
 }
+
+func TestAVendorThatIsVerySlowAfterABlipGetsItsHeldWritesInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Default("api"))
+		r.SetVendor(holdfasttest.NewVendor(holdfasttest.Status(503).For(time.Second), holdfasttest.Healthy.After(12*time.Second)))
+		if lost := writes(t, r, 20, time.Minute, time.Minute); lost > 20 {
+			t.Errorf("%d of 1,200 were lost, where no library would lose 20", lost)
+		}
+	})
+}

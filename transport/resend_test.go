@@ -7,7 +7,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -158,5 +161,55 @@ func TestAttemptsDoNotShareAReaderThatGetBodyRewinds(t *testing.T) {
 		}
 		testkit.Must(s, testkit.Do(s.Client, req).Err)
 		s.wantRequests(1)
+	})
+}
+
+func TestABodyThatNetHTTPReopensCannotHoldTheCall(t *testing.T) {
+	t.Parallel()
+	server := conformance.Serve(t, conformance.HTTP1, func(n int, _ http.ResponseWriter, r *http.Request) {
+		if _, _ = io.Copy(io.Discard, r.Body); n == 2 {
+			conformance.Cut() // on a connection that has served before, so net/http sends it again
+		}
+	})
+	client := rig.Transport(t, presets.Default("api"), transport.WithBase(server.Base)).Client()
+	testkit.Must(t, testkit.Get(t.Context(), client, server.URL))
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	req := testkit.Request(ctx, t, http.MethodPut, server.URL, iotest.HalfReader(strings.NewReader("payload")))
+	req.Header.Set("Idempotency-Key", "key")
+	req.ContentLength, req.GetBody = 7, func() (io.ReadCloser, error) {
+		return io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) {
+			cancel()
+			<-t.Context().Done()
+			return 0, io.EOF
+		})), nil
+	}
+	result := make(chan error, 1)
+	go func() { result <- testkit.Do(client, req).Err }()
+	select {
+	case err := <-result:
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	case <-time.After(10 * time.Second):
+		t.Error("the call outlived its context")
+	}
+}
+
+func TestEachBodyThatABaseReopensIsClosedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := rig.Transport(t, presets.Default("api"), transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
+			closed, _ := req.GetBody()
+			_, _ = req.GetBody() // and forgotten
+			return testkit.Reply(http.StatusOK, ""), errors.Join(req.Body.Close(), closed.Close())
+		})))
+		var closes atomic.Int64
+		req := testkit.Request(t.Context(), t, http.MethodPut, rig.URL, nil)
+		req.GetBody = func() (io.ReadCloser, error) { return countedBody{strings.NewReader("x"), &closes}, nil }
+		req.Body, _ = req.GetBody()
+		testkit.Must(t, testkit.Do(tr.Client(), req).Err)
+		synctest.Wait()
+		testkit.Equal(t, "closes of three bodies", closes.Load(), 3)
 	})
 }

@@ -47,7 +47,6 @@ type extras struct {
 	progress atomic.Int64 // since the start, when a body last moved
 	ownWaits atomic.Int32 // under way now
 
-	stuck atomic.Bool
 	ended atomic.Bool // set only under Observe
 	paid  bool        // from the retry budget
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/gate"
@@ -23,7 +22,6 @@ type outage struct {
 	throttled bool      // its latest failure was a 429, which never opens a circuit
 	cause     string
 	over      bool // it has outlasted Retry.Hold, so no call waits
-	failed    bool // an attempt has failed, and not only been slow
 	alarmSet  bool
 	held      int64 // calls that have waited
 }
@@ -90,8 +88,8 @@ func (a *Attempt) noteSuccess(now time.Time) {
 		}
 		p.longWait = longWait{}
 		if p.streak.succeeded(number); p.outage != nil {
-			// If it was only slow, each call needs all the time that it has left.
-			slow := !p.outage.failed && a.extras().stuck.Load()
+			// If an answer takes this long, each call needs all the time that it has left.
+			slow := a.took >= c.Settings.thirdOfTotal()
 			if circuit.endOutage(now, p, "a call succeeded"); slow && p.gate != nil {
 				p.gate.Lift()
 			}
@@ -169,7 +167,7 @@ func (a *Attempt) prolong(now time.Time, p *part, v *Verdict) {
 	if o.throttled, o.cause = v.Fault == Throttled, v.Cause(); v.After > 0 {
 		o.notBefore = now.Add(v.After)
 	}
-	if o.failed = o.failed || (!v.Timeout && !errors.Is(v.Err, errStuck)); o.notBefore.After(o.until) {
+	if o.notBefore.After(o.until) {
 		o.until = now // the vendor itself says that waiting is pointless
 	}
 	if o.over {

@@ -28,7 +28,7 @@ func (c *Call) stuckTime(slowest time.Duration) time.Duration {
 	if c.Settings.Retry.Hold == 0 || !c.Stages.Has(RetryStage) || c.Probing() {
 		return 0
 	}
-	third := cmp.Or(c.Settings.Total.After, c.Settings.Retry.Hold) / 3
+	third := c.Settings.thirdOfTotal()
 	switch {
 	case c.Overrides.Total > c.Settings.Total.After: // the caller knows this call to be slow
 		return max(c.Overrides.Total/3, MinStuckTime)
@@ -38,6 +38,8 @@ func (c *Call) stuckTime(slowest time.Duration) time.Duration {
 		return max(min(10*slowest, max(third, 2*slowest)), MinStuckTime)
 	}
 }
+
+func (s *Settings) thirdOfTotal() time.Duration { return cmp.Or(s.Total.After, s.Retry.Hold) / 3 }
 
 // AwaitStuck reports true once the vendor has been silent for StuckTime, which may grow
 // meanwhile, and false if ctx ends first.
@@ -57,7 +59,7 @@ func (a *Attempt) AwaitStuck(ctx context.Context) bool {
 func (a *Attempt) NoteStuck() Verdict {
 	v := Verdict{Result: Result{Err: errStuck, Fault: Unavailable}, Transient: true, Repeatable: true, HasWait: true}
 	// A vendor that has never answered may only be slow.
-	if a.extras().stuck.Store(true); a.call.VendorKnown() {
+	if a.call.VendorKnown() {
 		a.noteFailure(time.Now(), &v)
 	}
 	a.extras().hold.leave(gate.Failed)

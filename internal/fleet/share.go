@@ -22,7 +22,7 @@ const (
 	// ticketGrace is how late a ticket may be used. It can put that much of a second's
 	// attempts into the next.
 	ticketGrace = 25 * time.Millisecond
-	// overdueAfter is the least time that a request is out before an attempt that cannot wait goes without its answer.
+	// overdueAfter is how long a request is out before an attempt that cannot wait goes without its answer.
 	overdueAfter = 20 * time.Millisecond
 	// headroom is how much more an instance asks for than it has been using.
 	headroom = 1.5
@@ -61,7 +61,6 @@ type share struct {
 	tickets    []ticket      // by time
 	pacedUntil int64         // see Grant.PacedUntil
 	notBefore  time.Time     // of the next request, after one that was not met
-	roundTrip  time.Duration // of the last request
 	spare      *rate.Limiter // what alone is while an answer is overdue
 	unmet      bool          // the last answer gave less than was asked for
 	zero       time.Time     // of the store's clock, on this process's
@@ -180,7 +179,7 @@ func (s *share) ownBucket() *rate.Limiter {
 // lastChance keeps an attempt from failing for want of an answer that the store still owes,
 // unless the last answer showed that the limit is used up.
 func (s *share) lastChance(now time.Time) {
-	overdue := s.asking && !s.unmet && now.Sub(s.asked) >= max(overdueAfter, 2*s.roundTrip)
+	overdue := s.asking && !s.unmet && now.Sub(s.asked) >= overdueAfter
 	if s.alone == nil && (s.members == 0 || overdue) {
 		// A new bucket for each late answer would add a burst each time.
 		if fresh := s.ownBucket(); s.spare == nil {
@@ -313,7 +312,7 @@ func (s *share) apply(req *Renewal, g *Grant, asked, answered time.Time) {
 	case g.Places < req.New.Wanted, req.Waiting > 0 && len(g.Tickets) == 0:
 		s.notBefore = retry
 	}
-	s.unmet, s.roundTrip = s.notBefore.After(answered), answered.Sub(asked)
+	s.unmet = s.notBefore.After(answered)
 }
 
 // setClock corrects the reading of the store's clock, but no more than a round trip proves.

@@ -492,3 +492,25 @@ func TestAGuardThatStopsObservingReadsFirst(t *testing.T) {
 		wantEqual(t, "calls refused", l.guard.Stats().Rejects, 1)
 	})
 }
+
+func TestADistantStoreRefusesNoCallThatCannotQueue(t *testing.T) {
+	for _, limit := range []policy.Limit{{Concurrency: 8}, {Rate: 100}} {
+		synctest.Test(t, func(t *testing.T) {
+			l := &linked{stubStore: &stubStore{}}
+			l.client = fleet.NewClient(l.stubStore, 500*time.Millisecond, time.Second)
+			l.Handle = fleet.NewHandle(l.client, nil)
+			defer l.client.Close()
+			limit.Shared, limit.Queue = true, -1
+			var err error
+			l.guard, err = policy.NewGuard(policy.Policy{Name: "vendor", Limit: limit}, policy.WithStore(l.stubStore), policy.WithLogger(l.log.Logger()))
+			testkit.Must(t, err)
+			l.delay.Store(int64(120 * time.Millisecond))
+			for range 30 {
+				l.call("", nil)
+				time.Sleep(2 * time.Second)
+			}
+			testkit.Equal(t, "successes", l.guard.Stats().Successes, 30)
+			time.Sleep(time.Minute)
+		})
+	}
+}

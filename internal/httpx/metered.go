@@ -29,7 +29,7 @@ func NeedsNoGuard(req *http.Request) bool {
 func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) {
 	reader, unchanged := memoryOf(req.Body)
 	if req.GetBody != nil && !unchanged {
-		closeReopened(req)
+		guardReopened(req, attempt)
 	}
 	if reader == nil || (!unchanged && req.GetBody == nil) {
 		source = interruptible(attempt, req)

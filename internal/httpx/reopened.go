@@ -1,30 +1,24 @@
 package httpx
 
 import (
-	"context"
 	"io"
 	"net/http"
-	"sync"
+
+	"github.com/holdfast/holdfast/internal/engine"
 )
 
-// closeReopened has each body from req.GetBody closed when req's context ends, if not before.
-// net/http leaves one open if an HTTP/2 request is cancelled just before its resend.
-func closeReopened(req *http.Request) {
-	ctx, getBody := req.Context(), req.GetBody
+// guardReopened treats each body from req.GetBody as one that may block, so that it ends with
+// attempt. That closes it too, which net/http forgets if an HTTP/2 request is cancelled just
+// before its resend.
+func guardReopened(req *http.Request, attempt *engine.Attempt) {
+	getBody, length := req.GetBody, req.ContentLength
 	req.GetBody = func() (io.ReadCloser, error) {
 		body, err := getBody()
-		if err != nil || body == nil || body == http.NoBody {
+		again := &http.Request{Body: body, ContentLength: length}
+		if err != nil || !HasBody(again) {
 			return body, err
 		}
-		reopened := &reopenedBody{body, sync.OnceValue(func() error { return catchPanic(body.Close) })}
-		context.AfterFunc(ctx, func() { _ = reopened.Close() })
-		return reopened, nil
+		interruptible(attempt, again)
+		return &MeteredBody{again.Body, attempt}, nil
 	}
 }
-
-type reopenedBody struct {
-	io.Reader
-	close func() error
-}
-
-func (b *reopenedBody) Close() error { return b.close() }
