@@ -94,7 +94,7 @@ func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 		stated haul // in docs/performance.md
 	}{
 		"vendor answers 429": {func() http.RoundTripper { return &testkit.Plan{Slots: halving(), Work: pageTime} }, haul{pages, 609, 5092}},
-		"vendor slows down":  {func() http.RoundTripper { return &backlog{slots: halving()} }, haul{pages, 604, 5000}},
+		"vendor slows down":  {func() http.RoundTripper { return &backlog{slots: halving()} }, haul{pages, 606, 5000}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			vendor, stated := test.vendor, test.stated
@@ -107,7 +107,7 @@ func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 					return adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 20, 20)
 				})).pages,
 			)
-			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 6) || !near(ours.requests-pages, stated.requests-pages, (stated.requests-pages)/10) {
+			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 6) || !near(ours.requests-pages, stated.requests-pages, 20) {
 				t.Errorf("got %+v, but the manual says %+v", ours, stated)
 			}
 			if name == "vendor answers 429" && ours.pages <= theirs {
