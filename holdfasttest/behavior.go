@@ -86,6 +86,9 @@ func Fail(err error) Behavior {
 
 // After is b, after a delay. A request that is cancelled meanwhile is not acted on.
 func (b Behavior) After(delay time.Duration) Behavior {
+	if delay <= 0 {
+		return b // under synctest, timers that are due at once can crash the race detector
+	}
 	return func(req *http.Request, body []byte) (*http.Response, error) {
 		select {
 		case <-time.After(delay):

@@ -35,8 +35,12 @@ func (r *race) schedule(hedgeAfter, stuckAfter time.Duration) {
 	if r.stuckAfter = stuckAfter; after != stuckAfter {
 		r.hedgeAfter = hedgeAfter
 	}
-	if after > 0 {
-		r.runTimer = time.AfterFunc(after-r.first.Age(), r.run)
+	switch left := after - r.first.Age(); {
+	case after == 0:
+	case left > 0:
+		r.runTimer = time.AfterFunc(left, r.run)
+	default:
+		go r.run() // under synctest, timers that are due at once can crash the race detector
 	}
 }
 

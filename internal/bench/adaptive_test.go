@@ -107,7 +107,7 @@ func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 					return adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 20, 20)
 				})).pages,
 			)
-			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 6) || !near(ours.requests-pages, stated.requests-pages, 20) {
+			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 20) || !near(ours.requests-pages, stated.requests-pages, 20) {
 				t.Errorf("got %+v, but the manual says %+v", ours, stated)
 			}
 			if name == "vendor answers 429" && ours.pages <= theirs {

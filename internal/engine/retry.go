@@ -217,6 +217,9 @@ func (c *Call) conclude(v *Verdict, why Stop) *Verdict {
 
 // sleep waits for d, or until ctx ends.
 func sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return // under synctest, timers that are due at once can crash the race detector
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

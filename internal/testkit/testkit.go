@@ -21,6 +21,9 @@ func Reply(status int, body string, header ...string) *http.Response {
 
 // Sleep waits for d, or returns ctx's error if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
 	select {
 	case <-time.After(d):
 		return nil
