@@ -59,6 +59,8 @@ func (a *attempt) judgeToken() (renewed bool) {
 	x, status := a.x, a.resp.StatusCode
 	t := x.token.Load()
 	switch {
+	case t == nil:
+		return false
 	case status != http.StatusUnauthorized:
 		t.accepted.Store(true)
 		return false

@@ -99,7 +99,7 @@ func (x *exchange) runWithFallbacks() (*http.Response, error) {
 
 // prepare settles what is the same for every attempt.
 func (x *exchange) prepare() {
-	if x.keyed = x.original; x.rules.NeedsKey != nil && x.call.Stages.Has(engine.KeyStage) {
+	if x.keyed = x.original; x.call.Stages.Has(engine.KeyStage) {
 		x.keyed = x.stack.withKey(x.original)
 	}
 	var keep int64

@@ -55,9 +55,8 @@ func (a *attempt) judge() {
 			a.x.unanswered.Store(true)
 		}
 	}
-	if a.End(&a.verdict); a.Review() != nil {
-		a.tellBelow()
-	}
+	a.End(&a.verdict)
+	a.tellBelow()
 }
 
 // plainSuccess returns the finding for the usual answer, which is a success that no rule
@@ -104,7 +103,7 @@ type judgement struct {
 func (a *attempt) judgeResponse() {
 	x, resp, v, j := a.x, a.resp, &a.verdict, &a.judgement
 	status := resp.StatusCode
-	if a.Inner() == nil || !a.adoptJudgement() {
+	if !a.adoptJudgement() {
 		a.applyRules()
 	}
 	if j.late {
@@ -113,7 +112,7 @@ func (a *attempt) judgeResponse() {
 		a.judgeError()
 		return
 	}
-	renewed := x.token.Load() != nil && a.judgeToken()
+	renewed := a.judgeToken()
 	v.Result = engine.Result{Status: status, Fault: j.fault(status), Confirmed: status/100 == 2 && j.Outcome == Success}
 	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
 		v.Fault = engine.Ours

@@ -101,7 +101,7 @@ func (r *Rules) circuitKey(u *url.URL) string {
 	if r.OneCircuit {
 		return ""
 	}
-	host := httpx.Lower(u.Host)
+	host := strings.ToLower(u.Host)
 	if u.Scheme == "https" {
 		return strings.TrimSuffix(host, ":443")
 	}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // This file watches an attempt that has no answer yet. Most are answered before anything
@@ -29,9 +28,7 @@ func (a *attempt) watch() bool {
 }
 
 // firstLook returns the age for an attempt's alarm, given its soonest need other than being stuck.
-func firstLook(need time.Duration) time.Duration {
-	return sooner(need, min(engine.MinStuckTime, scope.FirstTick))
-}
+func firstLook(need time.Duration) time.Duration { return sooner(need, engine.MinStuckTime) }
 
 // hedgeTime returns how long a goes unanswered before it is hedged, or zero if it never is.
 func (a *attempt) hedgeTime() time.Duration {

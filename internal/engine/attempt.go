@@ -90,7 +90,7 @@ func AttemptIn(ctx context.Context) *Attempt {
 
 // Value implements context.Context. Nested calls and tracing find the attempt by it.
 func (a *Attempt) Value(key any) any {
-	if _, ok := key.(attemptKey); ok {
+	if AsksForAttempt(key) {
 		return a
 	}
 	return a.Context.Value(key)

@@ -15,7 +15,7 @@ const (
 // backoff returns how long a retry sleeps before it asks for its turn.
 func (c *Call) backoff(now time.Time, t *turn) time.Duration {
 	retry, last := &c.Settings.Retry, t.last
-	wait := retry.backoff(int(c.attempts), last)
+	wait := retry.backoff(c.attempts, last)
 	if retry.Hold == 0 || last.HasWait || last.After > 0 || len(retry.Waits) > 0 {
 		return wait
 	}

@@ -37,7 +37,7 @@ type Call struct {
 	troubles atomic.Pointer[trouble] // nil until it is first asked for
 	record   atomic.Pointer[record]  // nil until there is something to tell
 
-	attempts    int32       // made so far, not counting hedges
+	attempts    int         // made so far, not counting hedges
 	effect      atomic.Bool // some attempt may have taken effect
 	judgedBelow atomic.Bool // a later layer has the RetryStage
 	closed      atomic.Bool // its owner has returned
@@ -190,7 +190,7 @@ func (c *Call) Check() error {
 
 // Expire ends the call as its total timeout would.
 func (c *Call) Expire() {
-	c.ExpireWith(&scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Total.Kind, After: time.Since(c.Start())})
+	c.ExpireWith(&scope.Timeout{Guard: c.guard.name, Kind: c.Settings.Total.Kind, After: c.Elapsed()})
 }
 
 // Finish settles the call with r if nothing has yet, and cancels its context.

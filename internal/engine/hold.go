@@ -134,11 +134,11 @@ func (a *Admission) MayBeHeld() bool { return a.Stages.Has(RetryStage) && a.circ
 // passedHold reports whether the call need not wait again, because it follows a redirect
 // or is made by a function that a hold has just let go.
 func (c *Call) passedHold() bool {
-	if c.Hop != nil || c.outer == nil {
-		return c.Hop != nil
+	var place *holdPlace
+	if c.outer != nil {
+		place = c.outer.extras().hold
 	}
-	place := c.outer.extras().hold
-	return place != nil && (place.probes() || !c.outlook().held)
+	return c.Hop != nil || (place != nil && (place.probes() || !c.outlook().held))
 }
 
 // waitAt queues the call at stop's gate.

@@ -117,7 +117,7 @@ func (c *Call) Retry(ctx context.Context, a *Attempt, last *Verdict) Stop {
 	if ctx.Err() != nil {
 		return Interrupted
 	}
-	a.Resend = int(c.attempts)
+	a.Resend = c.attempts
 	err := c.awaitTurn(ctx, &t)
 	a.extras().wait = time.Since(paused)
 	return stopOf(err)
@@ -152,11 +152,11 @@ func (c *Call) whyStop(v *Verdict) Stop {
 		return BodyGone
 	case !v.Repeatable:
 		return NotRepeatable
-	case int(c.attempts) >= retry.Attempts, c.attempts >= quickAttempts && !c.mayGoOn(v):
+	case c.attempts >= retry.Attempts, c.attempts >= quickAttempts && !c.mayGoOn(v):
 		return NoAttempts
 	case c.Probing():
 		return IsProbe
-	case v.After > retry.patience(int(c.attempts)):
+	case v.After > retry.patience(c.attempts):
 		return WaitTooLong
 	case c.Check() != nil:
 		return CircuitOpen
@@ -210,7 +210,7 @@ func (c *Call) conclude(v *Verdict, why Stop) *Verdict {
 		}
 	}
 	if cancelled, _ := c.callerLeft(); !cancelled {
-		c.circuit.publish(Event{Kind: GaveUp, Time: time.Now(), Cause: v.Cause(), Err: v.Err, Attempts: int(c.attempts)})()
+		c.circuit.publish(Event{Kind: GaveUp, Time: time.Now(), Cause: v.Cause(), Err: v.Err, Attempts: c.attempts})()
 	}
 	return v
 }

@@ -113,7 +113,7 @@ func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	case left > 0:
 		again = left
 	default:
-		s.stopped = slowToConnect
+		s.stopped = ErrSlowConnect
 		defer s.Release()
 	}
 	s.mu.Unlock()

@@ -3,7 +3,6 @@ package httpx
 import (
 	"net/http"
 	"strings"
-	"unicode/utf8"
 )
 
 // HeaderValue is Header.Get for any of names, in a map whose keys may not be
@@ -38,16 +37,6 @@ func indexOfField(names []string, key string, values []string) int {
 
 // SameToken compares ASCII words in any letter case.
 func SameToken(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
-
-// Lower is strings.ToLower, at a third of the cost for text that is in lower case already.
-func Lower(s string) string {
-	for i := range len(s) {
-		if s[i]-'A' <= 'Z'-'A' || s[i] >= utf8.RuneSelf {
-			return strings.ToLower(s)
-		}
-	}
-	return s
-}
 
 // HasMediaType reports whether h's Content-Type is want, whatever its parameters.
 func HasMediaType(h http.Header, want string) bool {

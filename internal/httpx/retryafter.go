@@ -13,9 +13,6 @@ const farOff = 365 * 24 * time.Hour
 // RetryAfter returns the wait that h asks for, or zero if it asks for none that
 // makes sense.
 func RetryAfter(h http.Header) time.Duration {
-	if h["Retry-After"] == nil && h["Retry-After-Ms"] == nil {
-		return 0 // as for most errors, at a third of the cost
-	}
 	if wait := Wait(h, "Retry-After-Ms"); wait > 0 {
 		return wait
 	}

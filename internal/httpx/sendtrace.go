@@ -21,16 +21,6 @@ const (
 	ErrSlowConnect = redact.Plain("holdfast: no connection was made in time")
 )
 
-type stopReason uint8
-
-const (
-	notStopped stopReason = iota
-	dropped
-	slowToConnect
-)
-
-var stopErrors = [...]error{dropped: ErrDropped, slowToConnect: ErrSlowConnect}
-
 // cancelTime lets a cancellation reach a context that a wrapper of the base has derived,
 // which may take another goroutine.
 const cancelTime = 50 * time.Millisecond
@@ -62,7 +52,7 @@ type SendTrace struct {
 	reused     bool // it had served before
 	unanswered bool // a request has been written to it in HTTP/2
 	over       bool
-	stopped    stopReason
+	stopped    error // why the attempt was stopped
 }
 
 type traceKey struct{}
@@ -129,7 +119,7 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 		}
 	}
 	if s.wait.connections++; stop {
-		s.stopped = dropped
+		s.stopped = ErrDropped
 	} else {
 		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
 	}
@@ -175,9 +165,9 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 		s.noteWait()
 	}
 	s.mu.Unlock()
-	if stopped != notStopped {
+	if stopped != nil {
 		Discard(resp)
-		return nil, stopErrors[stopped]
+		return nil, stopped
 	}
 	if err == nil && resp.ProtoMajor == 2 && resp.TLS == nil {
 		raise(&s.pool.cleartextHTTP2)

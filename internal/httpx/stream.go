@@ -24,7 +24,7 @@ func FramingOf(req *http.Request, resp *http.Response) Framing {
 	if name == "application/json" && !watch {
 		return Unframed // the usual answer, at a fraction of the cost
 	}
-	base, suffix, _ := strings.Cut(Lower(name), "+")
+	base, suffix, _ := strings.Cut(strings.ToLower(name), "+")
 	switch base {
 	case "text/event-stream":
 		return SSE

@@ -48,7 +48,7 @@ func (r *Root) Begin(parent context.Context, start time.Time, t *Timeout, used t
 	r.mu.Lock()
 	if timed {
 		r.deadline = max(t.After-used, 1)
-		r.timeout, r.due, r.fires = t, r.deadline, min(r.deadline, FirstTick)
+		r.timeout, r.due, r.fires = t, r.deadline, min(r.deadline, firstTick)
 		r.timer = time.AfterFunc(r.fires, wake)
 	}
 	if hooked {

@@ -7,9 +7,9 @@ import (
 
 const (
 	never = time.Duration(math.MaxInt64)
-	// FirstTick is the latest that a Root's timer first fires. An alarm that is no sooner
+	// firstTick is the latest that a Root's timer first fires. An alarm that is no sooner
 	// costs no reset of the timer.
-	FirstTick = 2 * time.Second
+	firstTick = 2 * time.Second
 )
 
 // An Alarm is told that a time has passed, on a goroutine of its own.
