@@ -148,6 +148,10 @@ func (c *Call) waitAt(ctx context.Context, stop holdStop, r gate.Request, last *
 		c.divert()
 		return gate.Permit{}, FellBack
 	}
+	if down != nil && c.Overrides.NoHold {
+		c.divert()
+		return gate.Permit{}, c.heldError(p)
+	}
 	t.mu.Lock()
 	if !c.joinQueue() {
 		t.mu.Unlock()

@@ -27,6 +27,7 @@ type Overrides struct {
 	Keys    any           // the transport's source of stable idempotency keys
 	Check   any           // the transport's check of each write
 	Total   time.Duration // zero says nothing; negative restores the policy's
+	NoHold  bool          // a call ends at once where it would wait for a vendor that is down
 }
 
 type overridesKey struct{}
@@ -61,7 +62,7 @@ func Inherit(ctx, other context.Context) context.Context {
 		*o = Overrides{
 			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream),
 			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
-			cmp.Or(o.Total, base.Total),
+			cmp.Or(o.Total, base.Total), o.NoHold || base.NoHold,
 		}
 	})
 }

@@ -28,3 +28,10 @@ func With(ctx context.Context, check func(Write) error) context.Context {
 	// A pointer, because overrides are compared and functions cannot be.
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Check = &check })
 }
+
+// WithoutHolds is for a caller that has a better place to wait. A call under the returned context
+// that would wait for a vendor that is down ends at once, with its own last answer or else with
+// policy.ErrHeld. It still goes if a probe is due.
+func WithoutHolds(ctx context.Context) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.NoHold = true })
+}
