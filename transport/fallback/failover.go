@@ -26,7 +26,10 @@ var (
 	// keyHeader matches the names that vendors give to an idempotency key.
 	keyHeader = regexp.MustCompile(`(?i)idempoten|^(paypal|repeatability)-request-id$`)
 
-	failedStatuses = []int{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
+	failedStatuses = []int{
+		http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusProxyAuthRequired,
+		http.StatusRequestTimeout, http.StatusTooManyRequests,
+	}
 )
 
 // A Secondary is a second vendor or region. It is sent a new request, with the
@@ -66,7 +69,7 @@ type Secondary struct {
 // A write with an idempotency key also needs [Secondary.SharesKeys].
 // [Secondary.MayPayTwice] lets more writes through.
 //
-// If the secondary fails too, with an error, a redirect, 401, 408, 429 or 5xx,
+// If the secondary fails too, with an error, a redirect, 401 to 403, 407, 408, 429 or 5xx,
 // or with what its own transport judges a failure or a throttle,
 // the next fallback runs. After the last, the caller gets an error that holds
 // both causes, and policy.NotSent answers for both vendors.

@@ -135,6 +135,8 @@ func TestSecondaryFailsToo(t *testing.T) {
 		"EOF":          {holdfasttest.Fail(io.EOF), false},
 		"answered 502": {holdfasttest.Answer(502, ""), false},
 		"answered 401": {holdfasttest.Answer(401, ""), false},
+		"answered 402": {holdfasttest.Answer(402, ""), false},
+		"answered 403": {holdfasttest.Answer(403, ""), false},
 		"answered 307": {holdfasttest.Answer(307, "", "Location", "https://second.test/again"), false},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -10,8 +10,12 @@ import (
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
-// variantHeaders choose a form, a part or a version of one resource.
-var variantHeaders = slices.Concat(contentHeaders, conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
+var (
+	// versionHeaders have no bearing on the body of a 200.
+	versionHeaders = slices.Concat(conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
+	// variantHeaders choose a form, a part or a version of one resource.
+	variantHeaders = slices.Concat(contentHeaders, versionHeaders)
+)
 
 // namesCredential reports whether a header or a query parameter usually holds a credential.
 // It only decides what a 401 forgets, never who may share a response.
@@ -46,6 +50,12 @@ func (l *lastGood) forgetOutdated(req *http.Request, o owner, r engine.Ruling) {
 
 // samePath groups every user's responses for req's path, with any query.
 func samePath(req *http.Request) digest { return digestOf("path", host(req), pathOf(req.URL).Path) }
+
+// sameTopic groups the versions of one user's response to req, however they were asked for.
+func (l *lastGood) sameTopic(req *http.Request, o owner) digest {
+	sum := fingerprint(req, l.ignored, versionHeaders)
+	return digestOf("topic", string(sum[:]), o.tenant, o.scope)
+}
 
 // sameResource groups one user's responses for req's URL, in any format or language.
 func (l *lastGood) sameResource(req *http.Request, o owner) digest {

@@ -42,7 +42,9 @@ type Cache struct {
 // request had Authorization, and without the cookie.
 //
 // A 401, 403, 404 or 410 removes that user's responses which it contradicts, and
-// a successful write removes every user's for its path.
+// a successful write removes every user's for its path. Once the vendor has given a caller
+// a newer response, the older one is not served, even if the newer could not be kept. A body
+// that breaks off replaces nothing.
 func LastGood(c Cache) transport.Option {
 	const leastBytes = 4 << 10
 	switch {

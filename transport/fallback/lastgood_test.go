@@ -223,28 +223,40 @@ func TestWhatIsForgotten(t *testing.T) {
 	mine := func(method, url string) call {
 		return call{method: method, url: url, header: http.Header{"Authorization": {"mine"}}}
 	}
+	mineWith := func(name, value string) call {
+		return call{header: http.Header{"Authorization": {"mine"}, name: {value}}}
+	}
 	get := mine("", "")
 	for name, c := range map[string]struct {
 		vendor holdfasttest.Behavior
 		call
 		want string
 	}{
-		"401":                   {holdfasttest.Answer(401, ""), get, miss},
-		"401 elsewhere":         {holdfasttest.Answer(401, ""), mine(http.MethodPost, thing+"2"), miss},
-		"another's 401":         {holdfasttest.Answer(401, ""), with("Authorization", "theirs"), hit},
-		"403":                   {holdfasttest.Answer(403, ""), get, miss},
-		"403 as a rate limit":   {holdfasttest.Status(403, "Retry-After", "60"), get, hit},
-		"403 for a write":       {holdfasttest.Status(403), mine(http.MethodPut, ""), hit},
-		"404 for a delete":      {holdfasttest.Status(404), mine(http.MethodDelete, ""), miss},
-		"404 in another format": {holdfasttest.Status(404), call{header: http.Header{"Authorization": {"mine"}, "Accept": {"text/csv"}}}, miss},
-		"404":                   {holdfasttest.Answer(404, ""), get, miss},
-		"410":                   {holdfasttest.Answer(410, ""), get, miss},
-		"404 for another item":  {holdfasttest.Answer(404, ""), mine("", thing+"?id=2"), hit},
-		"anyone's write":        {holdfasttest.Answer(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
-		"failed write":          {holdfasttest.Answer(500, ""), mine(http.MethodPut, ""), hit},
-		"write elsewhere":       {holdfasttest.Answer(200, ""), mine(http.MethodPut, thing+"2"), hit},
-		"newer no-store":        {holdfasttest.Answer(200, "new", "Cache-Control", "no-store"), get, miss},
-		"429":                   {holdfasttest.Answer(429, ""), get, hit},
+		"401":                                 {holdfasttest.Answer(401, ""), get, miss},
+		"401 elsewhere":                       {holdfasttest.Answer(401, ""), mine(http.MethodPost, thing+"2"), miss},
+		"another's 401":                       {holdfasttest.Answer(401, ""), with("Authorization", "theirs"), hit},
+		"403":                                 {holdfasttest.Answer(403, ""), get, miss},
+		"403 as a rate limit":                 {holdfasttest.Status(403, "Retry-After", "60"), get, hit},
+		"403 for a write":                     {holdfasttest.Status(403), mine(http.MethodPut, ""), hit},
+		"404 for a delete":                    {holdfasttest.Status(404), mine(http.MethodDelete, ""), miss},
+		"404 in another format":               {holdfasttest.Status(404), call{header: http.Header{"Authorization": {"mine"}, "Accept": {"text/csv"}}}, miss},
+		"404":                                 {holdfasttest.Answer(404, ""), get, miss},
+		"410":                                 {holdfasttest.Answer(410, ""), get, miss},
+		"404 for another item":                {holdfasttest.Answer(404, ""), mine("", thing+"?id=2"), hit},
+		"anyone's write":                      {holdfasttest.Answer(204, ""), call{method: http.MethodDelete, url: thing + "?force=1"}, miss},
+		"failed write":                        {holdfasttest.Answer(500, ""), mine(http.MethodPut, ""), hit},
+		"write elsewhere":                     {holdfasttest.Answer(200, ""), mine(http.MethodPut, thing+"2"), hit},
+		"newer no-store":                      {holdfasttest.Answer(200, "new", "Cache-Control", "no-store"), get, miss},
+		"newer, too large":                    {holdfasttest.Answer(200, strings.Repeat("x", 5<<20)), get, miss},
+		"newer, too large, of unknown length": {streams(func() io.Reader { return strings.NewReader(strings.Repeat("x", 5<<20)) }), get, miss},
+		"newer, on a condition":               {holdfasttest.Answer(200, "new"), mineWith("If-None-Match", "v1"), miss},
+		"newer, with no-store asked":          {holdfasttest.Answer(200, "new"), mineWith("Cache-Control", "no-store"), miss},
+		"newer, in another language":          {holdfasttest.Answer(200, "neu"), mineWith("Accept-Language", "de"), hit},
+		"not modified":                        {holdfasttest.Status(304), mineWith("If-None-Match", "v1"), hit},
+		"newer, cut off": {streams(func() io.Reader {
+			return io.MultiReader(strings.NewReader("ne"), iotest.ErrReader(io.ErrUnexpectedEOF))
+		}), get, hit},
+		"429": {holdfasttest.Answer(429, ""), get, hit},
 	} {
 		t.Run(name, func(t *testing.T) {
 			newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), get).after(c.vendor, c.call).want(get, c.want)
@@ -271,6 +283,45 @@ func TestSlowReaderCannotBringBackAnOldAnswer(t *testing.T) {
 		}
 		r.want(call{}, want)
 	}
+}
+
+func TestHalfReadAnswerOutdatesOnlyWhatDiffers(t *testing.T) {
+	for newer, want := range map[string]string{"good": hit, "news": miss} {
+		for name, stop := range map[string]func(io.Closer, context.CancelFunc){
+			"still open": func(io.Closer, context.CancelFunc) {},
+			"closed":     func(body io.Closer, _ context.CancelFunc) { body.Close() },
+			"cancelled":  func(_ io.Closer, cancel context.CancelFunc) { cancel() },
+		} {
+			t.Run(newer+" "+name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					r := newCaller(t, plain(), hourly).after(holdfasttest.Answer(200, "good"), call{})
+					r.SetVendor(streams(func() io.Reader { return strings.NewReader(newer + strings.Repeat(" ", 1000)) }))
+					ctx, cancel := context.WithCancel(t.Context())
+					defer cancel()
+					resp, err := r.open(call{ctx: ctx})
+					testkit.Must(t, err)
+					defer resp.Body.Close()
+					_, err = io.CopyN(io.Discard, resp.Body, int64(len(newer)))
+					testkit.Must(t, err)
+					stop(resp.Body, cancel)
+					synctest.Wait()
+					r.after(nil).want(call{}, want)
+				})
+			})
+		}
+	}
+}
+
+func TestSlowReaderCannotUndoAnAnswerTooLargeToKeep(t *testing.T) {
+	r := newCaller(t, plain(), hourly)
+	r.SetVendor(holdfasttest.Answer(200, "old"))
+	resp, err := r.open(call{})
+	testkit.Must(t, err)
+	defer resp.Body.Close()
+	r.after(holdfasttest.Answer(200, strings.Repeat("x", 5<<20)), call{})
+	_, err = io.ReadAll(resp.Body)
+	testkit.Must(t, err)
+	r.want(call{}, miss)
 }
 
 func TestBodyClosedEarlyIsKeptOnlyIfWhole(t *testing.T) {

@@ -31,16 +31,24 @@ type recorder struct {
 
 	cleanup runtime.Cleanup
 
-	reading sync.Mutex
-	left    int64 // bytes of Content-Length still to come; negative if it is unknown
+	reading *sync.Mutex // apart from the recorder, which the context must not keep alive
+	left    int64       // bytes of Content-Length still to come; negative if it is unknown
 }
 
 // record has resp's body copied into e. The entry's room is freed if ctx ends
 // first, or if the caller drops the body without closing it.
 func record(ctx context.Context, resp *http.Response, s *store, e *entry, review *engine.Review) {
-	r := &recorder{body: resp.Body, store: s, entry: e, review: review, left: resp.ContentLength}
-	r.unhook = context.AfterFunc(ctx, func() { s.abandon(e) })
-	r.cleanup = runtime.AddCleanup(r, s.abandon, e)
+	reading := new(sync.Mutex)
+	r := &recorder{body: resp.Body, store: s, entry: e, review: review, reading: reading, left: resp.ContentLength}
+	r.unhook = context.AfterFunc(ctx, func() {
+		if !reading.TryLock() {
+			s.abandon(e) // the caller was waiting for more
+			return
+		}
+		defer reading.Unlock()
+		s.leave(e)
+	})
+	r.cleanup = runtime.AddCleanup(r, s.leave, e)
 	resp.Body = r
 }
 
@@ -72,6 +80,7 @@ func (r *recorder) note(p []byte, err error) {
 
 func (r *recorder) Close() error {
 	if r.unfinished() && r.reading.TryLock() {
+		r.store.dropOutdated(r.entry)
 		done := make(chan struct{})
 		go func() {
 			defer close(done)

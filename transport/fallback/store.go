@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"bytes"
 	"container/list"
 	"net/http"
 	"sync"
@@ -34,6 +35,7 @@ type response struct {
 type entry struct {
 	response
 	key     digest
+	topic   digest   // shared by the entries that are versions of one answer
 	groups  []digest // forgetting any of these drops it
 	serial  uint64   // the order in which the requests began
 	size    int64
@@ -45,12 +47,13 @@ func newStore(maxAge time.Duration, maxBytes int64) *store {
 	return &store{maxAge: maxAge, maxBytes: maxBytes, whole: map[digest]*entry{}, groups: map[digest]map[*entry]struct{}{}}
 }
 
-// begin returns an entry that must end in finish or abandon. Its key is one of its groups.
-func (s *store) begin(key digest, groups ...digest) *entry {
+// begin returns an entry that must end in finish, abandon or leave. Its key and its topic are
+// among its groups.
+func (s *store) begin(key, topic digest, groups ...digest) *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.serial++
-	e := &entry{key: key, groups: append(groups, key), serial: s.serial}
+	e := &entry{key: key, topic: topic, groups: append(groups, key, topic), serial: s.serial}
 	for _, group := range e.groups {
 		if s.groups[group] == nil {
 			s.groups[group] = map[*entry]struct{}{}
@@ -95,10 +98,11 @@ func (s *store) write(e *entry, p []byte) {
 	}
 }
 
-// charge makes room for e to grow by n bytes, or drops it. Unfinished entries
-// get half the room at most, so that a burst of them cannot empty the store.
+// charge makes room for e to grow by n bytes, or drops it and the versions before it. Unfinished
+// entries get half the room at most, so that a burst of them cannot empty the store.
 func (s *store) charge(e *entry, n int64) bool {
 	if e.dropped || e.size+n > s.maxBytes/4 || s.unfinished+n > s.maxBytes/2 {
+		s.dropOlder(e)
 		s.drop(e)
 		return false
 	}
@@ -113,20 +117,14 @@ func (s *store) charge(e *entry, n int64) bool {
 	return true
 }
 
-// finish makes e the answer for its key, unless a later request has given one.
+// finish makes e the answer for its key. If a later request had given one, e would have been dropped.
 func (s *store) finish(e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.dropped || e.place != nil {
 		return
 	}
-	if other := s.whole[e.key]; other != nil {
-		if other.serial > e.serial {
-			s.drop(e)
-			return
-		}
-		s.drop(other)
-	}
+	s.dropOlder(e)
 	s.unfinished -= e.size
 	s.whole[e.key], e.place = e, s.byAge.PushBack(e)
 }
@@ -138,6 +136,29 @@ func (s *store) abandon(e *entry) {
 	if e.place == nil {
 		s.drop(e)
 	}
+}
+
+// dropOutdated is for when a caller has read as much of e as it wants. It drops the versions
+// that differ from what that caller has seen.
+func (s *store) dropOutdated(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for other := range s.groups[e.topic] {
+		if e.outdates(other) {
+			s.drop(other)
+		}
+	}
+}
+
+// leave ends an entry whose caller has gone without closing the body.
+func (s *store) leave(e *entry) {
+	s.dropOutdated(e)
+	s.abandon(e)
+}
+
+// outdates reports whether what has been read of e shows other to be out of date.
+func (e *entry) outdates(other *entry) bool {
+	return e.serial > other.serial && !bytes.HasPrefix(other.body, e.body)
 }
 
 // pending reports whether e is still being recorded.
@@ -163,10 +184,28 @@ func (s *store) find(key digest) (response, bool) {
 	if e == nil || s.expired(e) {
 		return response{}, false
 	}
+	// A newer version may be half read. If its body then breaks, e is served again.
+	for other := range s.groups[e.topic] {
+		if other.outdates(e) {
+			return response{}, false
+		}
+	}
 	return e.response, true
 }
 
 func (s *store) expired(e *entry) bool { return time.Since(e.arrived) > s.maxAge }
+
+// dropOlder drops the versions that were asked for before e.
+func (s *store) dropOlder(e *entry) {
+	if e.dropped {
+		return
+	}
+	for other := range s.groups[e.topic] {
+		if other.serial < e.serial {
+			s.drop(other)
+		}
+	}
+}
 
 func (s *store) drop(e *entry) {
 	if e.dropped {

@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"slices"
@@ -25,13 +26,18 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !isPlainGet(req) || !t.bodiless(req) {
 		resp, err := t.Send(req)
 		if err == nil {
-			whenJudged(req, resp, func(r engine.Ruling) { t.forgetOutdated(req, o, r) })
+			whenJudged(req, resp, func(r engine.Ruling) {
+				t.forgetOutdated(req, o, r)
+				if r.Good() && r.Status == http.StatusOK && cmp.Or(req.Method, http.MethodGet) == http.MethodGet {
+					t.store.forget(t.sameTopic(req, o)) // a newer version, which may not be kept
+				}
+			})
 		}
 		return resp, err
 	}
 	asked := fingerprint(req, t.ignored)
-	key := o.key(asked)
-	e := t.store.begin(key, samePath(req), t.sameResource(req, o), t.sameCredentials(req, o))
+	key, topic := o.key(asked), t.sameTopic(req, o)
+	e := t.store.begin(key, topic, samePath(req), t.sameResource(req, o), t.sameCredentials(req, o))
 	recording := false
 	defer func() {
 		if !recording {
@@ -44,8 +50,13 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	keep = keep && t.storable(req, resp)
 	review := whenJudged(req, resp, func(r engine.Ruling) {
-		if t.forgetOutdated(req, o, r); r.Good() && r.Status < http.StatusBadRequest && (!keep || r.Stream) {
-			t.store.forget(key) // what was kept is older than this answer
+		t.forgetOutdated(req, o, r)
+		switch {
+		case !r.Good() || r.Status >= http.StatusBadRequest:
+		case r.Status == http.StatusNotModified: // it brings no newer version for other requests
+			t.store.forget(key)
+		case !keep || r.Stream:
+			t.store.forget(topic) // what was kept is older than this answer
 		}
 	})
 	if !keep {
