@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -102,5 +103,45 @@ func TestAHangEndsAndARefusalIsNotRepeated(t *testing.T) {
 		if err := put(t.Context(), client, "key", "text"); !errors.Is(err, policy.ErrOpen) || tr.Stats().Rejects != 1 {
 			t.Errorf("got %v, and %d refusals", err, tr.Stats().Rejects)
 		}
+	})
+}
+
+func newQueueClient(t *transport.Transport, account aws.Config) *sqs.Client {
+	return sqs.NewFromConfig(account, func(o *sqs.Options) {
+		o.HTTPClient, o.Retryer = HTTPClient(t), aws.NopRetryer{}
+	})
+}
+
+func TestOnlyAThrottledMessageIsSentAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer   holdfasttest.Behavior
+		requests int
+	}{
+		"code in JSON":     {holdfasttest.Answer(400, `{"__type":"com.amazonaws.sqs#RequestThrottled"}`), 2},
+		"code in a header": {holdfasttest.Answer(400, `{}`, "X-Amzn-ErrorType", "ThrottlingException:http://internal.test/"), 2},
+		"code in XML":      {holdfasttest.Answer(400, `<ErrorResponse><Error><Code>Throttling</Code></Error></ErrorResponse>`), 2},
+		"daily quota":      {holdfasttest.Answer(400, `<Error><Code>Throttling</Code><Message>Daily message quota exceeded.</Message></Error>`), 1},
+		"bad request":      {holdfasttest.Answer(400, `{"__type":"com.amazonaws.sqs#InvalidAddress","message":"Throttling"}`), 1},
+		"500":              {holdfasttest.Status(500), 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				vendor := testkit.InTurn(c.answer, holdfasttest.Answer(200, `{"MessageId":"1"}`))
+				client := newQueueClient(rig.Transport(t, SendOnceConfig("SQS"), transport.WithBase(vendor)), account(endpoint))
+				_, err := client.SendMessage(t.Context(), &sqs.SendMessageInput{QueueUrl: new(endpoint), MessageBody: new("hello")})
+				if (err == nil) != (c.requests == 2) || vendor.Requests() != c.requests {
+					t.Errorf("got %v after %d requests", err, vendor.Requests())
+				}
+			})
+		})
+	}
+}
+
+func TestAThrottleWithStatus400IsNoSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		vendor := testkit.InTurn(holdfasttest.Answer(400, `<Error><Code>ThrottlingException</Code></Error>`), holdfasttest.Status(200))
+		tr := rig.Transport(t, Config(), transport.WithBase(vendor))
+		testkit.Must(t, put(t.Context(), NewClient(tr, account(endpoint)), "key", "text"))
+		testkit.Equal(t, "requests and successes", [2]int64{int64(vendor.Requests()), tr.Stats().Successes}, [2]int64{2, 1})
 	})
 }
