@@ -2,6 +2,7 @@ package presets_test
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"testing"
 	"time"
@@ -45,6 +46,7 @@ func checkAnswers(t *testing.T, cfg transport.Config, cases []answerCase) {
 func TestOpenAIAnswers(t *testing.T) {
 	const chat, respond, created = "POST /v1/chat/completions", "POST /v1/responses", `{"type":"response.created","response":{"error":null}}`
 	const failed = `{"status":"failed","error":{"code":"server_error"}}`
+	const tooLarge = `{"type":"tokens","code":"rate_limit_exceeded","message":"Request too large for m in organization o"}`
 	checkAnswers(t, presets.OpenAI(), []answerCase{
 		{"throttled", chat, jsonReply(429, `{"error":{"code":"rate_limit_exceeded"}}`), 2, success},
 		{"told not to retry", chat, jsonReply(429, `{}`, "X-Should-Retry", "false"), 1, neither},
@@ -60,12 +62,23 @@ func TestOpenAIAnswers(t *testing.T) {
 		{"refused prompt", respond, jsonReply(200, `{"error":{"code":"invalid_prompt"}}`), 1, success},
 		{"error event", respond, eventReply(created, `{"type":"error","code":"server_is_overloaded"}`), 1, failure},
 		{"failed event", respond, eventReply(created, `{"type":"response.failed","response":`+failed+`}`), 1, failure},
+		{"too large", chat, jsonReply(429, `{"error":`+tooLarge+`}`), 1, success},
+		{"too large, as an event", respond, eventReply(created, `{"type":"error","code":"rate_limit_exceeded","message":"Request too large for m"}`), 1, success},
+		{"missing scope by code", respond, jsonReply(401, `{"error":{"code":"missing_scope"}}`), 1, success},
+		{"Azure's throttle", "POST /openai/v1/responses", eventReply(created, `{"type":"error","error":{"type":"too_many_requests","code":"no_capacity"}}`), 1, neither},
+		{"an error with no name", chat, eventReply(`{"error":{"message":"oops"}}`), 1, failure},
+		{"keyed event", "POST /v1/agents/sessions/s/events key", jsonReply(502, ``), 2, success},
+		{"keyed environment", "POST /v1/agents/environments key", resets, 2, success},
+		{"event with no key", "POST /v1/agents/sessions/s/events", jsonReply(502, ``), 1, failure},
+		{"session with a key", "POST /v1/agents/sessions key", jsonReply(502, ``), 1, failure},
+		{"502 to a count", respond + "/input_tokens", jsonReply(502, ``), 2, success},
 		{"text that says error", chat, eventReply(`{"choices":[{"delta":{"content":"error"}}]}`, "[DONE]"), 1, success},
 	})
 }
 
 func TestAnthropicAnswers(t *testing.T) {
 	const message, overloaded = "POST /v1/messages", `{"type":"error","error":{"type":"overloaded_error"}}`
+	const vertex = "POST /v1/projects/p/locations/global/publishers/anthropic/models/"
 	checkAnswers(t, presets.Anthropic(), []answerCase{
 		{"throttled", message, jsonReply(429, `{"error":{"type":"rate_limit_error"}}`, "Retry-After", "3"), 2, success},
 		{"monthly cap", message, jsonReply(429, `{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}`), 1, failure},
@@ -76,6 +89,13 @@ func TestAnthropicAnswers(t *testing.T) {
 		{"500", message, jsonReply(500, `{"error":{"type":"api_error"}}`), 1, failure},
 		{"500 to a count", message + "/count_tokens", jsonReply(500, `{}`), 2, success},
 		{"overloaded once begun", message, eventReply(`{"type":"message_start"}`, overloaded), 1, failure},
+		{"contract's cap", message, jsonReply(429, `{"error":{"type":"rate_limit_error","details":{"error_code":"contract_spend_limit_reached"}}}`), 1, failure},
+		{"context too long for the plan", message, jsonReply(429, `{"error":{"type":"rate_limit_error","message":"Extra usage is required for long context requests."}}`), 1, success},
+		{"an error event on Vertex AI", vertex + "claude:streamRawPredict", eventReply(`{"type":"message_start"}`, overloaded), 1, failure},
+		{"500 on Vertex AI", vertex + "claude:rawPredict", jsonReply(500, `{}`), 1, failure},
+		{"500 to a count on Vertex AI", vertex + "count-tokens:rawPredict", jsonReply(500, `{}`), 2, success},
+		{"500 on Bedrock", "POST /model/claude/invoke", jsonReply(500, `{}`), 1, failure},
+		{"500 to a count on Bedrock", "POST /model/claude/count-tokens", jsonReply(500, `{}`), 2, success},
 		{"refusal", message, jsonReply(200, `{"type":"message","stop_reason":"refusal"}`), 1, success},
 	})
 }
@@ -122,5 +142,97 @@ func TestAnthropicEnvFollowsTheSDK(t *testing.T) {
 		if err := presets.CheckAnthropicEnv(); (err == nil) != step.ok {
 			t.Errorf("with %s=%q: %v", step.name, step.value, err)
 		}
+	}
+}
+
+func TestWhatComesBeforeContent(t *testing.T) {
+	const content = `{"choices":[{"delta":{"content":"Hi"}}]}`
+	for event, want := range map[string]transport.Outcome{
+		`{"choices":[{"delta":{"role":"assistant"}}]}`:                                                  transport.Neither,
+		`{"choices":[{"delta":{"role":"assistant","content":"","refusal":null},"finish_reason":null}]}`: transport.Neither,
+		`{"choices":[{"delta":{"role":"assistant","content": "","reasoning_details":[]}}]}`:             transport.Neither,
+		`{"choices":[],"prompt_filter_results":[{}]}`:                                                   transport.Neither,
+		`{"type":"response.created","response":{"error":null}}`:                                         transport.Neither,
+		`{"type":"response.output_item.added","item":{"type":"message","content":[]}}`:                  transport.Neither,
+		`{"type":"response.content_part.added","part":{"type":"output_text","text":""}}`:                transport.Neither,
+		`{"type":"message_start","message":{"content":[]}}`:                                             transport.Neither,
+		`{"type":"content_block_start","content_block":{"type":"text","text":""}}`:                      transport.Neither,
+
+		content: transport.Success,
+		`{"choices":[{"delta":{"role":"assistant","content":"","reasoning":"Hm"}}]}`: transport.Success,
+		`{"choices":[{"delta":{"role":"assistant","tool_calls":[{"index":0}]}}]}`:    transport.Success,
+		`{"choices":[{"delta":{"role":"assistant"}},{"delta":{"content":"Hi"}}]}`:    transport.Success,
+		`{"choices":[{"delta":{},"finish_reason":"stop"}]}`:                          transport.Success,
+		`{"choices":[{"text":"Hi"}]}`:                                                transport.Success,
+		`{"type":"response.output_item.added","item":{"type":"reasoning"}}`:          transport.Success,
+		`{"type":"response.output_item.added","item":{"type":"mcp_call"}}`:           transport.Success,
+		`{"type":"content_block_start","content_block":{"type":"thinking"}}`:         transport.Success,
+		`[DONE]`: transport.Success,
+	} {
+		for line, cfg := range map[string]transport.Config{
+			"POST /v1/chat/completions": presets.OpenAI(), "POST /v1/messages": presets.Anthropic(), "POST /api/v1/responses": presets.OpenRouter(),
+		} {
+			resp := testkit.Reply(http.StatusOK, "", "Content-Type", "text/event-stream")
+			resp.Request = request(t, line)
+			if got := cfg.Rules.Inspect(resp)(resp, []byte(event), transport.Verdict{}); got != (transport.Verdict{Outcome: want}) {
+				t.Errorf("%s judged %s %+v, want outcome %d", cfg.Name, event, got, want)
+			}
+		}
+	}
+}
+
+func TestModelDownloadsLastWhileTheyFlow(t *testing.T) {
+	const pieces, piece = 90, "{}\n"
+	for line, cfg := range map[string]transport.Config{
+		"GET /v1/messages/batches/b/results": presets.Anthropic(), "GET /v1/files/f/content": presets.OpenAI(),
+		"GET /api/v1/videos/v/content": presets.OpenRouter(), "POST /api/v1/audio/speech": presets.OpenRouter(),
+	} {
+		pause := 3 * cfg.Timeout.Total / pieces
+		sized := func(req *http.Request, body []byte) (*http.Response, error) {
+			resp, err := drips("application/binary", piece, pause, pieces, io.EOF)(req, body)
+			resp.ContentLength = int64(pieces * len(piece))
+			return resp, err
+		}
+		withScript(t, line, cfg, []holdfasttest.Behavior{sized}, func(t *testing.T, r *scripted) {
+			if got := r.call(line); got.Err != nil || len(got.Body) != pieces*len(piece) {
+				t.Errorf("got %d bytes and %v", len(got.Body), got.Err)
+			}
+		})
+	}
+	withScript(t, "by its type", plain(), []holdfasttest.Behavior{drips("application/x-jsonl", piece, time.Second, pieces, io.EOF)}, func(t *testing.T, r *scripted) {
+		testkit.Must(t, r.call("GET /lines").Err)
+	})
+}
+
+func TestOneAccountShutsOutNoOther(t *testing.T) {
+	inHeader := func(line, name string) func(*testing.T, string) *http.Request {
+		return func(t *testing.T, account string) *http.Request {
+			req := request(t, line)
+			req.Header.Set(name, account)
+			return req
+		}
+	}
+	for name, c := range map[string]struct {
+		cfg     transport.Config
+		request func(*testing.T, string) *http.Request
+	}{
+		"project":      {presets.OpenAI(), inHeader("POST /v1/responses", "OpenAI-Project")},
+		"organisation": {presets.OpenAI(), inHeader("POST /v1/responses", "OpenAI-Organization")},
+		"workspace":    {presets.Anthropic(), inHeader("POST /v1/messages", "anthropic-workspace-id")},
+		"user profile": {presets.Anthropic(), inHeader("POST /v1/messages", "anthropic-user-profile-id")},
+		"Vertex AI": {presets.Anthropic(), func(t *testing.T, project string) *http.Request {
+			return request(t, "POST /v1/projects/"+project+"/locations/global/publishers/anthropic/models/claude:rawPredict")
+		}},
+	} {
+		withScript(t, name, c.cfg, []holdfasttest.Behavior{jsonReply(401, `{}`)}, func(t *testing.T, r *scripted) {
+			for range 10 {
+				testkit.Do(r.Client(), c.request(t, "one"))
+			}
+			r.play(jsonReply(200, `{}`))
+			if refused := testkit.Do(r.Client(), c.request(t, "one")); !errors.Is(refused.Err, policy.ErrOpen) {
+				t.Errorf("the failing account got %v", refused.Err)
+			}
+			testkit.Must(t, testkit.Do(r.Client(), c.request(t, "other")).Err)
+		})
 	}
 }

@@ -88,3 +88,42 @@ func TestOpenRouterStreamsMayBeSlowToBegin(t *testing.T) {
 		}
 	})
 }
+
+func TestOpenRouterJudgesItsThreeFormatsAlike(t *testing.T) {
+	const role, created, started = `{"choices":[{"delta":{"role":"assistant","content":""}}]}`, `{"type":"response.created"}`, `{"type":"message_start"}`
+	for errorType, c := range map[string]struct {
+		status, requests int
+		outcome          [3]int64
+	}{
+		"rate_limit_exceeded": {429, 2, success}, "provider_unavailable": {502, 2, success}, "provider_overloaded": {503, 2, success},
+		"content_policy_violation": {400, 1, success}, "permission_denied": {403, 1, success},
+		"authentication": {401, 1, failure}, "payment_required": {402, 1, failure},
+		"timeout": {504, 1, failure}, "server": {500, 1, failure}, "unmapped": {500, 1, failure},
+	} {
+		chat := `{"error":{"metadata":{"error_type":"` + errorType + `"}}}`
+		response := `{"status":"failed","output":[],"error":{"code":"server_error"},"error_type":"` + errorType + `"}`
+		message := `{"type":"error","error":{"type":"api_error","error_type":"` + errorType + `"}}`
+		for line, answers := range map[string][3]holdfasttest.Behavior{
+			"POST /api/v1/chat/completions": {jsonReply(c.status, chat), jsonReply(200, chat), eventReply(role, chat)},
+			"POST /api/v1/responses":        {jsonReply(c.status, response), jsonReply(200, response), eventReply(created, `{"type":"response.failed","response":`+response+`}`)},
+			"POST /api/v1/messages":         {jsonReply(c.status, message), jsonReply(200, message), eventReply(started, message)},
+		} {
+			for i, where := range []string{"as a status", "under 200", "as an event"} {
+				checkAnswers(t, presets.OpenRouter(), []answerCase{{errorType + " " + where + " " + line, line, answers[i], c.requests, c.outcome}})
+			}
+		}
+	}
+}
+
+func TestOpenRouterAnswers(t *testing.T) {
+	const chat, respond, message = "POST /api/v1/chat/completions", "POST /api/v1/responses", "POST /api/v1/messages"
+	checkAnswers(t, presets.OpenRouter(), []answerCase{
+		{"a code alone", respond, eventReply(`{"type":"response.error","error":{"code":"rate_limit_exceeded"}}`), 2, success},
+		{"an event that is the error", respond, eventReply(`{"type":"error","code":"invalid_prompt"}`), 1, success},
+		{"a type alone", message, jsonReply(429, `{"type":"error","error":{"type":"rate_limit_error"}}`), 2, success},
+		{"some output was billed", respond, jsonReply(200, `{"output":[{}],"error":{"code":"server_error"},"error_type":"provider_unavailable"}`), 1, failure},
+		{"a filter behind a 502", chat, jsonReply(502, `{"error":{"code":502,"metadata":{"error_type":"refusal"}}}`), 1, success},
+		{"one provider's key", chat, jsonReply(401, `{"error":{"code":401,"metadata":{"provider_name":"Anthropic"}}}`), 1, success},
+		{"a keyed intern", "POST /api/v1/interns key", jsonReply(500, `{}`), 2, success},
+	})
+}

@@ -13,9 +13,9 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
-// Each of these files could be copied into a user's own package, with search.go.
+// Each of these files could be copied into a user's own package, with search.go and models.go.
 func TestPresetsNeedOnlyThePublicAPI(t *testing.T) {
-	for _, name := range []string{"openai.go", "anthropic.go", "github.go", "slack.go", "search.go"} {
+	for _, name := range []string{"openai.go", "anthropic.go", "github.go", "slack.go", "models.go", "search.go"} {
 		if private := privateNames(t, name); len(private) > 0 {
 			t.Errorf("%s uses %v", name, private)
 		}
@@ -30,7 +30,10 @@ func TestPresetsNeedOnlyThePublicAPI(t *testing.T) {
 func privateNames(t *testing.T, name string) (private []string) {
 	file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 	testkit.Must(t, err)
-	imported := map[string]bool{"mentions": name != "slack.go"} // the manual offers that one alone
+	imported := map[string]bool{}
+	for _, shared := range []string{"mentions", "modelVendor", "errorTable", "unnamed", "isPostTo", "hasKey"} {
+		imported[shared] = name != "slack.go" // the manual offers that one alone
+	}
 	for _, spec := range file.Imports {
 		pkg, _ := strconv.Unquote(spec.Path.Value)
 		if imported[path.Base(pkg)] = true; strings.Contains(pkg, "/internal") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,4 +70,23 @@ func TestErrorEventReachesTheSDKAndCounts(t *testing.T) {
 	}
 	r.Want(1, 0)
 	r.WantFailures(1)
+}
+
+func TestBatchResultsMayBeReadSlowly(t *testing.T) {
+	const results = 30
+	line := `{"custom_id":"` + strings.Repeat("x", 32<<10) + `","result":{"type":"expired"}}` + "\n"
+	synctest.Test(t, func(t *testing.T) {
+		vendor := holdfasttest.Answer(http.StatusOK, strings.Repeat(line, results), "Content-Type", "application/x-jsonl")
+		client := newClient(rig.Transport(t, presets.Anthropic(), transport.WithBase(vendor)))
+		stream := client.Messages.Batches.ResultsStreaming(t.Context(), "batch", anthropic.MessageBatchResultsParams{})
+		defer stream.Close()
+		read := 0
+		for stream.Next() {
+			read++
+			time.Sleep(time.Minute)
+		}
+		if read != results || stream.Err() != nil {
+			t.Errorf("read %d results, then %v", read, stream.Err())
+		}
+	})
 }

@@ -38,6 +38,7 @@ func TestTheSecondProviderAnswers(t *testing.T) {
 		"529":                 {holdfasttest.Status(529), "second", false},
 		"hang":                {holdfasttest.Hang, "second", false},
 		"error first":         {events(problem), "second", false},
+		"error after a role":  {events(`{"choices":[{"delta":{"role":"assistant","content":""}}]}`, problem), "second", false},
 		"error after content": {events(chunk("first"), problem), "first", true},
 	} {
 		t.Run(name, func(t *testing.T) {

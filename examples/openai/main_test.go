@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
@@ -56,4 +57,50 @@ func TestStreamWithOnlyKeepAlives(t *testing.T) {
 		t.Errorf("got %v, want a timeout", chunks.Err())
 	}
 	r.Want(1, 1)
+}
+
+func TestAnErrorAboutOneRequestShutsOutNoOther(t *testing.T) {
+	for status, body := range map[int]string{
+		http.StatusTooManyRequests: `{"error":{"type":"tokens","code":"rate_limit_exceeded","message":"Request too large for model in organization o on tokens per min (TPM)"}}`,
+		http.StatusUnauthorized:    `{"error":{"type":"invalid_request_error","code":null,"message":"You have insufficient permissions for this operation. Missing scopes: model.request."}}`,
+	} {
+		r := completion.Start(t, func(cfg *transport.Config) { *cfg = presets.OpenAI() })
+		for range 10 {
+			if problem, ok := errors.AsType[*openai.Error](r.Call(fake.Reply(status, body))); !ok || problem.StatusCode != status {
+				t.Fatalf("got %v, want the SDK's error for a %d", problem, status)
+			}
+		}
+		r.MustCall()
+		r.Want(11, 1)
+		r.WantFailures(0)
+	}
+}
+
+func TestASpentProjectShutsOutNoOther(t *testing.T) {
+	in := func(project string) sdktest.Subject {
+		s := completion
+		s.Call = func(ctx context.Context, t *transport.Transport) error {
+			client := newClient(t)
+			_, err := client.Chat.Completions.New(ctx, question("model", "Hi"), option.WithProject(project))
+			return err
+		}
+		return s
+	}
+	r := in("spent").OpensOn(t, fake.Reply(http.StatusTooManyRequests, `{"error":{"code":"project_spend_limit_exceeded"}}`))
+	r.Always(fake.OK)
+	if err := in("other").Call(t.Context(), r.Transport); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAgentEventsAreRepeatedOnlyWithAKey(t *testing.T) {
+	for requests, params := range map[int]openai.BetaAgentSessionEventNewParams{1: {}, 2: {IdempotencyKey: openai.String("turn-1")}} {
+		r := completion.Start(t)
+		r.Script(fake.BadGateway)
+		client := newClient(r.Transport)
+		if err := client.Beta.Agents.Sessions.Events.New(t.Context(), "session", params); (err == nil) != (requests == 2) {
+			t.Errorf("with the key %q: %v", params.IdempotencyKey.Value, err)
+		}
+		r.Want(requests, requests-1)
+	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -10,8 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
@@ -139,6 +143,36 @@ func TestStreams(t *testing.T) {
 			}
 			r.Want(1, 1)
 			r.WantFailures(c.failures)
+		})
+	}
+}
+
+func TestErrorTypesInEachFormat(t *testing.T) {
+	for name, c := range map[string]struct {
+		call    func(context.Context, *transport.Transport) error
+		problem string // its verb takes the error_type
+	}{
+		"completions": {completion.Call, `{"error":{"message":"no","metadata":{"error_type":%q}}}`},
+		"responses": {func(ctx context.Context, t *transport.Transport) error {
+			client := newClient(t)
+			_, err := client.Responses.New(ctx, responses.ResponseNewParams{Model: "a/model"})
+			return err
+		}, `{"status":"failed","error":{"code":"server_error","message":"no"},"error_type":%q}`},
+		"messages": {func(ctx context.Context, t *transport.Transport) error {
+			client := anthropic.NewClient(anthropicoption.WithBaseURL("https://openrouter.ai/api"), anthropicoption.WithAPIKey("sk-or-123"),
+				anthropicoption.WithHTTPClient(t.Client()), anthropicoption.WithMaxRetries(0))
+			_, err := client.Messages.New(ctx, anthropic.MessageNewParams{Model: "a/model", MaxTokens: 1})
+			return err
+		}, `{"type":"error","error":{"type":"api_error","message":"no","error_type":%q}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := sdktest.Subject{Vendor: fake.OpenRouter, Preset: presets.OpenRouter, Call: c.call}.Start(t)
+			for range 10 {
+				_ = r.Call(fake.Reply(http.StatusOK, fmt.Sprintf(c.problem, "content_policy_violation"))) // the SDKs miss it
+			}
+			r.MustCall(fake.Reply(http.StatusTooManyRequests, fmt.Sprintf(c.problem, "rate_limit_exceeded")))
+			r.Want(12, 1)
+			r.WantFailures(0)
 		})
 	}
 }

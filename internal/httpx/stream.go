@@ -28,7 +28,7 @@ func FramingOf(req *http.Request, resp *http.Response) Framing {
 	switch base {
 	case "text/event-stream":
 		return SSE
-	case "application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines", "application/jsonlines":
+	case "application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonl", "application/x-jsonlines", "application/jsonlines":
 		return Lines
 	case "application/json-seq":
 		return Records
