@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
 )
 
 func TestGitHubAnswers(t *testing.T) {
@@ -62,6 +63,63 @@ func TestGitHubRateLimitsDrawNoFlood(t *testing.T) {
 				testkit.Do(r.Client(), other)
 				testkit.Equal(t, "successes of another resource and another token", r.Stats().Successes, 2)
 			})
+		})
+	}
+}
+
+func TestGitHubAllowancesAreApart(t *testing.T) {
+	for resource, line := range map[string]string{
+		"dependency_sbom":      "GET /repos/o/r/dependency-graph/sbom",
+		"dependency_snapshots": "POST /api/v3/repos/o/r/dependency-graph/snapshots",
+		"code_scanning_upload": "POST /repos/o/r/code-scanning/sarifs",
+		"source_import":        "PUT /repos/o/r/import",
+		"integration_manifest": "POST /app-manifests/c/conversions",
+		"one_that_is_new":      "POST /repos/o/r/novelties",
+	} {
+		for _, c := range [][3]string{{resource, line, "GET /repos/o/import"}, {"core", "GET /repos/o/import", line}} {
+			spent, spends, other := c[0], c[1], c[2]
+			if spent == "core" && resource == "one_that_is_new" {
+				continue // nothing in that request tells it from a core one
+			}
+			withScript(t, spent+" then "+other, presets.GitHub(), nil, func(t *testing.T, r *scripted) {
+				reset := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
+				r.play(jsonReply(403, `{}`, "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset, "X-Ratelimit-Resource", spent))
+				for range 20 {
+					r.call(spends)
+				}
+				r.play(up)
+				testkit.Must(t, r.call(other).Err)
+			})
+		}
+	}
+}
+
+func TestGitHubGraphQLErrors(t *testing.T) {
+	const wrong = `{"message":"Something went wrong while executing your query."}`
+	for body, c := range map[string]struct {
+		effect   policy.Effect // of a mutation
+		outcome  [3]int64
+		attempts int // of a query
+	}{
+		`{"data":null,"errors":[` + wrong + `]}`:                               {policy.EffectPerhaps, failure, 2},
+		`{"errors":[{"type":"SERVICE_UNAVAILABLE"}]}`:                          {policy.EffectPerhaps, failure, 2},
+		`{"errors":[{"message":"Field 'x' doesn't exist"}]}`:                   {policy.EffectNo, success, 1},
+		`{"data":{"a":null},"errors":[{"type":"NOT_FOUND","path":["a"]}]}`:     {policy.EffectNo, success, 1},
+		`{"data":{"a":null},"errors":[{"type":"FORBIDDEN","path":["a","b"]}]}`: {policy.EffectPerhaps, neither, 1},
+		`{"data":{"a":null},"errors":[{"type":"RESOURCE_LIMITS_EXCEEDED"}]}`:   {policy.EffectPerhaps, neither, 1},
+		`{"data":{"a":{"id":1},"b":null},"errors":[{"type":"NOT_FOUND"}]}`:     {policy.EffectYes, success, 1},
+		`{"data":{"a":{"errors":[{"type":"INTERNAL"}]}}}`:                      {policy.EffectYes, success, 1},
+	} {
+		script := []holdfasttest.Behavior{jsonReply(200, body), jsonReply(200, `{"data":{}}`)}
+		withScript(t, body, presets.GitHub(), script, func(t *testing.T, r *scripted) {
+			ctx, report := policy.ContextWithReport(t.Context())
+			testkit.Do(r.Client(), request(t, "POST /graphql").WithContext(ctx))
+			r.want(1, c.outcome)
+			testkit.Equal(t, "effect", report.Effect(), c.effect)
+
+			r.play(script...)
+			testkit.Do(r.Client(), request(t, "POST /graphql").WithContext(transport.ContextWithRepeat(t.Context(), true)))
+			testkit.Equal(t, "attempts of a query", len(r.Seen()), c.attempts)
 		})
 	}
 }

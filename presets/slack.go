@@ -16,8 +16,9 @@ import (
 
 var slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+$`)
 
-// Slack has the timeout, retries and breaker of [Default], and probes an open circuit after a
-// second. It judges the errors that come under status 200. Methods that only read are
+// Slack allows 90 s for a call, which is time to wait out a rate limit of 30 s or a minute.
+// It has the attempts and breaker of [Default], and probes an open circuit after a second.
+// It judges the errors that come under status 200. Methods that only read are
 // repeated; a post only if it was throttled. A revoked token or a dead webhook shuts out no
 // other, and a method's rate limit holds only that method. Traces show a method's name, and
 // nothing of a webhook's path.
@@ -26,7 +27,7 @@ var slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+
 // such as channel_not_found, are not. A download may go on for an hour while it flows.
 func Slack() transport.Config {
 	cfg := Default("Slack")
-	cfg.Timeout.Stream = time.Hour
+	cfg.Timeout.Total, cfg.Retry.Hold, cfg.Timeout.Stream = 90*time.Second, 90*time.Second, time.Hour
 	cfg.Breaker.FirstReset = time.Second
 	cfg.Rules = transport.Rules{
 		NoTraceHeaders: true,
@@ -108,6 +109,10 @@ func judgeSlack(resp *http.Response, body []byte, v transport.Verdict) transport
 		return transport.Verdict{Outcome: transport.Failure, Retry: transport.RetryIfRepeatable}
 	case "service_unavailable":
 		return transport.Verdict{Outcome: transport.Unavailable, Retry: transport.RetryIfRepeatable}
+	}
+	switch string(bytes.TrimSpace(body)) {
+	case "channel_not_found", "channel_is_archived", "posting_to_general_channel_denied":
+		return transport.Verdict{Outcome: transport.Rejected} // an older webhook can post to other channels
 	}
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized,

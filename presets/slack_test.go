@@ -32,6 +32,7 @@ func TestSlackAnswers(t *testing.T) {
 		{"error in a write by GET", "GET /api/conversations.create", slackError("fatal_error"), 1, failure},
 		{"503 to a webhook", "POST /services/T/B/x", jsonReply(503, ``), 1, failure},
 		{"dead webhook", "POST /services/T/B/x", jsonReply(404, `no_service`), 1, failure},
+		{"a webhook's wrong channel", "POST /services/T/B/x", jsonReply(404, `channel_not_found`), 1, success},
 	})
 }
 

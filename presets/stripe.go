@@ -15,6 +15,9 @@ import (
 // key, the same on every attempt. Retries follow Stripe-Should-Retry, and cover
 // a JSON body that breaks off.
 //
+// An answer that Stripe replays from its store is final, and no sign of an outage. Each connected
+// account is throttled by itself.
+//
 // A 409 is retried too. A POST under /oauth/ is repeated only after a 429, or if it never left,
 // because using an authorisation code twice revokes the connection.
 func Stripe() transport.Config {
@@ -22,6 +25,9 @@ func Stripe() transport.Config {
 	allow(&cfg, 80*time.Second)
 	cfg.Retry.Attempts = 24 // enough for a payment that is alone to try until its time is up
 	cfg.Breaker = policy.Breaker{}
+	cfg.Rules.Account = func(req *http.Request) string {
+		return req.Header.Get("Stripe-Account") + req.Header.Get("Stripe-Context")
+	}
 	useKeys(&cfg.Rules, stripeKeyLifetime)
 	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }
 	return cfg
@@ -43,8 +49,11 @@ func stripeKeyLifetime(req *http.Request) time.Duration {
 }
 
 func judgeStripe(resp *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+	replayed := strings.EqualFold(resp.Header.Get("Idempotent-Replayed"), "true")
 	switch advice := resp.Header.Get("Stripe-Should-Retry"); {
-	case strings.EqualFold(advice, "false"):
+	case replayed && resp.StatusCode >= http.StatusInternalServerError:
+		return transport.Verdict{Outcome: transport.Neither} // not Rejected: the payment may have been made
+	case replayed, strings.EqualFold(advice, "false"):
 		v.Retry = transport.NoRetry
 	case strings.EqualFold(advice, "true"), resp.StatusCode == http.StatusConflict:
 		v.Retry = max(v.Retry, transport.RetryIfRepeatable)

@@ -12,7 +12,8 @@ import (
 
 // Twilio has the timeout, retries and breaker of [Default]. Twilio honours no idempotency
 // key, so a message is sent again only after a 429, or if it never left. A 401 counts against
-// the account in the path, and Verify's lockout of one number is no failure.
+// the account in the path, unless it is for a permission that a restricted key lacks.
+// Verify's lockout of one number is no failure.
 //
 // For some APIs other than SMS, twilio-go resends a request when it cannot parse the error. The
 // preset prevents that by wrapping such a body, a gateway's HTML for instance, in JSON. The
@@ -26,13 +27,16 @@ func Twilio() transport.Config {
 }
 
 func judgeTwilio(_ *http.Response, body []byte, v transport.Verdict) transport.Verdict {
-	const tooManyChecks, tooManySends = 60202, 60203 // Verify locks the number out for ten minutes
 	var problem struct{ Code int }
 	_ = json.Unmarshal(body, &problem) // without a code, the standard verdict stands
-	if problem.Code == tooManyChecks || problem.Code == tooManySends {
+	switch problem.Code {
+	case 60202, 60203: // Verify locks one number out for ten minutes
 		return rejected
+	case 70051: // a restricted key may not use this route
+		return rejected
+	default:
+		return v
 	}
-	return v
 }
 
 // twilioAccount returns the account in the path and the region in the host, if there are any.

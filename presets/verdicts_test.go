@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -79,6 +80,7 @@ func TestTwilioVerdicts(t *testing.T) {
 			{"POST /Messages.json", holdfasttest.Answer(429, `{"code":20429}`), 4, neither},
 			{"POST /v2/Services/VA1/Verifications", holdfasttest.Answer(429, `{"code":60203}`), 1, success},
 			{"POST /v2/Services/VA1/VerificationCheck", holdfasttest.Answer(429, `{"code":60202}`), 1, success},
+			{"GET /Calls.json", holdfasttest.Answer(401, `{"code":70051}`), 1, success},
 			{"DELETE /Messages/SM1.json", holdfasttest.Status(500), 4, failure},
 		})
 	}
@@ -95,6 +97,8 @@ func TestStripeVerdicts(t *testing.T) {
 		{"POST /v1/charges", holdfasttest.Status(409, advice, "false"), 1, success},
 		{"POST /v1/charges", holdfasttest.Status(429, advice, "false"), 1, neither},
 		{"POST /v1/charges", holdfasttest.Status(500, advice, "false"), 1, failure},
+		{"POST /v1/charges", holdfasttest.Status(500, "Idempotent-Replayed", "true"), 1, neither},
+		{"POST /v1/charges", holdfasttest.Status(409, "Idempotent-Replayed", "true"), 1, success},
 		{"POST /v1/charges", cutJSON, 4, failure},
 		{"DELETE /v1/customers/1", holdfasttest.Status(500), 4, failure},
 		{"POST /oauth/token key", holdfasttest.Status(500, advice, "true"), 1, failure},
@@ -275,4 +279,20 @@ func TestMinTimeShrinksWithTotal(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestStripeThrottlesEachConnectedAccountByItself(t *testing.T) {
+	limited := holdfasttest.Status(429, "Retry-After", "3600")
+	withScript(t, "", presets.Stripe(), []holdfasttest.Behavior{limited}, func(t *testing.T, r *scripted) {
+		charge := func(account string) error {
+			req := request(t, "POST /v1/charges")
+			req.Header.Set("Stripe-Account", account)
+			return testkit.Do(r.Client(), req).Err
+		}
+		for range 10 {
+			_ = charge("acct_busy") // a 429 or a refusal
+		}
+		r.play(up)
+		testkit.Must(t, charge("acct_other"))
+	})
 }

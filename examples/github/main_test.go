@@ -59,3 +59,19 @@ func TestSpentRateLimit(t *testing.T) {
 		t.Errorf("%d requests, %d successes and %d failures", n, s.Successes, s.Failures)
 	}
 }
+
+func TestASpentAllowanceForSBOMsStopsNoIssue(t *testing.T) {
+	r := issue.Start(t, func(cfg *transport.Config) { *cfg = presets.GitHub() })
+	reset := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)
+	r.Always(fake.Fail(http.StatusForbidden, "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset, "X-Ratelimit-Resource", "dependency_sbom"))
+	client, err := newClient(r.Transport)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 20 {
+		if _, _, err := client.DependencyGraph.GenerateSBOM(t.Context(), "owner", "repo"); err == nil {
+			t.Fatal("got an SBOM")
+		}
+	}
+	r.MustCall(fake.OK)
+}

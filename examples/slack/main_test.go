@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/slack-go/slack"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -76,5 +82,33 @@ func TestWebhookPathStaysSecret(t *testing.T) {
 	r := hook.OpensOn(t, fake.Reply(http.StatusNotFound, "no_service"))
 	if told := r.Call().Error() + r.Log.String(); strings.Contains(told, "hidden") {
 		t.Errorf("the path is in %s", told)
+	}
+}
+
+func TestPagingWaitsOutARateLimit(t *testing.T) {
+	for _, seconds := range []int{30, 60} {
+		for _, readers := range []int{1, 10} {
+			synctest.Test(t, func(t *testing.T) {
+				limited := holdfasttest.Status(http.StatusTooManyRequests, "Retry-After", strconv.Itoa(seconds))
+				reset := time.Now().Add(time.Duration(seconds) * time.Second)
+				vendor := holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
+					if time.Now().Before(reset) {
+						return limited(req, body)
+					}
+					return holdfasttest.Answer(http.StatusOK, `{"ok":true,"messages":[{}]}`, "Content-Type", "application/json")(req, body)
+				})
+				client := newClient(rig.Transport(t, presets.Slack(), transport.WithBase(vendor)), "xoxb-1")
+				var all sync.WaitGroup
+				for range readers {
+					all.Go(func() {
+						page, err := client.GetConversationHistoryContext(t.Context(), &slack.GetConversationHistoryParameters{ChannelID: "C1", Cursor: "next"})
+						if err != nil || len(page.Messages) != 1 {
+							t.Errorf("one of %d readers told to wait %d s got %v", readers, seconds, err)
+						}
+					})
+				}
+				all.Wait()
+			})
+		}
 	}
 }

@@ -4,12 +4,19 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stripe/stripe-go/v85"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -75,4 +82,39 @@ func TestOutageRefusesNoPayment(t *testing.T) {
 	}
 	r.Want(4*calls, 0)
 	r.MustCall(fake.OK)
+}
+
+func TestAReplayed500IsFinalAndHoldsNoPayment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const broken = `{"error":{"type":"api_error"}}`
+		var stored atomic.Bool // every try of the bad payment has the same key
+		vendor := holdfasttest.NewVendor(holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
+			if !strings.Contains(string(body), "amount=500") {
+				return holdfasttest.Answer(http.StatusOK, `{"id":"pi_1"}`)(req, body)
+			}
+			known := stored.Swap(true)
+			if known {
+				return holdfasttest.Answer(http.StatusInternalServerError, broken, "Idempotent-Replayed", "true")(req, body)
+			}
+			return holdfasttest.Answer(http.StatusInternalServerError, broken)(req, body)
+		}))
+		tr := rig.Transport(t, presets.Stripe(), transport.WithBase(vendor))
+		for range 10 {
+			ctx, report := policy.ContextWithReport(t.Context())
+			params := &stripe.PaymentIntentCreateParams{Amount: stripe.Int64(500)}
+			params.SetIdempotencyKey("payment-42")
+			_, err := newClient(tr).V1PaymentIntents.Create(ctx, params)
+			if last, ok := errors.AsType[*stripe.Error](err); !ok || last.HTTPStatusCode != http.StatusInternalServerError || report.Effect() != policy.EffectPerhaps {
+				t.Errorf("got %v with effect %v, want Stripe's 500 for a payment in doubt", err, report.Effect())
+			}
+		}
+		began := time.Now()
+		_, err := newClient(tr).V1PaymentIntents.Create(t.Context(), &stripe.PaymentIntentCreateParams{Amount: stripe.Int64(7)})
+		if err != nil || time.Since(began) > 0 {
+			t.Errorf("a good payment got %v after %v", err, time.Since(began))
+		}
+		if got := vendor.Requests(); got != 12 {
+			t.Errorf("%d requests, want one for each call, and one retry of the first 500", got)
+		}
+	})
 }
