@@ -131,6 +131,14 @@ func ContextWithTenant(ctx context.Context, tenant string) context.Context {
 	return engine.Override(ctx, func(o *engine.Overrides) { o.Tenant = tenant })
 }
 
+// ContextWithCost says how much of Limit.Rate each attempt under the returned context takes,
+// on any guard: tokens, say, or cents. Without it an attempt takes 1, and zero is free. A call
+// whose cost is negative, or above the whole quota (without Limit.Per, above Limit.Burst), is
+// refused at once with [ErrLimit].
+func ContextWithCost(ctx context.Context, cost int) context.Context {
+	return engine.Override(ctx, func(o *engine.Overrides) { o.Cost = &cost })
+}
+
 // ContextWithTimeout replaces Timeout.Total, with a longer or a shorter one, for
 // each call made under the returned context. Zero or less restores the policy's.
 func ContextWithTimeout(ctx context.Context, total time.Duration) context.Context {

@@ -145,21 +145,27 @@ type Limit struct {
 	// Queue is the most attempts that may wait, for a limit or under Retry.Hold. Zero means
 	// 10,000; negative, none.
 	Queue int
-	// Rate is the most attempts a second. Zero is no limit.
+	// Rate is the most attempts a second, or with Per in that time. An attempt counts as 1, or
+	// as what [ContextWithCost] says. Zero is no limit.
 	Rate float64
 	// Burst is how many attempts Rate lets go together. Zero means 1.
 	Burst int
+	// Per makes Rate a quota, as in "60 a minute": all of it may go at once, and no stretch of
+	// time this long has more. What is spent comes back after Per, and under 4% more. Rate must
+	// then be a whole number, and Burst zero. Zero spaces attempts evenly instead.
+	Per time.Duration
 	// Pause holds all attempts back, for up to a minute, when the vendor says
 	// how long to wait or that nothing is left. Then it lets them go by degrees.
 	Pause bool
 	// PerTenant gives each tenant that [ContextWithTenant] names its own limits and pause.
 	// Calls that name none share one set, and so do new tenants past 200,000 on a circuit. The
 	// dependency's health is still judged from all calls together. A tenant is forgotten after
-	// a minute without calls, and 100,000 busy ones take under 80 MiB.
+	// a minute without calls, once its rate is unspent. 100,000 busy ones take under 80 MiB, and
+	// with Per up to 1 KiB more each.
 	PerTenant bool
-	// Shared makes Rate, Burst and Concurrency those of all guards that have this
-	// Name and share a [Store]. With Adaptive, each guard still finds its own limit,
-	// within its part of Concurrency. Without a Store it changes nothing.
+	// Shared makes Rate, Burst and Concurrency those of all guards that have this Name and
+	// share a [Store], which each attempt then asks. With Adaptive, each guard still finds
+	// its own limit, within Concurrency. Without a Store it changes nothing.
 	Shared bool
 }
 

@@ -12,6 +12,8 @@ import (
 const (
 	maxNameBytes = 200
 	maxProbes    = 1000
+	// maxQuota keeps sums of costs exact, here and in a store.
+	maxQuota = 1e15
 	// maxDuration keeps all arithmetic on durations far from overflow.
 	maxDuration = 365 * 24 * time.Hour
 	// minPeriod also catches a number that was given without its unit.
@@ -124,11 +126,20 @@ func (b Breaker) validate(c checker) {
 func (l Limit) validate(c checker) {
 	c.count("Concurrency", l.Concurrency)
 	c.count("Burst", l.Burst)
-	if l.Rate < 0 || math.IsNaN(l.Rate) || math.IsInf(l.Rate, 0) {
+	c.period("Per", l.Per)
+	switch {
+	case l.Rate < 0 || math.IsNaN(l.Rate) || math.IsInf(l.Rate, 0):
 		c.add("Rate", "must be a number of attempts a second, not %v", l.Rate)
+	case l.Per > 0 && l.Rate == 0:
+		c.add("Per", "must be zero without a Rate, not %v", l.Per)
+	case l.Per > 0 && (l.Rate != math.Floor(l.Rate) || l.Rate > maxQuota):
+		c.add("Rate", "must be a whole number up to %v with Per, not %v", maxQuota, l.Rate)
 	}
-	if l.Burst > 0 && l.Rate == 0 {
+	switch {
+	case l.Burst > 0 && l.Rate == 0:
 		c.add("Burst", "must be zero without a Rate, not %d", l.Burst)
+	case l.Burst > 0 && l.Per > 0:
+		c.add("Burst", "must be zero with Per, which lets the whole Rate go at once, not %d", l.Burst)
 	}
 }
 

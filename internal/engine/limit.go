@@ -37,29 +37,27 @@ func (c *Call) awaitLimits(ctx context.Context, a *Attempt, now time.Time, ahead
 			return false, nil
 		}
 		if outer.call.Function && lent.taken.CompareAndSwap(true, false) {
-			if now.Sub(outer.Start()) < permitLife {
+			if paid := outer.call.Overrides; now.Sub(outer.Start()) < permitLife && paid.Cost == c.Overrides.Cost && paid.Tenant == c.Overrides.Tenant {
 				a.extras().slot.take(lent.gate, lent.permit)
 				return false, nil
 			}
-			lent.gate.Release(lent.permit, gate.Silent)
+			lent.gate.Release(lent.permit, gate.Unsent)
 			ahead = true
 			break
 		}
 	}
 	limits, owner := c.limitGate(now)
 	config, slot := &owner.settings(now).Limit, &a.extras().slot
-	request := gate.Request{Now: now, Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: true}
-	// Most attempts find room at once, so how long this one could wait is worked out only if it must.
-	permit, _, err := limits.Acquire(ctx, config, request)
-	if err != nil && !a.hedge {
-		request.NoWait, request.GiveUp, request.Check = false, c.lastStart(), c
-		if c.guard.Plan().Scheduled != nil {
-			request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
-		}
-		c.circuit.queued.Add(1)
-		defer c.circuit.queued.Add(-1)
-		permit, waited, err = limits.Acquire(ctx, config, request)
+	request := gate.Request{
+		Now: now, GiveUp: c.lastStart(), Cost: c.Overrides.Cost, Check: c,
+		Ahead: ahead || (a.Resend > 0 && !a.hedge), NoWait: a.hedge,
 	}
+	if c.guard.Plan().Scheduled != nil {
+		request.ConfigAt = func(now time.Time) *gate.Config { return &owner.settings(now).Limit }
+	}
+	c.circuit.queued.Add(1)
+	defer c.circuit.queued.Add(-1)
+	permit, waited, err := limits.Acquire(ctx, config, request)
 	if err != nil {
 		return waited, err
 	}
@@ -125,6 +123,13 @@ func (a *Attempt) freePlace() {
 	if a != nil && a.more.Load() != nil {
 		a.more.Load().slot.free()
 	}
+}
+
+// freeUnsent is freePlace for an attempt that will not be sent on that permit.
+func (a *Attempt) freeUnsent() {
+	a.extras().slot.signal.Store(uint32(gate.Unsent))
+	a.freePlace()
+	a.extras().slot.signal.Store(uint32(gate.Silent))
 }
 
 func (s *slot) free() {

@@ -22,6 +22,7 @@ type Overrides struct {
 	Circuit *string
 	Repeat  *Repeat
 	Stream  *bool
+	Cost    *int
 	Tenant  string
 	Report  *Report
 	Keys    any           // the transport's source of stable idempotency keys
@@ -60,7 +61,7 @@ func Inherit(ctx, other context.Context) context.Context {
 	}
 	return Override(ctx, func(o *Overrides) {
 		*o = Overrides{
-			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream),
+			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream), cmp.Or(o.Cost, base.Cost),
 			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
 			cmp.Or(o.Total, base.Total), o.NoHold || base.NoHold,
 		}

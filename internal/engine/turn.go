@@ -47,7 +47,7 @@ func (c *Call) queue(ctx context.Context, t *turn) (err error) {
 	}
 	t.place.leave(gate.Silent)
 	if t.attempt != nil {
-		t.attempt.freePlace()
+		t.attempt.freeUnsent()
 		c.refund(t.attempt)
 	}
 	if t.hedge {
@@ -94,7 +94,7 @@ func (c *Call) passGates(ctx context.Context, t *turn) error {
 		if err := c.Check(); err != nil || t.place.probes() || c.passedHold() || c.Probing() || !c.outlook().held {
 			return err
 		}
-		t.attempt.freePlace()
+		t.attempt.freeUnsent()
 	}
 }
 

@@ -12,6 +12,7 @@ const (
 	Throttled               // it said that it had none
 	TimedOut                // it may have had none
 	Failed                  // it failed, which tells a ramp to slow down
+	Unsent                  // it never left, so a quota gets its cost back
 )
 
 const (
@@ -90,7 +91,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 			a.current += a.step
 			a.step, a.credit = min(2*a.step, ceiling), 0
 		}
-	case Silent, Failed:
+	case Silent, Failed, Unsent:
 	}
 }
 

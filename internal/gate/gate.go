@@ -6,11 +6,8 @@ package gate
 import (
 	"container/list"
 	"context"
-	"math"
 	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
 // Config mirrors policy.Limit, which describes the fields.
@@ -20,6 +17,7 @@ type Config struct {
 	Queue       int
 	Rate        float64
 	Burst       int
+	Per         time.Duration
 	Pause       bool
 	PerTenant   bool
 	Shared      bool
@@ -47,21 +45,24 @@ const (
 // A Gate is the limits of one circuit. The zero Gate limits nothing. It has no
 // timer: the attempt at the head of the queue keeps time for all.
 type Gate struct {
-	mu        sync.Mutex
-	config    Config
-	inFlight  int
-	queue     list.List // of *waiter
-	safe      list.List // those of them that are Safe
-	rate      *rate.Limiter
-	adaptive  adaptive
-	hold      hold
-	allowance Allowance // may be nil
+	mu         sync.Mutex
+	config     Config
+	inFlight   int
+	queue      list.List // of *waiter
+	safe       list.List // those of them that are Safe
+	queuedCost float64
+	bucket     bucket // the rate, without Per
+	window     window // the rate, with Per
+	adaptive   adaptive
+	hold       hold
+	allowance  Allowance // may be nil
 }
 
 // A Request is one attempt's wish to go.
 type Request struct {
 	Now    time.Time
 	GiveUp time.Time // the latest useful start; zero is any
+	Cost   *int      // how much of the rate it takes; nil is 1
 	Ahead  bool      // it has queued before, for the same call
 	NoWait bool      // it is of use only now
 	Safe   bool      // it can be repeated, so nothing is lost if it probes
@@ -83,6 +84,7 @@ type Permit struct {
 	Probe  bool
 	shared bool // it came from the Allowance
 	round  int32
+	spent  Spend // of a quota
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -96,16 +98,11 @@ func (g *Gate) configure(now time.Time, c *Config) {
 	if g.config == *c {
 		return
 	}
-	g.config = *c
-	switch {
-	case c.Rate == 0:
-		g.rate = nil
-	case g.rate == nil:
-		g.rate = rate.NewLimiter(rate.Limit(c.Rate), c.Burst)
-	default:
-		g.rate.SetLimitAt(now, rate.Limit(c.Rate))
-		g.rate.SetBurstAt(now, c.Burst)
+	g.bucket.add(now, &g.config, 0) // the time so far counts at the old rate
+	if g.config.Rate == 0 {
+		g.bucket = bucket{}
 	}
+	g.config = *c
 	if !c.Pause && !g.hold.paused.IsZero() {
 		g.hold.paused = time.Time{}
 		g.hold.ramp.end()
@@ -118,12 +115,12 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.configure(r.Now, c)
-	before := g.queue.Len()
-	if r.Ahead {
-		before = 0
+	if err := c.checkCost(r.cost()); err != nil {
+		return Permit{}, false, err
 	}
-	if before == 0 {
-		if permit, _, ok := g.admit(r.Now, false); ok {
+	if r.Ahead || g.queue.Len() == 0 {
+		permit, _, ok := g.admit(r.Now, r.cost(), false)
+		if ok {
 			return permit, false, nil
 		}
 	}
@@ -138,8 +135,12 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 	if r.NoWait || (g.queue.Len() >= g.config.Queue && !brief) {
 		return Permit{}, false, QueueFull
 	}
-	if g.tooLate(&r) || (!r.GiveUp.IsZero() && g.rate != nil && g.tokenAt(r.Now, before).After(latest(r.GiveUp, r.Now))) {
-		return Permit{}, false, NoTime
+	before := g.queuedCost
+	if r.Ahead {
+		before = 0
+	}
+	if err := g.hopeless(r.Now, &r, before); err != nil {
+		return Permit{}, false, err
 	}
 	permit, err := g.wait(ctx, r)
 	return permit, true, err
@@ -148,7 +149,7 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 // admit takes a place if every limit allows. If not, retryAt is when time alone
 // could change that, or zero if only a Release can. An attempt at its last chance is
 // not stopped by a limit that is only our guess.
-func (g *Gate) admit(now time.Time, lastChance bool) (_ Permit, retryAt time.Time, ok bool) {
+func (g *Gate) admit(now time.Time, cost float64, lastChance bool) (_ Permit, retryAt time.Time, ok bool) {
 	if until, stopped := g.hold.stops(now); stopped {
 		return Permit{}, until, false
 	}
@@ -167,11 +168,26 @@ func (g *Gate) admit(now time.Time, lastChance bool) (_ Permit, retryAt time.Tim
 		if retryAt, ok := g.allowance.Take(now, g.need(limit, lastChance)); !ok {
 			return Permit{}, retryAt, false
 		}
-	} else if g.rate != nil && !g.rate.AllowN(now, 1) {
-		return Permit{}, g.tokenAt(now, 0), false
+	} else if at := g.rateAt(now, cost); at.After(now) {
+		return Permit{}, at, false
 	}
 	g.inFlight++
-	return Permit{round: g.hold.ramp.enter(), shared: shared}, time.Time{}, true
+	return Permit{round: g.hold.ramp.enter(), shared: shared, spent: g.spend(now, cost)}, time.Time{}, true
+}
+
+// hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
+func (g *Gate) hopeless(now time.Time, r *Request, before float64) error {
+	if r.GiveUp.IsZero() {
+		return nil
+	}
+	last := latest(r.GiveUp, now)
+	if g.tooLate(r) {
+		return NoTime
+	}
+	if at := g.rateAt(now, before+r.cost()); at.After(last) {
+		return g.config.noTime(at.Sub(now))
+	}
+	return nil
 }
 
 // tooLate reports whether the vendor has asked for a longer wait than r has time for.
@@ -181,12 +197,6 @@ func (g *Gate) tooLate(r *Request) bool {
 		until = latest(until, g.hold.outage.NotBefore)
 	}
 	return !r.GiveUp.IsZero() && until.After(latest(r.GiveUp, r.Now))
-}
-
-func (g *Gate) tokenAt(now time.Time, before int) time.Time {
-	const longest = float64(math.MaxInt64 / 2)
-	missing := float64(before+1) - g.rate.TokensAt(now)
-	return now.Add(time.Duration(min(math.Ceil(missing/g.config.Rate*float64(time.Second)), longest)))
 }
 
 func (g *Gate) limit() int {
@@ -224,6 +234,10 @@ func (g *Gate) NoteSpent() {
 func (g *Gate) Release(p Permit, s Signal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if s == Unsent {
+		g.window.refund(&g.config, p.spent)
+		s = Silent
+	}
 	if g.config.Adaptive {
 		if s == Served && p.Load > 0 {
 			g.adaptive.observe(p.Load)

@@ -24,6 +24,7 @@ func waiterAt(place *list.Element) *waiter {
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	w := &waiter{Request: r, woken: make(chan struct{}, 1), recheck: true}
 	place := g.queue.PushBack(w)
+	g.queuedCost += r.cost()
 	if r.Ahead {
 		g.queue.MoveToFront(place)
 	}
@@ -32,6 +33,10 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	}
 	defer func() {
 		g.queue.Remove(place)
+		g.queuedCost -= r.cost()
+		if g.queue.Len() == 0 {
+			g.queuedCost = 0 // huge costs are rounded
+		}
 		g.wakeHead()
 	}()
 	if g.hold.down {
@@ -84,17 +89,22 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 		g.configure(now, w.ConfigAt(now))
 		next = sooner(next, now.Truncate(time.Minute).Add(time.Minute))
 	}
+	if err := g.config.checkCost(w.cost()); err != nil {
+		return Permit{}, now, true, err // the limit has been lowered
+	}
 	if head || lastChance {
-		permit, retryAt, ok := g.admit(now, lastChance)
+		permit, retryAt, ok := g.admit(now, w.cost(), lastChance)
 		if ok {
 			return permit, now, true, nil
 		}
 		next = sooner(next, retryAt)
 	}
-	switch {
+	switch err := g.hopeless(now, &w.Request, 0); {
 	case lastChance && g.hold.untried(now, &w.Request):
 		return g.probe(now), now, true, nil
-	case lastChance || g.tooLate(&w.Request):
+	case err != nil:
+		return Permit{}, now, true, err
+	case lastChance:
 		return Permit{}, now, true, NoTime
 	case !head || !g.hold.down:
 	case !now.Before(g.hold.outage.Until):
@@ -152,5 +162,5 @@ func (g *Gate) Recheck() {
 func (g *Gate) AtRest(now time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.inFlight+g.queue.Len() == 0 && !g.hold.paused.After(now) && (g.rate == nil || g.rate.TokensAt(now) >= float64(g.config.Burst))
+	return g.inFlight+g.queue.Len() == 0 && !g.hold.paused.After(now) && g.unspent(now)
 }

@@ -78,7 +78,8 @@ func describeBreaker(r *breaker.Rule) (p phrases) {
 func describeLimit(c *gate.Config) (p phrases) {
 	p.addIf(c.Adaptive, "adaptive, up to %d at once", c.Concurrency)
 	p.addIf(!c.Adaptive && c.Concurrency > 0, "%d at once", c.Concurrency)
-	p.addIf(c.Rate > 0, "%.6g a second, burst %d", c.Rate, c.Burst)
+	p.addIf(c.Rate > 0 && c.Per == 0, "%.6g a second, burst %d", c.Rate, c.Burst)
+	p.addIf(c.Per > 0, "%.0f in any %s", c.Rate, span(c.Per))
 	p.addIf(c.Pause, "pauses when the vendor asks")
 	p.addIf(c.Shared, "shared by the fleet")
 	p.addIf(c.On() && c.Queue > 0, "queue of %d", c.Queue)

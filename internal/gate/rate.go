@@ -1,0 +1,78 @@
+package gate
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// cost returns how much of the rate r takes.
+func (r *Request) cost() float64 {
+	if r.Cost == nil {
+		return 1
+	}
+	return float64(*r.Cost)
+}
+
+// checkCost refuses a cost that no wait would make room for.
+func (c *Config) checkCost(cost float64) error {
+	switch {
+	case c.Rate == 0:
+		return nil
+	case cost < 0:
+		return Refusal(fmt.Sprintf("its cost of %.0f is negative", cost))
+	case c.Per > 0 && cost > c.Rate:
+		return Refusal(fmt.Sprintf("its cost of %.0f is more than the whole quota of %.0f in %v", cost, c.Rate, c.Per))
+	case c.Per == 0 && cost > float64(c.Burst):
+		return Refusal(fmt.Sprintf("its cost of %.0f is more than Limit.Burst, which is %d", cost, c.Burst))
+	default:
+		return nil
+	}
+}
+
+// noTime is the refusal of an attempt that the rate would keep waiting for too long.
+func (c *Config) noTime(wait time.Duration) Refusal {
+	if c.Per == 0 {
+		return NoTime
+	}
+	wait = (wait + time.Second - 1).Truncate(time.Second)
+	return Refusal(fmt.Sprintf("the quota of %.0f in %v has no room for it in the next %v", c.Rate, c.Per, wait))
+}
+
+// rateAt returns when the rate has room for cost, or a time that has passed.
+func (g *Gate) rateAt(now time.Time, cost float64) time.Time {
+	c := &g.config
+	switch {
+	case c.Rate == 0 || cost == 0:
+		return time.Time{}
+	case c.Per == 0:
+		return g.bucket.fit(now, c, float64(c.Burst)-cost)
+	}
+	// A whole queue can cost several quotas.
+	whole := math.Ceil(cost/c.Rate) - 1
+	at, _ := g.window.fit(c, (whole+1)*c.Rate-cost, 1)
+	return latest(at, now).Add(seconds(whole * c.Span().Seconds()))
+}
+
+// spend takes cost from the rate, and returns what could be refunded.
+func (g *Gate) spend(now time.Time, cost float64) Spend {
+	c := &g.config
+	switch {
+	case c.Rate == 0 || cost == 0:
+		return Spend{}
+	case c.Per == 0:
+		g.bucket.add(now, c, cost)
+		return Spend{} // a late refund would let more than a burst go together
+	default:
+		return Spend{g.window.add(now, c, cost), cost}
+	}
+}
+
+// unspent reports whether the whole burst or quota is free.
+func (g *Gate) unspent(now time.Time) bool {
+	whole := float64(g.config.Burst)
+	if g.config.Per > 0 {
+		whole = g.config.Rate
+	}
+	return !g.rateAt(now, whole).After(now)
+}
