@@ -62,7 +62,7 @@ func (s *stack) RoundTrip(req *http.Request) (*http.Response, error) {
 func (s *stack) send(req *http.Request, said *engine.Overrides) (*http.Response, error) {
 	ctx, rules := req.Context(), s.rules.orStandard()
 	var request engine.Request
-	request.Now, request.Unreported = time.Now(), s.unreported
+	request.Now, request.URL, request.Unreported = time.Now(), req.URL, s.unreported
 	request.Stages, request.Overrides, request.Enclosing = s.stages, said, engine.AttemptIn(ctx)
 	var above *exchange
 	if request.Enclosing != nil {

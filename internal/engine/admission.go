@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"net/url"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/scope"
@@ -35,6 +36,7 @@ type Request struct {
 	Traits
 	Now   time.Time // Start moves it on if admission takes time
 	Key   string    // of its circuit, unless the caller or an enclosing call chose one
+	URL   *url.URL  // nil for a plain function
 	Route string    // the pattern that it matches, or empty
 	// Unreported says that the call only bounds a fallback, whose own calls are reported.
 	Unreported bool
@@ -87,6 +89,9 @@ func (g *Guard) Start(ctx context.Context, r *Request, s *Subject, a *Admission)
 	a.Traits, a.guard, a.outer = r.Traits, g, r.Enclosing.on(g)
 	if a.Overrides.Circuit != nil && a.meetsChosenCircuit() {
 		r.Key = *a.Overrides.Circuit
+	}
+	if key := g.fileForce.Load().stopping(r.URL, r.Route); key != "" {
+		r.Key = g.circuit(key, r.Now).key
 	}
 	if a.outer != nil && a.outer.call.admitted {
 		err = a.join(r, s.Label)

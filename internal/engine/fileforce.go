@@ -2,7 +2,9 @@ package engine
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -13,6 +15,8 @@ import (
 type FileForce struct {
 	All  bool
 	Keys []string
+
+	folded map[string]bool // the Keys, by foldKey
 }
 
 func (f FileForce) String() string {
@@ -25,7 +29,9 @@ func (f FileForce) String() string {
 // SetFileForce replaces the circuits that the policy file keeps open.
 func (g *Guard) SetFileForce(f FileForce) {
 	var keys []string
+	f.folded = map[string]bool{}
 	for _, key := range f.Keys {
+		f.folded[foldKey(key)] = true
 		keys = append(keys, boundKey(key))
 	}
 	slices.Sort(keys)
@@ -56,7 +62,40 @@ func (f *FileForce) covers(key string) bool {
 		return false
 	}
 	_, named := slices.BinarySearch(f.Keys, key)
-	return f.All || named
+	return f.All || named || f.folded[key] || f.folded[foldKey(key)]
+}
+
+// foldKey gives one spelling to the ways in which people write a key, a host or a URL.
+func foldKey(key string) string {
+	key = strings.ToLower(strings.TrimSpace(key))
+	if u, err := url.Parse(key); err == nil && u.Host != "" {
+		key = u.Host + u.Path
+	}
+	host, path, _ := strings.Cut(key, "/")
+	host = strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
+	return boundKey(strings.TrimRight(host+"/"+path, "/"))
+}
+
+// stopping returns the listed key that names a request by its route, its host or the start of its
+// URL, or "". The request then goes on that key's circuit, whichever it would have had. f and u may be nil.
+func (f *FileForce) stopping(u *url.URL, route string) string {
+	if f == nil || u == nil || len(f.Keys) == 0 {
+		return ""
+	}
+	if route != "" && f.folded[foldKey(route)] {
+		return route
+	}
+	key := foldKey(u.Host)
+	for segment := range strings.SplitSeq(strings.ToLower(strings.TrimPrefix(u.Path, "/"))+"/", "/") {
+		if f.folded[key] {
+			return key
+		}
+		if len(key) > maxKeyBytes {
+			break
+		}
+		key += "/" + segment
+	}
+	return ""
 }
 
 func (c *circuit) obeyFile(now time.Time) {

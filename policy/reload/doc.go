@@ -30,9 +30,10 @@
 //   - The file is one document of at most 1 MiB, in UTF-8, or UTF-16 with a byte order mark.
 //
 // An entry's force_open refuses calls for as long as the file says so. It is true, or a list of
-// circuit keys as Stats shows them. It applies to each process that reads the file, and is
-// never written to a store. Release and ForceClosed do not lift it, and the file does not lift
-// a ForceOpen made by hand.
+// circuit keys as Stats shows them, routes, hosts or URLs, in any letter case. A URL stops the
+// requests for its path and those below it. It applies to each process that reads the file, and
+// is never written to a store. Release and ForceClosed do not lift it, and the file does not
+// lift a ForceOpen made by hand.
 //
 // # Mistakes
 //
