@@ -248,6 +248,9 @@ func (r *reporter) log(e engine.Event) {
 	switch e.Kind {
 	case engine.Opened:
 		level, message = slog.LevelError, "circuit opened"
+		if e.Old {
+			level, message = slog.LevelInfo, "circuit already open"
+		}
 	case engine.HalfOpened:
 		message = "circuit half-open"
 	case engine.Closed:

@@ -82,6 +82,7 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 	switch change.To {
 	case breaker.Open:
 		event.Kind, b.warned = Opened, false
+		event.Old = b.shared.OldNews()
 		c.opened(change.Time, b.label)
 	case breaker.HalfOpen:
 		event.Kind = HalfOpened

@@ -44,4 +44,5 @@ type Event struct {
 	Message  string // replaces the usual log message
 	Observed bool
 	Logged   bool // by another guard already
+	Old      bool // the fleet had opened the circuit before this guard was made
 }

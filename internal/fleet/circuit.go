@@ -34,6 +34,8 @@ type Circuit struct {
 	busyUntil     time.Time // no lease is free before this
 	unusedLease   *claim    // granted after its call had stopped waiting
 
+	oldNews bool // see OldNews
+
 	next, inFlight batch
 
 	parts  map[breaker.Part]*Circuit // the Syncer's lock guards it
@@ -222,6 +224,17 @@ func (c *Circuit) overdue(now time.Time, rule *breaker.Rule) bool {
 		c.sentSuccesses, c.sentSince = 0, now
 	}
 	return held == c.sentSuccesses+1 && (held == 1 || c.syncer.client.noticesLost.Load())
+}
+
+// OldNews reports whether the change that the breaker is announcing was made by the fleet before
+// the guard existed. The caller holds the breaker's lock. c may be nil.
+func (c *Circuit) OldNews() bool { return c != nil && c.oldNews }
+
+// announce runs change, which brings the breaker into line with what the fleet did at stamp.
+func (c *Circuit) announce(stamp int64, change func()) {
+	c.oldNews = stamp > 0 && stamp < c.syncer.clock.latest(c.syncer.born)
+	change()
+	c.oldNews = false
 }
 
 // markStale makes the next call read the store first.

@@ -160,10 +160,14 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 			force = change.All
 		}
 		l := c.local.Lock()
-		if justMade || l.Status().Forced != force {
+		switch {
+		case justMade:
 			c.forgetFleet()
-			c.ignoreView = c.ignoreView || justMade
+			c.ignoreView = true
 			l.Force(now, c.rule(now), force)
+		case l.Status().Forced != force:
+			c.forgetFleet()
+			c.announce(s.manual.log.stampFor(c.Key), func() { l.Force(now, c.rule(now), force) })
 		}
 		l.UnlockNoWait()
 	}
