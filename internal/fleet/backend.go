@@ -19,9 +19,9 @@ type Backend interface {
 	// Exchange applies a request, once at most, and returns the state after it.
 	// It may outlast ctx.
 	Exchange(ctx context.Context, req *Request) (*Reply, error)
-	// Renew replaces a lease on a shared limit, once at most. It may outlast ctx.
-	Renew(ctx context.Context, req *Renewal) (*Grant, error)
-	// Listen passes on notices until ctx ends. It may miss some.
+	// Take answers a question about a shared limit, and acts on it once at most. It may outlast ctx.
+	Take(ctx context.Context, req *LimitRequest) (*LimitReply, error)
+	// Listen passes on notices until ctx ends or the backend is closed. It may miss some.
 	Listen(ctx context.Context, notify func(Notice))
 }
 

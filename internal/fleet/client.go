@@ -4,14 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 )
 
-// A Client is one process's place in a fleet. It refers only to the syncers that
-// are running, and listens to the store only while there are any.
+// A Client is one process's place in a fleet. It keeps only the running syncers from being
+// collected. Once one has run, it listens to the store for as long as any exists.
 type Client struct {
 	backend  Backend
 	timeout  time.Duration // of each round trip
@@ -23,13 +25,14 @@ type Client struct {
 	closing  chan struct{}
 	// noticesLost says that a call for a recount would not be heard.
 	noticesLost atomic.Bool
-	allowances  sync.Map // its keys are those that are not idle
+	asking      sync.WaitGroup // the gates that are; it grows only under mu, until closed
 
 	mu            sync.Mutex
-	running       map[*Syncer]<-chan struct{} // each with a channel that is closed when it stops
-	keepers       map[string]*Syncer          // by guard name; see keep
-	misconfigured map[string]bool             // the causes that have been reported
-	stopListening context.CancelFunc
+	running       map[*Syncer]<-chan struct{}       // each with a channel that is closed when it stops
+	syncers       map[weak.Pointer[Syncer]]struct{} // running or not
+	keepers       map[string]*Syncer                // by guard name; see keep
+	misconfigured map[string]bool                   // the causes that have been reported
+	listening     bool
 	downSince     time.Time // zero unless an outage has been logged, and its end has not
 }
 
@@ -38,7 +41,7 @@ func NewClient(backend Backend, timeout, interval time.Duration) *Client {
 	c := &Client{
 		backend: backend, timeout: timeout, interval: interval, instance: newID(),
 		closing: make(chan struct{}), running: map[*Syncer]<-chan struct{}{},
-		keepers: map[string]*Syncer{}, misconfigured: map[string]bool{},
+		syncers: map[weak.Pointer[Syncer]]struct{}{}, keepers: map[string]*Syncer{}, misconfigured: map[string]bool{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -52,20 +55,19 @@ func (c *Client) Close() {
 	if !c.closed.Swap(true) {
 		close(c.closing)
 	}
-	running := slices.Collect(maps.Values(c.running))
+	running, syncers := slices.Collect(maps.Values(c.running)), c.living()
 	c.mu.Unlock()
 	defer time.AfterFunc(c.timeout, c.cancel).Stop()
-	var returns sync.WaitGroup
-	for key := range c.allowances.Range {
-		if a, ok := key.(*Allowance); ok {
-			returns.Go(a.giveBack)
-		}
+	var leaving sync.WaitGroup
+	for _, s := range syncers {
+		leaving.Go(s.leave)
 	}
 	go func() {
 		for _, stopped := range running {
 			<-stopped
 		}
-		returns.Wait()
+		leaving.Wait()
+		c.asking.Wait()
 		c.cancel()
 	}()
 	<-c.ctx.Done() // a backend may outlast it
@@ -81,10 +83,9 @@ func (c *Client) register(s *Syncer, stopped <-chan struct{}) bool {
 	if c.closed.Load() {
 		return false
 	}
-	if len(c.running) == 0 {
-		ctx, cancel := context.WithCancel(c.ctx)
-		c.stopListening = cancel
-		go c.backend.Listen(ctx, c.notify)
+	if !c.listening {
+		c.listening = true
+		go c.listen()
 	}
 	c.running[s] = stopped
 	return true
@@ -96,8 +97,55 @@ func (c *Client) unregister(s *Syncer) {
 	if name := s.guard.Name(); c.keepers[name] == s {
 		delete(c.keepers, name)
 	}
-	if delete(c.running, s); len(c.running) == 0 {
-		c.stopListening()
+	delete(c.running, s)
+}
+
+// remember adds s to the syncers, without keeping it from being collected.
+func (c *Client) remember(s *Syncer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := weak.Make(s)
+	c.syncers[p] = struct{}{}
+	runtime.AddCleanup(s, c.forget, p)
+}
+
+func (c *Client) forget(p weak.Pointer[Syncer]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.syncers, p)
+}
+
+// living returns the syncers that have not been collected. The caller holds mu.
+func (c *Client) living() (list []*Syncer) {
+	for p := range c.syncers {
+		if s := p.Value(); s != nil {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// listen passes on notices until no syncer is left. Even one at rest must hear of a manual
+// setting, or no one might be there to put it back when the store loses it.
+func (c *Client) listen() {
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	go func() {
+		defer cancel()
+		c.backend.Listen(ctx, c.notify)
+	}()
+	ticker := time.NewTicker(time.Minute)
+	defer ticker.Stop()
+	for wanted := true; wanted; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		c.mu.Lock()
+		c.listening = len(c.living()) > 0
+		wanted = c.listening
+		c.mu.Unlock()
 	}
 }
 
@@ -130,7 +178,7 @@ func (c *Client) reportMisconfigured(s *Syncer, cause string) {
 // notify passes a notice to the syncers that it concerns.
 func (c *Client) notify(n Notice) {
 	c.mu.Lock()
-	syncers := slices.Collect(maps.Keys(c.running))
+	syncers, running := c.living(), maps.Clone(c.running)
 	c.mu.Unlock()
 	c.noticesLost.Store(n.Lost)
 	for _, s := range syncers {
@@ -138,10 +186,11 @@ func (c *Client) notify(n Notice) {
 		case n.Lost:
 			c.reportMisconfigured(s, n.Misconfigured)
 		case n.Name != "" && (n.Name != s.guard.Name() || n.Sender == s.id):
-		case n.HasCircuit:
+		case n.HasCircuit && running[s] != nil:
 			s.reread(n.Circuit)
+		case n.HasCircuit: // it will read before its next call
 		default:
-			s.wakeUp()
+			s.refreshManual()
 		}
 	}
 }

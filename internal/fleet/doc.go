@@ -9,8 +9,8 @@
 // The breakers go on counting this process's calls, so they can carry on alone
 // whenever the store fails.
 //
-// A gate whose limits are shared has an [Allowance], which renews its lease by itself.
+// A gate whose limits are shared asks the backend by itself, through [Syncer.ShareLimit].
 //
-// Locks are taken in this order: Syncer.manual.mu, the guard's own, a breaker's,
+// Locks are taken in this order: Syncer.manual.mu, the guard's own, a breaker's, a gate's,
 // Syncer.mu, Client.mu.
 package fleet

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -14,8 +13,6 @@ const (
 	maxEntries = 64
 	// After missedPolls polls without a reply, the circuits are stale.
 	missedPolls = 3
-	// A request that is abandonAfter past its timeout is given up, so that another can be tried.
-	abandonAfter = 3 * time.Second
 
 	// maxRecount is how long instances get to answer a recount, unless the timeout is short.
 	maxRecount = 50 * time.Millisecond
@@ -57,6 +54,7 @@ func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 		s.applyManualLog(reply.Manual, false)
 		err = reply.WriteError
 	}
+	s.outageLasted = s.outageLasted || (out.trial && (err != nil || late))
 	backendClosed = errors.Is(err, ErrBackendClosed)
 	// If an idle guard finds the backend closed, the program is ending: that is no outage.
 	if err != nil && (out.awaited || !backendClosed) {
@@ -181,37 +179,13 @@ func (s *Syncer) deliver(out *outgoing) (reply *Reply, late bool, err error) {
 
 // send degrades the Syncer as soon as the reply is late, and goes on waiting for it.
 func (s *Syncer) send(req *Request) (reply *Reply, late bool, err error) {
-	timeout, began := s.client.timeout, time.Now()
-	ctx, cancel := context.WithTimeout(s.client.ctx, 2*timeout+abandonAfter)
-	defer cancel()
-	type answer struct {
-		reply *Reply
-		err   error
+	t := startTrip(s.client, req, s.client.backend.Exchange)
+	late = !t.inTime()
+	if late {
+		s.degrade(errSlow)
 	}
-	answered := make(chan answer, 1)
-	go func() {
-		reply, err := s.client.backend.Exchange(ctx, req)
-		answered <- answer{reply, err}
-	}()
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
-	for extended := false; ; {
-		select {
-		case a := <-answered:
-			return a.reply, late, a.err
-		case <-ctx.Done():
-			return nil, true, errSlow
-		case <-timer.C:
-			// If the timer itself is late, this process was paused: give the store more time.
-			if !extended && time.Since(began) > timeout+timeout/2 {
-				extended = true
-				timer.Reset(timeout)
-				continue
-			}
-			late = true
-			s.degrade(errSlow)
-		}
-	}
+	reply, err = t.result()
+	return reply, late, err
 }
 
 // applyReply takes in a reply. It marks the circuits that have changed as stale
@@ -240,6 +214,10 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 		s.setFreshUntil(now.Add(missedPolls*s.client.interval + s.client.timeout))
 	}
 	if recovered {
+		if s.outageLasted {
+			s.outageLasted = false
+			s.census.rejoin(now)
+		}
 		s.freshFor.Store(0) // until the manual settings have been exchanged too
 		s.mu.Lock()
 		s.setDegraded(false)

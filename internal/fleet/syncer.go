@@ -38,23 +38,24 @@ type Syncer struct {
 	freshFor  atomic.Int64
 	otherUses atomic.Int64 // uses of the guard that are not calls
 
-	trouble      atomic.Pointer[error] // of a renewal, until it has been reported
-	limitMembers atomic.Int64          // how many instances shared the limit last renewed
+	trouble atomic.Pointer[error] // with a limit, until it has been reported
+	census  census
 
-	mu       sync.Mutex
-	circuits map[string]*Circuit
-	running  bool
-	urgent   map[*Circuit]struct{} // for the next request
-	later    map[*Circuit]struct{} // for a poll
-	nextDone chan struct{}         // closed after the next request; nil if no one waits
-	down     chan struct{}         // closed while degraded
+	mu        sync.Mutex
+	circuits  map[string]*Circuit
+	running   bool
+	hasRested bool                  // only the goroutine sets it
+	urgent    map[*Circuit]struct{} // for the next request
+	later     map[*Circuit]struct{} // for a poll
+	nextDone  chan struct{}         // closed after the next request; nil if no one waits
+	down      chan struct{}         // closed while degraded
 
 	// Only the goroutine uses the rest.
 	serial         int64
 	cursor         int64
 	clock          storeClock
 	rules          ruleWatch
-	hasRested      bool
+	outageLasted   bool      // the store has failed a test since it was last in use
 	satOut         bool      // the last request was skipped, because the guard was observing
 	lastGoodWrite  time.Time // when it began
 	outageReported bool
@@ -63,11 +64,13 @@ type Syncer struct {
 
 // Join returns the Syncer for g, which starts when g is first used.
 func (c *Client) Join(g Guard) *Syncer {
-	return &Syncer{
+	s := &Syncer{
 		guard: g, client: c, id: newID(), born: time.Now(), wake: make(chan struct{}, 1),
 		circuits: map[string]*Circuit{}, urgent: map[*Circuit]struct{}{}, later: map[*Circuit]struct{}{},
 		down: make(chan struct{}), outageReports: rate.NewLimiter(rate.Every(time.Minute), 3),
 	}
+	c.remember(s)
+	return s
 }
 
 // Share ties local to the fleet's circuit for key. From then on its calls must be
@@ -196,6 +199,17 @@ func (s *Syncer) keepTrying(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.start()
+}
+
+// refreshManual has the manual settings read, even if the guard is at rest.
+func (s *Syncer) refreshManual() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running {
+		s.wakeUp()
+	} else if s.hasRested {
+		s.start()
+	}
 }
 
 // wakeUp has the goroutine send a request without waiting for the next poll.

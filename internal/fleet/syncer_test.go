@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -29,7 +30,7 @@ type stubStore struct {
 	view                        atomic.Pointer[fleet.View]
 	delay, verdicts             atomic.Int64
 	requests, entries, failures atomic.Int64
-	renewals, held              atomic.Int64
+	questions, held, instances  atomic.Int64
 	successes, listening        atomic.Int64
 	spent                       atomic.Bool // others have taken all of the shared rate
 }
@@ -65,18 +66,21 @@ func (s *stubStore) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Re
 	return reply, nil
 }
 
-func (s *stubStore) Renew(ctx context.Context, req *fleet.Renewal) (*fleet.Grant, error) {
-	s.renewals.Add(1)
+func (s *stubStore) Take(ctx context.Context, req *fleet.LimitRequest) (*fleet.LimitReply, error) {
+	s.questions.Add(1)
 	if err := testkit.Sleep(ctx, time.Duration(s.delay.Load())); err != nil {
 		return nil, err
 	}
-	wanted := req.New.Wanted
-	s.held.Store(int64(wanted))
-	g := &fleet.Grant{Now: time.Now().UnixMicro(), Expires: time.Now().Add(5 * time.Second).UnixMicro(), Places: wanted, Held: wanted, Wanted: wanted, Demand: req.New.Demand, Members: 1}
-	if req.Waiting > 0 && !s.spent.Load() {
-		g.Tickets = []fleet.Tickets{{At: g.Now, Count: req.Waiting}}
+	reply := &fleet.LimitReply{Instances: int(s.instances.Load()), Answer: gate.Answer{Now: time.Now().UnixMicro()}}
+	if s.spent.Load() && len(req.Wants) > 0 {
+		reply.Denial = gate.NoRate
+		return reply, nil
 	}
-	return g, nil
+	for range req.Wants {
+		reply.Starts = append(reply.Starts, reply.Now)
+	}
+	s.held.Store(int64(req.Held + len(req.Wants)))
+	return reply, nil
 }
 
 func (s *stubStore) Listen(ctx context.Context, _ func(fleet.Notice)) {
@@ -249,9 +253,11 @@ func TestAForgottenGuardComesToRest(t *testing.T) {
 			before := l.requests.Load()
 			time.Sleep(time.Hour)
 			wantEqual(t, "requests at rest", l.requests.Load()-before, 0)
-			wantEqual(t, "subscriptions", l.listening.Load(), 0)
+			synctest.Wait() // the client looks at its syncers on the minute, which would save one from this collection
 			runtime.GC()
 			wantEqual(t, "the guard", guard.Value(), nil)
+			time.Sleep(2 * time.Minute)
+			wantEqual(t, "subscriptions", l.listening.Load(), 0)
 		})
 	}
 }
@@ -273,10 +279,17 @@ func TestSharingTellsWhetherAManualSettingIsStored(t *testing.T) {
 	})
 }
 
+// polls returns 1 if the store is sent anything in the next few seconds, and otherwise 0.
+func (l *linked) polls() int64 {
+	before := l.requests.Load()
+	time.Sleep(5 * time.Second)
+	return min(l.requests.Load()-before, 1)
+}
+
 func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
 	for name, c := range map[string]struct {
-		use           func(*linked)
-		subscriptions int64
+		use   func(*linked)
+		polls int64
 	}{
 		"healthy":  {func(l *linked) { l.call("", nil) }, 0},
 		"forced":   {func(l *linked) { l.guard.ForceClosed() }, 1},
@@ -286,7 +299,7 @@ func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
 		withStub(t, func(t *testing.T, l *linked) {
 			c.use(l)
 			time.Sleep(10 * time.Second)
-			wantEqual(t, name+": subscriptions", l.listening.Load(), c.subscriptions)
+			wantEqual(t, name+": polls", l.polls(), c.polls)
 		})
 	}
 }
@@ -308,7 +321,7 @@ func TestOneIdleGuardKeepsAManualSettingUntilItIsReleased(t *testing.T) {
 		testkit.Equal(t, "state of a new guard after the store lost all", sibling().Stats().State, policy.Open)
 		sibling().Release()
 		time.Sleep(6 * time.Minute)
-		testkit.Equal(t, "subscriptions once released", l.listening.Load(), 0)
+		testkit.Equal(t, "polls once released", l.polls(), 0)
 	})
 }
 
@@ -410,13 +423,10 @@ func TestASharedLimitCostsNothingOnceIdle(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 		time.Sleep(2 * time.Second)
-		renewals := l.renewals.Load()
-		if renewals > 50 {
-			t.Errorf("1,000 calls made %d renewals", renewals)
-		}
+		wantEqual(t, "questions, to take and give back each place", l.questions.Load(), 2000)
 		wantEqual(t, "places held", l.held.Load(), 0)
 		time.Sleep(time.Hour)
-		wantEqual(t, "renewals after an idle hour", l.renewals.Load(), renewals)
+		wantEqual(t, "questions after an idle hour", l.questions.Load(), 2000)
 	})
 }
 
@@ -426,18 +436,16 @@ func TestAFrozenStoreDelaysOnlyTheFirstCallUnderASharedLimit(t *testing.T) {
 		l.call("", nil)
 		time.Sleep(time.Second)
 		l.delay.Store(int64(time.Hour))
-		wantEqual(t, "the first call", l.call("", nil), 3*storeTimeout)
+		wantEqual(t, "the first call", l.call("", nil), storeTimeout)
 		for range 20 {
 			wantEqual(t, "a later one", l.call("", nil), 0)
 			time.Sleep(time.Second)
 		}
 		wantEqual(t, "successes", l.guard.Stats().Successes, 22)
 		l.delay.Store(0)
-		for range 100 {
-			l.call("", nil)
-			time.Sleep(100 * time.Millisecond)
-		}
-		wantEqual(t, "it holds a place again", l.held.Load() > 0, true)
+		time.Sleep(10 * time.Second)
+		held, _ := policy.Do(t.Context(), l.guard, func(context.Context) (int64, error) { return l.held.Load(), nil })
+		wantEqual(t, "places that the store gives it afterwards", held, 1)
 	})
 }
 
@@ -458,7 +466,7 @@ func TestACallThatCannotWaitDoesNotFailForAFrozenStore(t *testing.T) {
 				time.Sleep(time.Second)
 			}
 			wantEqual(t, name+": successes", l.guard.Stats().Successes, 4)
-			time.Sleep(time.Minute) // for the last renewal to be given up
+			time.Sleep(time.Minute) // for the last question to be given up
 		})
 	}
 }

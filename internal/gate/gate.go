@@ -6,6 +6,7 @@ package gate
 import (
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -42,20 +43,21 @@ const (
 	Outlasted Refusal = "the outage has lasted too long"
 )
 
-// A Gate is the limits of one circuit. The zero Gate limits nothing. It has no
-// timer: the attempt at the head of the queue keeps time for all.
+// A Gate is the limits of one circuit. The zero Gate limits nothing. Unless its limits
+// are shared it has no timer: the attempt at the head of the queue keeps time for all.
 type Gate struct {
 	mu         sync.Mutex
 	config     Config
 	inFlight   int
 	queue      list.List // of *waiter
 	safe       list.List // those of them that are Safe
-	queuedCost float64
-	bucket     bucket // the rate, without Per
-	window     window // the rate, with Per
+	queuedCost float64   // of those that have no grant
+	bucket     bucket    // the rate, without Per
+	window     window    // the rate, with Per
 	adaptive   adaptive
 	hold       hold
-	allowance  Allowance // may be nil
+	store      Store  // nil if there is none
+	share      *share // nil until the limits are first shared
 }
 
 // A Request is one attempt's wish to go.
@@ -81,10 +83,10 @@ type Permit struct {
 	// holder sets it; zero is unknown.
 	Load float64
 	// Probe says that the attempt goes although the vendor looks down.
-	Probe  bool
-	shared bool // it came from the Allowance
-	round  int32
-	spent  Spend // of a quota
+	Probe   bool
+	granted bool // by the store
+	round   int32
+	spent   Spend // of a quota
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -103,6 +105,11 @@ func (g *Gate) configure(now time.Time, c *Config) {
 		g.bucket = bucket{}
 	}
 	g.config = *c
+	if g.share != nil {
+		g.share.nextAsk = time.Time{}
+	} else if g.shared() {
+		g.share = &share{owed: window{g.window.zero, slices.Clone(g.window.slots)}}
+	}
 	if !c.Pause && !g.hold.paused.IsZero() {
 		g.hold.paused = time.Time{}
 		g.hold.ramp.end()
@@ -118,6 +125,13 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 	if err := c.checkCost(r.cost()); err != nil {
 		return Permit{}, false, err
 	}
+	before := g.queuedCost
+	if r.Ahead {
+		before = 0
+	}
+	if g.shared() {
+		return g.acquireShared(ctx, r, before)
+	}
 	if r.Ahead || g.queue.Len() == 0 {
 		permit, _, ok := g.admit(r.Now, r.cost(), false)
 		if ok {
@@ -128,16 +142,8 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 		g.wakeHead() // for the time at which to trust this probe
 		return g.probe(r.Now), false, nil
 	}
-	brief := g.shared() && g.config.Queue < 0
-	if brief {
-		r.GiveUp = sooner(r.GiveUp, r.Now.Add(allowanceWait))
-	}
-	if r.NoWait || (g.queue.Len() >= g.config.Queue && !brief) {
+	if r.NoWait || g.queue.Len() >= g.config.Queue {
 		return Permit{}, false, QueueFull
-	}
-	before := g.queuedCost
-	if r.Ahead {
-		before = 0
 	}
 	if err := g.hopeless(r.Now, &r, before); err != nil {
 		return Permit{}, false, err
@@ -146,33 +152,54 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 	return permit, true, err
 }
 
-// admit takes a place if every limit allows. If not, retryAt is when time alone
-// could change that, or zero if only a Release can. An attempt at its last chance is
-// not stopped by a limit that is only our guess.
+// admit takes a place if every limit allows, with no grant. If not, retryAt is when time alone
+// could change that, or zero if only a Release can.
 func (g *Gate) admit(now time.Time, cost float64, lastChance bool) (_ Permit, retryAt time.Time, ok bool) {
-	if until, stopped := g.hold.stops(now); stopped {
+	if room, until := g.room(now, 1, lastChance); room == 0 {
 		return Permit{}, until, false
 	}
-	if until, full := g.hold.ramp.full(now, g.queue.Len()); full && !lastChance {
-		return Permit{}, until, false
-	}
-	limit := g.limit()
-	if lastChance && g.config.Adaptive {
-		limit = g.adaptive.proven(g.config.Concurrency)
-	}
-	if g.config.CountsSlots() && g.inFlight >= limit {
-		return Permit{}, time.Time{}, false
-	}
-	shared := g.shared()
-	if shared {
-		if retryAt, ok := g.allowance.Take(now, g.need(limit, lastChance)); !ok {
-			return Permit{}, retryAt, false
+	if g.shared() {
+		if until, free := g.ownPlaceFree(now); !free {
+			return Permit{}, until, false
 		}
-	} else if at := g.rateAt(now, cost); at.After(now) {
+	}
+	instances := float64(g.instances())
+	if at := g.rateAt(now, cost, instances); at.After(now) {
 		return Permit{}, at, false
 	}
+	return g.enter(g.spend(now, cost, instances)), time.Time{}, true
+}
+
+// room returns how many attempts, up to most, could start but for the rate and the fleet. If
+// that is fewer, retryAt is as for admit. An attempt at its last chance is not stopped by a
+// limit that is only our guess.
+func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt time.Time) {
+	if until, stopped := g.hold.stops(now); stopped {
+		return 0, until
+	}
+	if g.config.CountsSlots() {
+		limit := g.limit()
+		if lastChance && g.config.Adaptive {
+			limit = g.adaptive.proven(g.config.Concurrency)
+		}
+		most = min(most, max(limit-g.inFlight, 0))
+	}
+	if !g.hold.ramp.active(now, g.queue.Len()) || lastChance {
+		return most, time.Time{}
+	}
+	trial := g.hold.ramp
+	for n := range most {
+		if until, full := trial.full(now, g.queue.Len()); full {
+			return n, until
+		}
+		trial.enter()
+	}
+	return most, time.Time{}
+}
+
+func (g *Gate) enter(spent Spend) Permit {
 	g.inFlight++
-	return Permit{round: g.hold.ramp.enter(), shared: shared, spent: g.spend(now, cost)}, time.Time{}, true
+	return Permit{round: g.hold.ramp.enter(), spent: spent}
 }
 
 // hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
@@ -184,7 +211,7 @@ func (g *Gate) hopeless(now time.Time, r *Request, before float64) error {
 	if g.tooLate(r) {
 		return NoTime
 	}
-	if at := g.rateAt(now, before+r.cost()); at.After(last) {
+	if at := g.rateAt(now, before+r.cost(), 1); at.After(last) {
 		return g.config.noTime(at.Sub(now))
 	}
 	return nil
@@ -235,7 +262,7 @@ func (g *Gate) Release(p Permit, s Signal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if s == Unsent {
-		g.window.refund(&g.config, p.spent)
+		g.refund(p)
 		s = Silent
 	}
 	if g.config.Adaptive {
@@ -244,10 +271,11 @@ func (g *Gate) Release(p Permit, s Signal) {
 		}
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
-	if g.inFlight--; p.shared {
-		g.allowance.Done(time.Now())
-	}
+	g.inFlight--
 	g.hold.ramp.leave(p.round, s)
+	if g.shared() {
+		g.consult(time.Now())
+	}
 	g.wakeHead()
 }
 

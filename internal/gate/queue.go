@@ -10,10 +10,16 @@ import (
 // A waiter is a Request in the queue. The Gate's lock guards it.
 type waiter struct {
 	Request
-	woken   chan struct{}
-	probe   *Permit // set once it has been chosen as a probe
-	recheck bool
+	woken    chan struct{}
+	probe    *Permit // set once it has been chosen as a probe
+	recheck  bool
+	place    *list.Element // nil once it has left the queue
+	deadline time.Time     // of its context; zero is none
+	grant    *grant        // nil unless the store has let it start
+	refused  error         // why it was taken out of the queue
 }
+
+func (w *waiter) lastChance(now time.Time) bool { return !w.GiveUp.IsZero() && !now.Before(w.GiveUp) }
 
 func waiterAt(place *list.Element) *waiter {
 	w, _ := place.Value.(*waiter)
@@ -23,20 +29,18 @@ func waiterAt(place *list.Element) *waiter {
 // wait queues r. It releases the lock only while it sleeps, or runs r.Check.
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	w := &waiter{Request: r, woken: make(chan struct{}, 1), recheck: true}
-	place := g.queue.PushBack(w)
+	w.deadline, _ = ctx.Deadline()
+	w.place = g.queue.PushBack(w)
 	g.queuedCost += r.cost()
 	if r.Ahead {
-		g.queue.MoveToFront(place)
+		g.queue.MoveToFront(w.place)
 	}
 	if r.Safe {
 		defer g.safe.Remove(g.safe.PushBack(w))
 	}
 	defer func() {
-		g.queue.Remove(place)
-		g.queuedCost -= r.cost()
-		if g.queue.Len() == 0 {
-			g.queuedCost = 0 // huge costs are rounded
-		}
+		g.leave(w)
+		g.consult(time.Now())
 		g.wakeHead()
 	}()
 	if g.hold.down {
@@ -47,6 +51,9 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	for {
 		if w.probe != nil {
 			return *w.probe, nil
+		}
+		if w.refused != nil {
+			return Permit{}, w.refused
 		}
 		if err := ctx.Err(); err != nil {
 			return Permit{}, err
@@ -59,10 +66,11 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 			continue
 		}
 		now := time.Now()
-		permit, alarm, over, err := g.turn(now, w, g.queue.Front() == place)
+		permit, alarm, over, err := g.turn(now, w, g.queue.Front() == w.place)
 		if over {
 			return permit, err
 		}
+		g.consult(now)
 		if !alarm.IsZero() {
 			timer.Reset(alarm.Sub(now))
 		}
@@ -75,6 +83,27 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	}
 }
 
+// leave takes w out of the queue, if it is there.
+func (g *Gate) leave(w *waiter) {
+	if w.place == nil {
+		return
+	}
+	g.dropGrant(w, false)
+	g.queue.Remove(w.place)
+	w.place = nil
+	g.queuedCost -= w.cost()
+	if g.queue.Len() == 0 {
+		g.queuedCost = 0 // huge costs are rounded
+	}
+}
+
+// refuse ends w's wait with err.
+func (g *Gate) refuse(w *waiter, err error) {
+	g.leave(w)
+	w.refused = err
+	w.wake()
+}
+
 func (g *Gate) check(c Checker) error {
 	g.mu.Unlock()
 	defer g.mu.Lock()
@@ -84,20 +113,31 @@ func (g *Gate) check(c Checker) error {
 // turn ends w's wait if it can. Otherwise alarm is when w should look
 // again, or zero for never. The waiter at the head of the queue keeps time for all.
 func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.Time, over bool, _ error) {
-	next, lastChance := w.GiveUp, !w.GiveUp.IsZero() && !now.Before(w.GiveUp)
+	next, lastChance := w.GiveUp, w.lastChance(now)
+	var minute time.Time
 	if head && w.ConfigAt != nil {
 		g.configure(now, w.ConfigAt(now))
-		next = sooner(next, now.Truncate(time.Minute).Add(time.Minute))
+		minute = now.Truncate(time.Minute).Add(time.Minute)
+	}
+	if w.grant != nil {
+		return g.grantedTurn(now, w)
 	}
 	if err := g.config.checkCost(w.cost()); err != nil {
 		return Permit{}, now, true, err // the limit has been lowered
 	}
-	if head || lastChance {
+	if g.shared() && !g.alone(now) {
+		permit, alarm, over, err := g.askingTurn(now, w)
+		return permit, sooner(alarm, minute), over, err
+	}
+	if head || lastChance || w.NoWait {
 		permit, retryAt, ok := g.admit(now, w.cost(), lastChance)
 		if ok {
 			return permit, now, true, nil
 		}
 		next = sooner(next, retryAt)
+	}
+	if head && g.shared() {
+		g.trim(0) // w will find out if it is among those refused
 	}
 	switch err := g.hopeless(now, &w.Request, 0); {
 	case lastChance && g.hold.untried(now, &w.Request):
@@ -106,13 +146,15 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 		return Permit{}, now, true, err
 	case lastChance:
 		return Permit{}, now, true, NoTime
+	case w.NoWait:
+		return Permit{}, now, true, QueueFull // it was waiting only for the store
 	case !head || !g.hold.down:
 	case !now.Before(g.hold.outage.Until):
 		return Permit{}, now, true, Outlasted
 	default:
 		next = sooner(next, g.sendProbe(now))
 	}
-	return Permit{}, next, false, nil
+	return Permit{}, sooner(next, minute), false, nil
 }
 
 // sendProbe lets a waiter go as a probe if one is due, and returns when to look again.
@@ -162,5 +204,8 @@ func (g *Gate) Recheck() {
 func (g *Gate) AtRest(now time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.share != nil && g.share.asking {
+		return false
+	}
 	return g.inFlight+g.queue.Len() == 0 && !g.hold.paused.After(now) && g.unspent(now)
 }

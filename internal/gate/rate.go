@@ -39,8 +39,9 @@ func (c *Config) noTime(wait time.Duration) Refusal {
 	return Refusal(fmt.Sprintf("the quota of %.0f in %v has no room for it in the next %v", c.Rate, c.Per, wait))
 }
 
-// rateAt returns when the rate has room for cost, or a time that has passed.
-func (g *Gate) rateAt(now time.Time, cost float64) time.Time {
+// rateAt returns when the rate has room for cost, or a time that has passed, if so many
+// instances have each spent what g has without a grant.
+func (g *Gate) rateAt(now time.Time, cost, instances float64) time.Time {
 	c := &g.config
 	switch {
 	case c.Rate == 0 || cost == 0:
@@ -50,21 +51,45 @@ func (g *Gate) rateAt(now time.Time, cost float64) time.Time {
 	}
 	// A whole queue can cost several quotas.
 	whole := math.Ceil(cost/c.Rate) - 1
-	at, _ := g.window.fit(c, (whole+1)*c.Rate-cost, 1)
+	room := (whole+1)*c.Rate - cost
+	g.window.expire(now, c)
+	at, held := g.window.fit(c, room, instances)
+	if g.share != nil && at.IsZero() {
+		at, _ = g.share.known.fit(c, room-held, 1)
+	}
 	return latest(at, now).Add(seconds(whole * c.Span().Seconds()))
 }
 
-// spend takes cost from the rate, and returns what could be refunded.
-func (g *Gate) spend(now time.Time, cost float64) Spend {
+// spend takes cost from the rate without a grant, and returns what could be refunded.
+func (g *Gate) spend(now time.Time, cost, instances float64) Spend {
 	c := &g.config
-	switch {
-	case c.Rate == 0 || cost == 0:
+	if g.shared() {
+		g.share.wentAlone = now
+	}
+	if c.Rate == 0 || cost == 0 {
 		return Spend{}
-	case c.Per == 0:
-		g.bucket.add(now, c, cost)
+	}
+	if c.Per == 0 {
+		g.bucket.add(now, c, cost*instances)
 		return Spend{} // a late refund would let more than a burst go together
-	default:
-		return Spend{g.window.add(now, c, cost), cost}
+	}
+	at := g.window.add(now, c, cost)
+	if g.shared() {
+		g.share.owed.zero = g.window.zero
+		g.share.owed.add(now, c, cost)
+	}
+	return Spend{at, cost}
+}
+
+// refund gives a quota back what p took.
+func (g *Gate) refund(p Permit) {
+	if p.granted {
+		g.share.refund(p.spent)
+		return
+	}
+	g.window.refund(&g.config, p.spent)
+	if g.share != nil {
+		g.share.owed.refund(&g.config, p.spent)
 	}
 }
 
@@ -74,5 +99,5 @@ func (g *Gate) unspent(now time.Time) bool {
 	if g.config.Per > 0 {
 		whole = g.config.Rate
 	}
-	return !g.rateAt(now, whole).After(now)
+	return !g.rateAt(now, whole, 1).After(now)
 }

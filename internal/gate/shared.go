@@ -2,64 +2,200 @@ package gate
 
 import (
 	"cmp"
+	"context"
 	"time"
 )
 
-// allowanceWait is how long an attempt waits for its Allowance where no queue is allowed.
-const allowanceWait = 100 * time.Millisecond
+const (
+	// othersLast is how long the places that others held are believed to be in use, without the store.
+	othersLast = 2 * time.Second
+	// lookAgain is the gap between the looks of a waiter that no event is sure to wake.
+	lookAgain = 10 * time.Millisecond
+)
 
-// An Allowance is a Gate's part of limits that others share. The Gate calls it under its
-// lock, so it must not block. It calls Wake when it has more to give.
-type Allowance interface {
-	// Take lets one attempt start, if it can. If not, retryAt is when time alone could
-	// change that, or zero.
-	Take(now time.Time, need Need) (retryAt time.Time, ok bool)
-	// Done says that such an attempt has ended.
-	Done(now time.Time)
+// A share is a Gate's part in limits that a fleet shares. The Gate's lock guards it.
+//
+// Every attempt joins the queue, and waits for a grant from the store. One question is out at
+// a time, for all that are waiting. Without the store the Gate goes alone: it carries on from
+// the last answer, as if every instance did as it does.
+type share struct {
+	id     string
+	serial int64
+	timer  *time.Timer
+
+	asking  bool
+	asked   time.Time     // when the last question left
+	trip    time.Duration // how long the last answer took
+	nextAsk time.Time     // for the attempts that are waiting
+	denial  Denial        // in the last answer; empty if no one is waiting because of it
+	first   bool          // the store keeps a place for one of them
+
+	granted   int       // waiters that have a grant
+	booked    int       // those of them that are waiting for the rate
+	lastStart time.Time // of their grants
+	turn      float64   // the cost that has been booked since lastStart was last near
+	stored    int       // places, as the store has it; negative if that is unknown
+	keep      int       // stored, as it last was while the store was not new
+	refunds   []Spend
+
+	// What the last answer said of the fleet. Its bucket is the Gate's.
+	others   int
+	answered time.Time
+	known    window
+	born     int64
+	lost     bool // the store must be given known again
+
+	failed    time.Time // when a question last had no answer
+	wentAlone time.Time // when an attempt last did; zero if the store has been heard since
+	owed      window    // what those spent, and the store has not been told
 }
 
-// A Quota is the limits of all who share them. Zero is no limit.
-type Quota struct {
-	Rate        float64
-	Burst       int
-	Concurrency int
+// A grant is the store's leave for one attempt.
+type grant struct {
+	start  time.Time
+	spent  Spend
+	booked bool // start was not near
 }
 
-// A Need is what a Gate asks of its Allowance.
-type Need struct {
-	Quota
-	Most       int  // how many attempts the Gate itself would run at once
-	Queued     int  // attempts that want to start, with this one
-	LastChance bool // this one cannot wait any longer
-}
-
-// Share has g take its rate and its places from a, whenever its Config is Shared. It must
+// Share has g take its rate and its places from s, whenever its Config is Shared. It must
 // come before any other use of g.
-func (g *Gate) Share(a Allowance) { g.allowance = a }
+func (g *Gate) Share(s Store) { g.store = s }
 
-// Wake has the attempt at the head of the queue try again.
-func (g *Gate) Wake() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.wakeHead()
-}
-
+// shared reports whether the limits in force are the fleet's. If so, g.share is set.
 func (g *Gate) shared() bool {
-	return g.allowance != nil && g.config.Shared && (g.config.Rate > 0 || g.config.CountsSlots())
+	return g.store != nil && g.config.Shared && (g.config.Rate > 0 || g.config.CountsSlots())
 }
 
-// need describes an attempt that the Gate's own limit of most would let go.
-func (g *Gate) need(most int, lastChance bool) Need {
-	quota := Quota{Rate: g.config.Rate, Burst: g.config.Burst, Concurrency: g.config.Concurrency}
-	if g.config.Adaptive { // a limit that the vendor states is the account's
-		quota.Concurrency = min(cmp.Or(g.adaptive.stated, quota.Concurrency), quota.Concurrency)
+// alone reports whether a shared Gate must do without grants. After an outage, those that have
+// gone alone stop together, or the first would take what the others are still using.
+func (g *Gate) alone(now time.Time) bool {
+	s, fleet := g.share, g.store.Fleet()
+	return !fleet.Reachable || now.Sub(s.failed) < retryAfter || (fleet.Rejoining && !s.wentAlone.IsZero())
+}
+
+// instances returns among how many an attempt that has no grant must divide the limits.
+func (g *Gate) instances() int {
+	if !g.shared() {
+		return 1
 	}
-	return Need{Quota: quota, Most: most, Queued: max(g.queue.Len(), 1), LastChance: lastChance}
+	return g.store.Fleet().Instances
 }
 
-// Queued returns how many attempts are waiting.
-func (g *Gate) Queued() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.queue.Len()
+// fleetPlaces returns the fleet's concurrency. A limit that the vendor states is the account's.
+func (g *Gate) fleetPlaces() int {
+	if g.config.Adaptive {
+		return min(cmp.Or(g.adaptive.stated, g.config.Concurrency), g.config.Concurrency)
+	}
+	return g.config.Concurrency
+}
+
+// ownPlaceFree reports whether a place is free to an attempt that has no grant. If not,
+// retryAt is as for admit.
+func (g *Gate) ownPlaceFree(now time.Time) (retryAt time.Time, free bool) {
+	s, all := g.share, g.fleetPlaces()
+	own := max(all/g.instances(), 1)
+	if until := s.answered.Add(othersLast); now.Before(until) {
+		own, retryAt = min(own, all-s.others), until
+	}
+	return retryAt, all == 0 || g.held() < own
+}
+
+// full reports whether the fleet was at its limit when last asked.
+func (s *share) full() bool { return s.denial == NoRate || s.denial == NoPlace }
+
+// acquireShared is Acquire for shared limits. Any attempt may join the queue, which is cut to
+// its bound once it is known who must wait for more than an answer.
+func (g *Gate) acquireShared(ctx context.Context, r Request, before float64) (_ Permit, waited bool, _ error) {
+	if g.queue.Len() > 0 { // otherwise the last answer may be old
+		if err := g.hopeless(r.Now, &r, before); err != nil {
+			return Permit{}, false, err
+		}
+	}
+	if g.alone(r.Now) {
+		g.wakeHead() // which cuts the queue if it cannot go
+	}
+	permit, err := g.wait(ctx, r)
+	return permit, true, err
+}
+
+// grantedTurn is turn for a waiter that has a grant.
+func (g *Gate) grantedTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, over bool, _ error) {
+	if now.Before(w.grant.start) {
+		if g.shared() && g.alone(now) {
+			g.trim(0)
+		}
+		return Permit{}, w.grant.start, false, nil
+	}
+	if room, _ := g.room(now, 1, true); room == 0 {
+		g.dropGrant(w, false) // a pause has begun, or the limit has been lowered
+		return Permit{}, now, false, nil
+	}
+	permit := g.enter(w.grant.spent)
+	permit.granted = true
+	g.dropGrant(w, true)
+	return permit, now, true, nil
+}
+
+func (g *Gate) giveGrant(w *waiter, to grant) {
+	w.grant = &to
+	g.queuedCost -= w.cost()
+	g.share.granted++
+	if to.booked {
+		g.share.booked++
+	}
+	w.wake()
+}
+
+// dropGrant undoes giveGrant, if there is anything to undo.
+func (g *Gate) dropGrant(w *waiter, used bool) {
+	if w.grant == nil {
+		return
+	}
+	g.queuedCost += w.cost()
+	g.share.granted--
+	if w.grant.booked {
+		g.share.booked--
+	}
+	if !used {
+		g.share.refund(w.grant.spent)
+	}
+	w.grant = nil
+}
+
+func (s *share) refund(spent Spend) {
+	if spent.Cost > 0 {
+		s.refunds = append(s.refunds, spent)
+	}
+}
+
+// askingTurn is turn for a waiter that needs a grant.
+func (g *Gate) askingTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, over bool, _ error) {
+	s, lastChance := g.share, w.lastChance(now)
+	room, _ := g.room(now, s.granted+1, lastChance)
+	blocked := s.full() || room <= s.granted
+	switch {
+	case g.tooLate(&w.Request), blocked && lastChance:
+		return Permit{}, now, true, NoTime
+	case blocked && w.NoWait:
+		return Permit{}, now, true, QueueFull
+	case lastChance:
+		g.queue.MoveToFront(w.place) // so that the next question is for it
+		alarm = now.Add(lookAgain)
+	case w.NoWait:
+		alarm = now.Add(lookAgain)
+	default:
+		alarm = w.GiveUp
+	}
+	g.consult(now)
+	if blocked || !s.asking || w.deadline.IsZero() {
+		return Permit{}, alarm, false, nil
+	}
+
+	// A slow store may take half of the time that the attempt has left.
+	since := latest(s.asked, w.Now)
+	if overdue := since.Add(w.deadline.Sub(since) / 2); now.Before(overdue) {
+		return Permit{}, sooner(alarm, overdue), false, nil
+	}
+	permit, retryAt, ok := g.admit(now, w.cost(), lastChance)
+	return permit, sooner(alarm, retryAt), ok, nil
 }

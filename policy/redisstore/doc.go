@@ -25,31 +25,34 @@
 //
 // # Shared limits
 //
-// Under Limit.Shared, each instance's part is adjusted about twice a second. A busy instance
-// takes its allowance in batches, and a quiet one asks Redis before each call. Places go back
-// when an instance is idle or its Store is closed. If there are more instances than places,
-// they take turns. Where instances disagree, the lowest rate and the highest concurrency apply.
-// Limit.Queue stays each instance's own; even if it is negative, an attempt waits up to 100 ms
-// for its allowance.
+// Under Limit.Shared, every attempt asks Redis before it starts. Those that arrive while a
+// request is out go together in the next. An attempt that must wait for the rate is given its
+// time to start; one that must wait for a place asks again, and a clearly longer wait on another
+// instance goes first. Where instances disagree on the limit, each goes by its own.
+//
+// Limit.Queue stays each instance's own, and waiting for Redis takes no place in it. Even if it
+// is negative, an attempt waits for a rate that has room within about 50 ms.
 //
 // # When a call waits
 //
 // A healthy call on a guard that is in use makes no round trip. A call waits for Redis when
 // it is the first after a start, an idle spell or a change to its circuit. It also waits when
-// it fails, ends a run of failures, probes or is told to pause, and when its instance has
-// used up its part of a shared limit. So a process may exit as soon as its only call returns.
-// [WithTimeout] bounds each wait. A wait before the work takes at most a tenth of the
-// caller's deadline, and none of Timeout.Total.
+// it fails, ends a run of failures, probes or is told to pause. So a process may exit as soon
+// as its only call returns. [WithTimeout] bounds each wait. A wait before the work takes at
+// most a tenth of the caller's deadline, and none of Timeout.Total.
+//
+// The wait for a shared limit is part of Timeout.Total. If Redis takes half of the time that is
+// left, the attempt goes as it would in an outage.
 //
 // # When Redis fails
 //
 //   - If it is stopped, frozen or slow, no call waits for it. Each instance goes by its own
 //     breaker, and an open period runs to its end. A manual setting made meanwhile is sent
-//     later. An instance keeps its last part of a shared limit, and at least one place; one
-//     that had no part divides the limit by the number of instances that it last knew of.
+//     later. A shared limit is divided by the number of instances lately seen.
 //   - If it refuses writes, the same holds, but every instance still reads the manual settings.
 //   - If it loses its data, counting starts again, and running instances put the manual
-//     settings back within an interval.
+//     settings back within an interval. They also put back the places that they hold, and what
+//     they know was spent of a quota.
 //   - If it drops or forbids pub/sub, changes arrive with the next poll, and the fleet may
 //     judge with as few as half of its successes.
 //   - If it holds a damaged value, the instance that finds it deletes it and warns.

@@ -30,14 +30,14 @@ func (b *backend) Exchange(ctx context.Context, req *fleet.Request) (*fleet.Repl
 	return r.decode(), nil
 }
 
-// Renew implements fleet.Backend.
-func (b *backend) Renew(ctx context.Context, req *fleet.Renewal) (*fleet.Grant, error) {
-	stem := b.names.guard(req.Name)
-	var g grant
-	if err := b.run(ctx, limitScript, []string{stem + "limit:" + escape(req.Key), stem + "receipt:" + req.Sender}, encodeRenewal(req), &g); err != nil {
+// Take implements fleet.Backend.
+func (b *backend) Take(ctx context.Context, req *fleet.LimitRequest) (*fleet.LimitReply, error) {
+	keys, request := encodeLimit(b.names, req)
+	var r limitReply
+	if err := b.run(ctx, limitScript, keys, request, &r); err != nil {
 		return nil, err
 	}
-	return g.decode(), nil
+	return r.decode(len(req.Wants))
 }
 
 // run runs a script whose argument and result are JSON.

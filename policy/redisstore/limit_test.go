@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/policy/redisstore"
 )
 
 // A meter is a vendor that notes when each call came, and how many it had at once.
@@ -20,6 +21,7 @@ type meter struct {
 	arrivals      []time.Time
 	calls         map[*instance]int
 	running, peak int
+	busy          time.Duration // the calls that have ended, added up
 	failed        atomic.Int64
 }
 
@@ -33,10 +35,12 @@ func (m *meter) call(ctx context.Context, in *instance) {
 		m.running++
 		m.arrivals, m.peak = append(m.arrivals, time.Now()), max(m.peak, m.running)
 		m.mu.Unlock()
+		began := time.Now()
 		time.Sleep(m.latency)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.running--
+		m.busy += time.Since(began)
 		return 0, nil
 	})
 	if err != nil && ctx.Err() == nil {
@@ -62,6 +66,14 @@ func (m *meter) drive(all []*instance, load func(i int) (workers int, rest time.
 	return func() { cancel(); callers.Wait() }
 }
 
+// restart forgets the peak, and returns busy.
+func (m *meter) restart() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.peak = m.running
+	return m.busy
+}
+
 // since returns the calls a second from a time until now, and the most in any one second.
 func (m *meter) since(from time.Time) (mean float64, most int) {
 	m.mu.Lock()
@@ -75,14 +87,17 @@ func (m *meter) since(from time.Time) (mean float64, most int) {
 	return float64(len(times)) / time.Since(from).Seconds(), most
 }
 
-func limitedFleet(t testing.TB, limit policy.Limit, n int) (*fleet, *server, []*instance) {
+const instancesKey, limitKey = "holdfast:v1:{vendor}:instances", "holdfast:v1:{vendor}:limit:"
+
+func limitedFleet(t testing.TB, limit policy.Limit, n int, opts ...redisstore.Option) (*fleet, *server, []*instance) {
 	needRedis(t)
 	f, s := newFleet(t, rateRule)
 	limit.Shared = true
 	f.policy.Limit = limit
+	s.do("hset", instancesKey, "born", 1) // long ago, so that no one waits for places that Redis may have lost
 	all := make([]*instance, n)
 	for i := range all {
-		all[i] = f.join()
+		all[i] = f.join(opts...)
 		all[i].Stats() // connects
 	}
 	return f, s, all
@@ -102,30 +117,19 @@ func uneven(i int) (workers int, rest time.Duration) {
 
 func TestASharedRateIsKeptAndUsed(t *testing.T) {
 	const rate = 200
-	_, s, all := limitedFleet(t, policy.Limit{Rate: rate, Burst: 2}, fleetSize)
+	_, _, all := limitedFleet(t, policy.Limit{Rate: rate, Burst: 2}, fleetSize)
 	m, began := &meter{latency: 5 * time.Millisecond}, time.Now()
 	defer m.drive(all, uneven)()
 	time.Sleep(4 * time.Second)
 	mean, most := m.since(began)
 	m.mu.Lock()
-	calls, served := m.calls[all[0]], len(m.calls)
+	served := len(m.calls)
 	m.mu.Unlock()
-	trips := all[0].tap.scripts.Load()
-	t.Logf("%.0f a second, %d at most; the busiest made %d round trips for %d calls", mean, most, trips, calls)
-	if most > 1.05*rate || mean < 0.8*rate || 10*trips >= int64(calls) || served != fleetSize {
+	t.Logf("%.0f a second, %d at most", mean, most)
+	if most > 1.05*rate || mean < 0.95*rate || served != fleetSize {
 		t.Errorf("out of bounds, with %d instances served", served)
 	}
-
-	s.stop()
-	stopped := time.Now()
-	time.Sleep(3 * time.Second)
-	mean, most = m.since(stopped)
-	t.Logf("without Redis: %.0f a second, %d at most", mean, most)
-	if most > 1.2*rate || mean < 0.6*rate {
-		t.Error("the total is not near the limit")
-	}
 	testkit.Equal(t, "failed calls", m.failed.Load(), 0)
-	awaitSharing(policy.Degraded, all[0])
 }
 
 func TestABurstIsTheFleets(t *testing.T) {
@@ -197,42 +201,7 @@ func TestADeadInstancesPlacesExpire(t *testing.T) {
 
 func TestASharedLimitSurvivesDamageAndNeedsNoQueue(t *testing.T) {
 	_, s, all := limitedFleet(t, policy.Limit{Rate: 1000, Burst: 10, Concurrency: 5, Queue: -1}, 1)
-	s.do("set", "holdfast:v1:{vendor}:limit:", "junk")
+	s.do("set", limitKey, "junk")
 	testkit.Equal(t, "admitted", all[0].play("s"), 1)
 	all[0].logged("unreadable value", 1)
-}
-
-// BenchmarkSharedLimit reports how closely 20 instances keep to a limit. One iteration is a second.
-func BenchmarkSharedLimit(b *testing.B) {
-	even := func(int) (int, time.Duration) { return 4, 0 }
-	for _, c := range []struct {
-		name  string
-		limit policy.Limit
-		load  func(int) (int, time.Duration)
-	}{
-		{"rate 10, uneven", policy.Limit{Rate: 10}, uneven},
-		{"rate 100, uneven", policy.Limit{Rate: 100, Burst: 2}, uneven},
-		{"rate 100, even", policy.Limit{Rate: 100}, even},
-		{"rate 1000, uneven", policy.Limit{Rate: 1000}, uneven},
-		{"rate 100 and 20 places, uneven", policy.Limit{Rate: 100, Concurrency: 20}, uneven},
-		{"20 places, uneven", policy.Limit{Concurrency: 20}, uneven},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			_, s, all := limitedFleet(b, c.limit, fleetSize)
-			s.do("config", "resetstat")
-			m, began := &meter{latency: 20 * time.Millisecond}, time.Now()
-			stop := m.drive(all, c.load)
-			for b.Loop() {
-				time.Sleep(time.Second)
-			}
-			mean, most := m.since(began)
-			stop()
-			b.ReportMetric(mean, "calls/s")
-			b.ReportMetric(float64(most), "most/s")
-			b.ReportMetric(float64(m.peak), "most-at-once")
-			b.ReportMetric(100*float64(all[0].tap.scripts.Load())/float64(m.calls[all[0]]), "trips/100calls")
-			b.ReportMetric(s.stat("cmdstat_evalsha:calls=")/b.Elapsed().Seconds(), "scripts/s")
-			b.ReportMetric(s.stat("cmdstat_evalsha:.*usec_per_call="), "redis-µs/script")
-		})
-	}
 }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -25,7 +26,11 @@ func (b *backend) Listen(ctx context.Context, notify func(fleet.Notice)) {
 	for {
 		delay := resubscribeDelay
 		lost := fleet.Notice{Lost: true}
-		if err := b.subscribe(ctx, notify); redis.HasErrorPrefix(err, "NOPERM") {
+		err := b.subscribe(ctx, notify)
+		if errors.Is(err, redis.ErrClosed) {
+			return
+		}
+		if redis.HasErrorPrefix(err, "NOPERM") {
 			delay, lost.Misconfigured = forbiddenDelay, string(explain(err.Error()))
 		}
 		if ctx.Err() == nil {

@@ -14,7 +14,7 @@ var lua embed.FS
 var (
 	exchangeSource = join("common", "request", "record", "manual", "tally", "parts", "closed", "open", "entries")
 	exchangeScript = redis.NewScript(exchangeSource)
-	limitSource    = join("common", "limit")
+	limitSource    = join("common", "instances", "limit", "places", "rate", "grants")
 	limitScript    = redis.NewScript(limitSource)
 )
 

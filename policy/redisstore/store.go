@@ -15,9 +15,10 @@ import (
 // A Store is one process's place in a fleet. Make one, and share it among the
 // process's guards: each Store counts as one instance.
 //
-// It connects when a guard is first used. Its goroutines end when it or its
-// client is closed, or at most five minutes after any guard was last used. They
-// go on while a circuit is forced, to put the setting back if Redis loses it.
+// It connects when a guard is first used. It stops polling at most five minutes after
+// any guard was last used, unless a circuit is forced: it then stays, to put the setting back
+// if Redis loses it. It listens for such settings until it or its client is closed, or its
+// guards have been collected.
 type Store struct{ handle }
 
 // handle makes a Store a policy.Store.
@@ -77,9 +78,9 @@ func (c *config) problems(client redis.UniversalClient) (list []string) {
 	return list
 }
 
-// Close sends Redis the successes that it has not yet been told of, waiting no longer than
-// the timeout, and ends the Store's goroutines. Its guards carry on, each by itself. The
-// client stays open.
+// Close sends Redis the successes and the free places that it has not yet been told of, and
+// has the other instances stop counting this one. It waits no longer than the timeout, and
+// ends the Store's goroutines. Its guards carry on, each by itself. The client stays open.
 func (s *Store) Close() {
 	if client, err := fleet.ClientOf(s); err == nil {
 		client.Close()

@@ -1,76 +1,113 @@
 package redisstore
 
 import (
-	"math"
-	"math/rand/v2"
+	"strconv"
+	"strings"
 
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/gate"
 )
 
 // These are the argument and the result of the limit script, in the manner of wire.go.
 
-type renewal struct {
-	lease
-	Serial      int64   `json:"serial"`
+type limitRequest struct {
+	Sender    string `json:"sender,omitzero"`
+	Serial    int64  `json:"serial"`
+	Leaving   bool   `json:"leaving,omitzero"`
+	Rejoining bool   `json:"rejoining,omitzero"`
+
+	Concurrency int     `json:"concurrency"`
 	Rate        float64 `json:"rate"`
 	Burst       int     `json:"burst"`
-	Concurrency int     `json:"concurrency"`
-	Old         *lease  `json:"old,omitzero"`
-	Waiting     int     `json:"waiting"`
-	Pace        float64 `json:"pace"`
-	PacedUntil  int64   `json:"paced_until"`
-	Chance      float64 `json:"chance"`
+	Span        int64   `json:"span"` // zero without a quota
+	Slot        int64   `json:"slot"`
+
+	Wants   []want  `json:"wants,omitempty"`
+	Ahead   int64   `json:"ahead"`
+	Booked  float64 `json:"booked"`
+	Held    int     `json:"held"`
+	Keep    int     `json:"keep"`
+	Born    int64   `json:"born"`
+	Known   []spend `json:"known,omitempty"`
+	Owed    []spend `json:"owed,omitempty"`
+	Refunds []spend `json:"refunds,omitempty"`
 }
 
-type lease struct {
-	Expires int64 `json:"expires"`
-	Demand  int64 `json:"demand"`
-	Wanted  int   `json:"wanted"`
-	Held    int   `json:"held"`
+type want struct {
+	Cost     float64 `json:"cost"`
+	Waited   int64   `json:"waited"`
+	Patience int64   `json:"patience"`
 }
 
-type grant struct {
-	Now        int64 `json:"now,string"`
-	Expires    int64 `json:"expires,string"`
-	Held       int   `json:"held,string"`
-	Places     int   `json:"places,string"`
-	Members    int   `json:"members,string"`
-	Demand     int64 `json:"demand,string"`
-	Wanted     int   `json:"wanted,string"`
-	Slack      int64 `json:"slack,string"`
-	PacedUntil int64 `json:"paced_until,string"`
-	Unreadable bool  `json:"unreadable"`
-	Tickets    []struct {
-		At    int64 `json:"at,string"`
-		Count int   `json:"count,string"`
-	} `json:"tickets"`
+// A spend is a time and a cost.
+type spend [2]float64
+
+type limitReply struct {
+	Now        int64   `json:"now,string"`
+	Instances  int     `json:"instances,string"`
+	CountBorn  int64   `json:"count_born,string"`
+	RejoinIn   int64   `json:"rejoin_in,string"`
+	Unreadable bool    `json:"unreadable"`
+	Lost       bool    `json:"lost"`
+	New        bool    `json:"new"`
+	Starts     string  `json:"starts"`
+	Denial     string  `json:"denial"`
+	First      bool    `json:"first"`
+	Others     int     `json:"others,string"`
+	Taken      float64 `json:"taken,string"`
+	Spent      string  `json:"spent"` // as it is stored
+	Born       int64   `json:"born,string"`
 }
 
-// demandUnits is how many of the script's units of demand make an attempt a second.
-const demandUnits = 1000
-
-func encodeLease(l fleet.Lease) lease {
-	return lease{Expires: l.Expires, Demand: int64(math.Ceil(l.Demand * demandUnits)), Wanted: l.Wanted, Held: l.Held}
-}
-
-func encodeRenewal(req *fleet.Renewal) *renewal {
-	r := &renewal{
-		lease: encodeLease(req.New), Serial: req.Serial, Rate: req.Rate, Burst: req.Burst, Concurrency: req.Concurrency,
-		Waiting: req.Waiting, Pace: req.Pace, PacedUntil: req.PacedUntil, Chance: rand.Float64(),
+func encodeLimit(n names, req *fleet.LimitRequest) ([]string, *limitRequest) {
+	stem, c := n.guard(req.Name), &req.Config
+	keys := []string{stem + "instances", stem + "instance:" + req.Instance, stem + "limit:" + escape(req.Key), stem + "receipt:" + req.Sender}
+	r := &limitRequest{
+		Sender: req.Sender, Serial: req.Serial, Leaving: req.Leaving, Rejoining: req.Rejoining,
+		Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, Span: c.Span().Microseconds(), Slot: c.Slot().Microseconds(),
+		Ahead: req.Ahead.Microseconds(), Booked: req.Booked, Held: req.Held, Keep: req.Keep, Born: req.Born,
+		Known: encodeSpends(req.Known), Owed: encodeSpends(req.Owed), Refunds: encodeSpends(req.Refunds),
 	}
-	if req.Old.Expires != 0 {
-		r.Old = new(encodeLease(req.Old))
+	for _, w := range req.Wants {
+		r.Wants = append(r.Wants, want{w.Cost, w.Waited.Microseconds(), w.Patience.Microseconds()})
 	}
-	return r
+	return keys, r
 }
 
-func (g *grant) decode() *fleet.Grant {
-	out := &fleet.Grant{
-		Now: g.Now, Expires: g.Expires, Held: g.Held, Places: g.Places, Slack: micros(g.Slack), PacedUntil: g.PacedUntil,
-		Members: g.Members, Demand: float64(g.Demand) / demandUnits, Wanted: g.Wanted, Unreadable: g.Unreadable,
+func encodeSpends(spends []gate.Spend) (list []spend) {
+	for _, s := range spends {
+		list = append(list, spend{float64(s.At), s.Cost})
 	}
-	for _, t := range g.Tickets {
-		out.Tickets = append(out.Tickets, fleet.Tickets{At: t.At, Count: t.Count})
+	return list
+}
+
+// decode reads the reply to a request for so many attempts.
+func (r *limitReply) decode(wants int) (*fleet.LimitReply, error) {
+	starts, startsOK := parseNumbers(r.Starts)
+	spent, spentOK := parseNumbers(strings.ReplaceAll(r.Spent, ":", " "))
+	if !startsOK || !spentOK || len(spent)%2 != 0 || len(starts) > wants || (r.Denial != "" && len(starts) == wants) {
+		return nil, errBadReply
 	}
-	return out
+	out := &fleet.LimitReply{
+		Instances: r.Instances, CountBorn: r.CountBorn, RejoinIn: micros(r.RejoinIn), Unreadable: r.Unreadable,
+		Answer: gate.Answer{
+			Lost: r.Lost, New: r.New, Now: r.Now, Starts: starts, Denial: gate.Denial(r.Denial), First: r.First, Others: r.Others,
+			Taken: r.Taken, Spent: make([]gate.Spend, len(spent)/2), Born: r.Born,
+		},
+	}
+	for i := range out.Spent {
+		out.Spent[i] = gate.Spend{At: spent[2*i], Cost: float64(spent[2*i+1])}
+	}
+	return out, nil
+}
+
+func parseNumbers(text string) (list []int64, ok bool) {
+	for word := range strings.FieldsSeq(text) {
+		n, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return nil, false
+		}
+		list = append(list, n)
+	}
+	return list, true
 }
