@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"flag"
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"runtime"
@@ -32,14 +33,20 @@ func (bareArgs) Kind() string { return "bare" }
 
 // BenchmarkDrain drains a backlog with bare River and with the outbox in turn, so that other
 // load on the machine falls on both. Each message makes one write through the Stripe preset
-// to a stub. Run it with -benchtime 3x.
+// to a stub, and is in order in one of so many lines, if any. Run it with -benchtime 3x.
 func BenchmarkDrain(b *testing.B) {
+	for _, lines := range []int{0, 2000, 1} {
+		b.Run(fmt.Sprint("lines=", lines), func(b *testing.B) { drainBoth(b, lines) })
+	}
+}
+
+func drainBoth(b *testing.B, lines int) {
 	b.Run("SQLite", func(b *testing.B) {
 		compare(b, func(bare bool) (float64, []float64) {
 			db, err := openSQLite(filepath.Join(b.TempDir(), "outbox.db"))
 			must(b, err)
 			defer db.Close()
-			return drain(b, riversqlite.New(db), "", bare)
+			return drain(b, riversqlite.New(db), "", bare, lines)
 		})
 	})
 	b.Run("Postgres", func(b *testing.B) {
@@ -49,7 +56,7 @@ func BenchmarkDrain(b *testing.B) {
 			_, err := pool.Exec(b.Context(), "CREATE SCHEMA "+schema)
 			must(b, err)
 			defer pool.Exec(b.Context(), "DROP SCHEMA "+schema+" CASCADE") //nolint:errcheck // the server is thrown away
-			return drain(b, riverpgxv5.New(pool), schema, bare)
+			return drain(b, riverpgxv5.New(pool), schema, bare, lines)
 		})
 	})
 }
@@ -69,9 +76,12 @@ func compare(b *testing.B, round func(bare bool) (rate float64, heap []float64))
 	b.ReportMetric(100*ratios[len(ratios)/2], "%-of-bare")
 }
 
-func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, bare bool) (rate float64, heap []float64) {
+func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, bare bool, lines int) (rate float64, heap []float64) {
 	const workers = 100
-	ctx, sent := b.Context(), new(atomic.Int64)
+	ctx, sent, total := b.Context(), new(atomic.Int64), *backlog
+	if lines == 1 && !bare {
+		total /= 100
+	}
 	t, err := transport.New(presets.Stripe(), transport.WithBase(holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
 		sent.Add(1)
 		return testkit.Reply(200, "{}"), nil
@@ -97,14 +107,24 @@ func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, b
 	must(b, err)
 	args := bareArgs{"+447700900123", "A customer matches the sanctions list"}
 	job := func() (river.InsertManyParams, error) { return river.InsertManyParams{Args: args}, nil }
+	start := client.Start
 	if !bare {
-		box, err := Attach(client, cfg, Config{})
+		box, err := newBox(client, cfg, Config{})
 		must(b, err)
+		must(b, box.db.indexLines(ctx))
+		start = box.Start
 		q := register(b, box, Kind[bareArgs]{Send: send, Workers: workers})
-		job = func() (river.InsertManyParams, error) { return q.Job(args) }
+		n := 0
+		job = func() (river.InsertManyParams, error) {
+			if lines == 0 {
+				return q.Job(args)
+			}
+			n++
+			return q.Job(args, InOrder(fmt.Sprint(n%lines)))
+		}
 		defer func() { must(b, box.Shutdown(ctx)) }()
 	}
-	for left := *backlog; left > 0; left -= 1000 {
+	for left := total; left > 0; left -= 1000 {
 		jobs := make([]river.InsertManyParams, min(left, 1000))
 		for i := range jobs {
 			jobs[i], err = job()
@@ -115,9 +135,9 @@ func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, b
 	}
 
 	began := time.Now()
-	must(b, client.Start(ctx))
+	must(b, start(ctx))
 	for fifth := 1; fifth <= 5; fifth++ {
-		for sent.Load() < int64(*backlog*fifth/5) {
+		for sent.Load() < int64(total*fifth/5) {
 			time.Sleep(10 * time.Millisecond)
 		}
 		var m runtime.MemStats
@@ -126,6 +146,6 @@ func drain[Tx any](b *testing.B, driver riverdriver.Driver[Tx], schema string, b
 		heap = append(heap, float64(m.HeapAlloc)/(1<<20))
 	}
 	must(b, client.Stop(ctx))
-	testkit.Equal(b, "sent", sent.Load(), int64(*backlog))
-	return float64(*backlog) / time.Since(began).Seconds(), heap
+	testkit.Equal(b, "sent", sent.Load(), int64(total))
+	return float64(total) / time.Since(began).Seconds(), heap
 }

@@ -23,16 +23,31 @@ var ErrClosed = errors.New("outbox: it has been shut down")
 type Box struct {
 	cfg      Config
 	store    store
+	db       *database
+	recorder *recorder
 	attached bool         // the River client is the user's, to start and stop
 	closeDB  func() error // nil if the database is the user's
 	gauges   metric.Registration
 	closed   atomic.Bool
 	queues   sync.Map // of anyQueue, by the kind's name
+
+	watching  sync.Once
+	stopWatch func() // returns once watch has
 }
 
 // Attach puts a Box in a River client of your own, made from riverConfig and not yet started.
 // You migrate, start and stop that client. Attach every client that shares its tables.
 func Attach[Tx any](client *river.Client[Tx], riverConfig *river.Config, cfg Config) (*Box, error) {
+	b, err := newBox(client, riverConfig, cfg)
+	if err != nil {
+		return nil, err
+	}
+	b.attached = true
+	b.startWatch(5 * time.Second) // time for its kinds to be registered
+	return b, nil
+}
+
+func newBox[Tx any](client *river.Client[Tx], riverConfig *river.Config, cfg Config) (*Box, error) {
 	cfg, err := cfg.withDefaults()
 	switch {
 	case err != nil:
@@ -42,11 +57,15 @@ func Attach[Tx any](client *river.Client[Tx], riverConfig *river.Config, cfg Con
 	case riverConfig.RescueStuckJobsAfter == 0:
 		return nil, errors.New("outbox: set the River client's RescueStuckJobsAfter, or messages wait for an hour after a crash")
 	}
-	b := &Box{cfg: cfg, store: riverStore[Tx]{client}, attached: true}
+	b := &Box{cfg: cfg, store: riverStore[Tx]{client}, db: newDatabase(client.Driver(), client.Schema())}
 	if err := river.AddWorkerSafely(riverConfig.Workers, &worker{box: b}); err != nil {
 		return nil, fmt.Errorf("outbox: a River client can hold only one Box: %w", err)
 	}
-	return b, b.registerGauges()
+	if err := b.registerGauges(); err != nil {
+		return nil, err
+	}
+	b.recorder = startRecorder(b.db, cfg.Logger)
+	return b, nil
 }
 
 // open makes a Box with a River client of its own.
@@ -80,11 +99,12 @@ func open[Tx any](ctx context.Context, driver riverdriver.Driver[Tx], schema str
 		}
 		time.Sleep(jitter(200 * time.Millisecond))
 	}
-	b, err := Attach(client, riverConfig, cfg)
+	b, err := newBox(client, riverConfig, cfg)
 	if err != nil {
 		return nil, err
 	}
-	b.attached = false
+	// A user who may not make them needs them only for InOrder. The sweep then tries again, and logs it.
+	_ = b.db.indexLines(ctx)
 	return b, nil
 }
 
@@ -97,7 +117,11 @@ func (b *Box) Start(ctx context.Context) error {
 	case b.closed.Load():
 		return ErrClosed
 	}
-	return b.explain("starting", b.store.Start(context.WithoutCancel(ctx)))
+	if err := b.store.Start(context.WithoutCancel(ctx)); err != nil {
+		return b.explain("starting", err)
+	}
+	b.startWatch(0)
+	return nil
 }
 
 // Shutdown takes no more messages from the store, waits for those that are being sent, and
@@ -115,7 +139,10 @@ func (b *Box) Shutdown(ctx context.Context) (err error) {
 	if b.closed.Swap(true) {
 		return err
 	}
-	if err = errors.Join(err, b.gauges.Unregister()); b.closeDB != nil {
+	b.watching.Do(func() { b.stopWatch = func() {} })
+	b.stopWatch()
+	err = errors.Join(err, b.recorder.close(), b.gauges.Unregister())
+	if b.closeDB != nil {
 		err = errors.Join(err, b.closeDB())
 	}
 	return err

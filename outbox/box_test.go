@@ -60,8 +60,7 @@ func TestSetAsideResendAndDrop(t *testing.T) {
 				t.Errorf("got %v, want ErrNotAside", err)
 			}
 		}
-		_, err := q.box.store.JobRetry(t.Context(), a) // a second resend, which lost the race
-		must(t, err)
+		must(t, q.box.db.exec(t.Context(), "UPDATE {jobs} SET state = 'available', finalized_at = NULL")) // as River's JobRetry does
 		wantFate(t, q, "")
 		v.want(t, 3, 1)
 		if v.requests[0] == v.requests[2] {
@@ -74,7 +73,7 @@ func TestListingWhileDropping(t *testing.T) {
 	onBoth(t, func(t *testing.T, open opener) {
 		kind, _ := collect[int]()
 		q, listed := register(t, open(quick()), kind), 0
-		for i := range 101 {
+		for i := range 501 {
 			enqueue(t, q, i, Aside(InDoubt, "imported\x00"))
 		}
 		for m, err := range q.SetAside(t.Context()) {
@@ -83,7 +82,7 @@ func TestListingWhileDropping(t *testing.T) {
 				t.Fatalf("listed %+v", m)
 			}
 		}
-		testkit.Equal(t, "listed", listed, 101)
+		testkit.Equal(t, "listed", listed, 501)
 	})
 }
 
@@ -172,7 +171,7 @@ func TestBadMessagesAndADeadVendorDelayNoOther(t *testing.T) {
 	for range 20 {
 		enqueue(t, payments, "order")
 	}
-	testkit.Await(t, "held payments", func() bool { return s.stripe.Stats().Held > 3 })
+	testkit.Await(t, "failed payments", func() bool { return s.stripe.Stats().Failures > 3 })
 	for range 20 {
 		enqueue(t, texts, "bad")
 	}
@@ -183,7 +182,7 @@ func TestBadMessagesAndADeadVendorDelayNoOther(t *testing.T) {
 	testkit.Equal(t, "payments that wait", stats(t, payments).Waiting, 20)
 	hurried, cancel := context.WithCancel(t.Context())
 	cancel()
-	_ = b.Shutdown(hurried) // or it would wait for the held payments
+	_ = b.Shutdown(hurried) // or it would wait for the payments that are being retried
 }
 
 func TestShutdown(t *testing.T) {
@@ -258,6 +257,7 @@ func TestAttach(t *testing.T) {
 	cfg.Schema = newSchema()
 	migrated, err := OpenPostgres(t.Context(), pool, cfg)
 	closeLater(t, migrated, err)
+	must(t, migrated.db.exec(t.Context(), "DROP INDEX {schema}holdfast_outbox_in_line, {schema}holdfast_outbox_out"))
 	riverConfig := &river.Config{
 		Schema: cfg.Schema, Logger: testkit.Quiet, Workers: river.NewWorkers(), Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 1}},
 		RescueStuckJobsAfter: 2 * time.Minute,
@@ -276,19 +276,26 @@ func TestAttach(t *testing.T) {
 	b, err := Attach(client, riverConfig, cfg)
 	v := startVendor(t, lostAnswer)
 	q := register(t, closeLater(t, b, err), text.kind(newSDKs(v.addr, once), true))
-	job, err := q.Job("a")
+	job, err := q.Job("a", InOrder("k"))
 	must(t, err)
 	cancelled := enqueue(t, q, "b")
 	_, err = client.JobCancel(t.Context(), cancelled)
 	must(t, err)
+	testkit.Equal(t, "indexed before it is needed", b.db.indexed.Load(), false)
 	_, err = client.InsertMany(t.Context(), []river.InsertManyParams{job, {Args: usersJob{}}})
 	must(t, errors.Join(err, client.Start(t.Context())))
 	if aside := settle(t, q); len(aside) != 1 || aside[0].ID != cancelled {
 		t.Errorf("set aside %+v", aside)
 	}
 	<-worked
-	must(t, client.Stop(t.Context()))
 	v.want(t, 1, 1)
+
+	completed, stop := client.Subscribe(river.EventKindJobCompleted)
+	defer stop()
+	last := enqueue(t, q, "c")
+	for (<-completed).Job.ID != last { //nolint:revive // the user's own job may come first
+	}
+	must(t, client.Stop(t.Context()))
 }
 
 func TestMetrics(t *testing.T) {
@@ -390,18 +397,21 @@ func TestBadInput(t *testing.T) {
 	errOf := func(_ any, err error) error { return err }
 	type hidden struct{ Inner []struct{ to string } }
 	for want, err := range map[string]error{
-		"path of a file":     errOf(Open(ctx, "", Config{})),
-		"missing":            errOf(Open(ctx, filepath.Join(dir, "missing", "x.db"), Config{})),
-		"not a database":     errOf(Open(ctx, filepath.Join(dir, "text"), Config{})),
-		"Config.Timeout":     errOf(Open(ctx, filepath.Join(dir, "x.db"), Config{Timeout: 30})),
-		"needs a pool":       errOf(OpenPostgres(ctx, nil, Config{})),
-		"Kind.Send":          errOf(Register(b, Kind[any]{Name: "a"})),
-		"Kind.Name":          errOf(Register(b, Kind[any]{Name: "a'b", Send: kind.Send})),
-		"Kind.Workers":       errOf(Register(b, Kind[any]{Name: "a", Send: kind.Send, Workers: -1})),
-		"already registered": errOf(Register(b, Kind[any]{Name: "test", Send: kind.Send})),
-		"field to":           errOf(Register(b, Kind[hidden]{Name: "a"})),
-		"unsupported type":   errOf(q.Enqueue(ctx, func() {})),
-		"Key is empty":       errOf(q.Enqueue(ctx, 1, Key(""))),
+		"path of a file":       errOf(Open(ctx, "", Config{})),
+		"missing":              errOf(Open(ctx, filepath.Join(dir, "missing", "x.db"), Config{})),
+		"not a database":       errOf(Open(ctx, filepath.Join(dir, "text"), Config{})),
+		"Config.Timeout":       errOf(Open(ctx, filepath.Join(dir, "x.db"), Config{Timeout: 30})),
+		"needs a pool":         errOf(OpenPostgres(ctx, nil, Config{})),
+		"Kind.Send":            errOf(Register(b, Kind[any]{Name: "a"})),
+		"Kind.Name":            errOf(Register(b, Kind[any]{Name: "a'b", Send: kind.Send})),
+		"Kind.Workers":         errOf(Register(b, Kind[any]{Name: "a", Send: kind.Send, Workers: -1})),
+		"already registered":   errOf(Register(b, Kind[any]{Name: "test", Send: kind.Send})),
+		"field to":             errOf(Register(b, Kind[hidden]{Name: "a"})),
+		"unsupported type":     errOf(q.Enqueue(ctx, func() {})),
+		"InOrder key is empty": errOf(q.Enqueue(ctx, 1, InOrder(""))),
+		"never asks":           errOf(Register(b, Kind[string]{Name: "a", AtLeastOnce: true, Ask: findsNothing, Send: text.kind(nil, false).Send})),
+		"needs a function":     errOf(q.ResendAll(ctx, nil)),
+		"Key is empty":         errOf(q.Enqueue(ctx, 1, Key(""))),
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q in it", err, want)

@@ -14,9 +14,10 @@ import (
 
 // A Config sets up a [Box]. The zero value suits most programs.
 type Config struct {
-	// Timeout bounds one run of a kind's Send or Ask, and should exceed the Total of the
-	// transports that they use. A run that has not ended after one and a half times this
-	// is taken for a crash, so give every process the same value. Zero means 2 minutes.
+	// Timeout bounds one run of a kind's Send or Ask, from when its message is taken from the
+	// store. It should exceed the Total of the transports that they use. A run that has not ended
+	// after one and a half times this is taken for a crash, so give every process the same value.
+	// Zero means 2 minutes.
 	Timeout time.Duration
 	// Backoff is a message's first wait when the vendor names no time. Waits double, up to
 	// 128 times this. Zero means a second.
@@ -37,8 +38,11 @@ type Config struct {
 }
 
 func (c Config) withDefaults() (Config, error) {
-	c.Timeout, c.Backoff, c.Remember = cmp.Or(c.Timeout, 2*time.Minute), cmp.Or(c.Backoff, time.Second), cmp.Or(c.Remember, 24*time.Hour)
-	c.Schema, c.Logger = cmp.Or(c.Schema, "holdfast_outbox"), cmp.Or(c.Logger, slog.Default())
+	c.Timeout = cmp.Or(c.Timeout, 2*time.Minute)
+	c.Backoff = cmp.Or(c.Backoff, time.Second)
+	c.Remember = cmp.Or(c.Remember, 24*time.Hour)
+	c.Schema = cmp.Or(c.Schema, "holdfast_outbox")
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.MeterProvider == nil {
 		c.MeterProvider = otel.GetMeterProvider()
 	}
@@ -58,6 +62,12 @@ func checkDuration(name string, d, most time.Duration) error {
 
 // recoverAfter is when a run that has not ended is taken for a crash.
 func (c *Config) recoverAfter() time.Duration { return c.Timeout * 3 / 2 }
+
+// poll is how often the store is asked for messages whose wait is over.
+func (c *Config) poll() time.Duration { return min(max(c.Backoff, 10*fetchCooldown), time.Second) }
+
+// slow is how long a run that fails may last before its message counts as slow.
+func (c *Config) slow() time.Duration { return c.Timeout / 60 }
 
 // grace is how long a user's function may outlast its context. A few of these fit
 // between Timeout and recoverAfter.

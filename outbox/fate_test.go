@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -68,8 +70,11 @@ func (send sender) kind(s *sdks, ask bool) Kind[string] {
 	return kind
 }
 
+func findsNothing(context.Context, string, time.Time) (bool, error) { return false, nil }
+
 func forgetsKeys(cfg *transport.Config) {
-	if once(cfg); cfg.Rules.KeyLifetime != nil {
+	once(cfg)
+	if cfg.Rules.KeyLifetime != nil {
 		cfg.Rules.KeyLifetime = func(*http.Request) time.Duration { return time.Second }
 	}
 }
@@ -80,7 +85,9 @@ func TestTheReportDecides(t *testing.T) {
 	times := func(n int, f fault) []fault { return slices.Repeat([]fault{f}, n) }
 	for name, c := range map[string]struct {
 		send              sender
-		ask               bool
+		ask, askOfText    bool // askOfText is an Ask that finds no text, whatever has been paid
+		atLeastOnce       bool
+		attempts          int
 		script            []fault
 		tweak             func(*transport.Config)
 		option            transport.Option
@@ -117,6 +124,16 @@ func TestTheReportDecides(t *testing.T) {
 		"an ignored error":                 {send: ignoreError, script: []fault{throttled}, want: InDoubt, requests: 1},
 		"a fallback that feigns success":   {send: text, option: fallback.Fixed(200, nil, "{}"), script: []fault{throttled}, want: InDoubt, requests: 1},
 		"and does so after a real one":     {send: both(pay, text), option: fallback.Fixed(200, nil, "{}"), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"a refusal after doubt, asked":     {send: pay, ask: true, script: []fault{{status: 502}, {status: 400}, {status: 400}}, attempts: 9, want: InDoubt, requests: 3},
+		"Ask cannot revive a key":          {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
+		"nor that of a known charge":       {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{ok, down}, attempts: 9, want: Unfinished, requests: 2, effects: 1},
+		"nor allow another key":            {send: both(payWithRandomKey, text), askOfText: true, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
+		"a payment, then a text, asked":    {send: both(pay, text), askOfText: true, script: []fault{ok, down}, requests: 4, effects: 2},
+		"at least once":                    {send: text, atLeastOnce: true, script: []fault{lostAnswer, down, down, lostAnswer}, requests: 5, effects: 3},
+		"at least once, with no context":   {send: textWithoutContext, atLeastOnce: true, script: times(4, down), requests: 5, effects: 1},
+		"at least once, with an old key":   {send: pay, atLeastOnce: true, tweak: forgetsKeys, script: []fault{lostAnswer}, requests: 2, effects: 1},
+		"at least once, but refused":       {send: text, atLeastOnce: true, script: []fault{{status: 400}}, want: Refused, requests: 1},
+		"at least once, but it panics":     {send: func(*sdks, context.Context, string) error { panic("oops") }, atLeastOnce: true, want: InDoubt},
 		"an error of its own":              {send: returns(errors.New("oops")), want: InDoubt},
 		"Reject":                           {send: returns(Reject(errors.New("too long"))), want: Refused},
 		"Reject after a write":             {send: both(text, returns(Reject(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
@@ -129,7 +146,12 @@ func TestTheReportDecides(t *testing.T) {
 				c.tweak = once
 			}
 			v := startVendor(t, c.script...)
-			q := register(t, newSQLite(t)(quick()), c.send.kind(newSDKs(v.addr, c.tweak, c.option), c.ask))
+			kind := c.send.kind(newSDKs(v.addr, c.tweak, c.option), c.ask)
+			kind.AtLeastOnce, kind.Attempts = c.atLeastOnce, cmp.Or(c.attempts, kind.Attempts)
+			if c.askOfText {
+				kind.Ask = findsNothing
+			}
+			q := register(t, newSQLite(t)(quick()), kind)
 			enqueue(t, q, "a")
 			wantFate(t, q, c.want)
 			v.want(t, c.requests, c.effects)
@@ -150,11 +172,11 @@ func textThenReads(ctx context.Context, s *sdks, to string) error {
 func TestCrashInMidSend(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		earlier, send     sender // earlier sends a message of the same kind before
-		ask               bool
-		tweak             func(*transport.Config)
-		want              Reason
-		requests, effects int
+		earlier, send               sender // earlier sends a message of the same kind before
+		ask, askOfText, atLeastOnce bool
+		tweak                       func(*transport.Config)
+		want                        Reason
+		requests, effects           int
 	}{
 		"a text":                       {send: text, want: InDoubt, requests: 1, effects: 1},
 		"a text, asked":                {send: text, ask: true, requests: 1, effects: 1},
@@ -164,6 +186,8 @@ func TestCrashInMidSend(t *testing.T) {
 		"its own random key":           {send: payWithRandomKey, want: InDoubt, requests: 1, effects: 1},
 		"a text with no context":       {send: textWithoutContext, want: InDoubt, requests: 1, effects: 1},
 		"a payment with no context":    {send: payWithoutContext, want: InDoubt, requests: 1, effects: 1},
+		"a text, at least once":        {send: text, atLeastOnce: true, requests: 2, effects: 2},
+		"Ask cannot revive a key":      {send: pay, askOfText: true, tweak: forgetsKeys, want: InDoubt, requests: 1, effects: 1},
 		"a text from a kind that pays": {earlier: pay, send: text, want: InDoubt, requests: 2, effects: 2},
 		"a kind that is seen to stray": {earlier: textWithoutContext, send: pay, want: InDoubt, requests: 2, effects: 2},
 	} {
@@ -180,6 +204,10 @@ func TestCrashInMidSend(t *testing.T) {
 				}
 				return c.send(s, ctx, name)
 			}).kind(newSDKs(v.addr, c.tweak), c.ask)
+			kind.AtLeastOnce, kind.Attempts = c.atLeastOnce, 9
+			if c.askOfText {
+				kind.Ask = findsNothing
+			}
 			q := register(t, sqliteAt(t, path)(quick()), kind)
 			if c.earlier != nil {
 				enqueue(t, q, "earlier")
@@ -308,24 +336,29 @@ func TestAFunctionThatHangsLosesItsWorker(t *testing.T) {
 
 func TestAskMustHaveHeardFromTheVendor(t *testing.T) {
 	t.Parallel()
-	for name, option := range map[string]transport.Option{"it drops the error": nil, "a fallback answers": transport.WithFallback(
-		func(req *http.Request, cause error) (*http.Response, error) {
-			if req.Method != http.MethodGet {
-				return nil, cause
-			}
-			return holdfasttest.Answer(200, `{"messages":[]}`).RoundTrip(req)
-		})} {
+	emptyList := transport.WithFallback(func(req *http.Request, cause error) (*http.Response, error) {
+		if req.Method != http.MethodGet {
+			return nil, cause
+		}
+		return holdfasttest.Answer(200, `{"messages":[]}`).RoundTrip(req)
+	})
+	for name, c := range map[string]struct {
+		status int
+		option transport.Option
+	}{"it drops the error": {503, nil}, "a fallback answers": {503, emptyList}, "it may not look": {403, nil}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			v, reads := startVendor(t, lostAnswer), 0
 			v.setWeather(func(req *http.Request) fault {
-				if reads++; req.Method == http.MethodGet && reads <= 3 {
-					return fault{status: 503}
+				reads++
+				if req.Method == http.MethodGet && reads <= 3 {
+					return fault{status: c.status}
 				}
 				return fault{}
 			})
-			s := newSDKs(v.addr, once, option)
+			s := newSDKs(v.addr, once, c.option)
 			kind := text.kind(s, false)
+			kind.Attempts = 9
 			kind.Ask = func(ctx context.Context, to string, since time.Time) (bool, error) {
 				took, _ := s.wasTexted(ctx, to, since)
 				return took, nil
@@ -386,4 +419,167 @@ func TestWhatNeverLeftUsesNoAttempt(t *testing.T) {
 			testkit.Equal(t, "effects", vendor.Effects(), 1)
 		})
 	}
+}
+
+func TestAResendForgetsNoEffect(t *testing.T) {
+	t.Parallel()
+	refused := fault{status: 400}
+	for want, script := range map[Reason][]fault{Unfinished: {{}, refused}, InDoubt: {lostAnswer, refused}} {
+		v := startVendor(t, script...)
+		q := register(t, newSQLite(t)(quick()), both(pay, text).kind(newSDKs(v.addr, once), false))
+		id := enqueue(t, q, "a")
+		wantFate(t, q, want)
+		for range 2 {
+			v.setScript(refused)
+			must(t, q.Resend(t.Context(), id))
+			wantFate(t, q, want)
+		}
+		must(t, q.Resend(t.Context(), id))
+		wantFate(t, q, "")
+		v.want(t, 6, 2) // one charge and one text
+	}
+}
+
+func TestAResendDoesNotOutlastItsKey(t *testing.T) {
+	t.Parallel()
+	v, cfg := startVendor(t, fault{}, fault{status: 400}), quick()
+	var lifetime atomic.Int64
+	lifetime.Store(int64(time.Hour))
+	s := newSDKs(v.addr, func(cfg *transport.Config) {
+		once(cfg)
+		if cfg.Rules.KeyLifetime != nil {
+			cfg.Rules.KeyLifetime = func(*http.Request) time.Duration { return time.Duration(lifetime.Load()) }
+		}
+	})
+	q := register(t, newSQLite(t)(cfg), both(pay, text).kind(s, false))
+	began := time.Now()
+	id := enqueue(t, q, "a")
+	wantFate(t, q, Unfinished)
+
+	v.setWeather(func(*http.Request) fault { return fault{status: 429} })
+	must(t, q.Resend(t.Context(), id))
+	await(t, "a throttled resend", func() bool { return s.stripe.Stats().Fires > 1 })
+	lifetime.Store(int64(q.box.cfg.recoverAfter() + time.Since(began))) // it is about to run out
+	wantFate(t, q, Unfinished)
+
+	v.setWeather(nil)
+	must(t, q.Resend(t.Context(), id)) // whoever resends it now takes the risk
+	wantFate(t, q, "")
+}
+
+// post sends a message as a user of a plain client would.
+func post(ctx context.Context, tr *transport.Transport, url string) error {
+	resp, err := tr.ClientFor(ctx).Post(url, "text/plain", strings.NewReader(MessageID(ctx)))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return errors.New(resp.Status)
+	}
+	return nil
+}
+
+func posts(t *testing.T, cfg transport.Config, base http.RoundTripper) Kind[string] {
+	tr, err := transport.New(cfg, transport.WithBase(base), policy.WithLogger(testkit.Quiet))
+	must(t, err)
+	return Kind[string]{Send: func(ctx context.Context, url string) error { return post(ctx, tr, url) }}
+}
+
+func TestADeadCredentialWaitsUnderAnyPreset(t *testing.T) {
+	t.Parallel()
+	cfg := presets.Default("any")
+	cfg.Breaker.Reset = 100 * time.Millisecond
+	var renewed atomic.Bool
+	var refusals atomic.Int64
+	vendor := holdfasttest.NewVendor(holdfasttest.Status(401).When(func(*http.Request) bool { return !renewed.Load() && refusals.Add(1) > 0 }))
+	kind := posts(t, cfg, vendor)
+	kind.Attempts = 1
+	q := register(t, newSQLite(t)(quick()), kind)
+	for range 50 {
+		enqueue(t, q, "https://vendor.test/messages")
+	}
+	must(t, q.box.Start(t.Context()))
+	await(t, "a setback for each", func() bool { return count(t, q.box, "metadata -> 'outbox' IS NULL") == 0 && refusals.Load() > 0 })
+	testkit.Equal(t, "waiting", stats(t, q).Waiting, 50)
+	renewed.Store(true)
+	wantFate(t, q, "")
+	testkit.Equal(t, "sent", vendor.Effects(), 50)
+}
+
+func TestMessageIDIsTheSameOnEveryRun(t *testing.T) {
+	t.Parallel()
+	ids := make(chan string, 9)
+	script := []error{errors.New("who knows"), Reject(errors.New("no")), nil, nil}
+	q := register(t, newSQLite(t)(quick()), Kind[int]{AtLeastOnce: true, Send: func(ctx context.Context, _ int) error {
+		ids <- MessageID(ctx)
+		return script[len(ids)-1]
+	}})
+	id := enqueue(t, q, 1)
+	wantFate(t, q, InDoubt)
+	must(t, q.Resend(t.Context(), id))
+	wantFate(t, q, "")
+	enqueue(t, q, 1)
+	wantFate(t, q, "")
+	first := <-ids
+	if len(first) != 32 || <-ids != first || <-ids != first || <-ids == first || MessageID(t.Context()) != "" {
+		t.Errorf("the identifier %q changed, or was another message's too", first)
+	}
+}
+
+func TestNoWorkerWaitsInAHold(t *testing.T) {
+	t.Parallel()
+	cfg := presets.Default("hooks")
+	cfg.Timeout.Total, cfg.Retry.Hold = time.Minute, time.Minute // longer than the test waits
+	vendor := holdfasttest.NewVendor(holdfasttest.Refused.When(func(r *http.Request) bool { return r.URL.Host == "dead.test" }))
+	kind := posts(t, cfg, vendor)
+	kind.Workers = 2
+	q := register(t, newSQLite(t)(quick()), kind)
+	for range 20 {
+		enqueue(t, q, "https://dead.test/hook")
+		enqueue(t, q, "https://live.test/hook")
+	}
+	must(t, q.box.Start(t.Context()))
+	await(t, "the live host's messages", func() bool { return vendor.Effects() == 20 })
+	testkit.Equal(t, "set aside", stats(t, q).SetAside, 0)
+}
+
+func TestSilentReceiversGetHalfOfTheWorkers(t *testing.T) {
+	t.Parallel()
+	cfg := quick()
+	cfg.Timeout = 6 * time.Second // a run is slow from a tenth of a second
+	var runs sync.Map
+	var stuck, sent atomic.Int64
+	back := make(chan bool)
+	q := register(t, newSQLite(t)(cfg), Kind[int]{Workers: 4, AtLeastOnce: true, Send: func(ctx context.Context, n int) error {
+		if n < 0 {
+			sent.Add(1)
+			return nil
+		}
+		if _, again := runs.LoadOrStore(n, true); !again {
+			time.Sleep(2 * cfg.slow())
+			return errors.New("no answer")
+		}
+		defer stuck.Add(-1)
+		if stuck.Add(1) > 2 && sent.Load() < 10 {
+			t.Error("more than half of the workers are stuck")
+		}
+		select {
+		case <-back:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}})
+	for n := range 8 {
+		enqueue(t, q, n)
+	}
+	must(t, q.box.Start(t.Context()))
+	await(t, "second runs", func() bool { return stuck.Load() == 2 })
+	for range 10 {
+		enqueue(t, q, -1, InOrder("well"))
+	}
+	await(t, "the other messages", func() bool { return sent.Load() == 10 })
+	close(back)
+	wantFate(t, q, "")
 }

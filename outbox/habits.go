@@ -67,14 +67,16 @@ func (h *habits) note(ctx context.Context, last *atomic.Int64, change func(*stor
 	last.Store(time.Now().Unix())
 }
 
-// trusted reports whether Send may run again after a crash.
-func (h *habits) trusted(ctx context.Context) (bool, error) {
+func (h *habits) read(ctx context.Context) (s storedHabits, err error) {
 	row, err := h.store.QueueGet(ctx, h.queue)
 	if errors.Is(err, rivertype.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+		return s, nil
 	}
-	var s storedHabits
-	return json.Unmarshal(row.Metadata, &s) == nil && s.Keyed && time.Since(s.Unseen) > distrustFor, nil
+	if err == nil && json.Unmarshal(row.Metadata, &s) != nil {
+		s = storedHabits{}
+	}
+	return s, err
 }
+
+// trusted reports whether Send may run again after a crash.
+func (s storedHabits) trusted() bool { return s.Keyed && time.Since(s.Unseen) > distrustFor }

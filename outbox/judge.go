@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -23,9 +24,9 @@ type facts struct {
 	err     error
 	calls   []policy.Call
 	effect  policy.Effect
-	writes  int // seen by the writeCheck
-	stopped error
-	unsaved bool
+	writes  int   // seen by the writeCheck
+	stopped error // why a write was unsafe
+	putOff  bool  // a write was stopped for a reason that will pass
 }
 
 // An ending is how a run ended, apart from what it may have done on the way.
@@ -35,13 +36,15 @@ const (
 	succeeded ending = iota
 	passing          // it failed in a way that time, or a person, can mend for all messages
 	broken           // no request could be made of it
-	rejected
+	unclear          // it failed, or may have, and nothing says why
+	rejected         // it would end the same way again
 )
 
 // A verdict is what the facts of one run come to.
 type verdict struct {
 	ending                 ending
 	doubt                  doubt
+	maybeKeyed             bool
 	tookKeyed, tookUnkeyed bool
 	unseen                 bool // Send may have done something that neither the report nor the check saw
 	notBefore              time.Time
@@ -72,26 +75,28 @@ func judge(f facts) (v verdict) {
 	var last policy.Call
 	if len(f.calls) > 0 {
 		last = f.calls[len(f.calls)-1]
-		v.detail = describe(last)
 	}
+	if f.stopped == nil && f.err == nil && !f.putOff && !feigned && (f.effect == policy.EffectYes || !unconfirmed) {
+		v.ending, v.unseen = succeeded, v.unseen || f.writes == 0
+		return v
+	}
+	v.detail = describe(last)
 	lastFailed := len(f.calls) > 0 && last.Outcome != policy.CallSucceeded && !last.FellBack
-	turnedDown := last.Outcome == policy.CallRejected && !last.Transient
+	turnedDown := last.Outcome == policy.CallRejected && !last.Transient && !badCredential(last)
 	marked, isMarked := errors.AsType[*markedError](f.err)
 
 	switch {
 	case f.stopped != nil:
-		v.ending, v.doubt, v.detail = rejected, mustAsk, strings.TrimPrefix(f.stopped.Error(), "outbox: ")
-	case f.err == nil && !f.unsaved && !feigned && (f.effect == policy.EffectYes || !unconfirmed):
-		v.ending, v.unseen = succeeded, v.unseen || f.writes == 0
+		v.ending, v.detail = rejected, strings.TrimPrefix(f.stopped.Error(), "outbox: ")
 	case f.err == nil:
 		// It may have ignored the failure, or found another way.
-		v.ending, v.doubt, v.detail = rejected, mustAsk, "Send returned nil, but its write was not confirmed: "+v.detail
+		v.ending, v.doubt, v.detail = unclear, mustAsk, "Send returned nil, but its write was not confirmed: "+v.detail
 	case isMarked && marked.final:
 		v.ending, v.detail = rejected, policy.Redact(marked).Error()
-	case isMarked, f.unsaved:
-		v.ending = passing
+	case isMarked, f.putOff:
+		v.ending, v.detail = passing, cmp.Or(v.detail, "Send put it off")
 	case !lastFailed, turnedDown && isRead(last): // a 404 may be just what Send was looking for
-		v.ending, v.doubt, v.unseen = rejected, mustAsk, true
+		v.ending, v.doubt, v.unseen = unclear, mustAsk, true
 		v.detail = fmt.Sprintf("Send failed with a %T, and no call under its context explains that", f.err)
 		if errors.Is(f.err, errPanic) {
 			v.detail = "Send panicked"
@@ -110,7 +115,7 @@ func (v *verdict) addEffect(effect policy.Effect, keyed bool) {
 	switch took := effect == policy.EffectYes; {
 	case effect == policy.EffectNo:
 	case keyed:
-		v.doubt, v.tookKeyed = max(v.doubt, keyedWrites), v.tookKeyed || took
+		v.doubt, v.maybeKeyed, v.tookKeyed = max(v.doubt, keyedWrites), true, v.tookKeyed || took
 	default:
 		v.doubt, v.tookUnkeyed = mustAsk, v.tookUnkeyed || took
 	}
@@ -121,8 +126,16 @@ func wasRedirected(c policy.Call) bool {
 	return slices.ContainsFunc(c.Steps, func(s policy.Step) bool { return s.Status/100 == 3 && s.Status != http.StatusSeeOther })
 }
 
-// unheard reports whether something other than the vendor's answer is behind the end of c.
+// badCredential goes by the status, since a preset for any vendor calls that a rejection.
+func badCredential(c policy.Call) bool {
+	return c.Status == http.StatusUnauthorized || c.Status == http.StatusProxyAuthRequired
+}
+
+// unheard reports whether c ended without the vendor's answer to what it asked.
 func unheard(c policy.Call) bool {
+	if badCredential(c) || c.Status == http.StatusForbidden {
+		return true
+	}
 	return c.FellBack || c.Transient || (c.Outcome != policy.CallSucceeded && c.Outcome != policy.CallRejected)
 }
 

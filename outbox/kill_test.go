@@ -1,87 +1,29 @@
 package outbox
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"log"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/holdfast/holdfast/internal/testkit"
-	"github.com/holdfast/holdfast/transport"
 )
-
-// The environment that makes the test binary a process to be killed.
-const childStore, childSchema, childVendor = "OUTBOX_TEST_STORE", "OUTBOX_TEST_SCHEMA", "OUTBOX_TEST_VENDOR"
-
-// A service sends texts and payments. Its store is Postgres if it has a schema.
-type service struct {
-	box             *Box
-	texts, payments *Queue[string]
-}
-
-func openService(store, schema, vendor string) (s service, err error) {
-	ctx, cfg := context.Background(), Config{Timeout: 4 * time.Second, Backoff: 20 * time.Millisecond, Schema: schema, Logger: testkit.Quiet}
-	if schema == "" {
-		s.box, err = Open(ctx, store, cfg)
-	} else if pool, poolErr := pgxpool.New(ctx, store); poolErr != nil {
-		err = poolErr
-	} else {
-		s.box, err = OpenPostgres(ctx, pool, cfg)
-	}
-	if err != nil {
-		return s, err
-	}
-	sdk := newSDKs(vendor, func(cfg *transport.Config) {
-		if cfg.Timeout.Total, cfg.Retry.Hold = 3*time.Second, 3*time.Second; cfg.Breaker.Reset > 0 {
-			cfg.Breaker.Reset = time.Second
-		}
-	})
-	if s.texts, err = Register(s.box, Kind[string]{Name: "sms", Send: sdk.text, Ask: sdk.wasTexted, AskAfter: time.Second}); err != nil {
-		return s, err
-	}
-	s.payments, err = Register(s.box, Kind[string]{Name: "payment", Send: sdk.pay}) // keys are enough
-	return s, err
-}
-
-func runChild() {
-	s, err := openService(os.Getenv(childStore), os.Getenv(childSchema), os.Getenv(childVendor))
-	if err == nil {
-		err = s.box.Start(context.Background())
-	}
-	if err != nil {
-		log.Fatal(err)
-	}
-	_, _ = io.Copy(io.Discard, os.Stdin) // ends if the test dies
-	os.Exit(0)
-}
 
 // It spends most of its time waiting for River to elect a leader and rescue jobs.
 func TestKills(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes about 40 s")
 	}
-	t.Parallel()
-	var wg sync.WaitGroup // t.Parallel would allow only as many as there are cores
-	wg.Go(func() {
-		t.Run("SQLite", func(t *testing.T) { testKills(t, filepath.Join(t.TempDir(), "outbox.db"), "", 1) })
-	})
-	t.Run("Postgres", func(t *testing.T) { testKills(t, postgresURL(t), newSchema(), 3) })
-	wg.Wait()
+	onBothStores(t, testKills)
 }
 
-func testKills(t *testing.T, store, schema string, processes int) {
-	each, kills := 500, 50
+func testKills(t *testing.T, store, schema string) {
+	each, kills, processes := 500, 50, 3
+	if schema == "" {
+		processes = 1
+	}
 	if raceDetector {
 		each, kills = 100, 10
 	}
@@ -109,28 +51,9 @@ func testKills(t *testing.T, store, schema string, processes int) {
 		f.then = func() { time.Sleep(delay) }
 		return f
 	})
-	s, err := openService(store, schema, v.addr)
-	closeLater(t, s.box, err)
-
-	var output testkit.Log
-	start := func() *exec.Cmd {
-		cmd := exec.Command(os.Args[0])
-		cmd.Env, cmd.Stderr = append(os.Environ(), childStore+"="+store, childSchema+"="+schema, childVendor+"="+v.addr), &output
-		_, err := cmd.StdinPipe()
-		must(t, errors.Join(err, cmd.Start()))
-		return cmd
-	}
-	kill := func(cmd *exec.Cmd) { _, _ = cmd.Process.Kill(), cmd.Wait() }
-	children := make([]*exec.Cmd, processes)
-	for i := range children {
-		children[i] = start()
-		defer func() { kill(children[i]) }()
-	}
+	f := startFleet(t, setup{Store: store, Schema: schema, Vendor: v.addr, Timeout: 4 * time.Second, AskAfter: time.Second}, processes)
 	for round := range kills {
-		for n := round * each / kills; n < (round+1)*each/kills; n++ {
-			enqueue(t, s.texts, fmt.Sprint("+", n))
-			enqueue(t, s.payments, fmt.Sprint("order", n))
-		}
+		f.enqueue(each / kills)
 		// Most kills should come in the thick of it, and some while a process starts.
 		if round%5 != 0 {
 			select {
@@ -140,36 +63,67 @@ func testKills(t *testing.T, store, schema string, processes int) {
 		}
 		time.Sleep(time.Duration(random.IntN(150)) * time.Millisecond)
 		victim := random.IntN(processes)
-		kill(children[victim])
+		f.kill(victim)
 		select {
 		case <-arrived:
 		default:
 		}
-		children[victim] = start()
+		f.start(victim)
 	}
 	killing := time.Since(began)
-
 	v.setWeather(nil)
-	for stats(t, s.texts).Waiting+stats(t, s.payments).Waiting > 0 && time.Since(began) < 4*time.Minute {
-		time.Sleep(200 * time.Millisecond)
-	}
-	for _, q := range []*Queue[string]{s.texts, s.payments} {
-		for m, err := range q.SetAside(t.Context()) {
-			t.Errorf("set aside %+v, %v", m, err)
+	f.wantEachOnce(v)
+	t.Logf("the kills took %v, and it all took %v", killing, time.Since(began))
+}
+
+// With no key and no Ask, each message that a kill catches needs a person.
+func TestAKillLeavesInDoubtOnlyWhatWasUnderWay(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store, schema string) {
+		const workers, perKill = 16, 60
+		v := startVendor(t)
+		var answered sync.Map
+		v.setWeather(func(r *http.Request) fault {
+			return fault{then: func() {
+				time.Sleep(10*time.Millisecond + rand.N(40*time.Millisecond))
+				answered.Store(r.Form.Get("To"), true)
+			}}
+		})
+		f := startFleet(t, setup{Store: store, Schema: schema, Vendor: v.addr, Timeout: time.Minute}, 1)
+		caught, wereAnswered := map[string]bool{}, 0
+		for round := range *stops {
+			for n := range perKill {
+				enqueue(t, f.texts, fmt.Sprint(round, "-", n))
+			}
+			testkit.Await(t, "most of the round", func() bool {
+				_, effects := v.count()
+				return effects >= (round+1)*perKill-len(caught)-10
+			})
+			early := map[any]bool{}
+			for name := range answered.Range {
+				early[name] = true
+			}
+			f.kill(0)
+			before := len(caught)
+			for _, m := range all(t, f.texts.Waiting(t.Context())) {
+				if m.Next.IsZero() && !caught[m.Args] {
+					caught[m.Args] = true
+					if early[m.Args] {
+						wereAnswered++
+					}
+				}
+			}
+			most := workers
+			if schema != "" {
+				most = 3 * workers // there a worker goes on while its result is being stored
+			}
+			if n := len(caught) - before; n > most {
+				t.Errorf("a kill caught %d messages, and there are %d workers", n, workers)
+			}
+			f.start(0)
 		}
-		testkit.Equal(t, "left over", stats(t, q), Stats{})
-		crashed, _, err := s.box.store.count(t.Context(), q.name, "attempt > 1")
-		if t.Logf("%s: %d were caught by a kill", q.kind.Name, crashed); err != nil || crashed == 0 {
-			t.Errorf("the kills proved nothing: %v", err)
+		t.Logf("%d kills caught %d of %d messages, and the vendor had answered %d of those", *stops, len(caught), *stops*perKill, wereAnswered)
+		if len(caught) == 0 {
+			t.Error("the kills proved nothing")
 		}
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for n := range each {
-		for _, name := range []string{fmt.Sprint("+", n), fmt.Sprint("order", n)} {
-			testkit.Equal(t, "effects of "+name, v.effects[name], 1)
-		}
-	}
-	testkit.Equal(t, "what the processes printed", output.String(), "")
-	t.Logf("%d writes; the kills took %v, and it all took %v", len(v.requests), killing, time.Since(began))
+	})
 }

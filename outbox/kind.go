@@ -3,8 +3,8 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"encoding"
-	"encoding/json"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"reflect"
@@ -29,6 +29,9 @@ type Kind[T any] struct {
 	Ask func(ctx context.Context, args T, since time.Time) (tookEffect bool, err error)
 	// AskAfter gives the vendor time to list a message before Ask runs. Zero means a minute.
 	AskAfter time.Duration
+	// AtLeastOnce is for a receiver that drops repeats. A message in doubt is sent again, with
+	// the same [MessageID], and needs neither Ask nor a person. All of Send may be repeated.
+	AtLeastOnce bool
 	// Attempts is how many setbacks a message may have: crashes, errors of Ask, sends that Ask
 	// found had no effect, and requests that could not be made. Waiting for the vendor does not
 	// count. Zero means 25.
@@ -41,54 +44,54 @@ var kindName = regexp.MustCompile(`^[a-z0-9]+([_-][a-z0-9]+)*$`)
 
 // Register adds a kind of message to b, with workers of its own.
 func Register[T any](b *Box, kind Kind[T]) (*Queue[T], error) {
-	kind.AskAfter, kind.Attempts, kind.Workers = cmp.Or(kind.AskAfter, time.Minute), cmp.Or(kind.Attempts, 25), cmp.Or(kind.Workers, 16)
+	kind.AskAfter = cmp.Or(kind.AskAfter, time.Minute)
+	kind.Attempts = cmp.Or(kind.Attempts, 25)
+	kind.Workers = cmp.Or(kind.Workers, 16)
 	err := errors.Join(checkDuration("Kind.AskAfter", kind.AskAfter, 24*time.Hour), checkStorable(reflect.TypeFor[T](), map[reflect.Type]bool{}))
 	switch {
 	case err != nil:
 		return nil, err
 	case b == nil || kind.Send == nil:
 		return nil, errors.New("outbox: Register needs a Box and a Kind.Send, and one is nil")
+	case kind.AtLeastOnce && kind.Ask != nil:
+		return nil, errors.New("outbox: a Kind with AtLeastOnce never asks, so leave out either that or Ask")
 	case len(kind.Name) > 50 || !kindName.MatchString(kind.Name):
 		return nil, fmt.Errorf("outbox: Kind.Name %q must be up to 50 lower-case letters and digits, with single hyphens or underscores between", kind.Name)
 	case kind.Attempts < 1 || kind.Attempts > 10_000 || kind.Workers < 1 || kind.Workers > river.QueueNumWorkersMax:
 		return nil, errors.New("outbox: Kind.Attempts and Kind.Workers must be from 1 to 10,000")
 	}
 	q := &Queue[T]{box: b, kind: kind, name: queuePrefix + kind.Name}
+	q.slowRuns = make(chan struct{}, max(kind.Workers/2, 1))
+	q.unstored = make(chan struct{}, 2*kind.Workers)
 	q.habits.store, q.habits.queue, q.habits.log = b.store, q.name, b.cfg.Logger
 	if _, taken := b.queues.LoadOrStore(kind.Name, q); taken {
 		return nil, fmt.Errorf("outbox: the kind %q is already registered", kind.Name)
 	}
-	poll := min(max(b.cfg.Backoff, 10*fetchCooldown), time.Second) // River finds a message whose short wait is over by polling
-	if err := b.store.Queues().Add(q.name, river.QueueConfig{MaxWorkers: kind.Workers, FetchCooldown: fetchCooldown, FetchPollInterval: poll}); err != nil {
+	err = b.store.Queues().Add(q.name, river.QueueConfig{MaxWorkers: kind.Workers, FetchCooldown: fetchCooldown, FetchPollInterval: b.cfg.poll()})
+	if err != nil {
 		b.queues.Delete(kind.Name)
 		return nil, b.explain("registering "+kind.Name, err)
 	}
 	return q, nil
 }
 
-// checkStorable refuses a type of which JSON would silently drop a part.
-func checkStorable(t reflect.Type, seen map[reflect.Type]bool) error {
-	p := reflect.PointerTo(t)
-	if seen[t] || p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
-		return nil
+type messageIDKey struct{}
+
+// MessageID returns the identifier of the message whose Send or Ask was given ctx, or "" under
+// any other context. It is 32 hexadecimal digits, is the same on every run and after a resend,
+// and is no other message's in any store. Give it to a receiver that drops repeats.
+func MessageID(ctx context.Context) string {
+	nonce, ok := ctx.Value(messageIDKey{}).(string)
+	if !ok {
+		return ""
 	}
-	switch seen[t] = true; t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return checkStorable(t.Elem(), seen)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if field.Tag.Get("json") == "-" || field.Name == "_" {
-				continue
-			}
-			if !field.IsExported() && !field.Anonymous {
-				return fmt.Errorf("outbox: the field %s of %v would not be stored: export it, or tag it `json:\"-\"`", field.Name, t)
-			}
-			if err := checkStorable(field.Type, seen); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return digest("id " + nonce) // the nonce itself would give away its idempotency keys
+}
+
+// digest must never change, since stored messages outlive a release.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
 }
 
 // NotYet marks an error of Send as one that may pass, and gives your word that Send had no

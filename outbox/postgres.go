@@ -11,7 +11,16 @@ import (
 )
 
 // Postgres's error codes.
-const postgresFull, postgresDenied = "53100", "42501"
+const postgresFull, postgresDenied, postgresDuplicate = "53100", "42501", "23505"
+
+// postgresWords fill in the statements that both databases run.
+var postgresWords = []string{
+	"{now}", "now()",
+	"{each of $1}", "json_array_elements_text($1::text::json) AS item(value)",
+	"{unless locked}", "FOR NO KEY UPDATE SKIP LOCKED",
+	"{metadata, done}", `jsonb_set(metadata, '{outbox}', '{"done": true}')`,
+	"{metadata, not cancelled}", "metadata - 'cancel_attempted_at'",
+}
 
 // OpenPostgres opens the Box in cfg.Schema, and makes or upgrades its tables. The schema must
 // hold no other River jobs; to share one, use [Attach]. The pool stays yours to close.

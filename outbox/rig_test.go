@@ -1,7 +1,9 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"path/filepath"
 	"testing"
 	"time"
@@ -49,9 +51,7 @@ func onBoth(t *testing.T, test func(*testing.T, opener)) {
 
 func register[T any](t testing.TB, b *Box, kind Kind[T]) *Queue[T] {
 	t.Helper()
-	if kind.AskAfter = time.Millisecond; kind.Name == "" {
-		kind.Name = "test"
-	}
+	kind.AskAfter, kind.Name = time.Millisecond, cmp.Or(kind.Name, "test")
 	q, err := Register(b, kind)
 	must(t, err)
 	return q
@@ -64,7 +64,7 @@ func enqueue[T any](t testing.TB, q *Queue[T], args T, opts ...Option) int64 {
 	return id
 }
 
-func stats(t testing.TB, q anyQueue) Stats {
+func stats[T any](t testing.TB, q *Queue[T]) Stats {
 	t.Helper()
 	s, err := q.Stats(t.Context())
 	must(t, err)
@@ -77,15 +77,41 @@ func settle[T any](t testing.TB, q *Queue[T]) (aside []Message[T]) {
 	if !q.box.attached {
 		must(t, q.box.Start(t.Context()))
 	}
-	testkit.Await(t, "an empty queue", func() bool {
-		time.Sleep(10 * time.Millisecond)
-		return stats(t, q).Waiting == 0
-	})
-	for m, err := range q.SetAside(t.Context()) {
+	await(t, "an empty queue", func() bool { return stats(t, q).Waiting == 0 })
+	return all(t, q.SetAside(t.Context()))
+}
+
+func all[T any](t testing.TB, list iter.Seq2[Message[T], error]) (messages []Message[T]) {
+	t.Helper()
+	for m, err := range list {
 		must(t, err)
-		aside = append(aside, m)
+		messages = append(messages, m)
 	}
-	return aside
+	return messages
+}
+
+// await is testkit.Await for a condition that asks the database.
+func await(t testing.TB, what string, ok func() bool) {
+	t.Helper()
+	testkit.Await(t, what, func() bool {
+		time.Sleep(10 * time.Millisecond)
+		return ok()
+	})
+}
+
+// count returns how many jobs meet a condition.
+func count(t testing.TB, b *Box, where string) (n int) {
+	t.Helper()
+	must(t, b.db.row(t.Context(), "SELECT count(*) FROM {jobs} WHERE "+where).Scan(&n))
+	return n
+}
+
+// rescue does at once what River's leader does twice a minute: it takes the runs that were
+// claimed longer ago than that for crashed.
+func rescue(t testing.TB, b *Box, age time.Duration) {
+	t.Helper()
+	must(t, b.db.exec(t.Context(), `UPDATE {jobs} SET state = 'available' WHERE id IN
+		(SELECT id FROM {jobs} WHERE state = 'running' AND attempted_at <= $1 {unless locked})`, b.db.time(time.Now().Add(-age))))
 }
 
 // wantFate checks the only message of q. An empty reason means that it is done.

@@ -1,14 +1,15 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/holdfast/holdfast/internal/writecheck"
 	"github.com/holdfast/holdfast/policy"
@@ -25,67 +26,109 @@ var errUnheard = errors.New("outbox: Ask returned no error, but the vendor did n
 // both, so that what Ask found is stored before anything is sent because of it.
 type run[T any] struct {
 	*Queue[T]
-	job     *river.Job[envelope]
-	began   time.Time
-	p       progress
-	ownKeys []string
-	args    T
-	err     error // of Send or Ask
+	job   *river.Job[envelope]
+	lease *lease
+	p     progress
+	args  T
+	err   error // of Send or Ask
 }
 
 func (r *run[T]) step(ctx context.Context) time.Duration {
 	p := &r.p
-	if err := json.Unmarshal([]byte(r.job.Args.Args), &r.args); err != nil {
-		r.err, p.Detail = err, fmt.Sprintf("its arguments do not fit a %T", r.args)
+	r.args, r.err = decodeArgs[T](r.job.Args.Args)
+	if r.err != nil {
+		p.Detail = r.err.Error()
 		return r.setAside(Failed)
+	}
+	if p.Slow {
+		if !r.takeSlowPlace(ctx) {
+			return r.wait(time.Time{})
+		}
+		defer func() { <-r.slowRuns }()
+	}
+	trusted := false
+	if p.Doubt == crashed {
+		habits, err := r.habits.read(ctx)
+		if err != nil {
+			return r.wait(time.Time{})
+		}
+		trusted = habits.trusted()
+		p.MaybeKeyed = p.MaybeKeyed || habits.Keyed
 	}
 	switch {
 	case ctx.Err() != nil:
 		return 0
+	case r.lease.left() <= 0:
+		return r.wait(time.Time{})
 	case p.Tries >= r.kind.Attempts:
 		return r.setAside(Failed)
+	case r.expired() && (p.Doubt == noDoubt || p.Asked || r.kind.AtLeastOnce):
+		return r.setAside(Expired)
+	case r.kind.AtLeastOnce:
+		return r.send(ctx)
 	case p.Doubt == mustAsk:
 		return r.ask(ctx)
-	case r.expired() && p.Doubt == noDoubt:
-		return r.setAside(Expired)
-	case r.expired():
+	case r.expired(), p.Doubt == crashed && !trusted:
 		return r.askLater()
-	case p.Doubt == crashed:
-		if trusted, err := r.habits.trusted(ctx); err != nil {
-			return r.wait(time.Time{})
-		} else if !trusted {
-			return r.askLater()
-		}
+	default:
+		return r.send(ctx)
 	}
-	return r.send(ctx)
+}
+
+// takeSlowPlace keeps half of the workers from messages whose receivers say nothing until time runs out.
+func (r *run[T]) takeSlowPlace(ctx context.Context) bool {
+	select {
+	case r.slowRuns <- struct{}{}:
+		return true
+	case <-time.After(r.box.cfg.slow() / 8): // enough for a place to come free once they answer again
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// call runs Send or Ask for what is left of the lease, and returns the report of its calls.
+func (r *run[T]) call(ctx context.Context, f func(context.Context) error) *policy.Report {
+	ctx, report := policy.ContextWithReport(writecheck.WithoutHolds(r.lease.guard(ctx)))
+	began := time.Now()
+	r.err = r.box.contain(ctx, r.lease.left(), func(ctx context.Context) error {
+		if r.lease.left() <= 0 {
+			return NotYet(errLate)
+		}
+		return f(ctx)
+	})
+	r.p.Slow = r.err != nil && time.Since(began) > r.box.cfg.slow()
+	return report
 }
 
 func (r *run[T]) send(ctx context.Context) time.Duration {
-	p, check := &r.p, r.newCheck()
-	sendCtx, report := policy.ContextWithReport(transport.ContextWithKey(ctx, fmt.Sprint(r.job.Args.Nonce, "-", p.Round)))
-	r.err = r.box.contain(sendCtx, r.box.cfg.Timeout, func(ctx context.Context) error {
-		return r.kind.Send(writecheck.With(ctx, func(w writecheck.Write) error { return check.check(ctx, w) }), r.args)
+	p, check, args := &r.p, r.newCheck(), r.args
+	report := r.call(transport.ContextWithKey(ctx, fmt.Sprint(r.job.Args.Nonce, "-", p.Round)), func(ctx context.Context) error {
+		return r.kind.Send(writecheck.With(ctx, func(w writecheck.Write) error { return check.check(ctx, w) }), args)
 	})
 	f := facts{err: r.err, calls: report.Calls(), effect: report.Effect()}
-	check.fill(&f)
+	p.OwnKeys = check.fill(&f)
 	v := judge(f)
 	if v.unseen {
 		r.noteUnseen(ctx, len(f.calls) == 0)
 	}
-	if p.Done = v.ending == succeeded; p.Done {
+	if v.ending == succeeded {
+		p.Done = true
 		return 0
 	}
-	p.Detail, p.TookKeyed, p.TookUnkeyed = v.detail, p.TookKeyed || v.tookKeyed, p.TookUnkeyed || v.tookUnkeyed
-	if v.doubt != noDoubt {
-		p.suspect(v.doubt, r.began)
+	abandoned := errors.Is(r.err, errAbandoned)
+	if abandoned {
+		v.doubt, v.detail = mustAsk, "Send ignored the end of its context, and may still be running"
 	}
+	r.learn(v)
 	switch {
-	case errors.Is(r.err, errAbandoned): // no answer of the vendor's could be final
-		p.suspect(mustAsk, r.began)
-		p.Detail = "Send ignored the end of its context, and may still be running"
+	case r.kind.AtLeastOnce && (abandoned || errors.Is(r.err, errPanic)):
+		p.Tries++
+	case abandoned: // no answer of the vendor's could be final
 		return r.setAside(InDoubt)
-	case p.Doubt == mustAsk, p.Doubt != noDoubt && v.ending == rejected: // a refusal says nothing of earlier runs
+	case r.mustAsk(v.ending, f.stopped != nil):
 		return r.askLater()
+	case f.stopped != nil:
+		return r.setAside(InDoubt)
 	case v.ending == rejected:
 		return r.setAside(Refused)
 	case v.ending == broken:
@@ -94,16 +137,42 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 	return r.wait(v.notBefore)
 }
 
-func (r *run[T]) newCheck() *writeCheck {
-	c := &writeCheck{
-		doubt: r.p.Doubt, since: r.p.Since, margin: r.box.cfg.recoverAfter(), noteKeyed: r.habits.noteKeyed,
-		saveKeys: func(ctx context.Context, keys []string) error {
-			_, err := r.box.store.JobUpdate(ctx, r.job.ID, &river.JobUpdateParams{Output: keys})
-			return err
-		},
+// learn adds what a run that did not succeed may have done.
+func (r *run[T]) learn(v verdict) {
+	p := &r.p
+	p.Detail = v.detail
+	p.MaybeKeyed = p.MaybeKeyed || v.maybeKeyed
+	p.TookKeyed = p.TookKeyed || v.tookKeyed
+	p.TookUnkeyed = p.TookUnkeyed || v.tookUnkeyed
+	if v.doubt != noDoubt {
+		p.suspect(v.doubt, r.lease.began)
 	}
-	if c.doubt != noDoubt {
-		c.ownKeys = r.ownKeys
+}
+
+// mustAsk reports whether only Ask can take the message further, after a Send that ended so.
+func (r *run[T]) mustAsk(end ending, stopped bool) bool {
+	p := &r.p
+	if r.kind.AtLeastOnce {
+		return false
+	}
+	// A refusal says nothing of earlier runs.
+	return p.Doubt == mustAsk || (end == rejected && (p.Doubt != noDoubt || stopped) && !p.Asked)
+}
+
+func (r *run[T]) newCheck() *writeCheck {
+	c := &writeCheck{lease: r.lease, earlier: r.p, atLeastOnce: r.kind.AtLeastOnce, noteKeyed: r.habits.noteKeyed}
+	c.saveKeys = func(ctx context.Context, keys []string) error {
+		if ctx.Err() != nil { // the run's result may be on its way, and must not be replaced
+			return context.Cause(ctx)
+		}
+		p := c.earlier
+		p.OwnKeys = keys
+		running := r.change(rivertype.JobStateRunning, r.job.ScheduledAt)
+		running.Progress = &p
+		return r.box.recorder.record(ctx, running)
+	}
+	if !r.p.Since.IsZero() {
+		c.ownKeys = r.p.OwnKeys
 	}
 	return c
 }
@@ -121,7 +190,8 @@ func (r *run[T]) noteUnseen(ctx context.Context, noCalls bool) {
 
 // askLater is for a message that only the vendor or a person can clear of doubt.
 func (r *run[T]) askLater() time.Duration {
-	if r.p.Doubt = mustAsk; r.kind.Ask == nil {
+	r.p.Doubt = mustAsk
+	if r.kind.Ask == nil {
 		return r.setAside(InDoubt)
 	}
 	return r.kind.AskAfter
@@ -132,10 +202,9 @@ func (r *run[T]) ask(ctx context.Context) time.Duration {
 	if r.kind.Ask == nil { // it had one when the doubt arose
 		return r.setAside(InDoubt)
 	}
-	ctx, report := policy.ContextWithReport(ctx)
-	since, took := p.Since, false
-	r.err = r.box.contain(ctx, r.box.cfg.Timeout, func(ctx context.Context) (err error) {
-		took, err = r.kind.Ask(ctx, r.args, since)
+	since, args, took := cmp.Or(p.Before.Since, p.Since), r.args, false
+	report := r.call(ctx, func(ctx context.Context) (err error) {
+		took, err = r.kind.Ask(ctx, args, since)
 		return err
 	})
 	calls := report.Calls()
@@ -151,10 +220,13 @@ func (r *run[T]) ask(ctx context.Context) time.Duration {
 		}
 		return r.wait(v.notBefore)
 	}
-	if p.Done = took; took {
+	if took {
+		p.Done = true
 		return 0
 	}
-	if p.Doubt = noDoubt; p.TookKeyed {
+	// Ask may speak of only the last of several writes. Those with keys still need their keys.
+	p.Doubt, p.Asked = noDoubt, true
+	if p.MaybeKeyed {
 		p.Doubt = keyedWrites
 	}
 	if p.TookUnkeyed || r.expired() {
@@ -185,7 +257,8 @@ func (r *run[T]) expired() bool {
 // setAside gives ifHarmless as the reason, unless the message may have had an effect.
 func (r *run[T]) setAside(ifHarmless Reason) time.Duration {
 	p := &r.p
-	if p.Aside = p.reason(ifHarmless); p.Aside != InDoubt && p.Aside != Unfinished {
+	p.Aside = p.reason(ifHarmless)
+	if p.Aside.harmless() && p.Since.IsZero() && p.Before.Since.IsZero() {
 		p.Round++ // under the old key, a vendor would answer a resend with its old refusal
 	}
 	return 0

@@ -24,7 +24,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(childStore) != "" {
+	if os.Getenv(childSetup) != "" {
 		runChild()
 	}
 	defer func() { stopPostgres() }()

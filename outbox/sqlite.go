@@ -17,6 +17,15 @@ import (
 // SQLite's result codes.
 const sqliteError, sqliteBusy, sqliteFull, sqliteConstraint = 1, 5, 13, 19
 
+// sqliteWords fill in the statements that both databases run.
+var sqliteWords = []string{
+	"{now}", "datetime('now', 'subsec')",
+	"{each of $1}", "json_each($1) AS item",
+	"{unless locked}", "",
+	"{metadata, done}", `jsonb_set(metadata, '$.outbox', jsonb('{"done": true}'))`,
+	"{metadata, not cancelled}", "jsonb_remove(metadata, '$.cancel_attempted_at')",
+}
+
 // Open opens the SQLite file at path, which must be on a local disk. If there is none it
 // makes one that only its owner can read.
 func Open(ctx context.Context, path string, cfg Config) (*Box, error) {

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/riverqueue/river/rivertype"
@@ -18,21 +19,55 @@ type Stats struct {
 }
 
 // Stats reads the queue's figures from the store.
-func (q *Queue[T]) Stats(ctx context.Context) (s Stats, err error) {
+func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) { return q.box.stats(ctx, q.kind.Name) }
+
+// The || keeps SQLite from an index that would have it read every message that is done.
+const (
+	whereStored = "state IN ('available', 'cancelled', 'discarded', 'pending', 'retryable', 'running', 'scheduled') AND kind || '' = '" + jobKind + "'"
+
+	selectQueues = "SELECT string_agg(queue, ',') FROM (SELECT DISTINCT queue FROM {jobs} WHERE " + whereStored + ") AS queues"
+	selectStats  = `
+SELECT count(*) FILTER (WHERE ` + whereWaiting + `), coalesce(min(id) FILTER (WHERE ` + whereWaiting + `), 0), count(*) FILTER (WHERE ` + whereAside + `)
+FROM {jobs} WHERE queue = $1 AND ` + whereStored
+)
+
+func (b *Box) stats(ctx context.Context, kind string) (s Stats, err error) {
 	var first int64
-	// Waiting is counted first, so that a message which is being set aside is not missed.
-	if s.Waiting, first, err = q.box.store.count(ctx, q.name, whereWaiting); err == nil {
-		s.SetAside, _, err = q.box.store.count(ctx, q.name, whereAside)
+	err = b.db.row(ctx, selectStats, queuePrefix+kind).Scan(&s.Waiting, &first, &s.SetAside)
+	if err != nil || s.Waiting == 0 {
+		return s, b.explain("counting messages", err)
 	}
-	if err == nil && s.Waiting > 0 {
-		var job *rivertype.JobRow
-		if job, err = q.box.store.JobGet(ctx, first); err == nil {
-			s.Oldest = max(time.Since(job.CreatedAt), 0)
-		} else if errors.Is(err, rivertype.ErrNotFound) {
-			err = nil // it has just gone
+	job, err := b.store.JobGet(ctx, first)
+	switch {
+	case err == nil:
+		s.Oldest = max(time.Since(job.CreatedAt), 0)
+	case errors.Is(err, rivertype.ErrNotFound):
+		err = nil // it has just gone
+	}
+	return s, b.explain("counting messages", err)
+}
+
+// Kinds returns the figures of each kind, by its name: those that are registered with b, and
+// any other that has messages which are waiting or set aside.
+func (b *Box) Kinds(ctx context.Context) (map[string]Stats, error) {
+	queues, err := b.db.list(ctx, selectQueues)
+	if err != nil {
+		return nil, b.explain("listing kinds", err)
+	}
+	kinds := map[string]Stats{}
+	for _, queue := range queues {
+		kinds[strings.TrimPrefix(queue, queuePrefix)] = Stats{}
+	}
+	for name := range b.queues.Range {
+		kinds[name.(string)] = Stats{}
+	}
+	for name := range kinds {
+		kinds[name], err = b.stats(ctx, name)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return s, q.box.explain("counting messages", err)
+	return kinds, nil
 }
 
 func (b *Box) registerGauges() error {
@@ -50,14 +85,13 @@ func (b *Box) registerGauges() error {
 	b.gauges, err = meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		for name, q := range b.queues.Range {
-			s, err := q.(anyQueue).Stats(ctx)
-			if err != nil {
-				// To return it would keep the program's other metrics from being exported.
-				b.cfg.Logger.WarnContext(ctx, "outbox metrics are missing", "kind", name, "error", err)
-				continue
-			}
-			kind := metric.WithAttributes(attribute.String("holdfast.outbox.kind", name.(string)))
+		kinds, err := b.Kinds(ctx)
+		if err != nil {
+			// To return it would keep the program's other metrics from being exported.
+			b.cfg.Logger.WarnContext(ctx, "outbox metrics are missing", "error", err)
+		}
+		for name, s := range kinds {
+			kind := metric.WithAttributes(attribute.String("holdfast.outbox.kind", name))
 			o.ObserveInt64(waiting, int64(s.Waiting), kind)
 			o.ObserveFloat64(oldest, s.Oldest.Seconds(), kind)
 			o.ObserveInt64(aside, int64(s.SetAside), kind)

@@ -44,11 +44,17 @@ type vendor struct {
 	effects  map[string]int
 	keys     map[string]bool
 	requests []string // the key of each write
+	acted    []string // the name of each that took effect
 }
 
-func startVendor(t testing.TB, script ...fault) *vendor {
+func startVendor(t testing.TB, script ...fault) *vendor { return startStrictVendor(t, 0, script...) }
+
+// startStrictVendor drops a request that is not whole so long after its first byte.
+func startStrictVendor(t testing.TB, readTimeout time.Duration, script ...fault) *vendor {
 	v := &vendor{script: script, effects: map[string]int{}, keys: map[string]bool{}}
-	server := httptest.NewServer(v)
+	server := httptest.NewUnstartedServer(v)
+	server.Config.ReadTimeout, server.Config.IdleTimeout = readTimeout, time.Hour
+	server.Start()
 	t.Cleanup(server.Close)
 	v.addr = server.Listener.Addr().String()
 	return v
@@ -91,6 +97,7 @@ func (v *vendor) handle(r *http.Request) (f fault, body string) {
 	v.requests = append(v.requests, key)
 	if known := strings.HasPrefix(r.URL.Path, "/v1/") && key != "" && v.keys[key]; !known && (f.acts || (f.status == 0 && !f.reset)) {
 		v.effects[name]++
+		v.acted = append(v.acted, name)
 		v.keys[key] = true
 	}
 	return f, `{"id":"pi_1","sid":"SM1"}`
@@ -100,6 +107,19 @@ func (v *vendor) setWeather(weather func(*http.Request) fault) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.weather = weather
+}
+
+func (v *vendor) setScript(script ...fault) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.script = script
+}
+
+// order returns the names of the writes that took effect.
+func (v *vendor) order() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return strings.Join(v.acted, " ")
 }
 
 func (v *vendor) count() (requests, effects int) {

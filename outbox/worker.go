@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,11 @@ import (
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 )
 
-// worker is where River hands messages over. Every run ends by completing its job or by
-// snoozing it, which gives the attempt back. So River's attempts count crashes, and nothing else.
+// worker is where River hands messages over. A run that does not finish its
+// message gives the attempt back. So River's attempts count crashes, and nothing else.
 type worker struct {
 	river.WorkerDefaults[envelope]
 	box *Box
@@ -34,42 +34,116 @@ func (w *worker) Work(ctx context.Context, job *river.Job[envelope]) error {
 }
 
 func (q *Queue[T]) work(ctx context.Context, job *river.Job[envelope]) error {
-	stored, err := readMetadata(job.JobRow)
+	stored, cancelled, err := readProgress(job.JobRow)
 	if err != nil {
 		return river.JobCancel(fmt.Errorf("outbox: the job's metadata cannot be read: %w", err))
 	}
-	r := &run[T]{Queue: q, job: job, began: time.Now(), p: stored.Progress, ownKeys: stored.OwnKeys}
+	cfg := &q.box.cfg
+	r := &run[T]{Queue: q, job: job, p: stored, lease: &lease{claimed: *job.AttemptedAt, began: time.Now(), cfg: cfg}}
 	p := &r.p
-	if p.Done { // two people resent it at once
-		return nil
-	}
 	if p.Aside != "" { // only a resend makes it run
-		*p = progress{Saved: p.Saved, Crashes: p.Crashes, Round: p.Round, Resent: true}
+		p.resend(job.ScheduledAt)
 	}
-	if crashes := job.Attempt - 1; crashes > p.Crashes {
-		p.Crashes, p.Detail = crashes, "the process ended while it may have been sending"
-		p.Tries++
-		p.suspect(crashed, cmp.Or(p.Saved, job.CreatedAt))
-	}
+	p.noteCrashes(job.Attempt-1, job.JobRow)
 
-	wait := r.step(ctx)
-	switch {
-	case p.Done && stored.Progress.Saved.IsZero():
-		return nil
-	case p.Done:
-		return river.MetadataSet(ctx, progressKey, p)
-	case time.Since(r.began) >= q.box.cfg.recoverAfter():
-		// The process was frozen, and another may have the job by now. An error counts as a crash.
-		return errors.New("outbox: the run outlasted its time")
-	case p.Aside != "":
+	var wait time.Duration
+	if !p.Done && !cancelled {
+		wait = r.step(context.WithValue(ctx, messageIDKey{}, job.Args.Nonce))
+	}
+	if !p.Done && (cancelled || errors.Is(context.Cause(ctx), rivertype.ErrJobCancelledRemotely)) {
+		p.Detail = "its River job was cancelled"
+		r.setAside(Failed)
+	}
+	if r.lease.lapsed() {
+		cfg.Logger.WarnContext(ctx, "outbox run outlasted its time: the process was frozen, or its clock is ahead of the database's", "kind", q.kind.Name, "id", job.ID)
+	}
+	if p.Aside != "" && r.stillOurs(ctx) {
 		q.announce(ctx, Event{Kind: q.kind.Name, ID: job.ID, Reason: p.Aside, Detail: tidy(p.Detail), Err: r.err})
-		wait = time.Until(never)
 	}
-	p.Saved, p.Detail = time.Now(), tidy(p.Detail)
-	if err := river.MetadataSet(ctx, progressKey, p); err != nil {
-		return err
+	return r.finish(ctx, r.result(wait))
+}
+
+// finish stores the run's result, and returns what to tell River.
+func (r *run[T]) finish(ctx context.Context, c *change) error {
+	// Postgres can fetch the next messages while it stores the last, so a worker need not wait.
+	if r.p.Done && r.box.db.postgres && !r.lease.lapsed() {
+		select {
+		case r.unstored <- struct{}{}:
+			c.stored = func() { <-r.unstored }
+			r.box.recorder.add(c)
+			return r.completed()
+		case <-ctx.Done():
+		}
 	}
-	return river.JobSnooze(wait)
+	// A shutdown cancels the sending, and still waits a little for the result to be stored.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(r.box.cfg.grace(), cancel) })
+	defer stop()
+	_ = r.box.recorder.record(patient, c) // the recorder goes on trying, and logs it
+	return errRecorded
+}
+
+// completed lets the hooks and subscribers of a user's own client see a success.
+func (r *run[T]) completed() error {
+	if r.box.attached {
+		return nil
+	}
+	return errRecorded
+}
+
+// stillOurs reports whether the run's result will count, as far as can be told.
+func (r *run[T]) stillOurs(ctx context.Context) bool {
+	if !r.lease.lapsed() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.box.cfg.grace())
+	defer cancel()
+	job, err := r.box.store.JobGet(ctx, r.job.ID)
+	return err != nil || (job.State == rivertype.JobStateRunning && job.AttemptedAt.Equal(r.lease.claimed))
+}
+
+// schedulerInterval is how often River's leader makes scheduled jobs available. A job with a
+// shorter wait is available at once, and still is not fetched before its time.
+const schedulerInterval = 5 * time.Second
+
+// result returns the change that ends the run.
+func (r *run[T]) result(wait time.Duration) *change {
+	p, now := &r.p, time.Now()
+	if p.Done {
+		c := r.change(rivertype.JobStateCompleted, now)
+		c.frees = r.job.Args.Line
+		if !p.Saved.IsZero() { // what is stored would have River's JobRetry send it again
+			c.Progress = &progress{Done: true}
+		}
+		return c
+	}
+	p.Saved, p.Detail = now, tidy(p.Detail)
+	var c *change
+	switch {
+	case p.Aside != "" && r.leavesLine():
+		c = r.change(rivertype.JobStatePending, never)
+		c.frees = r.job.Args.Line
+	case p.Aside != "":
+		c = r.change(rivertype.JobStateScheduled, never)
+	case wait > schedulerInterval:
+		c = r.change(rivertype.JobStateScheduled, now.Add(wait))
+	default:
+		c = r.change(rivertype.JobStateAvailable, now.Add(wait))
+	}
+	c.Attempt--
+	c.Progress = p
+	return c
+}
+
+// leavesLine reports whether a message that is set aside lets those behind it go.
+func (r *run[T]) leavesLine() bool {
+	return r.job.Args.Line != "" && r.expired() && (r.p.Aside == Expired || r.kind.AtLeastOnce)
+}
+
+func (r *run[T]) change(state rivertype.JobState, at time.Time) *change {
+	db := r.box.db
+	return &change{claim: claim{r.job.ID, db.time(r.lease.claimed)}, State: state, At: db.time(at), Attempt: r.job.Attempt}
 }
 
 func (q *Queue[T]) announce(ctx context.Context, e Event) {

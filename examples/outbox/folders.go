@@ -59,7 +59,8 @@ func importFile(ctx context.Context, path string, alerts *outbox.Queue[alert], k
 	}
 	var a alert
 	if json.Unmarshal(data, &a) != nil {
-		if a = (alert{Text: string(data)}); state == nil { // any other state may be doubt, which must stand
+		a = alert{Text: validText(string(data))}
+		if state == nil { // any other state may be doubt, which must stand
 			state = outbox.Aside(outbox.Failed, "its file was damaged, and the text is what that held")
 		}
 	}

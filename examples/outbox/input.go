@@ -19,7 +19,7 @@ func enqueueLines(interrupt context.Context, in io.Reader, alerts *outbox.Queue[
 		if readErr != nil && readErr != io.EOF {
 			aside = outbox.Aside(outbox.Refused, "the line was cut short")
 		}
-		if text := strings.TrimSpace(line); text != "" {
+		if text := strings.TrimSpace(validText(line)); text != "" {
 			if _, err := alerts.Enqueue(context.WithoutCancel(interrupt), alert{from, to, text}, aside); err != nil {
 				return err
 			}
@@ -31,6 +31,9 @@ func enqueueLines(interrupt context.Context, in io.Reader, alerts *outbox.Queue[
 		}
 	}
 }
+
+// validText replaces each byte that is not UTF-8, since the outbox refuses what JSON would change.
+func validText(text string) string { return string([]rune(text)) }
 
 // An interruptible starts no read once ctx has ended, and gives up on one that is blocked.
 type interruptible struct {

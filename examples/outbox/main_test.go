@@ -89,9 +89,9 @@ func TestProgram(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	r.send("one\r\n\nsame\nsame", 0, 0)
-	r.send("", 0, 0)
+	r.send("caf\xe9", 0, 0)
 	r.send(strings.Repeat("x", 1<<20)+"\nnext", 0, 1)
-	testkit.Equal(t, "sent", fmt.Sprint(r.delivered()), "[one same same next]")
+	testkit.Equal(t, "sent", fmt.Sprint(r.delivered()), "[one same same caf\ufffd next]")
 }
 
 func TestEachOutcome(t *testing.T) {
@@ -225,7 +225,7 @@ func TestImportGoesOnPastOddFiles(t *testing.T) {
 	testkit.Must(t, os.CopyFS(r.dir, fstest.MapFS{
 		"pending/1.json/x": {}, // it cannot be read, even by root
 		"pending/2.json":   {Data: []byte(`{"From":"+1","To":"+2","Text":"good"}`)},
-		"unsure/3.json":    {Data: []byte(`{"Te`)},
+		"unsure/3.json":    {Data: []byte("{\"Te\xff")},
 		"drafts/4.json":    {Data: []byte(`{"From":"+1","To":"+2","Text":"draft"}`)},
 		"drafts/5.json":    {}, // the first version is writing it
 	}))
@@ -235,7 +235,7 @@ func TestImportGoesOnPastOddFiles(t *testing.T) {
 	}
 	r.wantDelivered("good", "new")
 	testkit.Must(t, os.RemoveAll(filepath.Join(r.dir, "pending")))
-	if _, aside := r.aside(); !slices.Equal(aside, []string{`failed "+2" "draft"`, `in doubt "" "{\"Te"`}) {
+	if _, aside := r.aside(); !slices.Equal(aside, []string{`failed "+2" "draft"`, `in doubt "" "{\"Te` + "\ufffd\""}) {
 		t.Errorf("set aside %q", aside)
 	}
 }

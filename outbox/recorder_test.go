@@ -1,0 +1,59 @@
+package outbox
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testkit"
+)
+
+// To enqueue a duplicate locks the original's row until the transaction ends.
+func TestALockedMessageHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	sending, answer := make(chan bool), make(chan bool)
+	q := register(t, newPostgres(t)(quick()), Kind[bool]{Send: func(_ context.Context, wait bool) error {
+		if wait {
+			sending <- true
+			<-answer
+		}
+		return nil
+	}})
+	enqueue(t, q, true, Key("k"))
+	must(t, q.box.Start(t.Context()))
+	<-sending
+	tx, err := postgresPool(t).Begin(t.Context())
+	must(t, err)
+	defer tx.Rollback(context.Background()) //nolint:errcheck // it fails after the commit
+	_, err = q.EnqueueTx(t.Context(), tx, true, Key("k"))
+	close(answer)
+	must(t, err)
+	for range 100 {
+		enqueue(t, q, false)
+	}
+	await(t, "the others", func() bool { return stats(t, q).Waiting == 1 })
+	must(t, tx.Commit(t.Context()))
+	wantFate(t, q, "")
+}
+
+func TestAResultOutlastsAnOutageOfTheStore(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		var log testkit.Log
+		var sent atomic.Int64
+		cfg := quick()
+		cfg.Logger, cfg.Timeout = log.Logger(), time.Second
+		b := open(cfg)
+		q := register(t, b, Kind[int]{Send: func(context.Context, int) error {
+			sent.Add(1)
+			return b.db.exec(t.Context(), "ALTER TABLE {jobs} RENAME TO away")
+		}})
+		enqueue(t, q, 1)
+		must(t, b.Start(t.Context()))
+		testkit.Await(t, "an error in the log", func() bool { return log.Count("cannot store results") == 1 })
+		time.Sleep(2 * cfg.Timeout) // the worker has left by then
+		must(t, b.db.exec(t.Context(), "ALTER TABLE {schema}away RENAME TO river_job"))
+		wantFate(t, q, "")
+		testkit.Equal(t, "sent", sent.Load(), 1)
+	})
+}
