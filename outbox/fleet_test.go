@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/postgres"
 	"github.com/holdfast/holdfast/transport"
 )
 
@@ -83,7 +84,7 @@ func onBothStores(t *testing.T, test func(t *testing.T, store, schema string)) {
 	wg.Go(func() {
 		t.Run("SQLite", func(t *testing.T) { test(t, filepath.Join(t.TempDir(), "outbox.db"), "") })
 	})
-	t.Run("Postgres", func(t *testing.T) { test(t, postgresURL(t), newSchema()) })
+	t.Run("Postgres", func(t *testing.T) { test(t, postgres.URL(t), newSchema()) })
 	wg.Wait()
 }
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package outbox
+package postgres
 
 import (
 	"os"
