@@ -6,5 +6,8 @@
 // context to every call. The report of those calls decides what happens next: the message
 // is done, waits, is sent again under the same idempotency key, or is set aside for a person.
 //
+// For webhooks, [InOrder] keeps each customer's messages in order, and Kind.AtLeastOnce sends a
+// message in doubt again under the same [MessageID].
+//
 // The queue is River (riverqueue.com), on one SQLite file or on Postgres.
 package outbox

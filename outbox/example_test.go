@@ -83,6 +83,25 @@ func ExampleQueue_SetAside() {
 	}
 }
 
+func ExampleQueue_Waiting() {
+	for m, err := range alerts.Waiting(ctx) {
+		check(err)
+		fmt.Println(m.ID, m.Detail, m.Next, m.Behind)
+	}
+}
+
+func ExampleQueue_ResendAll() {
+	resent, err := alerts.ResendAll(ctx, func(m outbox.Message[SMS]) bool { return m.Reason == outbox.Refused })
+	check(err)
+	fmt.Println(resent)
+}
+
+func ExampleInOrder() {
+	var sms SMS
+	_, err := alerts.Enqueue(ctx, sms, outbox.InOrder("customer-7"))
+	check(err)
+}
+
 func ExampleQueue_EnqueueTx() {
 	var sms SMS
 	check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
