@@ -87,7 +87,8 @@ func BenchmarkLimitedCall(b *testing.B) {
 				b.ReportMetric(float64(took[len(took)/2].Microseconds()), "p50-µs")
 				b.ReportMetric(float64(took[len(took)*99/100].Microseconds()), "p99-µs")
 				for name, each := range map[string]int{"single": 1, "fifty": 50} {
-					s.do("config", "resetstat")
+					cpu := func() float64 { return s.stat("used_cpu_user:") + s.stat("used_cpu_sys:") }
+					before := cpu()
 					ctx, cancel := context.WithTimeout(b.Context(), 2*time.Second)
 					var callers, calls atomic.Int64
 					testkit.Spread(fleetSize*each, fleetSize*each, func() {
@@ -97,7 +98,7 @@ func BenchmarkLimitedCall(b *testing.B) {
 					})
 					cancel()
 					b.ReportMetric(float64(calls.Load())/2, name+"-calls/s")
-					b.ReportMetric(s.stat("cmdstat_evalsha:.*usec=")/float64(calls.Load()), name+"-redis-µs/call")
+					b.ReportMetric(1e6*(cpu()-before)/float64(calls.Load()), name+"-redis-µs/call")
 				}
 			}
 		})

@@ -13,7 +13,11 @@ local AMOUNT = {
   show = function(n) return string.format('%.9f', n) end,
 }
 local LEASES = rows_of(5)
-local SLOTS = rows_of(2)
+-- A slot keeps its text, because to write sixty of them anew would double the script's work.
+local SLOTS = list_of(function(text)
+  local at, cost = string.match(text, '^(%d+):(%d+)$')
+  if at and #at <= 16 and #cost <= 16 then return {tonumber(at), tonumber(cost), text} end
+end, function(s) return s[3] or int(s[1]) .. ':' .. int(s[2]) end)
 local FIELDS = {
   born = NUMBER, leases = LEASES, taken = AMOUNT, taken_at = NUMBER, spent = SLOTS,
   next = {zero = '', parse = phrase, show = tostring}, next_since = NUMBER, next_until = NUMBER,

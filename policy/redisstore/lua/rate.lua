@@ -36,10 +36,11 @@ end
 -- A quota is counted in slots of {time of the last attempt, cost}, oldest first.
 local function quota()
   local slots, total = {}, 0
+  local latest = now + 2 * MINUTE -- nothing is booked so far off, unless the clock was set back
 
   -- count has the slot for a time hold combine(its cost, cost).
   local function count(at, cost, combine)
-    if at > now + 2 * MINUTE then at = now end -- nothing is booked so far off: the clock was set back
+    if at > latest then at = now end
     if at + req.span <= now then return end
     local i, index = #slots, math.floor(at / req.slot)
     while i > 0 and math.floor(slots[i][1] / req.slot) > index do i = i - 1 end
@@ -53,7 +54,13 @@ local function quota()
   end
   local function plus(a, b) return a + b end
 
-  for _, s in ipairs(limit.spent) do count(s[1], s[2], plus) end
+  for _, s in ipairs(limit.spent) do
+    if s[1] > latest then
+      count(s[1], s[2], plus)
+    elseif s[1] + req.span > now then
+      slots[#slots + 1], total = s, total + s[2]
+    end
+  end
   for _, s in ipairs(req.known or {}) do count(s[1], s[2], math.max) end -- others put back the same
   for _, s in ipairs(req.owed or {}) do count(now + s[1], s[2], plus) end
   for _, s in ipairs(req.refunds or {}) do count(s[1], -s[2], plus) end
