@@ -55,7 +55,7 @@ func (c *writeCheck) check(ctx context.Context, w writecheck.Write) error {
 		c.noteKeyed(ctx)
 	}
 	err := c.useOwnKey(ctx, key)
-	if err == nil && c.lease.left() <= 0 { // last, since the process can freeze in any step above
+	if err == nil && c.lease.left() <= 0 && !c.lease.returned.Load() { // last, since the process can freeze in any step above
 		err = errLate
 	}
 	c.putOff = c.putOff || err != nil

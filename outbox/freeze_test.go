@@ -31,6 +31,9 @@ func TestFreezes(t *testing.T) {
 		})
 		f := startFleet(t, setup{Store: store, Schema: schema, Vendor: v.addr, Timeout: timeout, AskAfter: 100 * time.Millisecond}, 2)
 
+		f.enqueue(1) // a payment is repeated only once its kind has been seen to use keys
+		await(t, "the first payment", func() bool { return stats(t, f.payments).Waiting == 0 })
+
 		// It has a goroutine of its own, since a frozen process may hold SQLite's lock.
 		ctx, stop := context.WithCancel(t.Context())
 		var rescuer sync.WaitGroup

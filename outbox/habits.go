@@ -20,6 +20,7 @@ const distrustFor = 7 * 24 * time.Hour
 // a write the same key, or stops it. They are kept in the metadata of the kind's River queue.
 type habits struct {
 	store store
+	db    *database
 	queue string
 	log   *slog.Logger
 
@@ -28,21 +29,23 @@ type habits struct {
 }
 
 type storedHabits struct {
-	Keyed  bool      `json:"keyed"`  // it has made a write with a key that its vendor honours
-	Unseen time.Time `json:"unseen"` // when it last may have done something without its context
+	Keyed  bool      `json:"keyed,omitzero"`  // it has made a write with a key that its vendor honours
+	Unseen time.Time `json:"unseen,omitzero"` // when it last may have done something without its context
 }
 
 // noteKeyed is called before a keyed write leaves, so that it covers a crash in the very first.
 func (h *habits) noteKeyed(ctx context.Context) {
-	h.note(ctx, &h.notedKeyed, func(s *storedHabits) { s.Keyed = true })
+	h.note(ctx, &h.notedKeyed, storedHabits{Keyed: true})
 }
 
 func (h *habits) noteUnseen(ctx context.Context) {
-	h.note(ctx, &h.notedUnseen, func(s *storedHabits) { s.Unseen = time.Now() })
+	h.note(ctx, &h.notedUnseen, storedHabits{Unseen: time.Now()})
 }
 
-// note stores a change, unless this process did so in the last hour.
-func (h *habits) note(ctx context.Context, last *atomic.Int64, change func(*storedHabits)) {
+const noteHabits = "UPDATE {schema}river_queue SET metadata = {metadata, with $2} WHERE name = $1 RETURNING name"
+
+// note adds what was seen to what is stored, unless this process did so in the last hour.
+func (h *habits) note(ctx context.Context, last *atomic.Int64, seen storedHabits) {
 	fresh := func() bool { return time.Since(time.Unix(last.Load(), 0)) < time.Hour }
 	if fresh() {
 		return
@@ -52,14 +55,8 @@ func (h *habits) note(ctx context.Context, last *atomic.Int64, change func(*stor
 	if fresh() {
 		return
 	}
-	err := h.store.editQueue(ctx, h.queue, func(metadata []byte) ([]byte, error) {
-		var s storedHabits
-		if err := json.Unmarshal(metadata, &s); err != nil {
-			return nil, err
-		}
-		change(&s)
-		return json.Marshal(s)
-	})
+	text, _ := json.Marshal(seen)
+	err := h.db.row(ctx, noteHabits, h.queue, string(text)).Scan(new(string))
 	if err != nil {
 		h.log.WarnContext(ctx, "outbox could not note how a kind is sent", "queue", h.queue, "error", err)
 		return

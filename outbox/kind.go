@@ -63,7 +63,7 @@ func Register[T any](b *Box, kind Kind[T]) (*Queue[T], error) {
 	q := &Queue[T]{box: b, kind: kind, name: queuePrefix + kind.Name}
 	q.slowRuns = make(chan struct{}, max(kind.Workers/2, 1))
 	q.unstored = make(chan struct{}, 2*kind.Workers)
-	q.habits.store, q.habits.queue, q.habits.log = b.store, q.name, b.cfg.Logger
+	q.habits = &habits{store: b.store, db: b.db, queue: q.name, log: b.cfg.Logger}
 	if _, taken := b.queues.LoadOrStore(kind.Name, q); taken {
 		return nil, fmt.Errorf("outbox: the kind %q is already registered", kind.Name)
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,9 @@ type lease struct {
 	claimed time.Time // by the database's clock
 	began   time.Time // monotonic, for a clock that is set back
 	cfg     *Config
+
+	// returned says that Send or Ask has. What still uses the values of its context is no part of the run.
+	returned atomic.Bool
 
 	mu    sync.Mutex
 	conns []net.Conn // that the run's requests were given
@@ -36,6 +40,9 @@ func (l *lease) lapsed() bool { return l.left() < -2*l.cfg.grace() }
 func (l *lease) guard(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
+			if l.returned.Load() {
+				return
+			}
 			l.mu.Lock()
 			l.conns = append(l.conns, info.Conn)
 			l.mu.Unlock()
@@ -47,7 +54,7 @@ func (l *lease) guard(ctx context.Context) context.Context {
 }
 
 func (l *lease) hangUpIfLapsed() {
-	if !l.lapsed() {
+	if !l.lapsed() || l.returned.Load() {
 		return
 	}
 	l.mu.Lock()

@@ -131,3 +131,40 @@ func TestARequestThatFrozeAfterItsCheckDoesNotLeave(t *testing.T) {
 		testkit.Equal(t, "requests that arrived", arrived.Load(), 1)
 	}
 }
+
+// A token source, say, may keep the values of the context under which it was made.
+func TestCallsAfterTheRunAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	v, cfg, kept := startVendor(t), quick(), make(chan context.Context, 1)
+	cfg.Timeout = time.Second
+	q := register(t, newSQLite(t)(cfg), Kind[int]{Send: func(ctx context.Context, _ int) error {
+		kept <- context.WithoutCancel(ctx)
+		return nil
+	}})
+	enqueue(t, q, 1)
+	wantFate(t, q, "")
+	time.Sleep(cfg.recoverAfter())
+	must(t, newSDKs(v.addr, once).text(<-kept, "a"))
+}
+
+func TestARunThatIsCutShortCountsNothingAgainstItsKind(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		cfg, s := quick(), newSDKs(startVendor(t).addr, once)
+		cfg.Timeout = time.Second
+		q := register(t, open(cfg), Kind[bool]{Send: func(ctx context.Context, late bool) error {
+			err := s.pay(ctx, "a")
+			if late {
+				<-ctx.Done()
+			}
+			return errors.Join(err, errors.New("the answer could not be read"))
+		}})
+		for _, late := range []bool{true, false} {
+			enqueue(t, q, late)
+			settle(t, q)
+			habits, err := q.habits.read(t.Context())
+			must(t, err)
+			testkit.Equal(t, "seen to use keys", habits.Keyed, true)
+			testkit.Equal(t, "trusted", habits.trusted(), late)
+		}
+	})
+}

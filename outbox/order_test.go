@@ -165,11 +165,14 @@ func TestADeadKeyCostsNothing(t *testing.T) {
 		// The least of several tries is what the work costs, whatever else the machine is doing.
 		measure := func() (drain, sweep time.Duration) {
 			drain, sweep = time.Hour, time.Hour
-			for range 3 {
+			for try := range 3 {
 				done, began := count(t, q.box, "state = 'completed'"), time.Now()
 				insertMany(t, q, 400, func(n int) (int, string) { return -1, fmt.Sprint(n % 100) })
 				await(t, "the live keys", func() bool { return count(t, q.box, "state = 'completed'") == done+400 })
 				drain = min(drain, time.Since(began))
+				if try == 0 { // the planner must do well without statistics, and with them
+					must(t, q.box.db.exec(t.Context(), "ANALYZE {jobs}"))
+				}
 			}
 			for range 50 {
 				began := time.Now()
@@ -188,6 +191,12 @@ func TestADeadKeyCostsNothing(t *testing.T) {
 			t.Error("a sweep reads the whole line")
 		}
 		testkit.Equal(t, "runs of those behind", deadRuns.Load(), 0)
+		began := time.Now()
+		kinds, err := q.box.Kinds(t.Context())
+		must(t, err)
+		counted := time.Now()
+		testkit.Equal(t, "listed", len(all(t, q.Waiting(t.Context()))), kinds["test"].Waiting)
+		t.Logf("to count them took %v, and to list them %v", counted.Sub(began), time.Since(counted))
 		testkit.Equal(t, "never fetched", count(t, q.box, "state = 'pending' AND attempted_at IS NULL"), *behind+1)
 	})
 }

@@ -19,6 +19,7 @@ var postgresWords = []string{
 	"{each of $1}", "json_array_elements_text($1::text::json) AS item(value)",
 	"{unless locked}", "FOR NO KEY UPDATE SKIP LOCKED",
 	"{metadata, done}", `jsonb_set(metadata, '{outbox}', '{"done": true}')`,
+	"{metadata, with $2}", "metadata || $2::text::jsonb",
 	"{metadata, not cancelled}", "metadata - 'cancel_attempted_at'",
 }
 

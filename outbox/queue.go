@@ -21,7 +21,7 @@ type Queue[T any] struct {
 	box    *Box
 	kind   Kind[T]
 	name   string // River's
-	habits habits
+	habits *habits
 	warn   sync.Once
 	// slowRuns has a place for each worker that may be given to a message whose last run was slow to fail.
 	slowRuns chan struct{}

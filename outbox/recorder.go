@@ -58,7 +58,9 @@ func startRecorder(db *database, log *slog.Logger) *recorder {
 // add has c stored as soon as can be, and tries until it is.
 func (r *recorder) add(c *change) {
 	r.mu.Lock()
-	r.changes[c.claim] = c
+	if earlier := r.changes[c.claim]; earlier == nil || earlier.State == rivertype.JobStateRunning {
+		r.changes[c.claim] = c // nothing replaces a run's result
+	}
 	r.mu.Unlock()
 	r.signal()
 }

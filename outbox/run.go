@@ -59,6 +59,7 @@ func (r *run[T]) step(ctx context.Context) time.Duration {
 	case ctx.Err() != nil:
 		return 0
 	case r.lease.left() <= 0:
+		p.Detail = "its time was over before it began: the process was frozen, or its clock is ahead of the database's"
 		return r.wait(time.Time{})
 	case p.Tries >= r.kind.Attempts:
 		return r.setAside(Failed)
@@ -96,6 +97,7 @@ func (r *run[T]) call(ctx context.Context, f func(context.Context) error) *polic
 		}
 		return f(ctx)
 	})
+	r.lease.returned.Store(!errors.Is(r.err, errAbandoned))
 	r.p.Slow = r.err != nil && time.Since(began) > r.box.cfg.slow()
 	return report
 }
@@ -108,7 +110,9 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 	f := facts{err: r.err, calls: report.Calls(), effect: report.Effect()}
 	p.OwnKeys = check.fill(&f)
 	v := judge(f)
-	if v.unseen {
+	// A run that was cut short can fail in odd ways, which say nothing of how its kind is sent.
+	cutShort := r.err != nil && (ctx.Err() != nil || r.lease.left() <= 0)
+	if v.unseen && !cutShort {
 		r.noteUnseen(ctx, len(f.calls) == 0)
 	}
 	if v.ending == succeeded {
@@ -162,9 +166,6 @@ func (r *run[T]) mustAsk(end ending, stopped bool) bool {
 func (r *run[T]) newCheck() *writeCheck {
 	c := &writeCheck{lease: r.lease, earlier: r.p, atLeastOnce: r.kind.AtLeastOnce, noteKeyed: r.habits.noteKeyed}
 	c.saveKeys = func(ctx context.Context, keys []string) error {
-		if ctx.Err() != nil { // the run's result may be on its way, and must not be replaced
-			return context.Cause(ctx)
-		}
 		p := c.earlier
 		p.OwnKeys = keys
 		running := r.change(rivertype.JobStateRunning, r.job.ScheduledAt)

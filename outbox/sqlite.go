@@ -23,6 +23,7 @@ var sqliteWords = []string{
 	"{each of $1}", "json_each($1) AS item",
 	"{unless locked}", "",
 	"{metadata, done}", `jsonb_set(metadata, '$.outbox', jsonb('{"done": true}'))`,
+	"{metadata, with $2}", "jsonb_patch(metadata, $2)",
 	"{metadata, not cancelled}", "jsonb_remove(metadata, '$.cancel_attempted_at')",
 }
 

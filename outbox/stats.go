@@ -21,12 +21,16 @@ type Stats struct {
 // Stats reads the queue's figures from the store.
 func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) { return q.box.stats(ctx, q.kind.Name) }
 
-// The || keeps SQLite from an index that would have it read every message that is done.
 const (
-	whereStored = "state IN ('available', 'cancelled', 'discarded', 'pending', 'retryable', 'running', 'scheduled') AND kind || '' = '" + jobKind + "'"
+	whereStored = "state IN ('available', 'cancelled', 'discarded', 'pending', 'retryable', 'running', 'scheduled')"
 
-	selectQueues = "SELECT string_agg(queue, ',') FROM (SELECT DISTINCT queue FROM {jobs} WHERE " + whereStored + ") AS queues"
-	selectStats  = `
+	// A user's own queue may have a name like ours. The LIMIT has that looked at once for a queue, not for each job.
+	selectQueues = `
+SELECT string_agg(name, ',')
+FROM (SELECT DISTINCT queue AS name FROM {jobs} WHERE queue LIKE '` + queuePrefix + `%' AND ` + whereStored + ` LIMIT 10000) AS queues
+WHERE (SELECT kind FROM {jobs} WHERE queue = name AND ` + whereStored + ` LIMIT 1) = '` + jobKind + "'"
+
+	selectStats = `
 SELECT count(*) FILTER (WHERE ` + whereWaiting + `), coalesce(min(id) FILTER (WHERE ` + whereWaiting + `), 0), count(*) FILTER (WHERE ` + whereAside + `)
 FROM {jobs} WHERE queue = $1 AND ` + whereStored
 )

@@ -26,7 +26,6 @@ type store interface {
 	JobList(context.Context, *river.JobListParams) (*river.JobListResult, error)
 
 	insertTx(context.Context, pgx.Tx, river.InsertManyParams) (*rivertype.JobInsertResult, error)
-	editQueue(ctx context.Context, queue string, edit func(metadata []byte) ([]byte, error)) error
 }
 
 type riverStore[Tx any] struct{ *river.Client[Tx] }
@@ -37,26 +36,4 @@ func (s riverStore[Tx]) insertTx(ctx context.Context, tx pgx.Tx, job river.Inser
 		return nil, errors.New("EnqueueTx needs a transaction that is not nil, and a Box on Postgres through pgx")
 	}
 	return s.InsertTx(ctx, own, job.Args, job.InsertOpts)
-}
-
-// editQueue changes a queue's metadata, and loses no other process's change.
-func (s riverStore[Tx]) editQueue(ctx context.Context, queue string, edit func([]byte) ([]byte, error)) error {
-	executor, err := s.Driver().GetExecutor().Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = executor.Rollback(context.WithoutCancel(ctx)) }() // it fails after a commit
-	tx := s.Driver().UnwrapTx(executor)
-	row, err := s.QueueUpdateTx(ctx, tx, queue, &river.QueueUpdateParams{}) // locks the row
-	if err != nil {
-		return err
-	}
-	metadata, err := edit(row.Metadata)
-	if err != nil {
-		return err
-	}
-	if _, err := s.QueueUpdateTx(ctx, tx, queue, &river.QueueUpdateParams{Metadata: metadata}); err != nil {
-		return err
-	}
-	return executor.Commit(ctx)
 }
