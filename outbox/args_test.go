@@ -36,7 +36,7 @@ func TestArgumentsThatComeBackWholeAreTaken(t *testing.T) {
 		Bytes  []byte
 		ByTime map[time.Time]int
 		Unset  string `json:"-"`
-		cache  int    `json:"-"` //nolint:staticcheck // the tag says that it need not be stored
+		cache  int    `json:"-"` // the tag says that it need not be stored
 	}
 	for name, err := range map[string]error{
 		"usual types": storing(args{

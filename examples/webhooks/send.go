@@ -51,7 +51,7 @@ func (s *shop) send(ctx context.Context, e event) error {
 	if err != nil {
 		return outbox.Reject(err)
 	}
-	resp, err := s.client.Do(req) //nolint:gosec // the dialer checks the address
+	resp, err := s.client.Do(req)
 	if errors.Is(err, errPrivate) {
 		return outbox.Reject(errPrivate)
 	} else if err != nil {
