@@ -6,7 +6,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 const (
@@ -47,7 +47,7 @@ func clean(s string) string {
 
 // appendAttempt adds the attributes of a, except the guard's name. resend is the key for
 // the number of earlier attempts.
-func appendAttempt(attrs []attribute.KeyValue, a *engine.AttemptInfo, resend attribute.Key) []attribute.KeyValue {
+func appendAttempt(attrs []attribute.KeyValue, a *call.Info, resend attribute.Key) []attribute.KeyValue {
 	if a.Circuit != "" {
 		attrs = append(attrs, text(circuitKey, a.Circuit))
 	}

@@ -14,12 +14,13 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // These bound the cache. Past them, attributes are built anew for each attempt.
 const (
-	maxEndpoints = engine.MaxCircuits
+	maxEndpoints = circuit.MaxCircuits
 	maxEndings   = 16
 	maxHostBytes = 260
 )
@@ -55,7 +56,7 @@ type endpoints struct {
 	hosts labels
 }
 
-func (es *endpoints) of(attempt *engine.AttemptInfo, method string, req *http.Request) *endpoint {
+func (es *endpoints) of(attempt *call.Info, method string, req *http.Request) *endpoint {
 	t := target{guard: attempt.Guard, route: attempt.Route, method: method, host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
 	if e := es.first.Load(); e != nil && e.target == t {
 		return e

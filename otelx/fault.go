@@ -13,7 +13,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
 )
@@ -42,13 +42,13 @@ func faultOf(err, interruption error) fault {
 
 func errorType(err error) string {
 	switch {
-	case errors.Is(err, engine.ErrOpen):
+	case errors.Is(err, call.ErrOpen):
 		return "circuit_open"
-	case errors.Is(err, engine.ErrLimit):
+	case errors.Is(err, call.ErrLimit):
 		return "limit_reached"
-	case errors.Is(err, engine.ErrHeld):
+	case errors.Is(err, call.ErrHeld):
 		return "vendor_down"
-	case errors.Is(err, engine.Abandoned.Err):
+	case errors.Is(err, call.Abandoned.Err):
 		return "panic"
 	case redact.IsTimeout(err):
 		return "timeout"
@@ -75,15 +75,17 @@ func statusFault(status int) fault {
 	return fault{kind: strconv.Itoa(status)}
 }
 
-// rulingFault describes an error that a vendor's rules found in a successful response.
-func rulingFault(r engine.Ruling) fault {
+// ruledFault describes an error that a vendor's rules found in a successful response.
+func ruledFault(r *call.Result, status int) fault {
 	f := fault{cause: "error inside a successful response"}
 	switch {
+	case r.Status != status || r.Err != nil || r.Reason != "":
+		return fault{} // it is not the rules that speak of this response
 	case r.Rejected:
 		f.kind = "rejected"
-	case r.Fault == engine.Throttled:
+	case r.Fault == call.Throttled:
 		f.kind = "throttled"
-	case r.Fault == engine.Account:
+	case r.Fault == call.Account:
 		f.kind = "account_failure"
 	case r.Fault.Failed():
 		f.kind = "vendor_failure"
@@ -111,6 +113,9 @@ func (f fault) end(span trace.Span) {
 func interruption(req *http.Request) error {
 	ctx := req.Context()
 	err := ctx.Err()
+	if err != nil && errors.Is(context.Cause(ctx), call.ErrTimeout) {
+		err = context.DeadlineExceeded
+	}
 	select {
 	case <-req.Cancel: //nolint:staticcheck // http.Client's timeout closes it, at times before the context ends
 		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {

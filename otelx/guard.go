@@ -7,8 +7,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // A guardTracer is the telemetry of one guard. It must hold no pointer to the
@@ -20,8 +20,8 @@ type guardTracer struct {
 	named                                        metric.MeasurementOption // nil until attached
 }
 
-func (t *guardTracer) attach(g *engine.Guard) error {
-	if g.Observer() != engine.Observer(t) {
+func (t *guardTracer) attach(g *circuit.Guard) error {
+	if g.Observer() != call.Observer(t) {
 		return nil // a later Instrument has taken its place
 	}
 	ctx, name := context.Background(), clean(g.Name())
@@ -38,16 +38,16 @@ func (t *guardTracer) attach(g *engine.Guard) error {
 
 // hear records a give-up at once, and not at collection: by then the job may have
 // dropped its guard.
-func (t *guardTracer) hear(_ string, e engine.Event) {
-	if e.Kind == engine.GaveUp && t.named != nil {
+func (t *guardTracer) hear(_ string, e circuit.Event) {
+	if e.Kind == circuit.GaveUp && t.named != nil {
 		ctx := context.Background()
 		t.meters.giveUps.Add(ctx, 1, t.named)
 		t.meters.lastGiveUp.Record(ctx, e.Time.Unix(), t.named)
 	}
 }
 
-// Refused implements engine.Observer.
-func (t *guardTracer) Refused(ctx context.Context, a engine.AttemptInfo, err error) {
+// Refused implements call.Observer.
+func (t *guardTracer) Refused(ctx context.Context, a call.Info, err error) {
 	_, span := t.start(ctx, t.refusalName, &a)
 	var f fault
 	if span.IsRecording() {
@@ -56,8 +56,8 @@ func (t *guardTracer) Refused(ctx context.Context, a engine.AttemptInfo, err err
 	f.end(span)
 }
 
-// Waited implements engine.Observer.
-func (t *guardTracer) Waited(ctx context.Context, a engine.AttemptInfo, wait engine.Step) {
+// Waited implements call.Observer.
+func (t *guardTracer) Waited(ctx context.Context, a call.Info, wait call.Step) {
 	_, span := t.tracer.Start(ctx, t.waitName, append(slices.Clip(t.spanOptions), trace.WithTimestamp(wait.Began))...)
 	if span.IsRecording() {
 		span.SetAttributes(append(appendAttempt(nil, &a, resendKey), waitReasonKey.String(string(wait.Kind)))...)
@@ -65,18 +65,18 @@ func (t *guardTracer) Waited(ctx context.Context, a engine.AttemptInfo, wait eng
 	span.End()
 }
 
-// Stopped implements engine.Observer. The attempt's own span has ended by now, so the
+// Stopped implements call.Observer. The attempt's own span has ended by now, so the
 // reason gets one of its own.
-func (t *guardTracer) Stopped(ctx context.Context, a engine.AttemptInfo, why engine.Stop) {
+func (t *guardTracer) Stopped(ctx context.Context, a call.Info, why call.Stop) {
 	_, span := t.start(ctx, t.stopName, &a)
-	span.SetAttributes(stopKey.String(string(why)))
+	span.SetAttributes(stopKey.String(why.String()))
 	span.End()
 }
 
-// Began implements engine.Observer.
-func (t *guardTracer) Began(ctx context.Context, a engine.AttemptInfo) (context.Context, func(engine.Result)) {
+// Began implements call.Observer.
+func (t *guardTracer) Began(ctx context.Context, a call.Info) (context.Context, func(*call.Result)) {
 	inner, span := t.start(ctx, t.attemptName, &a)
-	return new(scope.NewRelay(inner, ctx)), func(r engine.Result) {
+	return inner, func(r *call.Result) {
 		var f fault
 		if !r.Succeeded() && span.IsRecording() {
 			f = faultOf(r.Err, ctx.Err())
@@ -85,7 +85,7 @@ func (t *guardTracer) Began(ctx context.Context, a engine.AttemptInfo) (context.
 	}
 }
 
-func (t *guardTracer) start(ctx context.Context, name string, a *engine.AttemptInfo) (context.Context, trace.Span) {
+func (t *guardTracer) start(ctx context.Context, name string, a *call.Info) (context.Context, trace.Span) {
 	ctx, span := t.tracer.Start(ctx, name, t.spanOptions...)
 	if span.IsRecording() {
 		span.SetAttributes(appendAttempt(nil, a, resendKey)...)

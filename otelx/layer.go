@@ -10,10 +10,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // maxRedirects bounds the walk along a chain of responses, which could be a loop.
@@ -35,14 +35,14 @@ type trip struct {
 	layer    *layer
 	endpoint *endpoint
 	span     trace.Span
-	ctx      scope.Relay // with span
+	ctx      context.Context // with span
 	original *http.Request
 	sent     http.Request
 	headers  headers
 	resp     *http.Response
 	start    time.Time // zero if the duration is not wanted
 	answer   answer
-	review   *engine.Review // nil unless the rules may find an error in a successful response
+	judged   *stage.Attempt // whose rules may find an error in a successful response; may be nil
 	unhook   func() bool
 	ended    atomic.Bool
 }
@@ -51,13 +51,16 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := httpx.CheckRequest(req); err != nil {
 		return nil, err
 	}
-	attempt := engine.InfoIn(req.Context())
+	var attempt call.Info
+	if a := stage.AttemptIn(req.Context()); a != nil {
+		attempt = a.Call.Info()
+	}
 	t := l.begin(req, &attempt)
 	panicking := true
 	defer func() {
 		if panicking {
 			httpx.Discard(t.resp) // if it was MaskPath that panicked
-			t.end(faultOf(engine.Abandoned.Err, nil))
+			t.end(faultOf(call.Abandoned.Err, nil))
 		}
 	}()
 	resp, err := t.send(&attempt)
@@ -65,11 +68,11 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (l *layer) begin(req *http.Request, attempt *engine.AttemptInfo) *trip {
+func (l *layer) begin(req *http.Request, attempt *call.Info) *trip {
 	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(attempt, l.methods.name(req.Method), req)}
 	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
-	t.ctx, t.span = scope.NewRelay(ctx, req.Context()), span
-	if l.meters.duration.Enabled(&t.ctx) {
+	t.ctx, t.span = ctx, span
+	if l.meters.duration.Enabled(t.ctx) {
 		t.start = time.Now()
 	}
 	return t
@@ -86,27 +89,28 @@ func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) h
 	return h.header
 }
 
-func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
-	t.sent = *t.original.WithContext(&t.ctx)
+func (t *trip) send(attempt *call.Info) (*http.Response, error) {
+	t.sent = *t.original.WithContext(t.ctx)
 	if !attempt.Observed {
-		t.sent.Header = t.layer.headersFor(&t.ctx, t.original, &t.headers)
+		t.sent.Header = t.layer.headersFor(t.ctx, t.original, &t.headers)
 	}
 
 	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
 		httpx.RestoreRequest(resp, &t.sent, t.original)
-		if t.resp, t.answer = resp, answerOf(resp); resp.StatusCode < http.StatusBadRequest {
-			t.review = engine.ReviewOf(t.original.Context(), resp.StatusCode)
-		}
+		t.resp, t.answer = resp, answerOf(resp)
 	}
 	recording := t.span.IsRecording()
+	if err == nil && resp.StatusCode < http.StatusBadRequest && (recording || !t.start.IsZero()) {
+		t.judged = stage.Sending(t.original.Context())
+	}
 	if recording {
 		t.describe(attempt)
 	}
 	switch {
 	case err != nil:
 		t.end(faultOf(err, interruption(t.original)))
-	case httpx.Finished(&t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
+	case httpx.Finished(t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
 		t.end(statusFault(resp.StatusCode))
 	case recording || !t.start.IsZero():
 		t.watch(resp)
@@ -118,7 +122,7 @@ func (t *trip) send(attempt *engine.AttemptInfo) (*http.Response, error) {
 
 // describe sets the attributes that could not be cached, in one call because each
 // makes the SDK copy those before.
-func (t *trip) describe(attempt *engine.AttemptInfo) {
+func (t *trip) describe(attempt *call.Info) {
 	req := t.original
 	attrs := append(make([]attribute.KeyValue, 0, 4), text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath)))
 	attrs = t.answer.append(attrs)
@@ -164,8 +168,8 @@ func (t *trip) endBody(err error) {
 func (t *trip) end(f fault) {
 	switch {
 	case t.ended.Swap(true):
-	case t.review != nil && f == (fault{}):
-		t.review.End.Then(func(r engine.Ruling) { t.record(rulingFault(r)) })
+	case t.judged != nil && f == (fault{}):
+		t.judged.OnEnd(func(r *call.Result) { t.record(ruledFault(r, t.resp.StatusCode)) })
 	default:
 		t.record(f)
 	}

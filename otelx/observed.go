@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // observed are the instruments that are read at collection, and so cost a call
@@ -48,7 +48,7 @@ func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
 		holding:     level("holdfast.hold.circuits", "{circuit}", "Circuits that hold calls for a vendor that is down."),
 		waiting:     level("holdfast.hold.waiting", "{call}", "Calls that are being held."),
 	}
-	for i, c := range engine.Counters {
+	for i, c := range circuit.Counters {
 		if c.Metric != "" {
 			o.plain[i] = counter(c.Metric, c.Unit, c.About)
 		}
@@ -76,7 +76,7 @@ func (m *meters) collect(_ context.Context, to metric.Observer) error {
 }
 
 func (o *observed) guard(to recorder, r *reading) {
-	for i, c := range engine.Counters {
+	for i, c := range circuit.Counters {
 		if c.Outcome != "" {
 			to.with(outcomeKey.String(c.Outcome)).observe(o.calls, r.counts[i])
 		}
@@ -91,8 +91,8 @@ func (o *observed) guard(to recorder, r *reading) {
 func (o *observed) circuit(to recorder, t *tally) {
 	to.observeStates(o.state, t.states)
 	if t.shared+t.degraded > 0 {
-		to.with(sharingKey.String(string(engine.Shared))).observe(o.sharing, t.shared)
-		to.with(sharingKey.String(string(engine.Degraded))).observe(o.sharing, t.degraded)
+		to.with(sharingKey.String(string(circuit.Shared))).observe(o.sharing, t.shared)
+		to.with(sharingKey.String(string(circuit.Degraded))).observe(o.sharing, t.degraded)
 	}
 	if t.holds {
 		to.observe(o.holding, t.holding)

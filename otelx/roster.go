@@ -6,7 +6,8 @@ import (
 	"weak"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // A roster holds one provider's guards by name, without keeping them alive.
@@ -17,14 +18,14 @@ type roster struct {
 
 // A group is the guards of one name, which share their series.
 type group struct {
-	guards   map[weak.Pointer[engine.Guard]]*totals // as last read
-	totals   totals                                 // with those of dropped guards, so that none falls
+	guards   map[weak.Pointer[circuit.Guard]]*totals // as last read
+	totals   totals                                  // with those of dropped guards, so that none falls
 	circuits labels
 }
 
 // totals are counted for a whole guard, because it forgets circuits.
 type totals struct {
-	counts      engine.Counts
+	counts      circuit.Counts
 	transitions [breaker.Open + 1]int64
 }
 
@@ -45,21 +46,21 @@ type tally struct {
 	concurrency, inFlight, queued, paused int64
 }
 
-func (r *roster) add(name string, g *engine.Guard) {
+func (r *roster) add(name string, g *circuit.Guard) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.groups == nil {
 		r.groups = map[string]*group{}
 	}
 	if r.groups[name] == nil {
-		r.groups[name] = &group{guards: map[weak.Pointer[engine.Guard]]*totals{}}
+		r.groups[name] = &group{guards: map[weak.Pointer[circuit.Guard]]*totals{}}
 	}
 	member := weak.Make(g)
 	r.groups[name].guards[member] = new(totals)
 	runtime.AddCleanup(g, func(name string) { r.remove(name, member) }, name)
 }
 
-func (r *roster) remove(name string, member weak.Pointer[engine.Guard]) {
+func (r *roster) remove(name string, member weak.Pointer[circuit.Guard]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	guards := r.groups[name].guards
@@ -91,7 +92,7 @@ func (gr *group) read() *reading {
 		advance(gr.totals.transitions[:], last.transitions[:], s.Transitions[:])
 		r.active, r.observing = r.active+s.Counts.UnderWay(), r.observing || s.Observing
 		if len(s.Circuits) == 0 {
-			s.Circuits = []engine.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
+			s.Circuits = []circuit.CircuitSnapshot{{State: s.State}} // it may be forced open before its first call
 		}
 		settings := g.Settings()
 		for i := range s.Circuits {
@@ -116,7 +117,7 @@ func advance(sum, last, now []int64) {
 
 // label returns the value of holdfast.circuit for c. As many places again are kept
 // for circuits in trouble, so that an alert can name them.
-func (gr *group) label(c *engine.CircuitSnapshot) string {
+func (gr *group) label(c *circuit.CircuitSnapshot) string {
 	limit := maxLabels
 	if c.State != breaker.Closed || c.Holding() {
 		limit *= 2
@@ -127,12 +128,12 @@ func (gr *group) label(c *engine.CircuitSnapshot) string {
 	return other
 }
 
-func (t *tally) add(c *engine.CircuitSnapshot, s *engine.Settings) {
+func (t *tally) add(c *circuit.CircuitSnapshot, s *call.Settings) {
 	t.states[c.State]++
 	switch c.Sharing {
-	case engine.Shared:
+	case circuit.Shared:
 		t.shared++
-	case engine.Degraded:
+	case circuit.Degraded:
 		t.degraded++
 	}
 	t.limited, t.holds = t.limited || s.Limit.On(), t.holds || s.Retry.Hold > 0

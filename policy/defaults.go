@@ -5,15 +5,18 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/gate"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// plan turns a valid policy into the engine's form.
-func (p Policy) plan() *engine.Plan {
+// earlyProbeGap is the longest between two probes under Breaker.FirstReset.
+const earlyProbeGap = 4 * time.Second
+
+// plan turns a valid policy into the form that a guard runs.
+func (p Policy) plan() *circuit.Plan {
 	p = p.clone()
-	plan := &engine.Plan{Source: p, Match: matcher(p.Routes), Usual: p.routedSettings()}
+	plan := &circuit.Plan{Source: p, Match: matcher(p.Routes), Usual: p.routedSettings()}
 	if len(p.Schedule) == 0 {
 		return plan
 	}
@@ -21,7 +24,7 @@ func (p Policy) plan() *engine.Plan {
 	for i, period := range p.Schedule {
 		shifts[i] = p.shift(period)
 	}
-	plan.Scheduled = func(now time.Time) *engine.Settings {
+	plan.Scheduled = func(now time.Time) *call.Settings {
 		for i := range shifts {
 			if shifts[i].covers(now) {
 				return shifts[i].settings
@@ -33,9 +36,9 @@ func (p Policy) plan() *engine.Plan {
 }
 
 // routedSettings returns p's settings, with those of each of its routes.
-func (p Policy) routedSettings() *engine.Settings {
+func (p Policy) routedSettings() *call.Settings {
 	s := p.settings()
-	s.Routes = make(map[string]*engine.Settings, len(p.Routes))
+	s.Routes = make(map[string]*call.Settings, len(p.Routes))
 	for _, r := range p.Routes {
 		own := p.with(r.sections()).settings()
 		own.Route, own.Repeatable, own.OwnLimit = r.Match, r.Repeatable, r.Limit != nil
@@ -45,12 +48,12 @@ func (p Policy) routedSettings() *engine.Settings {
 }
 
 // settings gives each zero field the meaning that its comment states.
-func (p Policy) settings() *engine.Settings {
-	limit := func(kind string, d time.Duration) scope.Timeout {
-		return scope.Timeout{Guard: p.Name, Kind: kind, After: d}
+func (p Policy) settings() *call.Settings {
+	limit := func(kind string, d time.Duration) call.Timeout {
+		return call.Timeout{Guard: p.Name, Kind: kind, After: d}
 	}
 	p.Limit.Shared = p.Limit.Shared && !p.Observe
-	return &engine.Settings{
+	return &call.Settings{
 		Total:   limit("total", p.Timeout.Total),
 		Attempt: limit("attempt", p.Timeout.Attempt),
 		Idle:    limit("idle", p.Timeout.Idle),
@@ -65,12 +68,12 @@ func (p Policy) settings() *engine.Settings {
 	}
 }
 
-func (r Retry) settings() engine.Retry {
+func (r Retry) settings() call.Retry {
 	r.Attempts = cmp.Or(r.Attempts, len(r.Waits)+1)
 	r.Max = cmp.Or(r.Max, max(10*time.Second, r.Base))
 	r.Base = cmp.Or(r.Base, min(100*time.Millisecond, r.Max))
 	r.Budget = cmp.Or(r.Budget, 100)
-	return engine.Retry(r)
+	return call.Retry(r)
 }
 
 func (b Breaker) rule(total time.Duration) breaker.Rule {
@@ -78,6 +81,11 @@ func (b Breaker) rule(total time.Duration) breaker.Rule {
 		return breaker.Rule{}
 	}
 	reset := cmp.Or(b.Reset, time.Minute)
+	lease := cmp.Or(total, reset) + time.Second
+	if b.FirstReset > 0 {
+		reset = min(reset, max(b.FirstReset, earlyProbeGap))
+		lease = min(lease, earlyProbeGap) // a probe that hangs must not keep the next one back
+	}
 	return breaker.Rule{
 		FailureRate: b.FailureRate,
 		MinCalls:    cmp.Or(b.MinCalls, 5),
@@ -87,7 +95,7 @@ func (b Breaker) rule(total time.Duration) breaker.Rule {
 		Reset:       reset,
 		FirstReset:  b.FirstReset,
 		Slow:        b.Slow,
-		Lease:       cmp.Or(total, reset) + time.Second,
+		Lease:       lease,
 		Alert:       b.Alert,
 	}
 }

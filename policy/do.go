@@ -3,10 +3,9 @@ package policy
 import (
 	"context"
 	"errors"
-	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // Do runs f under g, on the calling goroutine, and returns what its last attempt
@@ -34,63 +33,30 @@ func DoWithFallback[T any](
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (value T, fellBack bool, err error) {
 	switch {
-	case g.engine() == nil:
-		return value, false, engine.ErrNoGuard
+	case g.inner() == nil:
+		return value, false, call.ErrNoGuard
 	case ctx == nil || f == nil:
 		return value, false, errors.New("holdfast: Do needs a context and a function, and one is nil")
 	}
-	request := engine.Request{Now: time.Now(), Traits: engine.Traits{
-		Stages: engine.AllStages, Overrides: engine.OverridesIn(ctx), Enclosing: engine.AttemptIn(ctx), Function: true,
-	}}
-	var admission engine.Admission
-	subject := engine.Subject{Label: func() engine.Label { return labelOf(admission.Overrides) }, RouteName: func() string { return "" }}
-	if err = g.engine().Start(ctx, &request, &subject, &admission); err != nil {
-		defer func() { admission.CloseRefused(&request, fellBack, err) }()
-	} else {
-		j := &job[T]{f: f, fallback: fallback}
-		j.call.Begin(ctx, &j.root, request.Now, &admission, j)
-		defer func() { j.call.Close(fellBack, err) }()
-		if value, err = j.run(); j.fellBack && j.otherErr == nil {
-			return j.other, true, nil
-		} else if j.fellBack {
-			return value, false, spendMark(j.otherErr, admission.Nested())
-		}
+	j := &job[T]{f: f, fallback: fallback}
+	c := j.record.Begin(ctx, stage.Start{Guard: g.inner(), Work: j, Outer: stage.AttemptIn(ctx), Function: true}).WithCircuit(ctx, "", nil)
+	stages := acting
+	if c.Settings.Observe {
+		stages = observing
 	}
-	if err == nil {
-		return value, false, nil
+	r := c.Run(ctx, stages)
+	switch {
+	case r.FellBack && r.Err == nil:
+		return j.other, true, nil
+	case r.FellBack:
+		return j.value, false, spendMark(r.Err, c.Nested())
+	default:
+		return j.value, false, spendMark(call.MarkDelivery(r.Err, r.NoEffect), c.Nested())
 	}
-	defer func() { err = spendMark(err, admission.Nested()) }()
-	other, err := fallBack(ctx, &admission, fallback, err)
-	if err != nil {
-		return value, false, err
-	}
-	return other, true, nil
 }
 
-// fallBack runs fallback, which may be nil, if cause calls for it. The error is nil only if it answered.
-func fallBack[T any](ctx context.Context, a *engine.Admission, fallback func(context.Context, error) (T, error), cause error) (value T, err error) {
-	if fallback == nil || a.Settings.Observe {
-		return value, cause
-	}
-	ctx = a.FallbackContext(ctx)
-	if mark, _ := markOf(cause); ctx == nil || mark == expected {
-		return value, cause
-	}
-	if value, err = within(ctx, a.TotalTimeout(), func(ctx context.Context) (T, error) { return fallback(ctx, cause) }); err != nil {
-		return value, engine.FallbackError(cause, err)
-	}
-	a.CountFallback()
-	return value, nil
-}
-
-// within runs f under one timeout, which may be off.
-func within[T any](ctx context.Context, timeout *scope.Timeout, f func(context.Context) (T, error)) (T, error) {
-	if timeout.After == 0 {
-		return f(ctx)
-	}
-	var bounded scope.Root
-	bounded.Begin(ctx, time.Now(), timeout, 0)
-	defer bounded.Release()
-	value, err := f(&bounded)
-	return value, bounded.Passed().Explain(err)
-}
+// The stages of a function are those of a request, outermost first.
+var (
+	acting    = stage.Chain(attempt, fallBack, stage.Breaker, stage.Timeout, stage.Retry, stage.Hold, stage.Limit, stage.AttemptTimeout)
+	observing = stage.Chain(attempt, stage.ObserveBreaker, stage.ObserveTimeout, stage.ObserveRetry, stage.ObserveLimit)
+)

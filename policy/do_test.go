@@ -192,7 +192,7 @@ func TestBudgetIsSpentAndEarnedBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := rig.Guard(t, policy.Policy{Name: "db", Retry: policy.Retry{Attempts: 2, Budget: 3}})
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
-		repeatCall(t.Context(), g, 10, nil)
+		repeatCall(t.Context(), g, 100, nil)
 		repeatCall(t.Context(), g, 5, policy.Retryable(errDown))
 		time.Sleep(time.Minute) // a throttled retry is free only while the vendor does not look down
 		repeatCall(t.Context(), g, 1, policy.Throttled(errDown, 0))

@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 var (
@@ -21,7 +20,7 @@ var (
 )
 
 // The engine makes these errors. The second names keep its packages out of godoc.
-var errOpen, errLimit, errHeld, errTimeout = engine.ErrOpen, engine.ErrLimit, engine.ErrHeld, scope.ErrTimeout
+var errOpen, errLimit, errHeld, errTimeout = call.ErrOpen, call.ErrLimit, call.ErrHeld, call.ErrTimeout
 
 // An OpenError is the refusal of an open circuit. Like the other refusals, it tells
 // aws-sdk-go-v2 not to retry. Callers share one, and must not change it.
@@ -104,4 +103,4 @@ func describeCircuit(name, key string) string {
 // It knows of one call only. An SDK that retries by itself makes several and
 // returns the last one's error, so turn those retries off. It is false for an error that
 // an SDK makes from a response, even a 429: ask [Report.TryAgain] about those.
-func NotSent(err error) bool { return engine.NotSent(err) }
+func NotSent(err error) bool { return call.NotSent(err) }

@@ -3,7 +3,7 @@ package policy
 import (
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -60,7 +60,7 @@ type Event struct {
 	Attempts int
 }
 
-func publicEvent(name string, e engine.Event) Event {
+func publicEvent(name string, e circuit.Event) Event {
 	if e.Err != nil {
 		e.Err = redact.Error(e.Cause, e.Err)
 	}

@@ -6,7 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/option"
 )
 
@@ -18,12 +19,12 @@ import (
 // A Guard keeps one circuit for each key, up to 4,096. Past that it forgets the
 // longest unused, and the open ones last. A circuit tracks up to 1,024 failing
 // routes and credentials.
-type Guard struct{ core *engine.Guard }
+type Guard struct{ core *circuit.Guard }
 
 func init() {
-	engine.Of = func(guard any) *engine.Guard {
+	circuit.Of = func(guard any) *circuit.Guard {
 		g, _ := guard.(*Guard)
-		return g.engine()
+		return g.inner()
 	}
 }
 
@@ -44,7 +45,7 @@ func WithLogger(logger *slog.Logger) Option {
 func WithListener(f func(Event)) Option {
 	return option.GuardFunc(func(s *option.GuardSet) {
 		if f != nil {
-			s.Listeners = append(s.Listeners, func(name string, e engine.Event) { f(publicEvent(name, e)) })
+			s.Listeners = append(s.Listeners, func(name string, e circuit.Event) { f(publicEvent(name, e)) })
 		}
 	})
 }
@@ -60,7 +61,7 @@ func NewGuard(p Policy, opts ...Option) (*Guard, error) {
 			opt.ApplyToGuard(&set)
 		}
 	}
-	g := engine.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Observer)
+	g := circuit.New(p.Name, p.plan(), newReporter(p.Name, set.Logger, set.Listeners), set.Observer)
 	if set.Fleet != nil {
 		fleet, err := set.Fleet()
 		if err != nil {
@@ -76,8 +77,8 @@ func NewGuard(p Policy, opts ...Option) (*Guard, error) {
 	return &Guard{core: g}, nil
 }
 
-// engine returns nil for a guard that did not come from NewGuard.
-func (g *Guard) engine() *engine.Guard {
+// inner returns nil for a guard that did not come from NewGuard.
+func (g *Guard) inner() *circuit.Guard {
 	if g == nil {
 		return nil
 	}
@@ -86,10 +87,10 @@ func (g *Guard) engine() *engine.Guard {
 
 // Policy returns a copy of the guard's policy.
 func (g *Guard) Policy() Policy {
-	if g.engine() == nil {
+	if g.inner() == nil {
 		return Policy{}
 	}
-	p, _ := g.engine().Plan().Source.(Policy)
+	p, _ := g.inner().Plan().Source.(Policy)
 	return p.clone()
 }
 
@@ -100,19 +101,19 @@ func (g *Guard) Policy() Policy {
 //
 // A name is a key as [Stats] lists it. Under Rules.OneCircuit, as in the Twilio
 // preset, the key is empty. Forcing a circuit open also stops its routes.
-func (g *Guard) ForceOpen(circuits ...string) { g.force(engine.ForcedOpen, circuits) }
+func (g *Guard) ForceOpen(circuits ...string) { g.force(circuit.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
-func (g *Guard) ForceClosed(circuits ...string) { g.force(engine.ForcedClosed, circuits) }
+func (g *Guard) ForceClosed(circuits ...string) { g.force(circuit.ForcedClosed, circuits) }
 
 // Release closes the named circuits, whether they were forced or the breaker opened
 // them, and hands them back to the breaker with no failures on record. With no name
 // it releases them all. With a [Store] it applies to the whole fleet.
-func (g *Guard) Release(circuits ...string) { g.force(engine.Released, circuits) }
+func (g *Guard) Release(circuits ...string) { g.force(circuit.Released, circuits) }
 
-func (g *Guard) force(f engine.Force, circuits []string) {
-	if g.engine() != nil {
-		g.engine().Force(f, circuits)
+func (g *Guard) force(f circuit.Force, circuits []string) {
+	if g.inner() != nil {
+		g.inner().Force(f, circuits)
 	}
 }
 
@@ -120,7 +121,7 @@ func (g *Guard) force(f engine.Force, circuits []string) {
 // circuit with the given key, such as a model or a region. The key appears in
 // logs and stats, so it must not be secret.
 func ContextWithCircuit(ctx context.Context, key string) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Circuit = &key })
+	return call.Override(ctx, func(o *call.Overrides) { o.Circuit = &key })
 }
 
 // ContextWithTenant says on whose behalf the calls under the returned context are made.
@@ -128,7 +129,7 @@ func ContextWithCircuit(ctx context.Context, key string) context.Context {
 // Limit.PerTenant gives each its own limits. Without it, failures are told apart by the
 // request's credential. Only a hash is kept.
 func ContextWithTenant(ctx context.Context, tenant string) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Tenant = tenant })
+	return call.Override(ctx, func(o *call.Overrides) { o.Tenant = tenant })
 }
 
 // ContextWithCost says how much of Limit.Rate each attempt under the returned context takes,
@@ -136,11 +137,11 @@ func ContextWithTenant(ctx context.Context, tenant string) context.Context {
 // whose cost is negative, or above the whole quota (without Limit.Per, above Limit.Burst), is
 // refused at once with [ErrLimit].
 func ContextWithCost(ctx context.Context, cost int) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Cost = &cost })
+	return call.Override(ctx, func(o *call.Overrides) { o.Cost = &cost })
 }
 
 // ContextWithTimeout replaces Timeout.Total, with a longer or a shorter one, for
 // each call made under the returned context. Zero or less restores the policy's.
 func ContextWithTimeout(ctx context.Context, total time.Duration) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Total = min(cmp.Or(total, -1), maxDuration) })
+	return call.Override(ctx, func(o *call.Overrides) { o.Total = min(cmp.Or(total, -1), maxDuration) })
 }

@@ -75,10 +75,10 @@ func TestAFallbackTakesThePlaceOfAHold(t *testing.T) {
 	}
 }
 
-func TestFirstResetDoublesUpToReset(t *testing.T) {
+func TestFirstResetDoublesUpToFourSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := rig.Guard(t, policy.Policy{Name: "db", Breaker: policy.Breaker{Consecutive: 1, FirstReset: time.Second, Reset: 6 * time.Second}})
-		for _, periods := range [][]time.Duration{{1, 2, 4, 6, 6}, {1, 2}} {
+		g := rig.Guard(t, policy.Policy{Name: "db", Breaker: policy.Breaker{Consecutive: 1, FirstReset: time.Second, Reset: time.Minute}})
+		for _, periods := range [][]time.Duration{{1, 2, 4, 4, 4}, {1, 2}} {
 			for _, want := range periods {
 				_ = call(t.Context(), g, errDown)
 				period := time.Until(g.Stats().Circuits[0].Until)

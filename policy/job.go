@@ -1,116 +1,131 @@
 package policy
 
 import (
-	"cmp"
 	"context"
 
-	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/outage"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
-// A job is a plain function as the engine's Work.
+// A job is a plain function as the Work of a call, and its fallback as the Backup.
 type job[T any] struct {
-	call  engine.Call
+	record stage.Record
+
 	f     func(context.Context) (T, error)
-	root  scope.Root
-	first try
-	next  *engine.Attempt
-	value T
-	err   error // of the latest attempt
+	value T // of the latest attempt
 
-	fallback func(context.Context, error) (T, error) // nil once it has been tried in place of a hold
-	fellBack bool
-	other    T // what it returned
-	otherErr error
+	fallback func(context.Context, error) (T, error) // may be nil
+	other    T                                       // what that returned
 }
 
-// A try is an attempt, and the memory for its context.
-type try struct {
-	engine.Attempt
-	ctx scope.Context
+// anyJob is a job of any type.
+type anyJob interface {
+	stage.Backup
+	run(context.Context) error
+	hasFallback() bool
 }
 
-func (j *job[T]) run() (T, error) {
-	result := &engine.Abandoned
-	defer func() { j.call.Finish(result) }()
-	if result = &j.call.Run().Result; result.Err == nil {
-		return j.value, nil
+func jobOf(c *stage.Call) anyJob {
+	j, _ := c.Work.(anyJob)
+	return j
+}
+
+func fallBack(ctx context.Context, c stage.Call, next stage.Next) call.Result {
+	if j := jobOf(&c); j.hasFallback() {
+		return stage.Fallback(ctx, c, next, j)
 	}
-	return j.value, engine.MarkDelivery(result.Err, !j.call.HadEffect())
+	return next(ctx, c)
 }
 
-func (j *job[T]) NextAttempt() *engine.Attempt {
-	t := &j.first
-	if j.next != nil {
-		t = new(try)
-	}
-	t.Context, j.next = &t.ctx, &t.Attempt
-	return j.next
+func attempt(ctx context.Context, c stage.Call) call.Result {
+	return runAttempt(ctx, c, c.Guard.Observer(), jobOf(&c).run)
 }
 
-func (j *job[T]) Try() *engine.Verdict {
-	a, panicking := j.next, true
+// runAttempt runs f once, as an attempt of c. observer may be nil.
+func runAttempt(ctx context.Context, c stage.Call, observer call.Observer, f func(context.Context) error) call.Result {
+	a, returned := new(stage.Attempt), false
+	a.Begin(ctx, c)
 	defer func() {
-		if panicking {
+		if !returned {
 			a.Abandon()
 		}
 	}()
-	j.call.Keep(a)
-	a.Begin()
-	a.NoteUnanswered()
-	j.value, j.err = j.f(a.FunctionContext())
-	a.LiftTimeout()
+	ctx = a
+	if observer != nil {
+		var ended func(*call.Result)
+		ctx, ended = observer.Began(a, c.Info())
+		a.OnAnswer(ended)
+	}
+	err := f(ctx)
 	a.Answered()
-	v := &succeeded
-	if j.err != nil {
-		v = judge(a, j.err)
-	}
-	a.End(v)
-	panicking = false
-	return v
+	r := judge(a, err)
+	a.Judged(&r)
+	returned = true
+	a.End(&r)
+	return r
 }
 
-func (j *job[T]) Label() engine.Label { return labelOf(j.call.Overrides) }
-
-func labelOf(o *engine.Overrides) engine.Label {
-	if o.Tenant == "" {
-		return engine.Label{}
-	}
-	return engine.Label{Credential: engine.TenantHash(o.Tenant)}
-}
-
-func (j *job[T]) RouteName() string { return "" }
-
-func (j *job[T]) Reads() bool { return false }
-
-// Repeatable is true once the function has returned an error that says so.
-func (j *job[T]) Repeatable() bool { return j.err != nil }
-
-func (j *job[T]) FallBack(held error) bool {
-	fallback := j.fallback
-	j.fallback = nil
-	cause := engine.MarkDelivery(cmp.Or(j.err, held), !j.call.HadEffect())
-	j.other, j.otherErr = fallBack(j.call.Parent(), &j.call.Admission, fallback, cause)
-	j.fellBack = !engine.Declined(cause, j.otherErr)
-	return j.fellBack
-}
-
-var succeeded = engine.Verdict{Result: engine.Result{Confirmed: true}}
-
-// judge gives the verdict on the error of a plain function.
-func judge(a *engine.Attempt, err error) *engine.Verdict {
+// judge gives the result of a plain function.
+func judge(a *stage.Attempt, err error) call.Result {
 	mark, after := markOf(err)
-	v := &engine.Verdict{Result: engine.Result{Err: err}, Transient: mark.repeats(), Repeatable: true, After: after}
-	switch mark {
-	case expected:
-		v.Rejected = true
-	case throttled, stillThrottled:
-		v.Fault = engine.Throttled
+	r := call.Result{Err: err}
+	switch {
+	case err == nil:
+		return call.Result{Confirmed: true}
+	case mark == expected:
+		r.Rejected = true
+	case mark == throttled || mark == stillThrottled:
+		r.Fault = call.Throttled
 	default:
-		if v.Result = a.Blame(err, engine.Evidence{}); v.Fault.Failed() && mark != retryable {
-			v.Fault = engine.Vendor
-		}
-		v.Transient = v.Transient || (mark == unmarked && a.Call().Settings.Retry.AllErrors)
+		r = a.Blame(err, call.Facts{})
 	}
-	return v
+	if r.Fault.Failed() && mark != retryable {
+		r.Fault = call.Vendor // only its mark can say that the error is the dependency's
+	}
+	r.Outage = mark.repeats() && r.Fault > call.Ours
+	r.Transient = mark.repeats() || (mark == unmarked && a.Call.Settings.Retry.AllErrors)
+	r.Harmless, r.After = true, after
+	return r
+}
+
+func (j *job[T]) run(ctx context.Context) (err error) {
+	j.value, err = j.f(ctx)
+	return err
+}
+
+func (j *job[T]) hasFallback() bool { return j.fallback != nil }
+
+func (j *job[T]) Traits(tenant uint64) outage.Traits {
+	return outage.Request{Credential: tenant}.Traits()
+}
+func (j *job[T]) RouteName() string                 { return "" }
+func (j *job[T]) Shape() (outage.Shape, bool)       { return outage.Shape{}, false }
+func (j *job[T]) Reads() bool                       { return false }
+func (j *job[T]) WillRepeat()                       {}
+func (j *job[T]) Repeatable(call.Repeat) bool       { return false } // only an error's mark can say so
+func (j *job[T]) CanResend() bool                   { return true }
+func (j *job[T]) CanOverlap() bool                  { return false }
+func (j *job[T]) Beside(stage.Call) (float64, bool) { return 0, false }
+
+func (j *job[T]) Cause(r *call.Result) error {
+	if mark, _ := markOf(r.Err); mark == expected {
+		return nil
+	}
+	return call.MarkDelivery(r.Err, r.NoEffect)
+}
+
+func (j *job[T]) Answer(ctx context.Context, c stage.Call, cause error, _ bool) (call.Answer, error) {
+	ctx = c.FallbackContext(ctx)
+	if ctx == nil {
+		return nil, cause
+	}
+	r := runAttempt(ctx, c.Aside(ctx, j), nil, func(ctx context.Context) (err error) {
+		j.other, err = j.fallback(ctx, cause)
+		return err
+	})
+	if r.Err != nil {
+		return nil, call.FallbackError(cause, r.Err)
+	}
+	return nil, nil
 }

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // A Report tells what became of the calls that were made under one context: their attempts
 // and waits, why they stopped, and whether they took effect. It holds no secret, and keeps
 // the latest 16 calls. It is safe for concurrent use, also while calls are under way.
-type Report struct{ core engine.Report }
+type Report struct{ core trail.Report }
 
 // ContextWithReport returns a context, and a report of the calls that are made under it on any
 // guard.
@@ -24,7 +25,10 @@ type Report struct{ core engine.Report }
 // write went out. Give such an SDK a client from Transport.ClientFor.
 func ContextWithReport(ctx context.Context) (context.Context, *Report) {
 	r := new(Report)
-	return engine.Override(ctx, func(o *engine.Overrides) { r.core.Outer, o.Report = o.Report, &r.core }), r
+	return call.Override(ctx, func(o *call.Overrides) {
+		r.core.Outer, _ = o.Report.(*trail.Report)
+		o.Report = &r.core
+	}), r
 }
 
 // An Effect says whether a write took effect at its vendor.
@@ -78,7 +82,7 @@ type Call struct {
 	// Would lists what the guard would have done to the call, under Policy.Observe.
 	Would []string `json:"would,omitempty"`
 
-	record *engine.Record // for String, which most callers never need
+	record *trail.Record // for String, which most callers never need
 }
 
 // A Step is one attempt of a call, or one wait.
@@ -93,13 +97,14 @@ type Step struct {
 	After  time.Duration `json:"retryAfter,omitzero"` // the wait that the vendor asked for
 }
 
-func publicCall(r *engine.Record) Call {
+func publicCall(r *trail.Record) Call {
 	c := Call{
 		Name: r.Guard, Circuit: r.Circuit, Route: r.Route, Began: r.Began, Took: r.Took, Omitted: r.Omitted,
-		Outcome: Outcome(r.Outcome()), Status: r.Status, Cause: r.Cause, Stop: string(r.Stop), Effect: Effect(r.Effect.String()),
+		Outcome: Outcome(r.Outcome()), Status: r.Status, Cause: r.Cause, Stop: r.Stop.String(), Effect: Effect(r.Effect.String()),
 		FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, record: r,
 	}
-	if c.Transient = r.Passing && r.Ended && c.Outcome != CallSucceeded; c.Transient {
+	c.Transient = r.Passing && r.Ended && c.Outcome != CallSucceeded
+	if c.Transient {
 		c.NotBefore = r.Later
 	}
 	for _, s := range r.Steps {
@@ -121,7 +126,7 @@ func (c Call) LogValue() slog.Value {
 	attrs := []slog.Attr{slog.String("outcome", string(c.Outcome)), slog.Duration("took", c.Took), slog.String("effect", string(c.Effect))}
 	var steps []string
 	for _, s := range c.Steps {
-		steps = append(steps, engine.Step{Kind: engine.StepKind(s.Kind), Took: s.Took, Status: s.Status, Cause: s.Cause, After: s.After}.String())
+		steps = append(steps, trail.Describe(call.Step{Kind: call.StepKind(s.Kind), Took: s.Took, Status: s.Status, Cause: s.Cause, After: s.After}))
 	}
 	for _, field := range [][2]string{
 		{"name", c.Name}, {"circuit", c.Circuit}, {"route", c.Route}, {"cause", c.Cause},

@@ -11,7 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 	// giveUpPatience is long because a job exits next, and its alert must be out by then.
 	giveUpPatience = time.Minute
 	// maxBacklog has room for every circuit to open, refuse, half-open and close at once.
-	maxBacklog = 4 * engine.MaxCircuits
+	maxBacklog = 4 * circuit.MaxCircuits
 	// maxLogLines is how many events a guard logs within logPeriod.
 	maxLogLines = 60
 	logPeriod   = time.Minute
@@ -37,11 +38,11 @@ type reporter struct {
 	debugQueue queue
 	periodEnd  time.Time // when logged starts again from zero
 	logged     int
-	leftOut    map[engine.EventKind]int // nil if no line awaits being summed up
+	leftOut    map[circuit.EventKind]int // nil if no line awaits being summed up
 }
 
 type listener struct {
-	hear  func(name string, e engine.Event)
+	hear  func(name string, e circuit.Event)
 	queue *queue
 }
 
@@ -59,7 +60,7 @@ type delivery struct {
 	done   chan struct{}
 }
 
-func newReporter(name string, logger *slog.Logger, listeners []func(string, engine.Event)) *reporter {
+func newReporter(name string, logger *slog.Logger, listeners []func(string, circuit.Event)) *reporter {
 	r := &reporter{name: name, logger: logger}
 	for _, hear := range listeners {
 		r.listeners = append(r.listeners, listener{hear, new(queue)})
@@ -67,16 +68,16 @@ func newReporter(name string, logger *slog.Logger, listeners []func(string, engi
 	return r
 }
 
-func (r *reporter) Refusal(circuit, part string, until time.Time) error {
-	return &OpenError{Name: r.name, Circuit: circuit, Part: part, Until: until}
+func (r *reporter) Refusal(key, part string, until time.Time) error {
+	return &OpenError{Name: r.name, Circuit: key, Part: part, Until: until}
 }
 
-func (r *reporter) Held(circuit, part, cause string, notBefore time.Time) error {
-	return &HeldError{Name: r.name, Circuit: circuit, Part: part, Cause: cause, NotBefore: notBefore}
+func (r *reporter) Held(key, part, cause string, notBefore time.Time) error {
+	return &HeldError{Name: r.name, Circuit: key, Part: part, Cause: cause, NotBefore: notBefore}
 }
 
-func (r *reporter) Overload(circuit, reason string) error {
-	return &LimitError{Name: r.name, Circuit: circuit, Reason: reason}
+func (r *reporter) Overload(key, reason string) error {
+	return &LimitError{Name: r.name, Circuit: key, Reason: reason}
 }
 
 func (r *reporter) Later(err error) time.Time {
@@ -95,21 +96,22 @@ func (r *reporter) Debugging(ctx context.Context) bool {
 }
 
 // Debug has a queue of its own, so that a flood of stories pushes out no event.
-func (r *reporter) Debug(call engine.Record) {
+func (r *reporter) Debug(record trail.Record) {
 	r.mu.Lock()
 	keepingUp := len(r.debugQueue.waiting) < 2
 	done := r.enqueue(&r.debugQueue, delivery{run: func() {
-		r.slog().Debug("call ended", "name", r.name, "call", publicCall(&call))
+		r.slog().Debug("call ended", "name", r.name, "call", publicCall(&record))
 	}})
-	if r.mu.Unlock(); keepingUp {
+	r.mu.Unlock()
+	if keepingUp {
 		awaitAll([]chan struct{}{done}, listenerPatience)
 	}
 }
 
-func (r *reporter) Publish(e engine.Event) (await func()) {
+func (r *reporter) Publish(e circuit.Event) (await func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	gaveUp := e.Kind == engine.GaveUp
+	gaveUp := e.Kind == circuit.GaveUp
 	var awaited []chan struct{}
 	send := func(q *queue, run func()) {
 		// The caller does not wait for a queue that has fallen behind, unless it gave up.
@@ -177,7 +179,8 @@ func (r *reporter) deliverNext(q *queue) {
 			r.note(slog.LevelError, "holdfast listener panicked", "type", fmt.Sprintf("%T", v))
 		}
 		close(d.done)
-		if q.running = len(q.waiting) > 0; q.running {
+		q.running = len(q.waiting) > 0
+		if q.running {
 			go r.deliverNext(q)
 		} else {
 			q.waiting = nil
@@ -196,8 +199,8 @@ func (r *reporter) note(level slog.Level, message string, args ...any) {
 
 // mayLog reports whether an event fits in this period's lines, and counts it if
 // not. Give-ups and policy changes always fit. The caller holds the lock.
-func (r *reporter) mayLog(kind engine.EventKind) bool {
-	if kind == engine.GaveUp || kind == engine.Updated {
+func (r *reporter) mayLog(kind circuit.EventKind) bool {
+	if kind == circuit.GaveUp || kind == circuit.Updated {
 		return true
 	}
 	now := time.Now()
@@ -209,7 +212,7 @@ func (r *reporter) mayLog(kind engine.EventKind) bool {
 		return true
 	}
 	if r.leftOut == nil {
-		r.leftOut = map[engine.EventKind]int{}
+		r.leftOut = map[circuit.EventKind]int{}
 		r.note(slog.LevelWarn, "too many events, pausing the log", "until", r.periodEnd)
 		time.AfterFunc(r.periodEnd.Sub(now), r.logLeftOut)
 	}
@@ -230,7 +233,7 @@ func (r *reporter) logLeftOut() {
 
 func (r *reporter) slog() *slog.Logger { return cmp.Or(r.logger, slog.Default()) }
 
-func (r *reporter) log(e engine.Event) {
+func (r *reporter) log(e circuit.Event) {
 	attrs := []slog.Attr{slog.String("name", r.name)}
 	if e.Circuit != "" {
 		attrs = append(attrs, slog.String("circuit", e.Circuit))
@@ -246,35 +249,35 @@ func (r *reporter) log(e engine.Event) {
 	}
 	level, message := slog.LevelInfo, ""
 	switch e.Kind {
-	case engine.Opened:
+	case circuit.Opened:
 		level, message = slog.LevelError, "circuit opened"
 		if e.Old {
 			level, message = slog.LevelInfo, "circuit already open"
 		}
-	case engine.HalfOpened:
+	case circuit.HalfOpened:
 		message = "circuit half-open"
-	case engine.Closed:
+	case circuit.Closed:
 		message, attrs = "circuit recovered", append(attrs, slog.Int64("refused", e.Refused))
-	case engine.Refused:
+	case circuit.Refused:
 		level, message = slog.LevelWarn, "circuit open, refusing calls"
-	case engine.Holding:
+	case circuit.Holding:
 		level, message = slog.LevelWarn, "vendor down, holding calls"
-	case engine.HoldEnded:
+	case circuit.HoldEnded:
 		message, attrs = "hold ended", append(attrs, slog.Int64("held", e.Held))
-	case engine.BudgetSpent:
+	case circuit.BudgetSpent:
 		level, message = slog.LevelError, "many circuits failing, retries stopped"
-	case engine.Updated:
+	case circuit.Updated:
 		message = "policy updated"
 		attrs[len(attrs)-1].Key = "changes"
-	case engine.StoreDown:
+	case circuit.StoreDown:
 		level, message = slog.LevelWarn, "store unavailable, circuits are local"
-	case engine.StoreUp:
+	case circuit.StoreUp:
 		message = "store recovered, circuits are shared"
-	case engine.StoreUnreadable:
+	case circuit.StoreUnreadable:
 		level, message = slog.LevelWarn, "unreadable value in store, discarded"
-	case engine.StoreMisconfigured:
+	case circuit.StoreMisconfigured:
 		level, message = slog.LevelWarn, "store is misconfigured"
-	case engine.GaveUp:
+	case circuit.GaveUp:
 		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
 	}
 	if message = cmp.Or(e.Message, message); e.Observed {

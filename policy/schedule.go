@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 const (
@@ -70,7 +70,7 @@ type shift struct {
 	from, to int
 	days     []time.Weekday
 	zone     *time.Location
-	settings *engine.Settings
+	settings *call.Settings
 }
 
 func (p Policy) shift(period Period) shift {

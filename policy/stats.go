@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // State is the state of a circuit.
@@ -118,12 +118,12 @@ type Counters struct {
 // forgotten. A guard with a [Store] that has been idle reads the store first, and waits no
 // longer than a call would.
 func (g *Guard) Stats() Stats {
-	if g.engine() == nil {
+	if g.inner() == nil {
 		return Stats{}
 	}
-	snapshot := g.engine().Snapshot()
+	snapshot := g.inner().Snapshot()
 	s := Stats{
-		Name:      g.engine().Name(),
+		Name:      g.inner().Name(),
 		State:     State(snapshot.State.String()),
 		Sharing:   Sharing(snapshot.Sharing),
 		Observing: snapshot.Observing,
@@ -134,7 +134,7 @@ func (g *Guard) Stats() Stats {
 		s.Circuits[i] = CircuitStats{
 			Key:      c.Key,
 			State:    State(c.State.String()),
-			Forced:   c.Forced != engine.Released,
+			Forced:   c.Forced != circuit.Released,
 			Until:    c.Until,
 			Sharing:  Sharing(c.Sharing),
 			Limit:    LimitStats(c.Limits),
@@ -149,15 +149,15 @@ func (g *Guard) Stats() Stats {
 }
 
 // counterFields holds the index in Counters of each of the engine's counters.
-var counterFields = func() (fields [len(engine.Counters)]int) {
-	for i, counter := range engine.Counters {
+var counterFields = func() (fields [len(circuit.Counters)]int) {
+	for i, counter := range circuit.Counters {
 		field, _ := reflect.TypeFor[Counters]().FieldByName(counter.Field)
 		fields[i] = field.Index[0]
 	}
 	return fields
 }()
 
-func publicCounters(n engine.Counts) (c Counters) {
+func publicCounters(n circuit.Counts) (c Counters) {
 	for i, field := range counterFields {
 		reflect.ValueOf(&c).Elem().Field(field).SetInt(n[i])
 	}

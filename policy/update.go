@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/invalid"
 )
 
@@ -17,17 +18,17 @@ import (
 //
 // If p is invalid or has another Name, Update returns an error and changes nothing.
 func (g *Guard) Update(p Policy) error {
-	if g.engine() == nil {
-		return engine.ErrNoGuard
+	if g.inner() == nil {
+		return call.ErrNoGuard
 	}
 	problems := &invalid.Error{Name: p.Name}
-	if p.Name != g.engine().Name() {
-		problems.Add("Name", "must stay %q", g.engine().Name())
+	if p.Name != g.inner().Name() {
+		problems.Add("Name", "must stay %q", g.inner().Name())
 	}
 	if p.validate(problems); problems.Err() != nil {
 		return problems
 	}
-	g.engine().Update(p.plan(), func(old *engine.Plan) string {
+	g.inner().Update(p.plan(), func(old *circuit.Plan) string {
 		before, _ := old.Source.(Policy)
 		return changes(before, p)
 	})

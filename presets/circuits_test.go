@@ -48,7 +48,6 @@ func TestRateRule(t *testing.T) {
 			opensAt(r, 3, down, 0)
 		})
 		withScript(t, "within the window", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, down, c.window/5) })
-		withScript(t, "twenty, far apart", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 20, down, c.window*3/10) })
 		withScript(t, "only hangs", c.cfg, nil, func(_ *testing.T, r *scripted) { opensAt(r, 5, holdfasttest.Hang, 0) })
 	}
 }

@@ -12,14 +12,14 @@ import (
 
 // Default suits any HTTP API: 30 s for a call, and a circuit for each host. A call waits
 // out an outage for as long as its time allows, and otherwise makes up to 4 attempts. A
-// circuit opens for a minute when half of at least 5 recent calls have failed, or 20 in a
-// row, or an outage outlasts those 30 s.
+// circuit opens for a minute when half of at least 5 recent calls have failed, or an
+// outage outlasts those 30 s.
 func Default(name string) transport.Config {
 	return transport.Config{Policy: policy.Policy{
 		Name:    name,
 		Timeout: policy.Timeout{Total: 30 * time.Second},
 		Retry:   policy.Retry{Attempts: 16, Hold: 30 * time.Second},
-		Breaker: policy.Breaker{FailureRate: 0.5, MinCalls: 5, Consecutive: 20, Reset: time.Minute, Probes: 1},
+		Breaker: policy.Breaker{FailureRate: 0.5, MinCalls: 5, Reset: time.Minute, Probes: 1},
 	}}
 }
 

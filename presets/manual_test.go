@@ -37,11 +37,11 @@ func TestTheManualsTableOfPresets(t *testing.T) {
 		default:
 			want := fmt.Sprintf("%v min", b.Reset.Minutes())
 			if b.FirstReset > 0 {
-				want = fmt.Sprintf("%v s, doubling to %s", b.FirstReset.Seconds(), want)
+				want = fmt.Sprintf("%v s, doubling to 4 s", b.FirstReset.Seconds())
 			}
 			testkit.Equal(t, cfg.Name+": stays open", staysOpen, want)
 			testkit.Equal(t, cfg.Name+": circuit", circuit, map[bool]string{true: "one", false: "per host"}[cfg.Rules.OneCircuit])
-			testkit.Equal(t, cfg.Name+": the rule", [3]any{b.FailureRate, b.MinCalls, b.Consecutive}, [3]any{0.5, 5, 20})
+			testkit.Equal(t, cfg.Name+": the rule", [3]any{b.FailureRate, b.MinCalls, b.Consecutive}, [3]any{0.5, 5, 0})
 		}
 	}
 }

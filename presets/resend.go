@@ -3,6 +3,7 @@ package presets
 import (
 	"encoding/json"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,8 +22,8 @@ func Resend() transport.Config {
 	cfg.Rules.ReplayBytes = 64 << 20
 	cfg.Limit.Pause = true
 	cfg.Rules.Quota = func(h http.Header) transport.Quota {
-		if h.Get("Ratelimit-Remaining") != "0" {
-			return transport.Quota{}
+		if remaining, err := strconv.Atoi(h.Get("Ratelimit-Remaining")); err != nil || remaining != 0 {
+			return transport.Quota{Remaining: remaining}
 		}
 		return transport.Quota{Pause: resendReset(h)}
 	}

@@ -29,7 +29,7 @@ func Stripe() transport.Config {
 		return req.Header.Get("Stripe-Account") + req.Header.Get("Stripe-Context")
 	}
 	useKeys(&cfg.Rules, stripeKeyLifetime)
-	cfg.Rules.Prefetch = func(resp *http.Response) bool { return httpx.HasMediaType(resp.Header, "application/json") }
+	cfg.Rules.Inspect = readWholeJSON
 	return cfg
 }
 
@@ -71,4 +71,12 @@ func CheckStripeEnv() error {
 		marks:    []string{"_test_", "_live_"}, // Stripe adds kinds of key, such as a sandbox's rkcs_test_
 		mistakes: []mistake{{prefix: "pk_", kind: "a publishable key"}, {prefix: "whsec_", kind: "a webhook signing secret"}},
 	})
+}
+
+// readWholeJSON has a JSON body read within its attempt, so that one which breaks off is retried.
+func readWholeJSON(resp *http.Response) transport.JudgeFunc {
+	if !httpx.HasMediaType(resp.Header, "application/json") {
+		return nil
+	}
+	return func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { return v }
 }

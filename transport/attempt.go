@@ -1,168 +1,230 @@
 package transport
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"io"
 	"net/http"
+	"reflect"
 	"sync/atomic"
+	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
-// An attempt is one sending of an exchange's request. It changes nothing in the
-// exchange, so two can run at once.
+// An attempt is one sending of an exchange's request to the next RoundTripper, and then the
+// call.Answer that came of it. It changes nothing in the exchange, so two can run at once.
 type attempt struct {
-	engine.Attempt
+	stage.Attempt
 	x      *exchange
-	out    *outgoing
-	source *httpx.ReplayBody    // what its body is read through, if anything
-	race   atomic.Pointer[race] // nil unless its answer was slow to come
-	sent   bool                 // by a plainCall, which has grown into x
+	trace  httpx.SendTrace
+	source *httpx.ReplayBody // what its request's body is read through; may be nil
+	below  atomic.Pointer[fromBelow]
 
-	resp     *http.Response
-	err      error
-	*finding // nil until it has been judged
+	resp  *http.Response
+	rules *Rules // that judged resp
+	broke error  // of a body that was read within the attempt
+	body  responseBody
 }
 
-// attemptMemory lets an attempt and its request take one allocation.
-type attemptMemory struct {
-	attempt
-	own outgoing
+// fromBelow is what a later layer of the same call returned, on the far side of a user's layer.
+type fromBelow struct {
+	result call.Result
+	err    error         // as it was returned
+	body   io.ReadCloser // as it was returned
+	effect bool          // it, or one before it, may have taken effect
 }
 
-func (w *attemptMemory) init(x *exchange) *attempt { return w.attempt.init(x, &w.own) }
+// attemptOf returns the HTTP attempt that a is, or nil. a may be nil.
+func attemptOf(a *stage.Attempt) *attempt {
+	if a == nil {
+		return nil
+	}
+	own, _ := a.Owner.(*attempt)
+	return own
+}
 
-// init makes a an attempt of x.
-func (a *attempt) init(x *exchange, out *outgoing) *attempt {
-	a.x, a.out, a.Context, a.Queue = x, out, &out.Context, &out.trace
+func answerOf(r *call.Result) *attempt {
+	a, _ := r.Answer.(*attempt)
 	return a
 }
 
-// mayStepAside reports whether the caller can be given another attempt's result if a is refused.
-func (a *attempt) mayStepAside() bool { return a != a.x.next || a.x.last != nil }
-
-// openBody gets the request's body from its start, and reports whether it could.
-func (a *attempt) openBody() (ok bool) {
-	a.out.req.Body, ok = a.x.upload.open(&a.Attempt)
-	return ok
-}
-
-// run sends and judges a. It returns a, or another attempt that raced it and won.
-func (a *attempt) run() *attempt {
-	watched := true
-	if !a.sent {
-		a.begin()
-		if watched = a.watch(); !watched {
-			a.NoteUnanswered()
+// send is the bottom of every layer's stages.
+func send(ctx context.Context, c stage.Call) call.Result {
+	x := exchangeOf(&c)
+	if c.Resend() > 0 && x.cancelledByChannel() {
+		return call.Refused(context.Canceled, call.CameToNothing)
+	}
+	body, ok := x.upload.open(ctx)
+	if !ok {
+		return call.Refused(errors.New("holdfast: the request body could not be had again"), call.CameToNothing)
+	}
+	a, returned := &attempt{x: x, rules: x.rules}, false
+	a.Owner = a
+	a.Begin(ctx, c)
+	defer func() {
+		if !returned {
+			defer httpx.Discard(a.resp) // either may panic again
+			a.Abandon()
 		}
-		a.send()
+	}()
+	err := a.roundTrip(body)
+	r, adopted := a.adopt(err)
+	if !adopted {
+		r = a.judge(err)
 	}
-	a.receive()
-	var r *race
-	if watched && !a.x.call.StopAlarm() {
-		r = a.endWatch()
-	}
-	if a.judge(); r == nil {
-		return a
-	}
-	return r.settle()
+	returned = true
+	return r
 }
 
-// begin starts a, and makes its copy of the caller's request.
-func (a *attempt) begin() {
-	req, body := &a.out.req, a.out.req.Body
-	a.out.copy(&a.Attempt, a.x.keyed, a.Began(), a.x.stack, a.plan())
-	if req.Body = body; httpx.HasBody(req) {
-		a.source = httpx.GuardBody(req, &a.Attempt)
+// roundTrip passes a copy of the request down, and returns at the response headers.
+func (a *attempt) roundTrip(body io.ReadCloser) (err error) {
+	x, plan := a.x, a.plan()
+	req := x.req.WithContext(a.trace.Follow(a, &x.layer.pool, plan))
+	req.Body = body
+	if passed := a.Passed(); passed != nil && x.above == nil {
+		a.Answered()
+		return httpx.Refuse(req, passed)
 	}
-	a.Begin()
-}
-
-func (a *attempt) send() { a.resp, a.err = a.out.send(a.x.stack, a.x.original) }
-
-// receive readies what a got for judging.
-func (a *attempt) receive() {
-	x := a.x
-	if !a.LiftTimeout() && a.err == nil {
+	if httpx.HasBody(req) {
+		a.source = httpx.GuardBody(req, a)
+	}
+	if plan.Once {
+		httpx.ForbidReplay(req)
+	}
+	x.layer.pool.RetireBadConn(req)
+	a.resp, err = a.trace.End(sendAs(x.layer.Next, x.upload.req, req))
+	inTime := a.Answered()
+	if !inTime && err == nil {
 		httpx.Discard(a.resp)
-		a.resp, a.err = nil, a.Err()
+		a.resp, err = nil, a.Err()
 	}
-	if !x.call.Stages.Has(engine.RetryStage) {
-		return
+	if a.Call.Retried() {
+		a.trace.Count(req, a.failedOnConn(err))
 	}
-	a.out.trace.Count(&a.out.req, a.failedOnConn())
-	if a.err != nil {
-		return
-	}
-	if a.makeResumable(); x.rules.CheckRetry != nil {
-		a.resp = httpx.ShieldTrailers(x.original, a.resp) // the hook may read any body ahead
-	}
-}
-
-// abandon cleans up after a panic, in a or in an attempt that raced it. Any step may panic again.
-func (a *attempt) abandon() {
-	a.finding = cmp.Or(a.finding, &unstarted)
-	defer a.Abandon()
-	defer httpx.Discard(a.resp)
-	defer a.tellBelow()
-	if a == a.x.next {
-		a.x.call.StopAlarm()
-		a.endWatch().abandon()
-	}
+	return err
 }
 
 // plan says what a's trace is to do about the resends of net/http.
 func (a *attempt) plan() httpx.Plan {
-	x := a.x
-	var plan httpx.Plan
-	switch {
-	case !x.call.Stages.Has(engine.RetryStage):
-		plan.Resends = -1
-	case !x.repeatable:
-		plan.Once = true
-	case a.Resend == 0 && (!a.MayRetry() || !x.upload.replayable()):
-		plan.Resends = 1 // no retry can take its place, and the cause may be a harmless GOAWAY
+	switch c := &a.Call; {
+	case !c.Retried():
+		return httpx.Plan{Resends: -1}
+	case !c.Repeatable():
+		return httpx.Plan{Once: true}
+	case c.Resend() == 0 && !c.MayRetry():
+		return httpx.Plan{Resends: 1} // no retry can take its place, and the cause may be a harmless GOAWAY
 	default:
-		plan.Light = a.Resend == 0 && x.harmless()
+		return httpx.Plan{}
 	}
-	return plan
 }
 
 // failedOnConn reports whether a's result could be the fault of the backend that it reached.
-func (a *attempt) failedOnConn() bool {
-	if a.err != nil {
-		return a.x.call.Err() == nil || a.x.call.OutOfTime()
+func (a *attempt) failedOnConn(err error) bool {
+	if err != nil {
+		return !errors.Is(a.Err(), context.Canceled) || errors.Is(err, httpx.ErrDropped)
 	}
 	return a.resp.StatusCode >= http.StatusInternalServerError
 }
 
-// neverLeft reports whether an attempt that ended in an error provably had no effect.
-func (a *attempt) neverLeft() bool {
-	// The error of a body that failed is about its source, whatever it says.
-	failed, _ := a.source.Fault()
-	return !failed && a.out.trace.NeverLeft(a.err)
+func (a *attempt) passOn() {
+	a.PassOn()
+	a.trace.PassOn()
 }
 
-// below returns the exchange of the next stack that a went through, or nil.
-func (a *attempt) below() *exchange {
-	if inner := a.Inner(); inner != nil {
-		if x, ok := inner.Work.(*exchange); ok && x.above() == a.x {
-			return x
-		}
+func (a *attempt) takeFromBelow(r call.Result, err error) {
+	earlier := a.below.Load()
+	below := &fromBelow{result: r, err: err, effect: !r.NoEffect || (earlier != nil && earlier.effect)}
+	if err == nil {
+		below.body = answerOf(&r).resp.Body
 	}
-	return nil
+	a.below.Store(below)
 }
 
-// An awaitedBody is a response body whose reads are waits for the vendor.
-type awaitedBody struct {
+// adopt takes the result of a later layer for a's own, if that is what has come up, so that a
+// response is judged once however many layers it passes.
+func (a *attempt) adopt(err error) (call.Result, bool) {
+	below := a.below.Load()
+	if below == nil {
+		return call.Result{}, false
+	}
+	r, lower := below.result, answerOf(&below.result)
+	switch {
+	case err != nil && below.err != nil && errors.Is(err, below.err):
+		r.Err = err
+	case err == nil && lower != nil && sameAnswer(lower.resp, a.resp) && (a.x.layer.rules == nil || lower.rules == a.rules):
+		a.rules, a.broke = lower.rules, lower.broke
+	default:
+		return call.Result{}, false
+	}
+	r.NoEffect = !below.effect
+	a.Adopt(&r)
+	switch {
+	case lower == nil:
+		a.End(&r)
+		return r, true
+	case r.Status == http.StatusSwitchingProtocols:
+		a.HandOver(&r)
+	case sameBody(a.resp.Body, below.body):
+		r.OnEnd(a.End)
+	default:
+		r.OnEnd(a.Settle)
+		a.resp.Body = &wrappedBody{a.resp.Body, a}
+	}
+	r.Answer = a
+	return r, true
+}
+
+// A wrappedBody is the body of a later layer's attempt, as a layer of the user's has wrapped it. That
+// may use its context until the caller is done.
+type wrappedBody struct {
 	io.ReadCloser
 	attempt *attempt
 }
 
-func (b *awaitedBody) Read(p []byte) (n int, err error) {
-	if b.attempt.x.call.Await(func() { n, err = b.ReadCloser.Read(p) }); err == nil && !isPadding(p[:n]) {
-		b.attempt.Moved()
+func (b *wrappedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.attempt.release()
 	}
 	return n, err
 }
+
+func (b *wrappedBody) Close() error {
+	defer b.attempt.release()
+	return b.ReadCloser.Close()
+}
+
+// Inner implements httpx.Wrapper.
+func (b *wrappedBody) Inner() io.ReadCloser { return b.ReadCloser }
+
+// release ends a, in case a layer below has not passed a Close on.
+func (a *attempt) release() { a.End(&call.Result{Fault: call.Ours}) }
+
+// sameAnswer sees through a layer that copies a response or wraps its body.
+func sameAnswer(a, b *http.Response) bool {
+	return a.StatusCode == b.StatusCode &&
+		(a == b || (a.Header != nil && reflect.ValueOf(a.Header).Pointer() == reflect.ValueOf(b.Header).Pointer()))
+}
+
+// sameBody is a == b, for bodies of a type that may not allow that.
+func sameBody(a, b io.ReadCloser) bool { return reflect.ValueOf(a).Comparable() && a == b }
+
+// Whole implements call.Answer.
+func (a *attempt) Whole() bool {
+	if below := a.below.Load(); below != nil && below.result.Answer != nil {
+		return below.result.Answer.Whole()
+	}
+	return httpx.Whole(a.resp)
+}
+
+// Discard implements call.Answer.
+func (a *attempt) Discard() {
+	defer a.release()
+	httpx.Discard(a.resp)
+}
+
+// Queued implements stage.Owner.
+func (a *attempt) Queued() (time.Duration, bool) { return a.trace.Queued() }

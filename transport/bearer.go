@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // Bearer returns a value for Rules.Sign that adds a token from fetch to the requests for the
@@ -42,10 +42,8 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 			}
 			req.Header.Set("Authorization", "Bearer "+t.value)
 		}
-		if a := engine.AttemptIn(req.Context()); a != nil && t != nil {
-			for x, _ := a.Call().Work.(*exchange); x != nil; x = x.above() {
-				x.token.Store(t)
-			}
+		if a := attemptOf(stage.AttemptIn(req.Context())); a != nil && t != nil {
+			a.x.root.token.Store(t)
 		}
 		return nil
 	}, nil
@@ -53,33 +51,25 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 
 func originOf(u *url.URL) string { return u.Scheme + "://" + standardRules.circuitKey(u) }
 
-// judgeToken tells the token of a's request how it fared. It reports whether the request is
-// to go again with another, and then changes the judgement to say so.
-func (a *attempt) judgeToken() (renewed bool) {
-	x, status := a.x, a.resp.StatusCode
-	t := x.token.Load()
+// judgeToken tells the token of a's request how it fared under v. It reports whether the request is
+// to go again with another.
+func (a *attempt) judgeToken(v Verdict) (renewed bool) {
+	root := a.x.root
+	t := root.token.Load()
 	switch {
 	case t == nil:
 		return false
-	case status != http.StatusUnauthorized:
+	case a.resp.StatusCode != http.StatusUnauthorized:
 		t.accepted.Store(true)
 		return false
-	case a.judgement.Outcome == Rejected:
+	case v.Outcome == Rejected:
 		return false // the token is not what is wrong
-	case x.renewed.Load():
+	case root.renewed.Load():
 		t.spare()
 		return false
-	case !t.reject() || !x.call.Stages.Has(engine.RetryStage):
+	case !t.reject() || !a.Call.Retried():
 		return false
 	}
-	x.renewed.Store(true)
-	a.judgement.Verdict = Verdict{Outcome: Neither, Retry: RetryHarmless}
+	root.renewed.Store(true)
 	return true
-}
-
-// resendAtOnce has a request that only lacked a good token go again, with no backoff, however
-// many attempts an outage has already cost it.
-func (a *attempt) resendAtOnce() {
-	v := &a.verdict
-	v.Free, v.Busy, v.Wait, v.HasWait = true, true, 0, true
 }

@@ -136,7 +136,8 @@ func TestHeldWritesStayAwayFromAVendorThatFailsSlowly(t *testing.T) {
 			t.Errorf("a new process lost %d of 400", lost)
 		}
 		for _, down := range []holdfasttest.Behavior{holdfasttest.Hang, slowly} {
-			r := warm(t, presets.Default("api"))
+			r := rig.New(t, presets.Default("api"), healthy)
+			writes(t, r, 20, 5*time.Second, time.Minute)
 			r.SetVendor(down)
 			if writes(t, r, 20, time.Minute, 3*time.Second); r.Requests() > 200 {
 				t.Errorf("%d impatient writes were sent", r.Requests()-100)

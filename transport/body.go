@@ -1,81 +1,66 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
-// responseBody is the body that the caller reads. It settles the call when it is read to
-// its end, breaks or is closed, or when the call's context ends.
+// responseBody is the body that the caller reads. It ends the attempt when it is read to its end,
+// breaks or is closed, or when the attempt's context ends.
 type responseBody struct {
-	call             *scope.Root
-	plain            *plainCall // nil unless the call was one when the caller got the body
-	attempt          *attempt   // for such a call, nil until it has had to grow
-	inner            io.ReadCloser
-	reads, nextTimed uint32
-	stream           bool
-	flowed           atomic.Bool // it has delivered something
-	wrapped          atomic.Bool // by the body of an earlier stack
-	closed           atomic.Bool // by the caller
-	dropped          atomic.Bool // inner has been closed
+	attempt *attempt
+	inner   io.ReadCloser
+	awaited awaitedBody
+	rest    *inspectedBody // nil unless the body is still being judged
+	stream  bool
 
-	mu    sync.Mutex            // a Close may come during a Read
-	ended atomic.Pointer[error] // what reads return; nil until the body has ended
+	flowed  atomic.Bool // it has delivered something
+	closed  atomic.Bool // by the caller
+	dropped atomic.Bool // inner has been closed
+
+	mu      sync.Mutex                    // a Close may come during a Read
+	unhook  func() bool                   // from the attempt's context
+	ended   atomic.Pointer[error]         // what reads return; nil until the body has ended
+	counted atomic.Pointer[chan struct{}] // nil until interrupt begins, and closed when it is done
 }
 
 // The usual ends, which need no allocation.
 var atEOF, afterClose = io.EOF, http.ErrBodyReadAfterClose
 
-// replace puts b in place of the body of a's response.
-func (b *responseBody) replace(a *attempt) {
-	b.attempt, b.stream = a, a.judgement.stream
-	b.wrap(a.resp, a.x.call.Root)
-	if below := a.below(); below != nil {
-		if below.body.wrapped.Store(true); below.body.dropped.Load() {
-			below.body.tellAbove()
-		}
+// deliverBody ends a now, if nothing more is to come, and otherwise when its body ends.
+func (a *attempt) deliverBody() {
+	resp, b := a.resp, &a.body
+	switch {
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		a.HandOver(&a.Result)
+	case httpx.Whole(resp):
+		a.End(&a.Result)
+	default:
+		b.attempt, b.inner, resp.Body = a, resp.Body, b
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.unhook = context.AfterFunc(a.Context, b.interrupt)
 	}
-}
-
-func (b *responseBody) wrap(resp *http.Response, call *scope.Root) {
-	b.call, b.inner, resp.Body = call, resp.Body, b
-	call.Watch(b)
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
 	if b.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	call := b.call
-	if b.ended.Load() != nil || call.Ended() {
-		return 0, b.end(call.Err())
+	if err := b.attempt.Context.Err(); err != nil || b.ended.Load() != nil {
+		return 0, b.end(err)
 	}
-	call.BeginWait()
 	n, err := b.inner.Read(p)
-	if httpx.Broke(err) {
-		_ = call.Err() // if the caller's deadline broke the read, the call must end during the wait
-	}
-	call.EndWait()
-	switch {
-	case n == 0:
-	case !b.flowed.Load():
+	if n > 0 && !b.flowed.Load() {
 		b.flowed.Store(true)
-	case b.stream || err != nil:
-	case n == len(p) && b.reads < b.nextTimed:
-		b.reads++ // a body that keeps filling the buffer is timed ever less often
-	case !isPadding(p[:n]):
-		b.reads++
-		b.nextTimed = b.reads + b.reads/4
-		b.moved() // not at the first read, which for most bodies is the only one
 	}
 	if err != nil {
 		err = b.end(err)
@@ -83,125 +68,129 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *responseBody) moved() {
-	if b.plain != nil {
-		b.plain.moved.Store(int64(b.call.Elapsed()))
-	} else {
-		b.attempt.Moved()
-	}
-}
-
-// isPadding reports whether p is only the whitespace with which a vendor keeps a slow reply's
-// connection alive. That is no sign of progress.
-func isPadding(p []byte) bool {
-	return !slices.ContainsFunc(p, func(c byte) bool { return c != ' ' && c != '\t' && c != '\r' && c != '\n' })
-}
-
-func (b *responseBody) Close() (err error) {
+func (b *responseBody) Close() error {
 	b.closed.Store(true)
-	defer func() {
-		err = b.drop()
-		b.finish()
-	}()
 	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
 	b.settle(nil)
-	return nil
+	defer b.finish()
+	return b.drop()
 }
 
 // Inner implements httpx.Wrapper.
 func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 
-// Interrupted implements scope.Watcher, for a caller that may never come back.
-func (b *responseBody) Interrupted() { b.interrupt(b.call.Err()) }
-
-func (b *responseBody) interrupt(cause error) {
-	defer func() {
-		_ = recover()    // a rule's panic has no caller here, and must not end the program
-		_ = b.end(cause) // kept for the next read
-		_ = b.drop()     // the call has its error
-		b.tellAbove()
-	}()
-	b.settle(cause)
-}
-
-// tellAbove passes one of our timeouts to an earlier stack, whatever wraps the body
-// between the two. Other ends reach each stack by its context.
-func (b *responseBody) tellAbove() {
-	if end := b.ended.Load(); end != nil && b.wrapped.Load() && errors.Is(*end, scope.ErrTimeout) {
-		b.attempt.x.above().body.interrupt(*end)
-	}
+// interrupt ends the body for a caller that may never come back.
+func (b *responseBody) interrupt() {
+	defer func() { _ = recover() }() // a panic in the body has no caller here, and must not end the program
+	defer b.drop()                   //nolint:errcheck // the call has its error
+	counted := make(chan struct{})
+	defer close(counted)
+	b.counted.Store(&counted)
+	b.settle(b.attempt.Err())
+	b.attempt.End(&b.attempt.Result)
 }
 
 func (b *responseBody) drop() error {
-	if !b.dropped.CompareAndSwap(false, true) {
+	if b.dropped.Swap(true) {
 		return nil
 	}
 	return b.inner.Close()
 }
 
-// end finishes the call, and returns the error that the caller should see.
+// end ends the attempt, and returns the error that the caller should see.
 func (b *responseBody) end(cause error) error {
 	b.settle(cause)
-	b.finish()
+	if !b.closed.Load() {
+		b.finish()
+	}
 	return *b.ended.Load()
 }
 
-// finish frees all that the call holds, once it has been settled.
+// finish ends the attempt, and returns once the call has been counted, whoever does that.
 func (b *responseBody) finish() {
-	if b.attempt == nil {
-		b.call.Release()
-	} else {
-		b.attempt.x.call.Finish(&engine.Abandoned)
+	b.attempt.End(&b.attempt.Result)
+	if counted := b.counted.Load(); counted != nil {
+		<-*counted
 	}
 }
 
-// settle counts the call, once. cause is a read's error, or nil for a Close.
+// settle fixes the final result, once. cause is a read's error, or nil for a Close.
 func (b *responseBody) settle(cause error) {
-	if b.ended.Load() != nil {
-		return
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ended.Load() != nil {
 		return
 	}
-	end, broke := &atEOF, httpx.Broke(cause) || (cause == nil && b.call.Err() != nil)
+	end := &atEOF
 	if cause == nil {
 		end = &afterClose
 	}
-	if b.attempt == nil && (broke || !b.plain.succeed()) {
-		b.attempt = b.plain.grow()
-		b.attempt.MovedAt(time.Duration(b.plain.moved.Load()))
+	if httpx.Broke(cause) || (cause == nil && b.attempt.Context.Err() != nil) {
+		b.attempt.Result = b.blame(cause)
+		end = new(call.MarkDelivery(b.attempt.Result.Err, false))
+	} else {
+		b.unhook()
 	}
-	if b.attempt != nil {
-		r := b.attempt.verdict.Result
-		if broke {
-			r = b.blame(cause)
-			end = new(engine.MarkDelivery(r.Err, false))
-		}
-		r = b.attempt.judgement.rest.amend(r)
-		b.attempt.x.call.Settle(&r)
-	}
+	b.rest.amend(&b.attempt.Result)
 	b.ended.Store(end)
 }
 
-// blame judges a body that broke, or whose call ended before it did.
-func (b *responseBody) blame(cause error) engine.Result {
-	call := &b.attempt.x.call
-	interrupted := call.Err() != nil
+// blame judges a body that broke, or whose attempt ended before it did.
+func (b *responseBody) blame(cause error) call.Result {
+	a := b.attempt
+	interrupted, passed := a.Err() != nil, a.Passed() != nil
 	if interrupted {
-		cause = engine.ContextError(call)
+		cause = call.ContextError(a)
+	} else {
+		b.unhook()
 	}
-	uploadFailed, uploadSlow := b.attempt.source.Fault()
+	uploadFailed, uploadSlow := a.source.Fault()
 	// If a working stream reaches its caller's deadline, the caller has just stopped listening.
-	listened := b.stream && b.flowed.Load() && !call.TimedOut() && !errors.Is(cause, scope.ErrTimeout)
-	idle := interrupted && !call.Stalled() // no read was waiting
-	r := b.attempt.Blame(cause, engine.Evidence{
-		BadRequest: uploadFailed, Cancelled: b.attempt.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle,
-	})
-	if idle && call.Passed() != nil && !b.flowed.Load() && !uploadSlow && !uploadFailed {
+	listened := b.stream && b.flowed.Load() && !errors.Is(cause, call.ErrTimeout)
+	idle := interrupted && !a.Stalled() // no read was waiting
+	r := a.Blame(cause, call.Facts{BadRequest: uploadFailed, Cancelled: a.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle})
+	if idle && passed && !b.flowed.Load() && !uploadSlow && !uploadFailed {
 		// The caller wanted only the status. That counts as a success, or its probes could never close a circuit.
-		r = engine.Result{Err: r.Err, Status: b.attempt.verdict.Status, Confirmed: b.attempt.verdict.Confirmed, Unread: true}
+		r = call.Result{Err: r.Err, Status: b.attempt.Result.Status, Confirmed: b.attempt.Result.Confirmed, Unread: true}
 	}
+	r.Took = b.attempt.Result.Took
 	return r
+}
+
+// An awaitedBody is a response body whose reads are waits for the vendor, whoever makes them.
+type awaitedBody struct {
+	io.ReadCloser
+	attempt *attempt
+	begun   bool
+}
+
+// await has the reads of a's response timed from here on.
+func (b *responseBody) await(a *attempt) {
+	b.awaited = awaitedBody{ReadCloser: a.resp.Body, attempt: a}
+	a.resp.Body = &b.awaited
+}
+
+func (b *awaitedBody) Read(p []byte) (int, error) {
+	a := b.attempt
+	a.BeginWait()
+	n, err := b.ReadCloser.Read(p)
+	if httpx.Broke(err) {
+		return n, err
+	}
+	a.EndWait()
+	// The first read is the only one for most bodies, and a stream is not bound to make progress.
+	if b.begun && err == nil && !a.body.stream && !isPadding(p[:n]) {
+		a.Moved()
+	}
+	b.begun = true
+	return n, err
+}
+
+// Inner implements httpx.Wrapper.
+func (b *awaitedBody) Inner() io.ReadCloser { return b.ReadCloser }
+
+// isPadding reports whether p is only the whitespace with which a vendor keeps a slow reply's
+// connection alive. That is no sign of progress.
+func isPadding(p []byte) bool {
+	return !slices.ContainsFunc(p, func(c byte) bool { return c != ' ' && c != '\t' && c != '\r' && c != '\n' })
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -30,11 +30,12 @@ func (b *bound) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}()
 	resp, err := sendAs(b.Next, req, req.WithContext(ctx))
-	if watching = err == nil && !httpx.Finished(ctx, req, resp) && !httpx.Whole(resp); watching {
+	watching = err == nil && !httpx.Finished(ctx, req, resp) && !httpx.Whole(resp)
+	if watching {
 		// The body may never be closed, and b.ctx may last as long as the program.
 		end := ctx
 		if inner := httpx.Find[*responseBody](resp.Body); inner != nil {
-			end = inner.call
+			end = inner.attempt
 		}
 		context.AfterFunc(end, cancel)
 		body := &cancelAtEnd{cancel: cancel}
@@ -53,7 +54,7 @@ func (c *cancelAtEnd) BodyEnded(error) { c.cancel() }
 // merge returns a context that ends with either of two, and has the values of
 // both: own's first.
 func merge(own, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(mergedValues{engine.Inherit(own, other), other})
+	ctx, cancel := context.WithCancelCause(mergedValues{call.Inherit(own, other), other})
 	stopTimer := func() {}
 	if deadline, ok := other.Deadline(); ok {
 		ctx, stopTimer = context.WithDeadline(ctx, deadline)

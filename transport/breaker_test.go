@@ -52,11 +52,11 @@ func byPath(_ int, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// trip opens the circuit for every route.
+// trip opens the whole circuit, with failures that have nothing in common.
 func (s *scene) trip() {
 	s.Helper()
 	for i := range 5 {
-		_, _, _ = s.fetch(s.Context(), http.MethodPost, "/500/"+strings.Repeat("a", i))
+		_, _, _ = s.fetch(s.Context(), []string{http.MethodPost, http.MethodPatch}[i%2], "/"+strconv.Itoa(505+i))
 	}
 	rig.WantState(s, s.Guard, policy.Open)
 }
@@ -219,7 +219,9 @@ func TestFiveFailuresOfAnyKindOpenTheCircuit(t *testing.T) {
 
 func TestRareFailuresOpenTheCircuitByTheTwentieth(t *testing.T) {
 	everyWay(t, func(s *scene) {
-		s.start(presets.Default("api"), byPath)
+		cfg := presets.Default("api")
+		cfg.Breaker.Consecutive = 20
+		s.start(cfg, byPath)
 		for range 20 {
 			time.Sleep(90 * time.Second)
 			rig.WantState(s, s.Guard, policy.Closed)

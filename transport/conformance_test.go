@@ -3,6 +3,7 @@ package transport_test
 import (
 	"context"
 	"net/http"
+	"strconv"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ func everything() transport.Config {
 	cfg.Rules = transport.Rules{
 		NeedsKey: func(req *http.Request) bool { return req.Method == http.MethodPost },
 		Judge:    func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { return v },
-		Scan:     func(*http.Response) transport.Scanner { return new(wordScanner) },
+		Subject:  func(_ *http.Request, body []byte) string { return strconv.Itoa(len(body)) },
 		Quota:    func(http.Header) transport.Quota { return transport.Quota{} },
 		Sign: func(req *http.Request) error {
 			req.Header.Set("Signature", "signed")

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/option"
+	"github.com/holdfast/holdfast/internal/stage"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -57,113 +58,113 @@ func Fallback(g *policy.Guard, rules *Rules, fallbacks ...FallbackFunc) Layer {
 		if len(fallbacks) == 0 {
 			return Chain(next)
 		}
-		rt := stageLayer(engine.FallbackStage, g, rules.orStandard())(next)
-		if s, ok := rt.(*stack); ok {
-			s.fallbacks = fallbacks
-		}
-		return rt
+		return newLayer("Fallback", g, rules.orStandard(), []stage.Stage{fallBack}, nil, fallbacks...)(next)
 	}
 }
 
 // SetStandbys is for [option.TransportSet.WithStandbys].
-func (s *stack) SetStandbys(standbys []option.Standby) { s.standbys = standbys }
+func (l *layer) SetStandbys(standbys []option.Standby) { l.standbys = standbys }
 
-// A failedCall is a call's own result, for which fallbacks may have a better one.
-type failedCall struct {
-	admission *engine.Admission
-	upload    *upload
-	cause     error
-	resp      *http.Response
-	err       error
-	only      []FallbackFunc // in place of all the fallbacks; may be nil
+func fallBack(ctx context.Context, c stage.Call, next stage.Next) call.Result {
+	return stage.Fallback(ctx, c, next, backup{exchangeOf(&c)})
 }
 
-// fallBackFromRefusal handles a call that its circuit did not admit.
-func (s *stack) fallBackFromRefusal(admission engine.Admission, req *http.Request, err error) (*http.Response, error) {
-	u := new(upload)
-	u.init(req, s.rules.replayBytes())
-	defer u.release()
-	err = httpx.MarkDelivery(req, err, true)
-	return s.fallBack(req.Context(), failedCall{admission: &admission, upload: u, cause: err, err: err})
-}
+// backup is the fallbacks of one request. It implements stage.Backup.
+type backup struct{ *exchange }
 
-// fallbackCause returns why the call needs a fallback, or nil if it does not.
-func fallbackCause(x *exchange, v *engine.Verdict, resp *http.Response, err error) error {
-	if err != nil {
-		if malformed, _ := httpx.Malformed(err); malformed {
+func (b backup) Cause(r *call.Result) error {
+	if r.Err != nil {
+		if malformed, _ := httpx.Malformed(r.Err); malformed {
 			return nil
 		}
-		return err
+		return httpx.MarkDelivery(b.req, r.Err, r.NoEffect)
 	}
-	if !v.Fault.Failed() && v.Fault != engine.Throttled {
+	if r.Fault <= call.Ours {
 		return nil
 	}
-	if broke := x.last.judgement.broke; broke != nil {
-		if buffered := httpx.FindBuffered(resp.Body); buffered != nil {
-			_, broke = buffered.Head() // as the caller would be told it
-		}
-		return engine.MarkDelivery(broke, false)
+	if a, _ := r.Answer.(*attempt); a != nil && a.broke != nil {
+		return a.broke
 	}
-	return httpx.MarkDelivery(x.original, &StatusError{StatusCode: resp.StatusCode}, !x.call.HadEffect())
+	return httpx.MarkDelivery(b.req, &StatusError{StatusCode: r.Status}, r.NoEffect)
 }
 
-func (s *stack) fallBack(caller context.Context, failed failedCall) (*http.Response, error) {
-	req, cause := failed.upload.req, failed.cause
-	fallbacks := failed.only
-	if fallbacks == nil {
-		fallbacks = s.fallbacks
+// Beside has the fallbacks of a read run when a tenth of its caller's time is left. Standbys have
+// the work to do from its start, so they get half of the time.
+func (b backup) Beside(c stage.Call) (share float64, standbys bool) {
+	switch {
+	case b.Reads() && !httpx.HasBody(b.req):
+		return 0.9, false
+	case b.Reads() || c.Repeat == call.RepeatUnsafe || b.standbys() == nil:
+		return 0, false
+	case !b.upload.hasCopies():
+		return 0, true
+	default:
+		return 0.5, true
+	}
+}
+
+func (b backup) standbys() (found []FallbackFunc) {
+	for _, standby := range b.layer.standbys {
+		if standby.Match(b.req) {
+			found = append(found, standby.Answer)
+		}
+	}
+	return found
+}
+
+func (b backup) Answer(caller context.Context, c stage.Call, cause error, onlyStandbys bool) (call.Answer, error) {
+	fallbacks := b.layer.fallbacks
+	if onlyStandbys {
+		fallbacks = b.standbys()
 	}
 	for _, fallback := range fallbacks {
-		ctx := failed.admission.FallbackContext(caller)
+		ctx := c.FallbackContext(caller)
 		if ctx == nil {
 			break
 		}
-		resp, declined, err := s.runFallback(ctx, fallback, failed.upload, cause)
-		if declined {
-			continue
+		r, declined := b.run(ctx, c, fallback, cause)
+		switch {
+		case declined:
+		case r.Err == nil:
+			return r.Answer, nil
+		default:
+			// The next fallback must know that this one may have sent the request.
+			cause = call.FallbackError(cause, httpx.MarkDelivery(b.req, r.Err, r.NoEffect))
 		}
-		httpx.Discard(failed.resp)
-		if err == nil {
-			failed.admission.CountFallback()
-			resp.Request = req
-			return resp, nil
-		}
-		// The next fallback must know that this one may have sent the request.
-		cause = engine.FallbackError(cause, err)
-		failed.resp, failed.err = nil, cause
 	}
-	return failed.resp, failed.err
+	return nil, cause
 }
 
-// runFallback runs one fallback as the base of a timeout layer, which bounds it
-// and its response like any call.
-func (s *stack) runFallback(ctx context.Context, fallback FallbackFunc, u *upload, cause error) (_ *http.Response, declined bool, _ error) {
+// run runs one fallback as the base of a call of its own, which bounds it and its response.
+func (b backup) run(ctx context.Context, c stage.Call, fallback FallbackFunc, cause error) (_ call.Result, declined bool) {
 	base := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 		req = clone(req.Context(), req)
-		req.Body, req.GetBody = u.lend(req.Context())
+		req.Body, req.GetBody = b.upload.lend(req.Context())
 		resp, err := fallback(req, cause)
-		if declined = resp == nil && (err == nil || engine.Declined(cause, err)); declined {
+		declined = resp == nil && (err == nil || call.Declined(cause, err))
+		switch {
+		case declined:
 			return nil, cause
-		}
-		if err != nil {
+		case err != nil:
 			return resp, err
-		}
-		if resp.StatusCode < http.StatusContinue {
+		case resp.StatusCode < http.StatusContinue:
 			return resp, errors.New("holdfast: a fallback returned a response with no StatusCode")
+		default:
+			return markAsFallback(resp), nil
 		}
-		return markAsFallback(resp), nil
 	})
-	bodiless := u.req.WithContext(ctx)
+	bodiless := b.req.WithContext(ctx)
 	bodiless.Body = nil
-	bounded := stack{pool: s.pool, Next: httpx.NewNext(base), stages: engine.TimeoutStage, guard: s.guard, unreported: true}
-	resp, err := bounded.RoundTrip(bodiless)
-	return resp, declined, err
+	x := newRoot(&layer{Next: httpx.NewNext(base)}, &standardRules, bodiless)
+	r := send(ctx, c.Aside(ctx, &x.exchange))
+	return r, declined
 }
 
 // markAsFallback returns a copy of resp, which its maker may hand out again.
 func markAsFallback(resp *http.Response) *http.Response {
 	marked := *resp
-	if marked.Header = resp.Header.Clone(); marked.Header == nil {
+	marked.Header = resp.Header.Clone()
+	if marked.Header == nil {
 		marked.Header = http.Header{}
 	}
 	marked.Header.Set(FallbackHeader, "true")

@@ -2,280 +2,190 @@ package transport
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"io"
 	"net/http"
-	"reflect"
 	"strconv"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
 const (
-	prefetchBytes = 16 << 20
-	errOwnWrite   = redact.Plain("holdfast: a conditional write was sent again and got 412, so its first attempt may have taken effect")
+	inspectBytes = 16 << 20
+	errOwnWrite  = redact.Plain("holdfast: a conditional write was sent again and got 412, so its first attempt may have taken effect")
 )
 
-// A finding is all that was made of an attempt. It does not change once the attempt has ended.
-type finding struct {
-	judgement judgement // on its response
-	verdict   engine.Verdict
+// judge gives the result of an attempt that has been sent. It ends the attempt, or has its body do so.
+func (a *attempt) judge(err error) call.Result {
+	var r call.Result
+	if err == nil {
+		r, err = a.judgeResponse()
+	}
+	if err != nil {
+		httpx.Discard(a.resp)
+		a.resp = nil
+		r = a.judgeError(err)
+	}
+	if below := a.below.Load(); below != nil && below.effect {
+		r.NoEffect = false
+	}
+	a.Judged(&r)
+	if r.Err != nil {
+		a.End(&r)
+		return r
+	}
+	a.deliverBody()
+	r.Answer = a
+	return r
 }
 
-var unstarted = finding{verdict: engine.Verdict{Unstarted: true}}
-
-// plainSuccesses holds the findings for 200, 201 and so on, where the status says all.
-var plainSuccesses = func() (all [5]finding) {
-	for i := range all {
-		all[i].judgement.given = true
-		all[i].verdict.Status, all[i].verdict.Confirmed = http.StatusOK+i, true
+// judgeResponse returns an error if the attempt ended while it waited for a stream's first event.
+func (a *attempt) judgeResponse() (call.Result, error) {
+	c, status := &a.Call, a.resp.StatusCode
+	tookEffect, unanswered := c.Earlier()
+	// A 409 may be for the request's own key, which an earlier attempt is still using.
+	busy := status == http.StatusConflict && unanswered && hasKey(a.x.req)
+	v, err := a.applyRules(busy)
+	if err != nil {
+		return call.Result{}, err
 	}
-	return all
-}()
-
-// judge gives the verdict on an attempt that has been sent, and ends it.
-func (a *attempt) judge() {
-	a.Answered()
-	if a.finding = a.plainSuccess(); a.finding == nil {
-		if a.finding = new(finding); a.err != nil {
-			a.judgeError()
-		} else {
-			a.judgeResponse()
-		}
+	renewed := a.judgeToken(v)
+	if renewed {
+		v = Verdict{Outcome: Neither, Retry: RetryHarmless}
 	}
-	if a.err == nil && a.x.rules.Quota != nil {
-		a.readQuota()
+	r := v.result(status)
+	r.Stream, r.Busy, r.Redirect = a.body.stream, busy, a.rules.redirects(a.resp)
+	r.NoEffect = (renewed || r.NoEffect) && c.Repeat != call.RepeatUnsafe && !a.trace.Resent()
+	if a.broke != nil {
+		a.blameBreak(&r)
 	}
-	if !a.verdict.NoEffect {
-		a.x.effects.Add(1)
-		if a.err != nil {
-			a.x.unanswered.Store(true)
-		}
+	if a.rules.Quota != nil && c.Settings.Limit.On() {
+		quota := a.rules.Quota(a.resp.Header)
+		r.Concurrency, r.Remaining, r.Pause = quota.Concurrency, quota.Remaining, quota.Pause
 	}
-	a.End(&a.verdict)
-	a.tellBelow()
+	a.askRetryHooks(&r)
+	if renewed {
+		// It lacked only a good token, so it goes again at once, however many attempts it has had.
+		r.Free, r.Busy, r.Wait, r.HasWait = true, true, 0, true
+	}
+	if status == http.StatusPreconditionFailed && tookEffect && !a.x.Reads() {
+		httpx.Discard(a.resp)
+		r.Err = call.MarkSent(errOwnWrite)
+	}
+	return r, nil
 }
 
-// plainSuccess returns the finding for the usual answer, which is a success that no rule
-// looks at and that is no stream. For any other it returns nil.
-func (a *attempt) plainSuccess() *finding {
-	x := a.x
-	if a.err != nil || x.rules.looksAtSuccesses() || x.call.Overrides.Stream != nil || x.token.Load() != nil || a.Inner() != nil {
-		return nil
+// blameBreak explains a body that broke as it was read ahead. After an error status that changes nothing else.
+func (a *attempt) blameBreak(r *call.Result) {
+	blame := a.Blame(a.broke, call.Facts{Cancelled: a.x.cancelledByChannel()})
+	a.broke = call.MarkDelivery(blame.Err, false)
+	if buffered := httpx.FindBuffered(a.resp.Body); buffered != nil {
+		buffered.Explain(a.broke)
 	}
-	return findingByStatus(x.original, a.resp)
-}
-
-// findingByStatus is plainSuccess for a request of which no rule or caller has anything to say.
-func findingByStatus(req *http.Request, resp *http.Response) *finding {
-	i := resp.StatusCode - http.StatusOK
-	if i < 0 || i >= len(plainSuccesses) || httpx.FramingOf(req, resp) != httpx.Unframed {
-		return nil
-	}
-	httpx.DropEmptyBody(req, resp)
-	return &plainSuccesses[i]
-}
-
-// readQuota adds to the verdict what the response says of the vendor's limits.
-func (a *attempt) readQuota() {
-	if call := &a.x.call; !call.Stages.Has(engine.LimitStage) || !call.Settings.Limit.On() {
+	if r.Status >= http.StatusBadRequest {
+		a.broke = nil
 		return
 	}
-	if quota := a.x.rules.Quota(a.resp.Header); quota != (Quota{}) {
-		a.finding = new(*a.finding) // it may be a shared one
-		a.verdict.Concurrency, a.verdict.Pause = quota.Concurrency, quota.Pause
+	r.Timeout, r.Reason = blame.Timeout, blame.Cause()
+	if !blame.Fault.Failed() {
+		r.Fault, r.Outage = call.Ours, false
 	}
-}
-
-// A judgement is what the rules made of one response.
-type judgement struct {
-	Verdict
-	given  bool
-	stream bool
-	late   bool           // the attempt ended while it waited for a first event
-	broke  error          // of a body that was read within the attempt
-	rest   *inspectedBody // nil unless the body is still being judged
-}
-
-func (a *attempt) judgeResponse() {
-	x, resp, v, j := a.x, a.resp, &a.verdict, &a.judgement
-	status := resp.StatusCode
-	if !a.adoptJudgement() {
-		a.applyRules()
-	}
-	if j.late {
-		httpx.Discard(resp)
-		a.resp, a.err, a.judgement = nil, a.Err(), judgement{}
-		a.judgeError()
-		return
-	}
-	renewed := a.judgeToken()
-	v.Result = engine.Result{Status: status, Fault: j.fault(status), Confirmed: status/100 == 2 && j.Outcome == Success}
-	if j.broke != nil && !a.Blame(j.broke, engine.Evidence{Cancelled: x.cancelledByChannel()}).Fault.Failed() {
-		v.Fault = engine.Ours
-	}
-	v.NoEffect = (renewed || j.nothingDone(status)) && x.call.Repeat() != engine.RepeatUnsafe && !a.out.trace.Resent()
-	v.Rejected, v.AllRoutes = j.Outcome == Rejected, j.AllRoutes
-	v.After, v.Busy, v.Redirect = j.After, a.busy(), x.rules.redirects(resp)
-	if a.adviseRetry(j.Retry != NoRetry, j.Retry == RetryHarmless); renewed {
-		a.resendAtOnce()
-	}
-}
-
-// adoptJudgement takes that of a later stack with the same rules, so that they are asked
-// once however many stacks a response passes through. It reports whether there was one.
-func (a *attempt) adoptJudgement() bool {
-	for x := a.below(); x != nil && x.last != nil && sameAnswer(x.last.resp, a.resp); x = x.last.below() {
-		// A timeout layer on top has no rules of its own, and goes by those below it.
-		if x.last.judgement.given && (x.rules == a.x.rules || (a.x.stack.rules == nil && x.stack.guard == a.x.stack.guard)) {
-			if a.judgement = x.last.judgement; a.resp.StatusCode >= http.StatusBadRequest {
-				httpx.ReadAhead(&a.x.call, a.resp) // a layer in between may have wrapped the body
-			}
-			return true
-		}
-	}
-	return false
 }
 
 // applyRules reads as much of the response as the rules need, and has them judge it.
-func (a *attempt) applyRules() {
-	x, resp, j := a.x, a.resp, &a.judgement
-	hasBody := resp.StatusCode != http.StatusSwitchingProtocols && !httpx.DropEmptyBody(x.original, resp)
-	prefetch := hasBody && x.rules.Prefetch != nil && x.rules.Prefetch(resp)
-	switch {
-	case resp.StatusCode >= http.StatusBadRequest:
-		body, end := httpx.ReadAhead(&a.Attempt, resp).Head()
-		if j.Verdict = ask(x.rules.Judge, resp, body, standardVerdict(resp, body, a.busy())); prefetch && httpx.Broke(end) {
-			j.Retry = max(j.Retry, RetryIfRepeatable)
-		}
-	case resp.StatusCode != http.StatusSwitchingProtocols:
-		j.stream = hasBody && x.isStream(resp)
-		a.inspect(hasBody, prefetch)
+func (a *attempt) applyRules(busy bool) (Verdict, error) {
+	if a.resp.StatusCode == http.StatusSwitchingProtocols {
+		return Verdict{}, nil
 	}
-	j.given = true
+	hasBody := !httpx.DropEmptyBody(a.x.req, a.resp)
+	if a.rules.CheckRetry != nil {
+		a.resp = httpx.ShieldTrailers(a.x.req, a.resp) // the hook may read any body ahead
+	}
+	resp := a.resp
+	if resp.StatusCode < http.StatusBadRequest {
+		a.makeResumable()
+		a.body.stream = hasBody && a.isStream()
+		if hasBody {
+			a.body.await(a)
+		}
+		return a.inspect(hasBody)
+	}
+	body, end := httpx.ReadAhead(a, resp).Head()
+	v := ask(a.rules.Judge, resp, body, standardVerdict(resp, body, busy))
+	if end == nil {
+		a.body.await(a)
+	}
+	if httpx.Broke(end) {
+		a.broke = end
+	}
+	if a.broke != nil && a.rules.Inspect != nil {
+		v.Retry = max(v.Retry, RetryIfRepeatable) // such rules want whole answers
+	}
+	return v, nil
 }
 
 // inspect judges a response whose status claims success.
-func (a *attempt) inspect(hasBody, prefetch bool) {
-	rules, resp, j := a.x.rules, a.resp, &a.judgement
+func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
+	resp, stream, limit := a.resp, a.body.stream, a.Call.FirstEventLimit()
 	var judge JudgeFunc
-	if rules.Inspect != nil {
-		judge = rules.Inspect(resp)
+	if a.rules.Inspect != nil {
+		judge = a.rules.Inspect(resp)
 	}
-	inspect, framing := judge != nil, httpx.Unframed
-	limit := a.x.firstEventLimit()
-	if hasBody && (inspect || (limit != nil && j.stream && rules.Inspect == nil)) {
-		framing = httpx.FramingOf(a.x.original, resp)
+	byEvent, framing := false, httpx.Unframed
+	if hasBody && (judge != nil || (limit != nil && stream && a.rules.Inspect == nil)) {
+		framing = httpx.FramingOf(a.x.req, resp)
+		byEvent = framing > httpx.Binary
 	}
-	byEvent := framing > httpx.Binary
-	var head []byte
-	var end error
-	observing := a.x.call.Settings.Observe // then the caller must not wait for any of the body
-	if !observing && (prefetch || (inspect && hasBody && !byEvent && !j.stream)) {
-		head, end = httpx.Prefetch(resp, &awaitedBody{resp.Body, a}, prefetchBytes).Head()
-	}
+	whole := judge != nil && hasBody && !stream
+	observing := a.Call.Settings.Observe // then the caller must not wait for any of the body
+
 	var rest *inspectedBody
 	switch protocol := protocolOf(resp.Header); {
-	case httpx.Broke(end):
-		j.broke = end
 	case protocol != notRPC:
 		rest = &inspectedBody{resp: resp, frames: rpcFrames{protocol: protocol}}
-		j.Verdict = ask(judge, resp, head, rest.awaitStatus(a, hasBody))
+		v = ask(judge, resp, nil, rest.awaitStatus(a, hasBody))
 	case byEvent:
 		rest = &inspectedBody{judge: judge, resp: resp, events: httpx.Splitter{Framing: framing}}
 		if observing {
 			break
 		}
-		// An error that shares a read with earlier content is no first event.
-		if j.late, j.broke = rest.awaitFirstEvent(a, limit); !rest.content {
-			j.Verdict = rest.verdict
+		late, broke := rest.awaitFirstEvent(a, limit)
+		if late {
+			return v, a.Err()
 		}
-	case inspect && observing && hasBody && !j.stream:
+		a.broke = broke
+		if !rest.content { // an error that shares a read with earlier content is no first event
+			v = rest.verdict
+		}
+	case whole && observing:
 		rest = &inspectedBody{judge: judge, resp: resp, whole: new(bytes.Buffer)}
-	case inspect:
-		j.Verdict = ask(judge, resp, head, Verdict{})
-	}
-	if j.broke != nil {
-		j.Verdict = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
-	}
-	if j.Outcome != Success || !hasBody {
-		return
-	}
-	if rules.Scan != nil {
-		if scanner := rules.Scan(resp); scanner != nil {
-			rest = cmp.Or(rest, &inspectedBody{resp: resp})
-			rest.scanner = scanner
+	case whole:
+		body, end := httpx.Prefetch(resp, inspectBytes).Head()
+		if httpx.Broke(end) {
+			a.broke = end
+		} else {
+			v = ask(judge, resp, body, v)
 		}
-	}
-	switch {
-	case rest == nil:
-	case end != nil && !byEvent:
-		rest.see(head, true)
-		j.Outcome = rest.conclude().Outcome
 	default:
-		rest.ReadCloser, resp.Body, j.rest = resp.Body, rest, rest
+		v = ask(judge, resp, nil, v)
 	}
+	if a.broke != nil {
+		return Verdict{Outcome: Failure, Retry: RetryIfRepeatable}, nil
+	}
+	if rest != nil && v.Outcome == Success && hasBody {
+		rest.ReadCloser, resp.Body, a.body.rest = resp.Body, rest, rest
+	}
+	return v, nil
 }
 
-// isStream reports whether resp may outlast the total timeout.
-func (x *exchange) isStream(resp *http.Response) bool {
-	if said := x.call.Overrides.Stream; said != nil {
+// isStream reports whether a's response may outlast the total timeout.
+func (a *attempt) isStream() bool {
+	if said := a.Call.Overrides.Stream; said != nil {
 		return *said
 	}
-	return httpx.IsStream(x.original, resp) || (x.rules.Stream != nil && x.rules.Stream(resp))
-}
-
-// Reviews implements engine.Reviewer.
-func (x *exchange) Reviews(status int) bool {
-	return x.rules.reviews(x.original, status) || (status < http.StatusBadRequest && x.call.Overrides.Stream != nil)
-}
-
-func (r *Rules) reviews(req *http.Request, status int) bool {
-	if status >= http.StatusBadRequest {
-		return r.Judge != nil
-	}
-	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || protocolOf(req.Header) != notRPC
-}
-
-// tellBelow gives the judgement to the layers below that wait for it, such as tracing.
-func (a *attempt) tellBelow() {
-	review, j := a.Review(), &a.judgement
-	if review == nil {
-		return
-	}
-	var ruling engine.Ruling
-	if j.given && j.broke == nil {
-		ruling = j.ruling(a.resp.StatusCode)
-		ruling.Stream = j.stream
-	}
-	if review.Answer.Give(ruling); j.rest != nil {
-		j.rest.end.Then(review.End.Give)
-	} else {
-		review.End.Give(ruling)
-	}
-}
-
-// busy reports whether a got a 409 that may be for its own key, which an earlier attempt is
-// still using.
-func (a *attempt) busy() bool {
-	if a.resp.StatusCode != http.StatusConflict {
-		return false
-	}
-	for x := a.x; x != nil; x = x.above() {
-		if x.unanswered.Load() && httpx.HeaderValue(x.keyed.Header, httpx.KeyHeaders[:]...) != "" {
-			return true
-		}
-	}
-	return false
-}
-
-// sameAnswer sees through a layer that copies a response or wraps its body.
-func sameAnswer(a, b *http.Response) bool {
-	return a != nil && a.StatusCode == b.StatusCode &&
-		(a == b || (a.Header != nil && reflect.ValueOf(a.Header).Pointer() == reflect.ValueOf(b.Header).Pointer()))
+	return httpx.IsStream(a.x.req, a.resp) || (a.rules.Stream != nil && a.rules.Stream(a.resp))
 }
 
 // ask returns judge's verdict on a response or an event. judge may be nil.
@@ -283,25 +193,38 @@ func ask(judge JudgeFunc, resp *http.Response, body []byte, v Verdict) Verdict {
 	if judge == nil {
 		return v
 	}
-	if v = judge(resp, body, v); v.Outcome == Throttled && v.After == 0 {
+	v = judge(resp, body, v)
+	if v.Outcome == Throttled && v.After == 0 {
 		v.After = httpx.ThrottleWait(resp.Header)
 	}
 	return v
 }
 
 // mend replaces the body of an error response if the Mend rule has a better one.
-func (r *Rules) mend(ctx context.Context, resp *http.Response) {
-	body, _ := httpx.ReadAhead(ctx, resp).Head()
-	if body = r.Mend(resp, body); body == nil {
+func (a *attempt) mend() {
+	resp := a.resp
+	if a.rules.Mend == nil || resp.StatusCode < http.StatusBadRequest {
 		return
 	}
-	httpx.Discard(resp)
+	mended := false
+	defer func() {
+		if !mended {
+			a.Discard() // the rule has panicked
+		}
+	}()
+	body, _ := httpx.ReadAhead(context.WithoutCancel(a), resp).Head()
+	body = a.rules.Mend(resp, body)
+	mended = true
+	if body == nil {
+		return
+	}
+	a.Discard()
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	if resp.Header = resp.Header.Clone(); resp.Header == nil {
+	resp.Header = resp.Header.Clone()
+	if resp.Header == nil {
 		resp.Header = http.Header{}
 	}
 	resp.Header.Del("Content-Encoding")
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Set("Content-Type", "application/json")
-	httpx.Prefetch(resp, resp.Body, len(body)) // so that the call can finish now
 }

@@ -6,73 +6,78 @@ import (
 	"net"
 	"net/url"
 
-	"github.com/hashicorp/go-retryablehttp"
-
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/hashicorp/go-retryablehttp"
 )
 
-// judgeError gives the verdict on an attempt that got no response.
-func (a *attempt) judgeError() {
-	x, err, v := a.x, a.err, &a.verdict
+// judgeError gives the result of an attempt that got no response.
+func (a *attempt) judgeError(err error) call.Result {
 	bodyFailed, bodySlow := a.source.Fault()
-	malformed, unsent := httpx.Malformed(err)
-	if said, known := engine.Delivery(err); known {
-		unsent = said
+	malformed, noEffect := httpx.Malformed(err)
+	if said, known := call.Delivery(err); known {
+		noEffect = said
 	}
-	if v.NoEffect = a.neverLeft(); malformed && !bodyFailed {
-		v.NoEffect = unsent
+	if !malformed || bodyFailed {
+		// The error of a body that failed is about its source, whatever it says.
+		noEffect = !bodyFailed && a.trace.NeverLeft(err)
 	}
-	v.Result = a.Blame(err, engine.Evidence{
-		BadRequest: malformed || bodyFailed, Cancelled: x.cancelledByChannel(), CallersTurn: bodySlow,
-		Unconnected: v.NoEffect,
+	stopped := errors.Is(err, httpx.ErrDropped) || errors.Is(err, httpx.ErrSlowConnect)
+	r := a.Blame(err, call.Facts{
+		BadRequest: malformed || bodyFailed, Cancelled: a.x.cancelledByChannel(), CallersTurn: bodySlow, Unconnected: noEffect,
 	})
-	retry, after := engine.AsksForRetry(err)
+	r.NoEffect = noEffect
+	marked, after := call.AsksForRetry(err)
 	switch {
-	case engine.Refusal(err) && !retry:
-		v.Unstarted = v.NoEffect && a.mayStepAside()
-	case bodyFailed || x.cancelledByChannel() || x.call.Err() != nil:
-	case errors.Is(err, httpx.ErrDropped) || errors.Is(err, httpx.ErrSlowConnect):
-		a.judgeStop()
-	case malformed && retry: // by Sign
-		v.After = after
-		a.adviseRetry(true, false)
-	case !malformed && !httpx.Untrusted(err) && !engine.Refusal(err):
-		a.adviseRetry(a.mayMend(), false)
+	case call.Refusal(err) && !marked: // by a transport below
+		r.Unsent = noEffect && a.Call.Resend() > 0
+	case bodyFailed || a.x.cancelledByChannel():
+	case stopped:
+		a.judgeStop(&r)
+	case errors.Is(a.Err(), context.Canceled):
+	case malformed: // by Sign, if it is marked
+		r.Transient, r.After = marked, after
+	default:
+		a.judgeNetwork(&r, err)
 	}
+	r.Outage = r.Fault >= call.Unavailable && r.Transient && (!a.OutOfTime() || a.FarSlowerThanUsual())
+	if (r.Transient || r.Fault.Failed()) && !httpx.Untrusted(err) && (stopped || !a.OutOfTime()) {
+		a.askRetryHooks(&r)
+	}
+	return r
 }
 
 // judgeStop is for an attempt that its trace has stopped. Healthy servers close connections
 // and lose packets too, so the first time that happens a call just goes again.
-func (a *attempt) judgeStop() {
-	v := &a.verdict
-	_, queued := a.out.trace.Queued()
-	a.adviseRetry(true, false)
-	if v.Free = a.Resend == 0 && v.Repeatable; v.Free {
-		v.Wait, v.HasWait = 0, true
-	}
+func (a *attempt) judgeStop(r *call.Result) {
+	_, queued := a.trace.Queued()
+	r.Transient = true
+	r.Free = a.Call.Resend() == 0 && (a.Call.Repeatable() || r.NoEffect) && a.Call.MayRetry()
+	r.HasWait = r.Free
 	switch {
 	case queued:
-		v.Fault = engine.Ours
-	case v.NoEffect:
-		v.Fault = engine.Unreachable
-	case v.Free:
-		v.Fault = engine.Ours
+		r.Fault = call.Ours
+	case r.NoEffect:
+		r.Fault = call.Unreachable
+	case r.Free:
+		r.Fault = call.Ours
 	default:
-		v.Fault = engine.Unavailable
+		r.Fault = call.Unavailable
 	}
 }
 
-// mayMend reports whether another attempt could get past a's network error.
-func (a *attempt) mayMend() bool {
-	// A host that does not exist will not come to, unless it has been seen to answer.
-	if lookup, ok := errors.AsType[*net.DNSError](a.err); ok && lookup.IsNotFound {
-		return a.x.call.VendorKnown()
-	}
-	if httpx.ProxyRefused(a.err) {
-		return false
+// judgeNetwork says whether another attempt could get past an error of the base. Only a sign of the
+// network can show an outage. Any other error gets a few quick tries.
+func (a *attempt) judgeNetwork(r *call.Result, err error) {
+	if httpx.Untrusted(err) || httpx.TLSAlert(err) || httpx.ProxyRefused(err) {
+		return
 	}
 	// The policy knows permanent errors only in the form that http.Client gives them.
-	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: a.err})
-	return transient
+	r.Transient, _ = retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
+	// A host that does not exist is unlikely to come to, unless it has been seen to answer.
+	lookup, _ := errors.AsType[*net.DNSError](err)
+	unknownHost := lookup != nil && lookup.IsNotFound && !a.Call.Circuit.VendorKnown()
+	if r.Fault.Failed() && !r.Timeout && (unknownHost || !httpx.FromNetwork(err)) {
+		r.Fault = call.Vendor
+	}
 }

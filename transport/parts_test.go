@@ -34,7 +34,7 @@ func TestOnlyWhatFailsIsShutOut(t *testing.T) {
 		refused, spared []string
 	}{
 		"one route":         {failing, []string{"a /v1/reports/1", "a /v1/reports/2"}, []string{"a /v1/reports/3"}, []string{"a /v1/items", "b /v1/reports/1"}},
-		"two routes":        {failing, []string{"a /x", "a /y"}, []string{"a /x", "a /y"}, []string{"a /z"}},
+		"two routes":        {failing, []string{"a /v1/x", "a /v1/y"}, []string{"a /v1/x", "a /v1/z"}, []string{"a /v2/x"}},
 		"three routes":      {failing, []string{"a /x", "a /y", "a /z"}, []string{"a /w"}, []string{"b /x"}},
 		"three tenants":     {failing, []string{"a /x", "b /x", "c /x"}, []string{"d /x"}, []string{"a /y"}},
 		"three of each":     {failing, []string{"a /x", "b /y", "c /z"}, []string{"d /w"}, nil},

@@ -40,14 +40,15 @@ func TestHedgeRace(t *testing.T) {
 		legs   []leg
 		want   leg
 	}{
-		"hedge wins":             {http.MethodGet, []leg{{200, 900 * ms}, {201, 10 * ms}}, leg{201, 110 * ms}},
-		"first wins":             {http.MethodGet, []leg{{200, 150 * ms}, {201, 900 * ms}}, leg{200, 150 * ms}},
-		"a read's 404 is final":  {http.MethodGet, []leg{{200, 900 * ms}, {404, 10 * ms}}, leg{404, 110 * ms}},
-		"hedge fails":            {http.MethodGet, []leg{{200, 900 * ms}, {503, 10 * ms}}, leg{200, 900 * ms}},
-		"first fails":            {http.MethodGet, []leg{{503, 150 * ms}, {201, 200 * ms}}, leg{201, 300 * ms}},
-		"hedge meets its twin":   {http.MethodPut, []leg{{200, 900 * ms}, {409, 10 * ms}}, leg{200, 900 * ms}},
-		"a 429 hides no attempt": {http.MethodPut, []leg{{429, 900 * ms}, {502, 10 * ms}}, leg{502, 900 * ms}},
-		"unsafe is not hedged":   {http.MethodPost, []leg{{200, 900 * ms}}, leg{200, 900 * ms}},
+		"hedge wins":              {http.MethodGet, []leg{{200, 900 * ms}, {201, 10 * ms}}, leg{201, 110 * ms}},
+		"first wins":              {http.MethodGet, []leg{{200, 150 * ms}, {201, 900 * ms}}, leg{200, 150 * ms}},
+		"a read's 404 is final":   {http.MethodGet, []leg{{200, 900 * ms}, {404, 10 * ms}}, leg{404, 110 * ms}},
+		"hedge fails":             {http.MethodGet, []leg{{200, 900 * ms}, {503, 10 * ms}}, leg{200, 900 * ms}},
+		"first fails":             {http.MethodGet, []leg{{503, 150 * ms}, {201, 200 * ms}}, leg{201, 300 * ms}},
+		"hedge meets its twin":    {http.MethodPut, []leg{{200, 900 * ms}, {409, 10 * ms}}, leg{200, 900 * ms}},
+		"a 429 hides no attempt":  {http.MethodPut, []leg{{429, 900 * ms}, {502, 10 * ms}}, leg{502, 900 * ms}},
+		"nor a write with no key": {http.MethodDelete, []leg{{200, 900 * ms}}, leg{200, 900 * ms}},
+		"unsafe is not hedged":    {http.MethodPost, []leg{{200, 900 * ms}}, leg{200, 900 * ms}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -66,7 +67,12 @@ func TestHedgeRace(t *testing.T) {
 					return &http.Response{StatusCode: leg.status, Body: countedBody{strings.NewReader("answer"), &closed}}, nil
 				})))
 				fetch := func(method, body string) (int, string, error) {
-					return testkit.Fetch(context.Background(), tr.Client(), method, "https://vendor.test/", body)
+					req := testkit.Request(context.Background(), t, method, "https://vendor.test/", strings.NewReader(body))
+					if method == http.MethodPut {
+						req.Header.Set("Idempotency-Key", "k")
+					}
+					got := testkit.Do(tr.Client(), req)
+					return got.Resp.StatusCode, got.Body, got.Err
 				}
 				for range 10 {
 					_, _, _ = fetch(http.MethodGet, "") // these earn one hedge
@@ -87,7 +93,7 @@ func TestHedgeRace(t *testing.T) {
 func TestALoserThatIsResumingItsBodyIsCancelled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")
-		cfg.Retry.HedgeAfter, cfg.Rules.Prefetch = 100*time.Millisecond, func(*http.Response) bool { return true }
+		cfg.Retry.HedgeAfter, cfg.Rules.Inspect = 100*time.Millisecond, readWhole
 		var sent, resumes atomic.Int64
 		tr := rig.Transport(t, cfg, transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
 			resp := testkit.Reply(http.StatusOK, "whole", "Etag", `"v1"`, "Accept-Ranges", "bytes")

@@ -6,25 +6,23 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
-// followTime is how long a client has to follow a redirect. After that the redirect counts
-// as the result of its call.
-const followTime = 500 * time.Millisecond
+// redirected holds the *stage.Record of each call whose redirect may yet be followed. A redirect
+// and the requests that follow it are one call.
+var redirected sync.Map
 
-// hops holds an *engine.Hop for each redirect that may yet be followed.
-var hops sync.Map
-
-// A hopKey finds a response by its header, which layers and http.Client leave in place
+// A redirectKey finds a response by its header, which layers and http.Client leave in place
 // when they copy the response or wrap its body.
-type hopKey struct {
-	stack  *stack
+type redirectKey struct {
+	layer  *layer
 	header any
 }
 
-func keyOfHop(s *stack, resp *http.Response) hopKey {
-	return hopKey{s, reflect.ValueOf(resp.Header).UnsafePointer()}
+func (l *layer) keyOf(resp *http.Response) redirectKey {
+	return redirectKey{l, reflect.ValueOf(resp.Header).UnsafePointer()}
 }
 
 // redirects reports whether a client is likely to follow resp.
@@ -37,19 +35,19 @@ func (r *Rules) redirects(resp *http.Response) bool {
 	}
 }
 
-// expectHop keeps hop for the request that may follow resp.
-func (s *stack) expectHop(resp *http.Response, hop *engine.Hop) {
-	key := keyOfHop(s, resp)
-	hops.Store(key, hop)
-	time.AfterFunc(followTime, func() {
-		hops.CompareAndDelete(key, hop)
-		hop.End()
-	})
+// expectFollowing keeps a call for the request that may follow resp.
+func (l *layer) expectFollowing(resp *http.Response, record *stage.Record) {
+	key := l.keyOf(resp)
+	redirected.Store(key, record)
+	time.AfterFunc(stage.FollowTime, func() { redirected.CompareAndDelete(key, record) })
 }
 
-// hopBefore returns the hop whose redirect led to req, or nil.
-func (s *stack) hopBefore(req *http.Request) *engine.Hop {
-	found, _ := hops.LoadAndDelete(keyOfHop(s, req.Response))
-	hop, _ := found.(*engine.Hop)
-	return hop
+// callBefore returns the call whose redirect led to req, or nil.
+func (l *layer) callBefore(req *http.Request) *stage.Record {
+	if !httpx.Redirected(req) {
+		return nil
+	}
+	found, _ := redirected.LoadAndDelete(l.keyOf(req.Response))
+	record, _ := found.(*stage.Record)
+	return record
 }

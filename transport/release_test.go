@@ -108,22 +108,8 @@ func TestCancellingFreesAPlaceWithoutAClose(t *testing.T) {
 	})
 }
 
-type panickingScanner struct{ atTheEnd bool }
-
-func (s panickingScanner) Write(p []byte) (int, error) {
-	if !s.atTheEnd {
-		panic("boom")
-	}
-	return len(p), nil
-}
-
-func (panickingScanner) Failed() bool { panic("boom") }
-
 func TestPanickingHookReachesTheCallerAndHoldsNothing(t *testing.T) {
 	type rules = transport.Rules
-	scan := func(atTheEnd bool) rules {
-		return rules{Scan: func(*http.Response) transport.Scanner { return panickingScanner{atTheEnd} }}
-	}
 	for name, test := range map[string]struct {
 		path  string
 		rules rules
@@ -132,10 +118,12 @@ func TestPanickingHookReachesTheCallerAndHoldsNothing(t *testing.T) {
 		"Repeatable": {"/200", rules{Repeatable: func(*http.Request) bool { panic("boom") }}},
 		"Sign":       {"/200", rules{Sign: func(*http.Request) error { panic("boom") }}},
 		"Quota":      {"/200", rules{Quota: func(http.Header) transport.Quota { panic("boom") }}},
-		"Prefetch":   {"/200", rules{Prefetch: func(*http.Response) bool { panic("boom") }}},
-		"Scan":       {"/200", rules{Scan: func(*http.Response) transport.Scanner { panic("boom") }}},
-		"Write":      {"/200", scan(false)},
-		"Failed":     {"/200", scan(true)},
+		"Inspect":    {"/200", rules{Inspect: func(*http.Response) transport.JudgeFunc { panic("boom") }}},
+		"its judge": {"/200", rules{Inspect: func(*http.Response) transport.JudgeFunc {
+			return func(*http.Response, []byte, transport.Verdict) transport.Verdict { panic("boom") }
+		}}},
+		"MayBeSlow":  {"/200", rules{MayBeSlow: func(*http.Request) bool { panic("boom") }}},
+		"Subject":    {"/429", rules{Subject: func(*http.Request, []byte) string { panic("boom") }}},
 		"Judge":      {"/429", rules{Judge: func(*http.Response, []byte, transport.Verdict) transport.Verdict { panic("boom") }}},
 		"CheckRetry": {"/200", rules{CheckRetry: func(context.Context, *http.Response, error) (bool, error) { panic("boom") }}},
 		"Backoff":    {"/503", rules{Backoff: func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { panic("boom") }}},
@@ -197,7 +185,7 @@ func TestAPlaceIsFreedAfterAPanicThatCleaningUpRepeats(t *testing.T) {
 		adjust func(*transport.Config)
 		body   io.ReadCloser
 	}{
-		"in a body's Read and Close": {func(c *transport.Config) { c.Rules.Prefetch = func(*http.Response) bool { return true } }, struct{ io.ReadCloser }{}},
+		"in a body's Read and Close": {func(c *transport.Config) { c.Rules.Inspect = readWhole }, struct{ io.ReadCloser }{}},
 		"in a rule, as the call is counted": {func(c *transport.Config) {
 			c.Breaker.Slow, c.Rules.Account = time.Millisecond, func(*http.Request) string { panic("rule") }
 		}, http.NoBody},

@@ -57,7 +57,7 @@ func TestReportTellsWhatBecameOfACall(t *testing.T) {
 		"a final 429":        {"POST", vendors{status(429, "Retry-After", "45")}, "throttled", "no", "attempt", "too little time", 45 * time.Second},
 		"doubt, then a 429":  {"PUT", vendors{broken, status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt backoff attempt", "too little time", never},
 		"303, then a 429":    {"POST", vendors{status(303, "Location", "/done"), status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt attempt", "too little time", never},
-		"a stuck write":      {"PUT", vendors{holdfasttest.Hang, status(200)}, "succeeded", "yes", "attempt attempt", "", never},
+		"a stuck read":       {"GET", vendors{holdfasttest.Hang, status(200)}, "succeeded", "no", "attempt attempt", "", never},
 	} {
 		for _, l := range []layout{merged, separated} {
 			t.Run(name+"/"+string(l), func(t *testing.T) {

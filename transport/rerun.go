@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/writecheck"
 )
@@ -21,24 +21,25 @@ import (
 // the number of such requests before it. So writes to one path must come in the same order
 // on every run. The key replaces the random one that stripe-go adds, but no other.
 func ContextWithKey(ctx context.Context, id string) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Keys = &stableKeys{id: id} })
+	return call.Override(ctx, func(o *call.Overrides) { o.Keys = &stableKeys{id: id} })
 }
 
-// sendRerunnable sends a request whose context has stable keys, or a check.
-func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http.Response, error) {
+// sendRerunnable sends a request whose context has stable keys, or a check. It comes before the
+// breaker, since a write that is refused must still use up its number.
+func (l *layer) sendRerunnable(req *http.Request, said *call.Overrides) (*http.Response, error) {
 	keyed := req
 	var err error
 	httpx.BeforeSending(req, func() {
-		rules := s.rules.orStandard()
+		rules := l.rules.orStandard()
 		keys, _ := said.Keys.(*stableKeys)
-		if keys != nil && s.stages.Has(engine.KeyStage) && rules.NeedsKey != nil && rules.NeedsKey(req) {
+		if keys != nil && l.has(keyLayer) && rules.NeedsKey(req) {
 			keyed = keys.apply(req)
 		}
 		check, _ := said.Check.(*func(writecheck.Write) error)
-		if check == nil || !s.stages.Has(engine.RetryStage) {
+		if check == nil || !l.has(retryLayer) {
 			return
 		}
-		repeat := engine.RepeatByRules
+		repeat := call.RepeatByRules
 		if said.Repeat != nil {
 			repeat = *said.Repeat
 		}
@@ -47,7 +48,8 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 			return
 		}
 		w := writecheck.Write{Key: httpx.HeaderValue(keyed.Header, httpx.KeyHeaders[:]...)}
-		if w.Stable = keys.made(w.Key); repeatable {
+		w.Stable = keys.made(w.Key)
+		if repeatable {
 			w.KeyLifetime = rules.keyLifetime(keyed)
 		}
 		err = (*check)(w)
@@ -55,7 +57,7 @@ func (s *stack) sendRerunnable(req *http.Request, said *engine.Overrides) (*http
 	if err != nil {
 		return nil, httpx.Refuse(req, httpx.Reject(err))
 	}
-	resp, err := s.send(keyed, said)
+	resp, err := l.send(keyed)
 	if err == nil && keyed != req {
 		httpx.RestoreRequest(resp, keyed, req)
 	}
@@ -94,7 +96,8 @@ func (k *stableKeys) apply(req *http.Request) *http.Request {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s", target, k.counts[target], k.id))
 		key = fmt.Sprintf("%x", sum[:16])
 		k.counts[target]++
-		if k.given[key] = key; old != "" {
+		k.given[key] = key
+		if old != "" {
 			k.given[old] = key
 		}
 	}

@@ -8,14 +8,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const (
-	maxResumes = 5
-	resumeWait = 100 * time.Millisecond // it doubles while requests bring nothing
+	// maxFruitless requests in a row may bring nothing. A download goes on for as long as it gains.
+	maxFruitless = 5
+	resumeWait   = 100 * time.Millisecond // it doubles while requests bring nothing
 )
 
 // A resumedBody is a download that asks for the rest of the same version when it breaks.
@@ -25,22 +25,19 @@ type resumedBody struct {
 	length         int64 // negative if it is unknown
 
 	offset    int64
-	resumes   int
+	resumed   bool
 	fruitless int   // requests since the last byte
 	broke     error // of a read that has not been made good
 
 	mu     sync.Mutex // a Close may come during a Read
 	part   io.ReadCloser
-	latest *scope.Context // of the latest request for the rest; may be nil
 	closed bool
 }
 
-func offersRanges(resp *http.Response) bool { return len(resp.Header["Accept-Ranges"]) > 0 }
-
 // makeResumable has a's response survive a broken connection, if the vendor allows that.
 func (a *attempt) makeResumable() {
-	resp, req := a.resp, a.x.original
-	if !offersRanges(resp) {
+	resp, req := a.resp, a.x.req
+	if len(resp.Header["Accept-Ranges"]) == 0 || !a.Call.Retried() || !a.Call.Repeatable() {
 		return
 	}
 	etag := resp.Header.Get("Etag")
@@ -48,7 +45,7 @@ func (a *attempt) makeResumable() {
 	if !offered || resp.ContentLength == 0 || resp.Body == http.NoBody || len(resp.Trailer) > 0 || httpx.IsStream(req, resp) {
 		return
 	}
-	if a.x.repeatable && (req.Method == http.MethodGet || req.Method == "") && !httpx.HasBody(req) && httpx.HeaderValue(req.Header, "Range") == "" {
+	if (req.Method == http.MethodGet || req.Method == "") && !httpx.HasBody(req) && httpx.HeaderValue(req.Header, "Range") == "" {
 		resp.Body = &resumedBody{attempt: a, etag: etag, encoding: resp.Header.Get("Content-Encoding"), length: resp.ContentLength, part: resp.Body}
 	}
 }
@@ -59,16 +56,19 @@ func (b *resumedBody) Read(p []byte) (int, error) {
 			return 0, b.broke
 		}
 		n, err := b.part.Read(p)
-		if b.offset += int64(n); n > 0 {
+		b.offset += int64(n)
+		if n > 0 {
 			b.fruitless = 0
 		}
-		if err == io.EOF && b.resumes > 0 && b.offset < b.length {
+		if err == io.EOF && b.resumed && b.offset < b.length {
 			err = io.ErrUnexpectedEOF
 		}
-		if b.broke = nil; !httpx.Broke(err) {
+		if !httpx.Broke(err) {
+			b.broke = nil
 			return n, err
 		}
-		if b.broke = err; n > 0 {
+		b.broke = err
+		if n > 0 {
 			return n, nil
 		}
 	}
@@ -76,57 +76,40 @@ func (b *resumedBody) Read(p []byte) (int, error) {
 
 // resume reports whether the rest of the download has taken the place of the broken part.
 func (b *resumedBody) resume() bool {
-	for b.resumes < maxResumes {
-		b.resumes++
-		ctx := b.begin()
-		if ctx == nil {
-			break
-		}
+	for b.fruitless < maxFruitless && b.mayAsk() {
 		select {
 		case <-time.After(resumeWait << b.fruitless):
-		case <-ctx.Done():
+		case <-b.attempt.Done():
 			continue
 		}
 		b.fruitless++
-		resp, err := b.request(ctx)
+		resp, err := b.request()
 		if err == nil && b.continues(resp) {
+			b.resumed = true
 			return b.replace(resp.Body)
 		}
 		httpx.Discard(resp)
-		if engine.Refusal(err) || (err == nil && (resp.StatusCode < http.StatusInternalServerError || resp.Header.Get("Retry-After") != "")) {
+		if call.Refusal(err) || (err == nil && (resp.StatusCode < http.StatusInternalServerError || resp.Header.Get("Retry-After") != "")) {
 			break
 		}
 	}
-	b.resumes = maxResumes
+	b.fruitless = maxFruitless
 	return false
 }
 
-// begin returns the context for another request, or nil if the call may make none.
-func (b *resumedBody) begin() *scope.Context {
-	if b.attempt.Err() != nil || b.attempt.x.cancelledByChannel() || b.attempt.x.call.Check() != nil {
-		return nil
-	}
+func (b *resumedBody) mayAsk() bool {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.latest != nil {
-		b.latest.Release()
-	}
-	if b.closed {
-		return nil
-	}
-	b.latest = new(scope.Context)
-	b.latest.Init(b.attempt.x.call.Root)
-	scope.OnEnd(&b.attempt.Attempt, b.latest.Release) // as when it loses a race
-	return b.latest
+	closed := b.closed
+	b.mu.Unlock()
+	return !closed && b.attempt.Err() == nil && !b.attempt.x.cancelledByChannel() && b.attempt.Call.Check() == nil
 }
 
-func (b *resumedBody) request(ctx *scope.Context) (*http.Response, error) {
-	x, trace := b.attempt.x, new(httpx.SendTrace)
-	trace.Follow(b.attempt.Within(ctx), ctx, ctx.Elapsed(), x.stack.pool, httpx.Plan{})
-	req := x.keyed.Clone(trace)
+func (b *resumedBody) request() (*http.Response, error) {
+	x := b.attempt.x
+	req := x.req.Clone(b.attempt)
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", b.offset))
 	req.Header.Set("If-Range", b.etag)
-	return trace.End(sendAs(x.stack.Next, x.original, req))
+	return sendAs(x.layer.Next, x.upload.req, req)
 }
 
 // continues reports whether resp is all the rest of the same bytes. It does not rely on the
@@ -144,7 +127,8 @@ func (b *resumedBody) continues(resp *http.Response) bool {
 
 func (b *resumedBody) replace(part io.ReadCloser) (open bool) {
 	b.mu.Lock()
-	if open = !b.closed; open {
+	open = !b.closed
+	if open {
 		b.part, part = part, b.part
 	}
 	b.mu.Unlock()
@@ -154,11 +138,8 @@ func (b *resumedBody) replace(part io.ReadCloser) (open bool) {
 
 func (b *resumedBody) Close() error {
 	b.mu.Lock()
-	part, latest := b.part, b.latest
+	part := b.part
 	b.closed = true
 	b.mu.Unlock()
-	if latest != nil {
-		defer latest.Release()
-	}
 	return part.Close()
 }

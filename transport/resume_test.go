@@ -80,7 +80,7 @@ func TestADownloadIsNotResumedUnlessItIsTheSame(t *testing.T) {
 		"other encoding":   {later: partial("Content-Encoding", "br"), requests: 2},
 		"weak ETag":        {etag: "W/", requests: 1},
 		"unsafe":           {unsafe: true, requests: 1},
-		"always breaks":    {later: func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, `"v1"`, old, 10) }, requests: 6},
+		"never gains":      {later: func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, `"v1"`, old, 0) }, requests: 6},
 		"hangs":            {later: func(_ http.ResponseWriter, r *http.Request) { conformance.Stall(r) }, total: 5 * time.Second, requests: 2},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -267,7 +267,8 @@ func TestRetryAfterIsAFloor(t *testing.T) {
 		least, most time.Duration // the first wait
 	}{
 		"seconds":      {"5", time.Hour, 5 * second, 6 * second},
-		"an hour":      {"3600", 2 * time.Hour, never, never},
+		"an hour":      {"3600", 2 * time.Hour, time.Hour, 66 * time.Minute},
+		"no deadline":  {"3600", 0, never, never},
 		"past the end": {"5", second, never, never},
 		"huge":         {"99999999999999999999999", time.Hour, never, never},
 		"a date":       {"Sat, 01 Jan 2000 00:00:07 GMT", time.Hour, 7 * second, 8 * second},

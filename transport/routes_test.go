@@ -71,7 +71,7 @@ func TestARouteHasItsOwnSectionsAndCircuit(t *testing.T) {
 			kit := l.build(t, cfg, vendor)
 			call := func(line string) testkit.Result { return send(t.Context(), t, kit.Client, line) }
 			testkit.Equal(t, "the route's timeout", call("POST /reports/1").Took, 2*time.Minute)
-			testkit.Equal(t, "the route's breaker", errors.Is(call("POST /reports/2").Err, policy.ErrOpen), true)
+			testkit.Equal(t, "the route's breaker", errors.Is(call("POST /reports/1").Err, policy.ErrOpen), true)
 			testkit.Equal(t, "the policy's timeout", call("POST /other").Took, 30*time.Second)
 			call("POST /search")
 			testkit.Equal(t, "requests", len(vendor.Seen()), 2+4)

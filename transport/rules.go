@@ -3,13 +3,12 @@ package transport
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -22,6 +21,16 @@ type Rules struct {
 	// Account names the account that a request is for, where one credential serves
 	// several. One account's failures then do not shut out the others. It may return "".
 	Account func(*http.Request) string
+
+	// Subject names what a request is about, where its URL does not: a model, a channel, a GraphQL
+	// operation. Failures that are confined to one subject then neither hold nor refuse the others.
+	// It is called only while some of a circuit's calls are failing. body is nil unless it is in
+	// memory; req.Body must not be read. Only a hash of the result is kept.
+	Subject func(req *http.Request, body []byte) string
+
+	// MayBeSlow picks the requests whose time depends on what they ask, such as a model's
+	// completion. Their silence is no sign of an outage, and brings no second attempt.
+	MayBeSlow func(*http.Request) bool
 
 	// NeedsKey picks the requests that get a random Idempotency-Key if they have
 	// none. If Repeatable is set, it must accept them for the key to bring retries.
@@ -40,7 +49,8 @@ type Rules struct {
 	// more. It gets as much of the body as came within 256 KiB and one second.
 	Judge JudgeFunc
 	// Inspect returns the judge of a response with a lower status, or nil to take it
-	// for a success. The body, up to 16 MiB, is then read as part of the attempt.
+	// for a success. The body, up to 16 MiB, is then read as part of the attempt, and one
+	// that breaks off is retried if the request is repeatable.
 	//
 	// For server-sent events, NDJSON and JSON-seq, the judge gets the data of each event,
 	// up to 1 MiB, until it finds a fault. The attempt waits for the first event that
@@ -55,17 +65,10 @@ type Rules struct {
 	// Mend returns JSON to give the caller in place of the body of an error status, or
 	// nil to leave it. It is for SDKs that resend a request when they cannot parse its error.
 	Mend func(resp *http.Response, body []byte) []byte
-	// Scan returns a Scanner for a response with a status below 400, or nil. It suits a
-	// body that is too long for Inspect.
-	Scan func(*http.Response) Scanner
 	// Stream names more responses that are streams, and so may outlast Timeout.Total.
 	// Server-sent events always are. So are NDJSON, JSON-seq, gRPC, Connect, AWS event
 	// streams and Kubernetes watches, unless they state their length.
 	Stream func(*http.Response) bool
-	// Prefetch picks the responses whose bodies, up to 16 MiB, are read as part
-	// of the attempt. One that breaks off is retried, if the request is repeatable.
-	Prefetch func(*http.Response) bool
-
 	// Quota reads what any response's headers say of the vendor's limits.
 	Quota func(http.Header) Quota
 
@@ -109,21 +112,15 @@ func (r *Rules) circuitKey(u *url.URL) string {
 }
 
 // mayRepeat reports whether req may take effect twice, given what its caller said.
-func (r *Rules) mayRepeat(req *http.Request, said engine.Repeat) bool {
+func (r *Rules) mayRepeat(req *http.Request, said call.Repeat) bool {
 	switch {
-	case said != engine.RepeatByRules:
-		return said == engine.RepeatSafe
+	case said != call.RepeatByRules:
+		return said == call.RepeatSafe
 	case r.Repeatable != nil:
 		return r.Repeatable(req)
 	default:
-		return httpx.IsRead(req.Method) || req.Method == http.MethodPut || req.Method == http.MethodDelete ||
-			httpx.HeaderValue(req.Header, httpx.KeyHeaders[:]...) != ""
+		return httpx.IsRead(req.Method) || req.Method == http.MethodPut || req.Method == http.MethodDelete || hasKey(req)
 	}
-}
-
-// looksAtSuccesses reports whether any rule has a say in the verdict on a status below 400.
-func (r *Rules) looksAtSuccesses() bool {
-	return r.Inspect != nil || r.Scan != nil || r.Stream != nil || r.Prefetch != nil || r.CheckRetry != nil
 }
 
 func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0) }
@@ -132,25 +129,20 @@ func (r *Rules) replayBytes() int64 { return max(cmp.Or(r.ReplayBytes, 1<<20), 0
 type Quota struct {
 	// Concurrency is how many requests it takes at once, for Limit.Adaptive.
 	Concurrency int
+	// Remaining is how many more it will take for now, so that no more go as a pause ends.
+	Remaining int
 	// Pause is how long it will take none, for Limit.Pause.
 	Pause time.Duration
-}
-
-// A Scanner looks for a failure inside a response that claims success. It is
-// given the body as the caller reads it, and cannot change it.
-type Scanner interface {
-	io.Writer
-	// Failed reports whether what was written so far holds a failure.
-	Failed() bool
 }
 
 // ContextWithRepeat tells the transport whether the requests made under the returned context
 // are safe to repeat, whatever their method, their key and the [Rules] say. An unsafe request
 // is sent again only if it never left: not even after a 429.
 func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) {
-		if o.Repeat = new(engine.RepeatUnsafe); safe {
-			o.Repeat = new(engine.RepeatSafe)
+	return call.Override(ctx, func(o *call.Overrides) {
+		o.Repeat = new(call.RepeatUnsafe)
+		if safe {
+			o.Repeat = new(call.RepeatSafe)
 		}
 	})
 }
@@ -159,5 +151,5 @@ func ContextWithRepeat(ctx context.Context, safe bool) context.Context {
 // returned context are streams, whatever their content type and Rules.Stream say. A stream is
 // bounded by Timeout.Idle and Timeout.Stream, and anything else by Timeout.Total.
 func ContextWithStream(ctx context.Context, stream bool) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Stream = &stream })
+	return call.Override(ctx, func(o *call.Overrides) { o.Stream = &stream })
 }

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // Sign returns the layer that calls sign just before each attempt is sent, to
@@ -45,9 +45,10 @@ func (l *signLayer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	var err error
 	httpx.BeforeSending(req, func() {
-		engine.AttemptIn(ctx).OwnWait(func() { err = l.sign(signed) })
+		stage.AttemptIn(ctx).RunHook(func() { err = l.sign(signed) })
 	})
-	if ctx.End(); signed.Context() == ctx {
+	ctx.End()
+	if signed.Context() == ctx {
 		*signed = *signed.WithContext(req.Context())
 	}
 	if err != nil {

@@ -43,7 +43,9 @@ func TestWhichTimeoutEndsACall(t *testing.T) {
 			everyWay(t, func(s *scene) {
 				cfg := presets.Default("api")
 				cfg.Timeout, cfg.Retry = test.timeout, policy.Retry{}
-				cfg.Rules.Prefetch = func(*http.Response) bool { return test.prefetch }
+				if test.prefetch {
+					cfg.Rules.Inspect = readWhole
+				}
 				s.start(cfg, byPath)
 				start := time.Now()
 				_, _, err := s.get(test.path)

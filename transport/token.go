@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -98,7 +98,7 @@ func (c *tokenCache) take(now time.Time) (*token, *tokenFetch, error) {
 		}
 		return t, nil, nil
 	}
-	if retry, _ := engine.AsksForRetry(c.lastErr); resting && !retry && c.lastErr != nil {
+	if retry, _ := call.AsksForRetry(c.lastErr); resting && !retry && c.lastErr != nil {
 		return nil, nil, c.lastErr
 	}
 	return nil, c.start(), nil
@@ -165,7 +165,7 @@ func (c *tokenCache) noteFailure(now time.Time, err error) error {
 		text = strings.ReplaceAll(text, c.current.value, redact.Mask)
 	}
 	c.lastErr = redact.Error("holdfast: no token: "+text, err)
-	if retry, _ := engine.AsksForRetry(err); retry {
+	if retry, _ := call.AsksForRetry(err); retry {
 		c.backoff = min(max(2*c.backoff, fetchRest/10), fetchRest)
 	} else {
 		c.backoff = fetchRest

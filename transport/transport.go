@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/policy"
@@ -62,7 +62,7 @@ type Transport struct {
 
 // New returns a Transport for a copy of cfg. Its error names every wrong field.
 func New(cfg Config, opts ...Option) (*Transport, error) {
-	set := option.TransportSet{Sign: cfg.Rules.Sign, Repeatable: cfg.Rules.Repeatable}
+	set := option.TransportSet{Sign: cfg.Rules.Sign, Repeatable: cfg.Rules.Repeatable, Inspects: cfg.Rules.Inspect != nil}
 	var guardOpts []policy.Option
 	for _, opt := range opts {
 		if opt != nil {
@@ -86,7 +86,8 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 	// What a user's layer does to a request must not be hidden from the fallbacks that remember it.
 	base, taps := Chain(set.Base), layersOf(set.Taps)
 	var highTaps, lowTaps Layer
-	if set.TapsOnTop = len(set.AttemptLayers) > 0; set.TapsOnTop {
+	set.TapsOnTop = len(set.AttemptLayers) > 0
+	if set.TapsOnTop {
 		highTaps = taps
 	} else {
 		lowTaps = taps
@@ -115,7 +116,7 @@ func New(cfg Config, opts ...Option) (*Transport, error) {
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.Guard() == nil {
-		return broken{engine.ErrNoGuard}.RoundTrip(req)
+		return broken{call.ErrNoGuard}.RoundTrip(req)
 	}
 	return t.top.RoundTrip(req)
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -11,23 +12,30 @@ import (
 
 // upload gives each attempt the request's body from its start.
 type upload struct {
-	req     *http.Request
-	getBody func() (io.ReadCloser, error) // the request's, or one made for a body in memory
-	replay  *httpx.ReplayBody             // for any other body
-	unused  bool                          // req.Body is still ours to send or close
-	tooLong bool                          // it is in memory, but the rules say to send it once
+	req      *http.Request
+	getBody  func() (io.ReadCloser, error) // the request's, or one made for a body in memory
+	replay   *httpx.ReplayBody             // for any other body
+	keep     int64                         // the most bytes that are held for later attempts
+	size     int64                         // of a body in memory that has no GetBody of its own
+	inMemory bool
+	unused   bool // req.Body is still ours to send or close
 }
 
-// init takes charge of req's body. Up to keep bytes are held for later attempts.
-func (u *upload) init(req *http.Request, keep int64) {
+// init takes charge of req's body.
+func (u *upload) init(req *http.Request) {
 	u.req, u.getBody, u.unused = req, req.GetBody, true
-	if !httpx.HasBody(req) || u.getBody != nil {
-		return
+	u.inMemory = !httpx.HasBody(req) || httpx.InMemory(req)
+	if httpx.HasBody(req) && u.getBody == nil {
+		u.getBody, u.size = httpx.Snapshot(req.Body)
 	}
-	getBody, size := httpx.Snapshot(req.Body)
-	if u.getBody, u.tooLong = getBody, size > keep; getBody == nil {
-		u.replay, u.unused = httpx.NewReplayBody(req, keep), false
+}
+
+// keepUpTo has so many bytes of the body held for later attempts.
+func (u *upload) keepUpTo(keep int64) {
+	if u.getBody == nil && u.unused && httpx.HasBody(u.req) {
+		u.replay, u.unused = httpx.NewReplayBody(u.req, keep), false
 	}
+	u.keep = keep
 }
 
 // open returns the body for an attempt that runs under ctx, which must close it.
@@ -41,18 +49,38 @@ func (u *upload) open(ctx context.Context) (_ io.ReadCloser, ok bool) {
 	case u.unused:
 		u.unused = false
 		return u.req.Body, true
+	case u.getBody == nil:
+		return nil, false
 	default:
 		body, err := u.getBody()
 		return body, err == nil && body != nil
 	}
 }
 
-func (u *upload) replayable() bool { return !u.tooLong && (u.replay == nil || u.replay.Replayable()) }
+func (u *upload) replayable() bool {
+	if u.replay != nil {
+		return u.replay.Replayable()
+	}
+	return !httpx.HasBody(u.req) || (u.getBody != nil && u.size <= u.keep)
+}
 
 // hasCopies reports whether two attempts can send the body at once. For a body that is
 // not in memory, GetBody may only rewind the reader that the first is still using.
-func (u *upload) hasCopies() bool {
-	return !u.tooLong && u.replay == nil && (!httpx.HasBody(u.req) || httpx.InMemory(u.req))
+func (u *upload) hasCopies() bool { return u.inMemory && u.size <= u.keep }
+
+// bytes returns the body, or nil unless that is in memory.
+func (u *upload) bytes() []byte {
+	if !u.inMemory || !httpx.HasBody(u.req) {
+		return nil
+	}
+	body, err := u.getBody()
+	if err != nil || body == nil {
+		return nil
+	}
+	defer body.Close()
+	var all bytes.Buffer
+	_, _ = io.Copy(&all, body) // memory cannot fail
+	return all.Bytes()
 }
 
 // release says that no attempt will follow.
@@ -60,7 +88,8 @@ func (u *upload) release() {
 	if u.unused && u.req.Body != nil {
 		_ = u.req.Body.Close() // it was never sent, and the call has a better error
 	}
-	if u.unused = false; u.replay != nil {
+	u.unused = false
+	if u.replay != nil {
 		u.replay.Release()
 	}
 }

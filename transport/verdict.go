@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-retryablehttp"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -19,8 +19,8 @@ type Verdict struct {
 	Retry   Retrying
 	// After is the least wait before a retry. The standard is Retry-After-Ms or
 	// Retry-After, and for a throttle also RateLimit-Reset or X-RateLimit-Reset, unless the
-	// matching Remaining header shows that some allowance is left. If it is over a minute
-	// (or the next of Retry.Waits), or does not fit the deadline, there is no retry.
+	// matching Remaining header shows that some allowance is left. If it does not fit the
+	// deadline there is no retry. A call with no deadline waits a minute at most, or the next of Retry.Waits.
 	After time.Duration
 	// AllRoutes says that a throttle concerns every route of its credential and Rules.Account.
 	// If After is too long to wait for, calls on all of them are refused until then.
@@ -82,7 +82,8 @@ func standardVerdict(resp *http.Response, body []byte, busy bool) Verdict {
 	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), resp, nil)
 	switch {
 	case resp.StatusCode == http.StatusTooManyRequests:
-		if v.Outcome, v.Retry = Neither, RetryHarmless; isResourceExhausted(resp, body) {
+		v.Outcome, v.Retry = Neither, RetryHarmless
+		if isResourceExhausted(resp, body) {
 			v.Retry = RetryIfRepeatable
 		}
 		v.After = httpx.ThrottleWait(resp.Header)
@@ -106,27 +107,27 @@ func isResourceExhausted(resp *http.Response, body []byte) bool {
 }
 
 // fault returns whose doing a response with this verdict and status is.
-func (v Verdict) fault(status int) engine.Fault {
+func (v Verdict) fault(status int) call.Fault {
 	switch o := v.Outcome; {
 	case o == Success, o == Rejected:
-		return engine.NoFault
+		return call.NoFault
 	case o == Throttled, o == Neither && status == http.StatusTooManyRequests:
-		return engine.Throttled
+		return call.Throttled
 	case o == Neither:
-		return engine.Ours
+		return call.Ours
 	case o == AccountFailure:
-		return engine.Account
+		return call.Account
 	case o == Unavailable:
-		return engine.Unavailable
+		return call.Unavailable
 	}
 	switch status {
 	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusTooManyRequests:
-		return engine.Account
+		return call.Account
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 		521, 522, 523, 524, 529: // Cloudflare's for an origin that is down, and "overloaded"
-		return engine.Unavailable
+		return call.Unavailable
 	default:
-		return engine.Vendor
+		return call.Vendor
 	}
 }
 
@@ -134,12 +135,18 @@ func (v Verdict) fault(status int) engine.Fault {
 func (v Verdict) nothingDone(status int) bool {
 	fault := v.fault(status)
 	if status == http.StatusTooManyRequests {
-		return v.Retry != RetryIfRepeatable && (fault == engine.Throttled || fault == engine.Account)
+		return v.Retry != RetryIfRepeatable && (fault == call.Throttled || fault == call.Account)
 	}
-	return v.Retry == RetryHarmless && fault == engine.Throttled
+	return v.Retry == RetryHarmless && fault == call.Throttled
 }
 
-// ruling returns v as the layers below are told it.
-func (v Verdict) ruling(status int) engine.Ruling {
-	return engine.Ruling{Status: status, Fault: v.fault(status), Rejected: v.Outcome == Rejected, Transient: v.Retry != NoRetry}
+// result returns what v makes of a response with this status.
+func (v Verdict) result(status int) call.Result {
+	r := call.Result{
+		Status: status, Fault: v.fault(status), After: v.After, AllRoutes: v.AllRoutes, NoEffect: v.nothingDone(status),
+		Confirmed: status/100 == 2 && v.Outcome == Success, Rejected: v.Outcome == Rejected,
+		Transient: v.Retry != NoRetry, Harmless: v.Retry == RetryHarmless,
+	}
+	r.Outage = r.Transient && (r.Fault == call.Throttled || r.Fault > call.Account)
+	return r
 }

@@ -1,7 +1,6 @@
 package transport_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,15 +21,10 @@ import (
 	"github.com/holdfast/holdfast/transport/fallback"
 )
 
-// A wordScanner fails a body that has "FAILED" within one write.
-type wordScanner struct{ failed bool }
-
-func (s *wordScanner) Write(p []byte) (int, error) {
-	s.failed = s.failed || bytes.Contains(p, []byte("FAILED"))
-	return len(p), nil
+// readWhole has every body read within its attempt, and finds nothing wrong with it.
+func readWhole(*http.Response) transport.JudgeFunc {
+	return func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { return v }
 }
-
-func (s *wordScanner) Failed() bool { return s.failed }
 
 // byWord takes its verdict from a body, or an event, that is one word.
 func byWord(_ *http.Response, body []byte, v transport.Verdict) transport.Verdict {
@@ -269,14 +263,11 @@ func TestLastGoodGoesByTheVerdict(t *testing.T) {
 		body, kept string
 	}{
 		{200, "newer", "newer"}, {200, "failed", "good"}, {200, "throttled", "good"}, {403, "throttled", "good"}, {403, "ping", "good"},
-		{404, "failed", "good"}, {200, "FAILED", "good"}, {200, "rejected", ""}, {200, "account", ""}, {403, "forbidden", ""},
+		{404, "failed", "good"}, {200, "rejected", ""}, {200, "account", ""}, {403, "forbidden", ""},
 	} {
 		underEachLayout(t, fmt.Sprint(c.status, c.body), func(t *testing.T, l layout) {
 			cfg := judgedByWord()
 			cfg.Retry = policy.Retry{}
-			if c.body == "FAILED" {
-				cfg.Rules.Inspect, cfg.Rules.Scan = nil, func(*http.Response) transport.Scanner { return new(wordScanner) }
-			}
 			vendor := testkit.InTurn(holdfasttest.Answer(200, "good"), holdfasttest.Answer(c.status, c.body), holdfasttest.Answer(500, ""))
 			lastGood := fallback.LastGood(fallback.Cache{MaxAge: time.Hour})
 			client := rig.Transport(t, cfg, transport.WithBase(vendor), lastGood).Client()

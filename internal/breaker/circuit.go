@@ -31,6 +31,7 @@ type Admission struct {
 	// Waited says that the decision may have taken time, for listeners or a store.
 	Waited bool
 	epoch  uint32
+	number uint64 // in the order of starting
 	probe  *probe
 }
 
@@ -86,6 +87,7 @@ type Circuit struct {
 	// a healthy call is admitted without the lock.
 	closedEpoch atomic.Uint32
 	restarts    atomic.Uint64
+	started     atomic.Uint64 // numbers the calls
 
 	mu      sync.Mutex
 	machine machine
@@ -115,7 +117,10 @@ func (c *Circuit) Closed() bool { return c.closedEpoch.Load() != 0 }
 // AdmitIfClosed is the part of Admit that takes no lock.
 func (c *Circuit) AdmitIfClosed() (Admission, bool) {
 	epoch := c.closedEpoch.Load()
-	return Admission{epoch: epoch}, epoch != 0
+	if epoch == 0 {
+		return Admission{}, false
+	}
+	return Admission{epoch: epoch, number: c.started.Add(1)}, true
 }
 
 // Admit implements Admitter.
@@ -126,18 +131,6 @@ func (c *Circuit) Admit(_ context.Context, now time.Time, r *Rule) (Admission, b
 	l := c.Lock()
 	defer l.Unlock()
 	return l.Admit(now, r)
-}
-
-// SucceedIfClosed is Settle for the usual call: a success in a circuit that has stayed closed.
-// It does nothing and returns false if the circuit has not.
-func (c *Circuit) SucceedIfClosed(now time.Time, r *Rule, a Admission) bool {
-	c.mu.Lock()
-	closed := c.Counts(a)
-	if closed && c.status.Forced == Released && r.On() {
-		c.machine.window.add(now, r, false)
-	}
-	c.mu.Unlock()
-	return closed
 }
 
 // Settle implements Admitter.
@@ -175,6 +168,7 @@ func (c *Circuit) Forgive() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.machine.window.forgive()
+	c.machine.run = run{}
 }
 
 // Counts reports whether the circuit is still closed as it was when it gave a.

@@ -62,7 +62,7 @@ func (l Locked) Advance(now time.Time, r *Rule) Status {
 func (l Locked) Admit(now time.Time, r *Rule) (Admission, bool) {
 	switch l.Advance(now, r).State {
 	case Closed:
-		return Admission{Waited: true, epoch: l.c.epoch}, true
+		return Admission{Waited: true, epoch: l.c.epoch, number: l.c.started.Add(1)}, true
 	case HalfOpen:
 		p := l.c.machine.startProbe(now, r)
 		return Admission{Waited: true, probe: p}, p != nil
@@ -88,7 +88,7 @@ func (l Locked) Settle(now time.Time, r *Rule, a Admission, result Result) (coun
 	case r.Alert && result.Confirmed && c.status.State != Closed:
 		c.machine.reset()
 	case a.epoch == c.epoch || r.Alert:
-		c.machine.record(now, r, result)
+		c.machine.record(now, r, a.number, result)
 	default:
 		counts = false
 	}

@@ -23,6 +23,7 @@ var (
 // of the open period are kept here, so that the rule can change without losing them.
 type machine struct {
 	window window
+	run    run
 	trial  *gobreaker.TwoStepCircuitBreaker[struct{}] // nil while closed
 	since  time.Time                                  // when the latest open period began
 	until  time.Time                                  // when it ends; zero while closed
@@ -59,17 +60,26 @@ func (m *machine) state(now time.Time, r *Rule) (State, time.Time) {
 // reset closes the machine and forgets every outcome.
 func (m *machine) reset() { *m = machine{} }
 
-// record counts a call that was admitted while closed.
-func (m *machine) record(now time.Time, r *Rule, result Result) {
-	if result.Outcome == Neither || result.Facts.Waiting || !r.On() || !m.until.IsZero() {
+// record counts the call with that number, which was admitted while closed.
+func (m *machine) record(now time.Time, r *Rule, number uint64, result Result) {
+	if !r.On() || !m.until.IsZero() {
 		return
 	}
-	m.window.add(now, r, result.Outcome == Failure)
-	if result.Outcome == Success {
+	outcome := result.Outcome
+	if result.Facts.Waiting {
+		outcome = Neither
+	}
+	run := m.run.add(now, r, number, outcome)
+	if outcome == Neither {
+		return
+	}
+	m.window.add(now, r, outcome == Failure)
+	if outcome == Success {
 		return
 	}
 	tally := m.window.tally(now, r)
-	switch tally.Facts = result.Facts; {
+	tally.Run, tally.RunAge, tally.Facts = run, now.Sub(m.run.since), result.Facts
+	switch {
 	case !r.Trips(tally):
 	case tally.Instead != nil:
 		tally.Instead()

@@ -12,9 +12,7 @@ const Buckets = 20
 // window counts outcomes by when they ended. gobreaker's own counts go by when a
 // call began, and could not survive a change of policy.
 type window struct {
-	buckets  []bucket
-	run      int
-	runStart time.Time
+	buckets []bucket
 }
 
 type bucket struct {
@@ -30,15 +28,9 @@ func (w *window) add(now time.Time, r *Rule, failed bool) {
 		last = len(w.buckets) - 1
 	}
 	w.buckets[last].calls++
-	if !failed {
-		w.run = 0
-		return
+	if failed {
+		w.buckets[last].failures++
 	}
-	w.buckets[last].failures++
-	if w.run == 0 || (r.Alert && now.Sub(w.runStart) >= r.Window) {
-		w.run, w.runStart = 0, now
-	}
-	w.run++
 }
 
 // forgive forgets the failures, and keeps the successes.
@@ -47,7 +39,6 @@ func (w *window) forgive() {
 		b := &w.buckets[i]
 		b.calls, b.failures = b.calls-b.failures, 0
 	}
-	w.run = 0
 }
 
 func (w *window) expire(now time.Time, r *Rule) {
@@ -56,7 +47,7 @@ func (w *window) expire(now time.Time, r *Rule) {
 
 func (w *window) tally(now time.Time, r *Rule) Tally {
 	w.expire(now, r)
-	t := Tally{Run: w.run, RunAge: now.Sub(w.runStart)}
+	var t Tally
 	for _, b := range w.buckets {
 		t.Calls += b.calls
 		t.Failures += b.failures

@@ -12,7 +12,7 @@ import (
 	"time"
 	"weak"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/fleet"
 	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -232,7 +232,7 @@ func TestLoadDoesNotGrowWithCircuits(t *testing.T) {
 
 func TestEvictedCircuitsAreDropped(t *testing.T) {
 	withStub(t, func(t *testing.T, l *linked) {
-		for i := range engine.MaxCircuits + 1 {
+		for i := range circuit.MaxCircuits + 1 {
 			l.call(strconv.Itoa(i), nil)
 			l.call(strconv.Itoa(i), nil)
 		}
@@ -493,7 +493,7 @@ func TestAGuardThatStopsObservingReadsFirst(t *testing.T) {
 		}
 		l.call("", nil)
 		observe(true)
-		l.manual.Store(&fleet.ManualLog{Stamp: 1, All: fleet.ManualEntry{Force: engine.ForcedOpen, Stamp: 1}})
+		l.manual.Store(&fleet.ManualLog{Stamp: 1, All: fleet.ManualEntry{Force: circuit.ForcedOpen, Stamp: 1}})
 		time.Sleep(1500 * time.Millisecond)
 		observe(false)
 		l.call("", nil)

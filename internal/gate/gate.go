@@ -1,6 +1,6 @@
-// Package gate is the queue in which attempts wait: for a circuit's limits (so many at
-// once, so many a second), for the end of a pause that the vendor asked for, or for a
-// vendor that is down. After a pause or an outage it lets them go by degrees.
+// Package gate is the queue in which attempts wait for a circuit's limits (so many at once, so
+// many a second), or for the end of a pause that the vendor asked for. After a pause it lets them
+// go by degrees.
 package gate
 
 import (
@@ -39,8 +39,6 @@ func (r Refusal) Error() string { return string(r) }
 const (
 	QueueFull Refusal = "the queue is full"
 	NoTime    Refusal = "its turn would come too late for its deadline"
-	// Outlasted goes to one waiter at Outage.Until, for it to Resume or Recheck the rest.
-	Outlasted Refusal = "the outage has lasted too long"
 )
 
 // A Gate is the limits of one circuit. The zero Gate limits nothing. Unless its limits
@@ -50,26 +48,25 @@ type Gate struct {
 	config     Config
 	inFlight   int
 	queue      list.List // of *waiter
-	safe       list.List // those of them that are Safe
 	queuedCost float64   // of those that have no grant
 	bucket     bucket    // the rate, without Per
 	window     window    // the rate, with Per
 	adaptive   adaptive
-	hold       hold
+	paused     time.Time // the end of the latest pause
+	ramp       ramp
 	store      Store  // nil if there is none
 	share      *share // nil until the limits are first shared
 }
 
 // A Request is one attempt's wish to go.
 type Request struct {
-	Now    time.Time
-	GiveUp time.Time // the latest useful start; zero is any
-	Cost   *int      // how much of the rate it takes; nil is 1
-	Ahead  bool      // it has queued before, for the same call
-	NoWait bool      // it is of use only now
-	Safe   bool      // it can be repeated, so nothing is lost if it probes
-	Ready  time.Time // it would rather not probe before this
-	Check  Checker   // may be nil
+	Now      time.Time
+	GiveUp   time.Time // the latest useful start; zero is any
+	Deadline time.Time // of its call; zero is none
+	Cost     *int      // how much of the rate it takes; nil is 1
+	Ahead    bool      // it has queued before, for the same call
+	NoWait   bool      // it is of use only now
+	Check    Checker   // may be nil
 	// ConfigAt is set if the Config follows a schedule, which changes on the minute.
 	ConfigAt func(time.Time) *Config
 }
@@ -82,11 +79,12 @@ type Permit struct {
 	// Load is the share of its timeout that the attempt took to be answered. Its
 	// holder sets it; zero is unknown.
 	Load float64
-	// Probe says that the attempt goes although the vendor looks down.
-	Probe   bool
-	granted bool // by the store
-	round   int32
-	spent   Spend // of a quota
+	// Remaining is how many more attempts the vendor said that it would take. Its holder sets it;
+	// zero is unknown.
+	Remaining int
+	granted   bool // by the store
+	round     int32
+	spent     Spend // of a quota
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -110,9 +108,9 @@ func (g *Gate) configure(now time.Time, c *Config) {
 	} else if g.shared() {
 		g.share = &share{owed: window{g.window.zero, slices.Clone(g.window.slots)}}
 	}
-	if !c.Pause && !g.hold.paused.IsZero() {
-		g.hold.paused = time.Time{}
-		g.hold.ramp.end()
+	if !c.Pause && !g.paused.IsZero() {
+		g.paused = time.Time{}
+		g.ramp.end()
 	}
 	g.wakeHead()
 }
@@ -137,10 +135,6 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 		if ok {
 			return permit, false, nil
 		}
-	}
-	if h := &g.hold; h.down && r.Now.Before(h.outage.Until) && !h.probeAt(&r, g.safe.Len() > 0).After(r.Now) {
-		g.wakeHead() // for the time at which to trust this probe
-		return g.probe(r.Now), false, nil
 	}
 	if r.NoWait || g.queue.Len() >= g.config.Queue {
 		return Permit{}, false, QueueFull
@@ -174,8 +168,8 @@ func (g *Gate) admit(now time.Time, cost float64, lastChance bool) (_ Permit, re
 // that is fewer, retryAt is as for admit. An attempt at its last chance is not stopped by a
 // limit that is only our guess.
 func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt time.Time) {
-	if until, stopped := g.hold.stops(now); stopped {
-		return 0, until
+	if g.paused.After(now) {
+		return 0, g.paused
 	}
 	if g.config.CountsSlots() {
 		limit := g.limit()
@@ -184,10 +178,10 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 		}
 		most = min(most, max(limit-g.inFlight, 0))
 	}
-	if !g.hold.ramp.active(now, g.queue.Len()) || lastChance {
+	if !g.ramp.active(now, g.queue.Len()) || lastChance {
 		return most, time.Time{}
 	}
-	trial := g.hold.ramp
+	trial := g.ramp
 	for n := range most {
 		if until, full := trial.full(now, g.queue.Len()); full {
 			return n, until
@@ -199,7 +193,7 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 
 func (g *Gate) enter(spent Spend) Permit {
 	g.inFlight++
-	return Permit{round: g.hold.ramp.enter(), spent: spent}
+	return Permit{round: g.ramp.enter(), spent: spent}
 }
 
 // hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
@@ -208,22 +202,13 @@ func (g *Gate) hopeless(now time.Time, r *Request, before float64) error {
 		return nil
 	}
 	last := latest(r.GiveUp, now)
-	if g.tooLate(r) {
+	if g.paused.After(last) {
 		return NoTime
 	}
 	if at := g.rateAt(now, before+r.cost(), 1); at.After(last) {
 		return g.config.noTime(at.Sub(now))
 	}
 	return nil
-}
-
-// tooLate reports whether the vendor has asked for a longer wait than r has time for.
-func (g *Gate) tooLate(r *Request) bool {
-	until := g.hold.paused
-	if g.hold.down {
-		until = latest(until, g.hold.outage.NotBefore)
-	}
-	return !r.GiveUp.IsZero() && until.After(latest(r.GiveUp, r.Now))
 }
 
 func (g *Gate) limit() int {
@@ -244,17 +229,11 @@ func (g *Gate) Advise(concurrency int, pause time.Duration) {
 	if concurrency > 0 {
 		g.adaptive.state(concurrency)
 	}
-	if pause > 0 && g.config.Pause {
-		g.hold.pause(time.Now().Add(pause))
+	if until := time.Now().Add(pause); pause > 0 && g.config.Pause && until.After(g.paused) {
+		g.paused = until
+		g.ramp.begin(until)
 	}
 	g.wakeHead()
-}
-
-// NoteSpent says that the latest pause came with a success, which used up a quota.
-func (g *Gate) NoteSpent() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.hold.ramp.spentRound = g.hold.ramp.firstRound
 }
 
 // Release gives back p's place, and learns from how its attempt went.
@@ -272,7 +251,7 @@ func (g *Gate) Release(p Permit, s Signal) {
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
 	g.inFlight--
-	g.hold.ramp.leave(p.round, s)
+	g.ramp.leave(p, s)
 	if g.shared() {
 		g.consult(time.Now())
 	}
@@ -293,8 +272,8 @@ func (g *Gate) Status(now time.Time, c *Config) Status {
 	defer g.mu.Unlock()
 	g.configure(now, c)
 	s := Status{Concurrency: g.limit(), InFlight: g.inFlight, Queued: g.queue.Len()}
-	if g.hold.paused.After(now) {
-		s.PausedUntil = g.hold.paused
+	if g.paused.After(now) {
+		s.PausedUntil = g.paused
 	}
 	return s
 }

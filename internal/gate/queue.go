@@ -4,19 +4,18 @@ import (
 	"container/list"
 	"context"
 	"math"
+	"slices"
 	"time"
 )
 
 // A waiter is a Request in the queue. The Gate's lock guards it.
 type waiter struct {
 	Request
-	woken    chan struct{}
-	probe    *Permit // set once it has been chosen as a probe
-	recheck  bool
-	place    *list.Element // nil once it has left the queue
-	deadline time.Time     // of its context; zero is none
-	grant    *grant        // nil unless the store has let it start
-	refused  error         // why it was taken out of the queue
+	woken   chan struct{}
+	recheck bool
+	place   *list.Element // nil once it has left the queue
+	grant   *grant        // nil unless the store has let it start
+	refused error         // why it was taken out of the queue
 }
 
 func (w *waiter) lastChance(now time.Time) bool { return !w.GiveUp.IsZero() && !now.Before(w.GiveUp) }
@@ -29,29 +28,19 @@ func waiterAt(place *list.Element) *waiter {
 // wait queues r. It releases the lock only while it sleeps, or runs r.Check.
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	w := &waiter{Request: r, woken: make(chan struct{}, 1), recheck: true}
-	w.deadline, _ = ctx.Deadline()
 	w.place = g.queue.PushBack(w)
 	g.queuedCost += r.cost()
 	if r.Ahead {
 		g.queue.MoveToFront(w.place)
-	}
-	if r.Safe {
-		defer g.safe.Remove(g.safe.PushBack(w))
 	}
 	defer func() {
 		g.leave(w)
 		g.consult(time.Now())
 		g.wakeHead()
 	}()
-	if g.hold.down {
-		g.wakeHead() // w may make a better probe
-	}
 	timer := time.AfterFunc(math.MaxInt64, w.wake)
 	defer timer.Stop()
 	for {
-		if w.probe != nil {
-			return *w.probe, nil
-		}
 		if w.refused != nil {
 			return Permit{}, w.refused
 		}
@@ -60,7 +49,7 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 		}
 		if w.recheck && r.Check != nil {
 			w.recheck = false
-			if err := g.check(r.Check); err != nil && w.probe == nil {
+			if err := g.check(r.Check); err != nil {
 				return Permit{}, err
 			}
 			continue
@@ -140,32 +129,14 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 		g.trim(0) // w will find out if it is among those refused
 	}
 	switch err := g.hopeless(now, &w.Request, 0); {
-	case lastChance && g.hold.untried(now, &w.Request):
-		return g.probe(now), now, true, nil
 	case err != nil:
 		return Permit{}, now, true, err
 	case lastChance:
 		return Permit{}, now, true, NoTime
 	case w.NoWait:
 		return Permit{}, now, true, QueueFull // it was waiting only for the store
-	case !head || !g.hold.down:
-	case !now.Before(g.hold.outage.Until):
-		return Permit{}, now, true, Outlasted
-	default:
-		next = sooner(next, g.sendProbe(now))
 	}
 	return Permit{}, sooner(next, minute), false, nil
-}
-
-// sendProbe lets a waiter go as a probe if one is due, and returns when to look again.
-func (g *Gate) sendProbe(now time.Time) time.Time {
-	w, at := g.nextProbe()
-	if w == nil || at.After(now) {
-		return at
-	}
-	w.probe = new(g.probe(now))
-	w.wake() // as it leaves the queue it wakes the head
-	return time.Time{}
 }
 
 // sooner returns the earlier of two times, of which zero is never.
@@ -175,6 +146,8 @@ func sooner(a, b time.Time) time.Time {
 	}
 	return a
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (g *Gate) wakeHead() {
 	if head := g.queue.Front(); head != nil {
@@ -207,5 +180,5 @@ func (g *Gate) AtRest(now time.Time) bool {
 	if g.share != nil && g.share.asking {
 		return false
 	}
-	return g.inFlight+g.queue.Len() == 0 && !g.hold.paused.After(now) && g.unspent(now)
+	return g.inFlight+g.queue.Len() == 0 && !g.paused.After(now) && g.unspent(now)
 }

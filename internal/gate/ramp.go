@@ -10,8 +10,6 @@ const (
 	// floorDoubling is how often the least width of a ramp doubles, so that neither slow
 	// answers nor random failures can keep it narrow.
 	floorDoubling = 1500 * time.Millisecond
-	// ceilingGrowth is how much more each pause without a 429 lets a ramp try.
-	ceilingGrowth = 1.05
 	// rampTime is how long a ramp lasts if no one is waiting.
 	rampTime = 5 * time.Second
 )
@@ -19,32 +17,17 @@ const (
 // A ramp lets attempts go by degrees: one at a time at first, and one more for each
 // success. A failure halves it, and from then on it grows by one for each round.
 type ramp struct {
-	since    time.Time // zero when there is no ramp
-	width    float64
-	inFlight int
-	careful  bool // there has been a failure
-	// If pause follows pause, the vendor has a quota, and what is under way as that runs out
-	// is refused. So such a 429 caps the next ramps at half of the width that was reached.
-	reached, ceiling float64 // zero is none
-	spentRound       int32   // the first after the quota last ran out
+	since     time.Time // zero when there is no ramp
+	width     float64
+	inFlight  int
+	remaining int  // the least that the vendor has said it would still take; zero if it has not
+	careful   bool // there has been a failure
 	// Permits are numbered by round, and a new ramp or a failure begins a new one.
 	firstRound, round int32
 }
 
 func (r *ramp) begin(at time.Time) {
 	*r = ramp{since: at, width: 1, firstRound: r.round + 1, round: r.round + 1}
-}
-
-// beginAgain is begin for a pause.
-func (r *ramp) beginAgain(at time.Time) {
-	old := *r
-	r.begin(at)
-	if r.spentRound = old.spentRound; old.since.IsZero() {
-		return
-	}
-	if r.reached, r.ceiling = old.reached, old.ceiling; old.width > 1 {
-		r.reached, r.ceiling = old.width, old.ceiling*ceilingGrowth
-	}
 }
 
 func (r *ramp) end() { r.begin(time.Time{}) }
@@ -59,7 +42,7 @@ func (r *ramp) active(now time.Time, queued int) bool {
 // full reports whether an attempt must wait, and until when at most.
 func (r *ramp) full(now time.Time, queued int) (until time.Time, full bool) {
 	wanted := float64(r.inFlight + 1)
-	if !r.active(now, queued) || (wanted <= r.width && (r.ceiling == 0 || wanted <= r.ceiling)) {
+	if !r.active(now, queued) || (wanted <= r.width && (r.remaining == 0 || r.inFlight < r.remaining)) {
 		return time.Time{}, false
 	}
 	until = r.since.Add(time.Duration(math.Log2(wanted) * float64(floorDoubling)))
@@ -71,12 +54,8 @@ func (r *ramp) enter() (round int32) {
 	return r.round
 }
 
-func (r *ramp) leave(round int32, s Signal) {
-	if round < r.firstRound {
-		if s == Throttled && r.reached > 0 && round < r.spentRound {
-			r.ceiling = max(min(r.reached, cmp.Or(r.ceiling, r.reached))/2, 1)
-			r.reached = 0
-		}
+func (r *ramp) leave(p Permit, s Signal) {
+	if p.round < r.firstRound {
 		return
 	}
 	switch {
@@ -84,9 +63,12 @@ func (r *ramp) leave(round int32, s Signal) {
 		r.width += 1 / r.width
 	case s == Served:
 		r.width++
-	case s != Silent && round == r.round: // those that were under way with it count as one failure
+	case s != Silent && p.round == r.round: // those that were under way with it count as one failure
 		r.width, r.careful = max(float64(r.inFlight)/2, 1), true
 		r.round++
+	}
+	if p.Remaining > 0 {
+		r.remaining = min(p.Remaining, cmp.Or(r.remaining, p.Remaining)) // answers come in any order
 	}
 	r.inFlight--
 }

@@ -174,7 +174,7 @@ func (g *Gate) askingTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, 
 	room, _ := g.room(now, s.granted+1, lastChance)
 	blocked := s.full() || room <= s.granted
 	switch {
-	case g.tooLate(&w.Request), blocked && lastChance:
+	case !w.GiveUp.IsZero() && g.paused.After(latest(w.GiveUp, now)), blocked && lastChance:
 		return Permit{}, now, true, NoTime
 	case blocked && w.NoWait:
 		return Permit{}, now, true, QueueFull
@@ -187,13 +187,13 @@ func (g *Gate) askingTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, 
 		alarm = w.GiveUp
 	}
 	g.consult(now)
-	if blocked || !s.asking || w.deadline.IsZero() {
+	if blocked || !s.asking || w.Deadline.IsZero() {
 		return Permit{}, alarm, false, nil
 	}
 
 	// A slow store may take half of the time that the attempt has left.
 	since := latest(s.asked, w.Now)
-	if overdue := since.Add(w.deadline.Sub(since) / 2); now.Before(overdue) {
+	if overdue := since.Add(w.Deadline.Sub(since) / 2); now.Before(overdue) {
 		return Permit{}, sooner(alarm, overdue), false, nil
 	}
 	permit, retryAt, ok := g.admit(now, w.cost(), lastChance)

@@ -38,11 +38,12 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	if b := FindBuffered(resp.Body); b != nil {
 		return b
 	}
-	b := newBuffered(resp, resp.Body)
+	b := newBuffered(resp)
 	if !b.filling {
 		return b
 	}
-	if b.trailers = Find[*trailerBody](b.rest); b.trailers != nil {
+	b.trailers = Find[*trailerBody](b.rest)
+	if b.trailers != nil {
 		b.trailers.readAhead = true
 	}
 	over := make(chan struct{}, 2) // gets a value when the reading ends, and another when its time does
@@ -59,13 +60,12 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	return b
 }
 
-// Prefetch is ReadAhead with no limit on time. It reads up to limit bytes from
-// body, which takes the place of resp's.
-func Prefetch(resp *http.Response, body io.ReadCloser, limit int) *BufferedBody {
+// Prefetch is ReadAhead with no limit on time. It reads up to limit bytes.
+func Prefetch(resp *http.Response, limit int) *BufferedBody {
 	if b := FindBuffered(resp.Body); b != nil {
 		return b
 	}
-	b := newBuffered(resp, body)
+	b := newBuffered(resp)
 	if b.filling {
 		b.fill(limit)
 	}
@@ -99,8 +99,8 @@ func Find[B io.ReadCloser](body io.ReadCloser) B {
 	}
 }
 
-func newBuffered(resp *http.Response, body io.ReadCloser) *BufferedBody {
-	b := &BufferedBody{rest: body, length: resp.ContentLength, filling: true}
+func newBuffered(resp *http.Response) *BufferedBody {
+	b := &BufferedBody{rest: resp.Body, length: resp.ContentLength, filling: true}
 	if resp.Body == http.NoBody {
 		b.err, b.filling = io.EOF, false
 		return b

@@ -6,8 +6,6 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // slowConnect is the wait for a connection after which a Pool's attempts watch for dials.
@@ -16,7 +14,7 @@ const slowConnect = 100 * time.Millisecond
 // A connectWait is an attempt's wait for its first connection. Until a dial begins it is
 // queued in our own pool, which is not the vendor's doing. The SendTrace's lock guards it.
 type connectWait struct {
-	since       time.Duration // as the context's Elapsed gives it
+	since       time.Duration // the attempt's age
 	queued      time.Duration // once the time in the pool is over
 	connections int32         // that it has been given
 	asked       bool          // net/http has been asked for a connection
@@ -24,19 +22,16 @@ type connectWait struct {
 	dialing     bool          // one has begun, or the pool has no limit
 }
 
-// waiting reports whether the attempt needs a connection. A light trace is not told
-// when one is asked for, so it goes by whether the base has ever reported one.
-func (s *SendTrace) waiting() bool {
-	return s.wait.connections == 0 && (s.wait.asked || (s.plan.Light && s.pool.traced.Load()))
-}
+// waiting reports whether the attempt needs a connection.
+func (s *SendTrace) waiting() bool { return s.wait.connections == 0 && s.wait.asked }
 
-func (s *SendTrace) waited() time.Duration { return s.Elapsed() - s.wait.since }
+func (s *SendTrace) waited() time.Duration { return s.attempt.Age() - s.wait.since }
 
 func (s *SendTrace) getConn(string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.wait.asked {
-		s.wait.asked, s.wait.since = true, s.Elapsed()
+	if !s.wait.asked && !s.over {
+		s.wait.asked, s.wait.since = true, s.attempt.Age()
 	}
 }
 
@@ -44,18 +39,15 @@ func (s *SendTrace) getConn(string) {
 func (s *SendTrace) enterBase(req *http.Request, limitedPool bool) *http.Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.plan.Light {
-		s.wait.asked, s.wait.since = true, s.Elapsed()
-	}
 	if !limitedPool {
 		s.wait.dialing = true
 	}
 	if !limitedPool || s.wait.watching {
 		return req
 	}
-	hooks, ctx := new(httptrace.ClientTrace), req.Context()
+	hooks := new(httptrace.ClientTrace)
 	s.watchDials(hooks)
-	return req.WithContext(new(scope.NewRelay(httptrace.WithClientTrace(ctx, hooks), ctx)))
+	return req.WithContext(httptrace.WithClientTrace(req.Context(), hooks))
 }
 
 func (s *SendTrace) watchDials(hooks *httptrace.ClientTrace) {
@@ -74,8 +66,8 @@ func (s *SendTrace) dialBegan() {
 
 // connected ends the wait.
 func (s *SendTrace) connected() {
-	raise(&s.pool.traced)
-	if took := s.noteWait(); !s.wait.dialing && (s.wait.watching || took >= slowConnect) {
+	took := s.noteWait()
+	if !s.wait.dialing && (s.wait.watching || took >= slowConnect) {
 		s.wait.queued = took
 	}
 }
@@ -85,16 +77,18 @@ func (s *SendTrace) noteWait() (took time.Duration) {
 	if s.wait.dialing {
 		return 0
 	}
-	if took = s.waited(); took >= slowConnect {
-		raise(&s.pool.slow)
+	took = s.waited()
+	if took >= slowConnect {
+		s.pool.slow.Store(true)
 	}
 	return took
 }
 
-// Queued implements engine.Queue. A wait that may have been for a dial counts too.
+// Queued implements stage.Owner. A wait that may have been for a dial counts too.
 func (s *SendTrace) Queued() (took time.Duration, still bool) {
 	s.mu.Lock()
-	if took, still = s.wait.queued, s.waiting() && !s.wait.dialing; still {
+	took, still = s.wait.queued, s.waiting() && !s.wait.dialing
+	if still {
 		took = s.waited()
 	}
 	s.mu.Unlock()
@@ -114,7 +108,7 @@ func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 		again = left
 	default:
 		s.stopped = ErrSlowConnect
-		defer s.Release()
+		defer s.attempt.Cancel()
 	}
 	s.mu.Unlock()
 	return again

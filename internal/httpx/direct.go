@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -33,7 +33,7 @@ func Direct(rt http.RoundTripper) http.RoundTripper {
 
 func (b *directBase) RoundTrip(req *http.Request) (*http.Response, error) {
 	traces, once := traceIn(req.Context()), false
-	for s := traces; s != nil; s = s.outer() {
+	for s := traces; s != nil; s = s.outer {
 		once = once || s.plan.Once
 		req = s.enterBase(req, b.MaxConnsPerHost > 0)
 	}
@@ -75,14 +75,14 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 		if !unread {
 			return nil, err
 		}
-		refusal := engine.MarkDelivery(err, true)
+		refusal := call.MarkDelivery(err, true)
 		if !first {
 			return nil, refusal
 		}
 		if body, err = req.GetBody(); err != nil || body == nil {
 			return nil, refusal
 		}
-		for s := traces; s != nil; s = s.outer() {
+		for s := traces; s != nil; s = s.outer {
 			s.answered()
 		}
 	}

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
+	"syscall"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 // rejection is a fault in the request, found before anything was sent.
@@ -16,7 +19,7 @@ type rejection struct{ error }
 func (e *rejection) Unwrap() error { return e.error }
 
 // Reject marks err as the request's own fault: never sent, and no sign of the vendor's health.
-func Reject(err error) error { return engine.MarkDelivery(&rejection{err}, true) }
+func Reject(err error) error { return call.MarkDelivery(&rejection{err}, true) }
 
 // Malformed reports whether err blames the request, and if so whether that was
 // found before any of it was sent.
@@ -57,4 +60,20 @@ func catchPanic(method func() error) (err error) {
 		}
 	}()
 	return method()
+}
+
+// TLSAlert reports whether the server ended a connection with an alert that it would give again,
+// such as "certificate required".
+func TLSAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error" && !strings.HasSuffix(op.Error(), "internal error") && !strings.HasSuffix(op.Error(), "bad record MAC")
+}
+
+// FromNetwork reports whether err is a sign of the network, and not a base's own error.
+func FromNetwork(err error) bool {
+	_, op := errors.AsType[*net.OpError](err)
+	_, lookup := errors.AsType[*net.DNSError](err)
+	_, system := errors.AsType[syscall.Errno](err)
+	broken := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
+	return op || lookup || system || broken || redact.IsTimeout(err) || lostConnection(err)
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
@@ -101,9 +101,9 @@ func MarkDelivery(req *http.Request, err error, unsent bool) error {
 	// A POST that was answered with a redirect has been processed.
 	unsent = unsent && !Redirected(req)
 	if !unsent && FailedToConnect(err) {
-		return engine.MarkSent(err) // a transport above would take a failed dial for "not sent"
+		return call.MarkSent(err) // a transport above would take a failed dial for "not sent"
 	}
-	return engine.MarkDelivery(err, unsent)
+	return call.MarkDelivery(err, unsent)
 }
 
 // IsRead reports whether method is one that HTTP defines as having no effect.

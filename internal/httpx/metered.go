@@ -1,32 +1,34 @@
 package httpx
 
 import (
+	"context"
 	"io"
 	"net/http"
-
-	"github.com/holdfast/holdfast/internal/engine"
 )
 
 // smallBodyBytes fit in a socket's buffer, so reading them shows nothing of the network.
 const smallBodyBytes = 64 << 10
 
-// A MeteredBody is a request body that tells its attempt of each read: an upload that is
-// flowing, or waiting for its source, is no sign of a hung vendor. It is made to be embedded.
-type MeteredBody struct {
-	body    io.ReadCloser
-	attempt *engine.Attempt
+// An Attempt is the context of a request, and is told how its body is doing.
+type Attempt interface {
+	context.Context
+	// OwnWait runs wait, whose time is not the vendor's.
+	OwnWait(wait func())
+	// Moved notes that the body is flowing.
+	Moved()
 }
 
-// NeedsNoGuard reports whether req's body is a small one in memory, which GuardBody would leave alone.
-func NeedsNoGuard(req *http.Request) bool {
-	reader, unchanged := memoryOf(req.Body)
-	return unchanged && reader.Len() <= smallBodyBytes
+// A MeteredBody is a request body that tells its attempt of each read: an upload that is
+// flowing, or waiting for its source, is no sign of a hung vendor.
+type MeteredBody struct {
+	body    io.ReadCloser
+	attempt Attempt
 }
 
 // GuardBody makes sure that req's body can neither hold up attempt nor outlive it, and that
 // its reads are not taken for the vendor's silence. It may replace req.Body and req.GetBody.
 // It returns the ReplayBody that the body is read through, or nil if it needs none.
-func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) {
+func GuardBody(req *http.Request, attempt Attempt) (source *ReplayBody) {
 	reader, unchanged := memoryOf(req.Body)
 	if req.GetBody != nil && !unchanged {
 		guardReopened(req, attempt)
@@ -41,12 +43,30 @@ func GuardBody(req *http.Request, attempt *engine.Attempt) (source *ReplayBody) 
 }
 
 func (b *MeteredBody) Read(p []byte) (n int, err error) {
-	b.attempt.OwnRead(func() bool {
+	b.attempt.OwnWait(func() {
 		n, err = b.body.Read(p)
-		return n > 0
+		if n > 0 {
+			b.attempt.Moved()
+		}
 	})
 	return n, err
 }
 
 // Close closes the body.
 func (b *MeteredBody) Close() error { return b.body.Close() }
+
+// guardReopened treats each body from req.GetBody as one that may block, so that it ends with
+// attempt. That closes it too, which net/http forgets if an HTTP/2 request is cancelled just
+// before its resend.
+func guardReopened(req *http.Request, attempt Attempt) {
+	getBody, length := req.GetBody, req.ContentLength
+	req.GetBody = func() (io.ReadCloser, error) {
+		body, err := getBody()
+		again := &http.Request{Body: body, ContentLength: length}
+		if err != nil || !HasBody(again) {
+			return body, err
+		}
+		interruptible(attempt, again)
+		return &MeteredBody{again.Body, attempt}, nil
+	}
+}

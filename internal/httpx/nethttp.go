@@ -4,24 +4,15 @@ package httpx
 // nethttp_test.go pins each assumption, so a new Go release that breaks one fails there.
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptrace"
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/holdfast/holdfast/internal/scope"
 )
-
-// hooksKey is the key under which net/http looks for a context's *httptrace.ClientTrace. A
-// context that has hooks under that key needs no WithClientTrace, unless they are for dials or
-// must be added to others.
-var hooksKey = scope.KeyOf(func(ctx context.Context) { httptrace.ContextClientTrace(ctx) })
 
 // The starts of errors to which net/http gives no type.
 var (
@@ -90,6 +81,14 @@ func turnedAway(err error) bool {
 // connection before it could write the request to it.
 func closedWhileIdle(err error) bool {
 	return innermostText(err) == "http: server closed idle connection"
+}
+
+// lostConnection reports whether err is one of those in which net/http says, with no type to show
+// it, that a connection or a stream failed, or that a proxy could not reach the server.
+func lostConnection(err error) bool {
+	text := innermostText(err)
+	starts := []string{"http2: ", "http: server closed", "net/http: ", "stream error: ", "connection error: ", "malformed HTTP", "Bad Gateway", "Service Unavailable", "Gateway Timeout"}
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(text, start) })
 }
 
 // isSchemeMismatch finds the one error that http.Client looks for by its exact

@@ -206,10 +206,3 @@ func TestTheDefaultBaseHasTimeoutsWhenAnAgentWrapsTheStandardOne(t *testing.T) {
 		t.Errorf("%+v", base)
 	}
 }
-
-func TestAContextThatAnswersTheHooksKeyIsTraced(t *testing.T) {
-	hooks := new(httptrace.ClientTrace)
-	if got := httptrace.ContextClientTrace(context.WithValue(t.Context(), hooksKey, hooks)); got != hooks {
-		t.Errorf("got %p, want %p", got, hooks)
-	}
-}

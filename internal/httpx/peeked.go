@@ -22,9 +22,10 @@ type chunk struct {
 	err  error
 }
 
-// Peek reads body, which takes the place of resp's, until enough returns true for a piece of
+// Peek reads resp's body, and takes its place, until enough returns true for a piece of
 // it. It stops sooner at the body's end, after 1 MiB, after wait, or when ctx ends.
-func Peek(ctx context.Context, resp *http.Response, body io.ReadCloser, wait time.Duration, enough func([]byte) bool) *PeekedBody {
+func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough func([]byte) bool) *PeekedBody {
+	body := resp.Body
 	b := &PeekedBody{ReadCloser: body}
 	resp.Body = b
 	timer := time.NewTimer(wait)
@@ -34,7 +35,8 @@ func Peek(ctx context.Context, resp *http.Response, body io.ReadCloser, wait tim
 		go readChunk(body, buffer, pending)
 		select {
 		case c := <-pending:
-			if b.head, b.err = append(b.head, c.data...), c.err; enough(c.data) {
+			b.head, b.err = append(b.head, c.data...), c.err
+			if enough(c.data) {
 				return b
 			}
 			continue

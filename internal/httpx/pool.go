@@ -15,11 +15,9 @@ const (
 	maxFailingConns = 1024
 )
 
-// A Pool is what one stack has learnt of the connections below it.
+// A Pool is what one layer has learnt of the connections below it.
 type Pool struct {
-	traced         atomic.Bool // the base reports its connections
-	slow           atomic.Bool // an attempt has waited long for one
-	cleartextHTTP2 atomic.Bool // a light trace would take its connections for HTTP/1
+	slow atomic.Bool // an attempt has waited long for a connection
 
 	inUse    atomic.Bool // the maps are not empty
 	mu       sync.Mutex
@@ -31,13 +29,7 @@ type Pool struct {
 // prefers the connection that was used last, so it is likely to be that one. Closing it
 // ourselves could break other calls.
 func (p *Pool) RetireBadConn(req *http.Request) {
-	if p.inUse.Load() {
-		p.retireBadConn(req)
-	}
-}
-
-func (p *Pool) retireBadConn(req *http.Request) {
-	if HeaderValue(req.Header, "Connection") != "" {
+	if !p.inUse.Load() || HeaderValue(req.Header, "Connection") != "" {
 		return
 	}
 	p.mu.Lock()
@@ -50,13 +42,10 @@ func (p *Pool) retireBadConn(req *http.Request) {
 
 // Count notes whether req, which s followed, failed on its connection.
 func (s *SendTrace) Count(req *http.Request, failed bool) {
-	if failed || s.pool.inUse.Load() {
-		s.count(req, failed)
-	}
-}
-
-func (s *SendTrace) count(req *http.Request, failed bool) {
 	p := s.pool
+	if !failed && !p.inUse.Load() {
+		return
+	}
 	s.mu.Lock()
 	conn := s.conn
 	s.mu.Unlock()
@@ -68,9 +57,10 @@ func (s *SendTrace) count(req *http.Request, failed bool) {
 	if p.failures == nil || len(p.failures)+len(p.retire) >= maxFailingConns {
 		p.failures, p.retire = map[net.Conn]int{}, map[string]bool{}
 	}
+	p.failures[conn]++
 	if !failed || req.Close {
 		delete(p.failures, conn)
-	} else if p.failures[conn]++; p.failures[conn] >= badConnFailures {
+	} else if p.failures[conn] >= badConnFailures {
 		p.retire[req.URL.Host] = true
 	}
 	p.inUse.Store(len(p.failures)+len(p.retire) > 0)
@@ -78,10 +68,3 @@ func (s *SendTrace) count(req *http.Request, failed bool) {
 
 // sameConn is a == b, for connections of a type that may not allow that.
 func sameConn(a, b net.Conn) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }
-
-// raise sets flag. A load is far cheaper than a store to memory that all calls share.
-func raise(flag *atomic.Bool) {
-	if !flag.Load() {
-		flag.Store(true)
-	}
-}

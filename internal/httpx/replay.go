@@ -61,9 +61,9 @@ func interruptible(ctx context.Context, req *http.Request) *ReplayBody {
 		body = metered.body
 	}
 	if r, ok := body.(*replayReader); ok {
-		if r.opener != ctx {
-			r.endWith(ctx)
-		}
+		r.body.mu.Lock()
+		defer r.body.mu.Unlock()
+		r.endWith(ctx)
 		return r.body
 	}
 	b := NewReplayBody(req, 0)
@@ -83,7 +83,7 @@ func (b *ReplayBody) Open(ctx context.Context) io.ReadCloser {
 	if b.current != nil {
 		b.current.retire(errAbandoned)
 	}
-	b.current = &replayReader{body: b, opener: ctx}
+	b.current = &replayReader{body: b}
 	b.current.endWith(ctx)
 	return b.current
 }

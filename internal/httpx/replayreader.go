@@ -2,20 +2,17 @@ package httpx
 
 import (
 	"context"
-	"sync/atomic"
 
-	"github.com/holdfast/holdfast/internal/engine"
-	"github.com/holdfast/holdfast/internal/scope"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 // A replayReader is one attempt's view of a ReplayBody, whose lock guards it.
 type replayReader struct {
 	body          *ReplayBody
-	opener        context.Context // the one given to Open
 	chunk, offset int
-	err           error       // why it is done
-	starved       bool        // it was waiting for the source then
-	done          atomic.Bool // err is set; this needs no lock
+	err           error         // why it is done
+	starved       bool          // it was waiting for the source then
+	stops         []func() bool // each ends the watch on a context
 }
 
 func (r *replayReader) Read(p []byte) (int, error) {
@@ -64,13 +61,10 @@ func (r *replayReader) replay(p []byte) (n int, more bool) {
 func (r *replayReader) Close() error { return r.end(errAbandoned) }
 
 // endWith has r end when ctx does. Its error is ctx's, since net/http reports
-// whichever of the two it notices first.
+// whichever of the two it notices first. The caller holds the lock.
 func (r *replayReader) endWith(ctx context.Context) {
-	scope.OnEnd(ctx, func() {
-		if !r.done.Load() {
-			go func() { _ = r.end(engine.ContextError(ctx)) }() // the attempt has its error already
-		}
-	})
+	stop := context.AfterFunc(ctx, func() { _ = r.end(call.ContextError(ctx)) }) // the attempt has its error already
+	r.stops = append(r.stops, stop)
 }
 
 func (r *replayReader) end(why error) error {
@@ -84,6 +78,8 @@ func (r *replayReader) retire(why error) {
 		return
 	}
 	r.err, r.starved = why, r.body.pulling
-	r.done.Store(true)
+	for _, stop := range r.stops {
+		stop()
+	}
 	r.body.pulled.Broadcast()
 }

@@ -9,9 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const (
@@ -29,9 +28,6 @@ const cancelTime = 50 * time.Millisecond
 type Plan struct {
 	// Once says that the request must not take effect twice.
 	Once bool
-	// Light asks for the cheapest trace. It suits only the first attempt at a safe read,
-	// where a wrong guess costs no more than a retry.
-	Light bool
 	// Resends is how many resends over HTTP/2 to allow. Negative is any number.
 	Resends int8
 }
@@ -39,20 +35,26 @@ type Plan struct {
 // A SendTrace follows one attempt through net/http, however that is wrapped. It records how
 // far the request got, and stops the resends that net/http would make unseen.
 type SendTrace struct {
-	*scope.Context                 // released to stop the request
-	values         context.Context // the same context, with any values that its owner adds
-	hooks          httptrace.ClientTrace
-	pool           *Pool
+	context.Context
+	attempt Stopper
+	outer   *SendTrace // of a transport further up; may be nil
+	hooks   httptrace.ClientTrace
+	pool    *Pool
 
 	mu         sync.Mutex
 	wait       connectWait
 	conn       net.Conn // the latest
 	plan       Plan
-	composed   bool // its hooks were added to others, or watch for dials
-	reused     bool // it had served before
 	unanswered bool // a request has been written to it in HTTP/2
 	over       bool
 	stopped    error // why the attempt was stopped
+}
+
+// A Stopper is the context of an attempt that a SendTrace may have to stop.
+type Stopper interface {
+	context.Context
+	Cancel()
+	Age() time.Duration
 }
 
 type traceKey struct{}
@@ -62,46 +64,30 @@ func traceIn(ctx context.Context) *SendTrace {
 	return s
 }
 
-// outer returns the trace of an earlier stack, or nil.
-func (s *SendTrace) outer() *SendTrace {
-	if !s.composed {
-		return nil
-	}
-	return traceIn(s.values)
-}
-
-// Follow makes s the context under which to send an attempt that began at the given age of
-// its Root. values is c, or has been made by adding values to c. Call it before s is shared.
-func (s *SendTrace) Follow(values context.Context, c *scope.Context, began time.Duration, pool *Pool, plan Plan) {
-	crowded := pool.slow.Load()
-	plan.Light = plan.Light && !crowded && !pool.cleartextHTTP2.Load()
-	s.Context, s.values, s.plan, s.pool, s.wait.since = c, values, plan, pool, began
-	// Each hook costs an allocation.
-	s.hooks.GotConn = s.gotConn
-	if !plan.Light {
-		s.hooks.GetConn, s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.getConn, s.wroteField, s.answered
-	}
-	if crowded {
+// Follow returns the context under which to send attempt. Call it before s is shared.
+func (s *SendTrace) Follow(attempt Stopper, pool *Pool, plan Plan) context.Context {
+	s.Context, s.attempt, s.outer, s.plan, s.pool = attempt, attempt, traceIn(attempt), plan, pool
+	s.hooks.GetConn, s.hooks.GotConn = s.getConn, s.gotConn
+	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.answered
+	if pool.slow.Load() {
 		s.watchDials(&s.hooks)
 	}
-	if crowded || c.Value(hooksKey) != nil {
-		s.composed, s.values = true, httptrace.WithClientTrace(values, &s.hooks)
-	}
+	return httptrace.WithClientTrace(s, &s.hooks)
 }
-
-// Deadline implements context.Context.
-func (s *SendTrace) Deadline() (time.Time, bool) { return s.values.Deadline() }
 
 // Value implements context.Context.
 func (s *SendTrace) Value(key any) any {
-	switch key {
-	case traceKey{}:
+	if key == (traceKey{}) {
 		return s
-	case hooksKey:
-		return &s.hooks
-	default:
-		return s.values.Value(key)
 	}
+	return s.Context.Value(key)
+}
+
+// PassOn has s stop following, because a later layer has a trace of its own.
+func (s *SendTrace) PassOn() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.over = true
 }
 
 func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
@@ -114,18 +100,20 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 	if s.wait.connections == 0 {
 		s.connected()
 	} else if s.isResend(info.Conn) {
-		if stop = s.plan.Resends == 0; s.plan.Resends > 0 {
+		stop = s.plan.Resends == 0
+		if s.plan.Resends > 0 {
 			s.plan.Resends--
 		}
 	}
-	if s.wait.connections++; stop {
+	s.wait.connections++
+	if stop {
 		s.stopped = ErrDropped
 	} else {
-		s.conn, s.reused, s.unanswered = info.Conn, info.Reused, false
+		s.conn, s.unanswered = info.Conn, false
 	}
 	s.mu.Unlock()
 	if stop {
-		s.Release()
+		s.attempt.Cancel()
 		time.Sleep(cancelTime)
 	}
 }
@@ -137,9 +125,7 @@ func (s *SendTrace) isResend(next net.Conn) bool {
 		return s.unanswered
 	}
 	was, now := peerOf(s.conn), peerOf(next)
-	// In HTTP/1 a resend only ever follows a reused connection.
-	guessed := s.plan.Light && (was.protocol == "h2" || (!was.tls && !s.reused))
-	return (s.unanswered || guessed) && was.name == now.name && was.port == now.port && !sameConn(s.conn, next)
+	return s.unanswered && was == now && !sameConn(s.conn, next)
 }
 
 func (s *SendTrace) wroteField(name string, _ []string) {
@@ -169,14 +155,8 @@ func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) 
 		Discard(resp)
 		return nil, stopped
 	}
-	if err == nil && resp.ProtoMajor == 2 && resp.TLS == nil {
-		raise(&s.pool.cleartextHTTP2)
-	}
 	return resp, err
 }
-
-// Once returns Plan.Once.
-func (s *SendTrace) Once() bool { return s.plan.Once }
 
 // Resent reports whether the request may have gone out on an earlier connection too.
 func (s *SendTrace) Resent() bool {
@@ -188,31 +168,27 @@ func (s *SendTrace) Resent() bool {
 // NeverLeft reports whether the attempt that failed with err provably reached no
 // server that would act on it.
 func (s *SendTrace) NeverLeft(err error) bool {
-	if unsent, known := engine.Delivery(err); known {
+	if unsent, known := call.Delivery(err); known {
 		return unsent
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.wait.connections == 0 {
-		return s.wait.asked || FailedToConnect(err) || (s.waiting() && ProxyRefused(err))
+		return s.wait.asked || FailedToConnect(err)
 	}
 	// These errors speak only for the last connection that net/http tried.
 	return s.wait.connections == 1 && (closedWhileIdle(err) || turnedAway(err))
 }
 
 // A peer is the far end of a connection.
-type peer struct {
-	name, port, protocol string
-	tls                  bool
-}
+type peer struct{ name, port string }
 
 func peerOf(conn net.Conn) (p peer) {
 	if addr := conn.RemoteAddr(); addr != nil {
 		_, p.port, _ = net.SplitHostPort(addr.String()) // only TCP has a port
 	}
 	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		state := secure.ConnectionState()
-		p.name, p.protocol, p.tls = state.ServerName, state.NegotiatedProtocol, true
+		p.name = secure.ConnectionState().ServerName
 	}
 	return p
 }

@@ -20,7 +20,7 @@ var anyObserver atomic.Bool
 // WithRequestObserver returns a context under which each layer passes observe the request
 // that it sent in place of its caller's. observe must be safe for concurrent use.
 func WithRequestObserver(ctx context.Context, observe func(*http.Request)) context.Context {
-	raise(&anyObserver)
+	anyObserver.Store(true)
 	outer, _ := ctx.Value(observerKey{}).(*requestObserver)
 	return context.WithValue(ctx, observerKey{}, &requestObserver{observe: observe, outer: outer})
 }

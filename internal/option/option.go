@@ -6,19 +6,20 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // GuardSet is what options can say about a guard.
 type GuardSet struct {
 	Logger    *slog.Logger
-	Listeners []func(name string, e engine.Event)
-	Observer  engine.Observer
+	Listeners []func(name string, e circuit.Event)
+	Observer  call.Observer
 	// Fleet gives the guard's store. It is nil if there is none.
 	Fleet func() (*fleet.Client, error)
 	// Built are told of the guard once it exists. An error fails its constructor.
-	Built []func(*engine.Guard) error
+	Built []func(*circuit.Guard) error
 }
 
 // Fallback is transport.FallbackFunc.
@@ -42,9 +43,10 @@ type TransportSet struct {
 	Standbys []Standby
 	// FallbackTaps wrap each fallback from AddFallback, whichever option came first.
 	FallbackTaps []func(Fallback, *http.Request, error) (*http.Response, error)
-	// Sign and Repeatable are from the config's Rules, there for options to read.
+	// These are from the config's Rules, there for options to read.
 	Sign       func(*http.Request) error
 	Repeatable func(*http.Request) bool
+	Inspects   bool
 	// Taps are layers just above the base, which see requests as they are sent. A
 	// user's layer must not stand between them and the fallbacks: what it did to a
 	// request or a response would be missing from a fallback's answer.

@@ -9,14 +9,18 @@ import (
 	"io"
 	"net"
 	"syscall"
-
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // A Plain error has a text that the kit wrote, and that holds nothing secret.
 type Plain string
 
 func (e Plain) Error() string { return string(e) }
+
+// A selfRedacting error is one of the kit's timeouts.
+type selfRedacting interface {
+	error
+	Redacted() string
+}
 
 // Cause names the kind of err. It never quotes a foreign error: those hold
 // URLs, phone numbers and pieces of response bodies.
@@ -27,8 +31,8 @@ func Cause(err error) string {
 	if plain, ok := errors.AsType[Plain](err); ok {
 		return string(plain)
 	}
-	if timeout, ok := errors.AsType[*scope.TimeoutError](err); ok {
-		return timeout.Passed.Kind + " timeout"
+	if timeout, ok := errors.AsType[selfRedacting](err); ok {
+		return timeout.Redacted()
 	}
 	switch {
 	case errors.Is(err, context.Canceled):

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 const secret = "+15551234567"
@@ -26,7 +26,7 @@ func TestCauseNeverQuotesAForeignError(t *testing.T) {
 		want string
 	}{
 		{redact.Plain("our own words"), "our own words"},
-		{&scope.TimeoutError{Passed: scope.Timeout{Kind: "idle"}, Err: foreign}, "idle timeout"},
+		{&call.TimeoutError{Passed: call.Timeout{Kind: "idle"}, Err: foreign}, "idle timeout"},
 		{context.Canceled, "cancelled"},
 		{context.DeadlineExceeded, "timeout"},
 		{&net.OpError{Op: secret, Err: os.ErrDeadlineExceeded}, "timeout"},

@@ -8,7 +8,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 // A Write is a request that may have an effect, and is about to be sent.
@@ -26,12 +26,12 @@ type Write struct {
 // and unreported. It must be safe for concurrent use.
 func With(ctx context.Context, check func(Write) error) context.Context {
 	// A pointer, because overrides are compared and functions cannot be.
-	return engine.Override(ctx, func(o *engine.Overrides) { o.Check = &check })
+	return call.Override(ctx, func(o *call.Overrides) { o.Check = &check })
 }
 
 // WithoutHolds is for a caller that has a better place to wait. A call under the returned context
 // that would wait for a vendor that is down ends at once, with its own last answer or else with
 // policy.ErrHeld. It still goes if a probe is due.
 func WithoutHolds(ctx context.Context) context.Context {
-	return engine.Override(ctx, func(o *engine.Overrides) { o.NoHold = true })
+	return call.Override(ctx, func(o *call.Overrides) { o.NoHold = true })
 }

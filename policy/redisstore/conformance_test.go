@@ -105,7 +105,7 @@ func TestConformance(t *testing.T) {
 		{"stays open for Reset", rateRule, "fffff 40s S 21s s s"},
 		{"closes with a clean window", rateRule, "fffff 61s s ffff f S"},
 		{"reopens on a failed probe", rateRule, "fffff 61s f S 40s S 21s s s"},
-		{"doubles FirstReset up to Reset", early, "fffff 10s S 11s f 30s S 11s f 50s S 11s s s"},
+		{"probes after each FirstReset", early, "fffff 10s S 11s f 10s S 11s f 10s S 11s s s"},
 		{"admits one probe", rateRule, "fffff 61s hold HOLD S end=s s"},
 		{"frees the place of a throttled probe", rateRule, "fffff 61s n hold S"},
 		{"replaces a silent probe", rateRule, "fffff 61s hold 10s S 22s s s"},

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/outage"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -100,8 +100,8 @@ func TestRedisHoldsNoCredential(t *testing.T) {
 	for _, key := range s.client.Keys(t.Context(), "*").Val() {
 		fmt.Fprintln(&dump, key, s.client.HGetAll(t.Context(), key).Val())
 	}
-	sum := engine.Hash(0, secret)
-	for text, want := range map[string]bool{secret: false, fmt.Sprintf("%x", sum): false, fmt.Sprintf("%x", engine.Conceal(sum)): true} {
+	sum := outage.Hash(0, secret)
+	for text, want := range map[string]bool{secret: false, fmt.Sprintf("%x", sum): false, fmt.Sprintf("%x", outage.Conceal(sum)): true} {
 		testkit.Equal(t, "Redis holds "+text, strings.Contains(dump.String(), text), want)
 	}
 }

@@ -37,6 +37,7 @@ func TestARouteGoesByItsOwnRuleInTheFleet(t *testing.T) {
 func TestAnObservingGuardWritesNothing(t *testing.T) {
 	t.Parallel()
 	cfg := rig.NoHold(presets.Default("api"))
+	cfg.Breaker.Consecutive = 20
 	cfg.Observe, cfg.Limit = true, policy.Limit{Rate: 5, Shared: true, Pause: true}
 	f, server := newFleet(t, rateRule)
 	s := &service{fleet: f, config: cfg}

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -33,8 +34,8 @@ func checkGuards(guards []*policy.Guard) error {
 		return errors.New("holdfast: reload needs at least one guard")
 	}
 	for i, g := range guards {
-		if engine.Of(g) == nil {
-			return fmt.Errorf("%w (guard %d of %d)", engine.ErrNoGuard, i+1, len(guards))
+		if circuit.Of(g) == nil {
+			return fmt.Errorf("%w (guard %d of %d)", call.ErrNoGuard, i+1, len(guards))
 		}
 	}
 	return nil
@@ -53,7 +54,7 @@ func (w Watcher) apply(ctx context.Context, files []file, guards []*policy.Guard
 	}
 	var err error
 	for i, g := range guards {
-		engine.Of(g).SetFileForce(decoders[i].force)
+		circuit.Of(g).SetFileForce(decoders[i].force)
 		// Update cannot fail: decode has made the same checks.
 		err = errors.Join(err, g.Update(decoders[i].policy))
 	}
@@ -74,7 +75,7 @@ func (w Watcher) decode(r *report, guards []*policy.Guard) []*decoder {
 	decoders := make([]*decoder, len(guards))
 	byName := map[string][]*decoder{}
 	for i, g := range guards {
-		built, _ := engine.Of(g).FirstPlan().Source.(policy.Policy)
+		built, _ := circuit.Of(g).FirstPlan().Source.(policy.Policy)
 		decoders[i] = newDecoder(r, built.Name, maxValues*len(r.files))
 		decoders[i].policy = built
 		byName[foldName(built.Name)] = append(byName[foldName(built.Name)], decoders[i])

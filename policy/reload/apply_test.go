@@ -82,7 +82,7 @@ func TestSampleHoweverItIsSaved(t *testing.T) {
 	wantTwilio.Timeout.Total, wantTwilio.Breaker.FailureRate = 10*time.Second, 0.3
 	wantTwilio.Schedule = []policy.Period{{
 		From: "22:00", To: "06:00", Zone: "Europe/London",
-		Breaker: &policy.Breaker{FailureRate: 0.3, MinCalls: 3, Consecutive: 20, Reset: time.Minute, Probes: 1},
+		Breaker: &policy.Breaker{FailureRate: 0.3, MinCalls: 3, Reset: time.Minute, Probes: 1},
 	}}
 	wantSearch.Retry = policy.Retry{
 		Attempts: 3, Waits: []time.Duration{250 * time.Millisecond, 1500 * time.Millisecond}, HedgeAfter: 80 * time.Millisecond,
@@ -256,7 +256,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 		{"twilio:\n  breaker:\n    failure_rate: 30%", `line 4: Twilio.breaker.failure_rate must be a plain number`},
 		{"twilio:\n  breaker:\n    failure_rate: 0,3", `line 4: Twilio.breaker.failure_rate must be a plain number`},
 		{"twilio:\n  breaker:\n    failure_rate: nan", `line 4: Twilio.breaker.failure_rate must be from 0 to 1`},
-		{"twilio:\n  breaker:\n    alert: true", `line 3: Twilio.breaker.failure_rate must be zero for the alert rule`},
+		{"twilio:\n  breaker:\n    alert: true\n    consecutive: 5", `line 3: Twilio.breaker.failure_rate must be zero for the alert rule`},
 		{"twilio:\n  breaker:\n    warning: [a]", `line 4: Twilio.breaker.warning must be text, not a list`},
 		{"twilio:\n  retry:\n    attempts: 2.5", `line 4: Twilio.retry.attempts must be a whole number, not "2.5"`},
 		{"twilio:\n  retry:\n    all_errors: 1", `line 4: Twilio.retry.all_errors must be true or false`},

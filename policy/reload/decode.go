@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -22,7 +22,7 @@ const maxValues = 100_000
 // writes through them.
 type decoder struct {
 	policy policy.Policy
-	force  engine.FileForce
+	force  circuit.FileForce
 
 	report *report
 	name   string           // of the entry, as messages show it

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // forceKey is the one key of an entry that is not a field of the policy.
@@ -22,7 +22,7 @@ func (d *decoder) forceOpen(at pair) {
 	if n == nil {
 		return
 	}
-	d.force = engine.FileForce{}
+	d.force = circuit.FileForce{}
 	switch {
 	case isNull(n):
 		d.fail(at.key.Line, forceKey, "has no value")

@@ -6,24 +6,25 @@ import (
 	"strings"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // A card is what the page shows of one circuit. Spans of time are milliseconds
 // from the poll, so that the viewer's clock plays no part.
 type card struct {
-	ID        string         `json:"id"`
-	GuardID   string         `json:"guardId"`
-	Name      string         `json:"name"`
-	Key       string         `json:"key"`
-	Peers     int            `json:"peers"`
-	Condition string         `json:"condition"`
-	Terms     []string       `json:"terms"`  // by which a frozen page filters
-	Partly    bool           `json:"partly"` // only some of its calls have its state
-	Observing bool           `json:"observing"`
-	ByFile    bool           `json:"byFile"`
-	Sharing   engine.Sharing `json:"sharing"`
-	OpenFor   int64          `json:"openFor"`
+	ID        string          `json:"id"`
+	GuardID   string          `json:"guardId"`
+	Name      string          `json:"name"`
+	Key       string          `json:"key"`
+	Peers     int             `json:"peers"`
+	Condition string          `json:"condition"`
+	Terms     []string        `json:"terms"`  // by which a frozen page filters
+	Partly    bool            `json:"partly"` // only some of its calls have its state
+	Observing bool            `json:"observing"`
+	ByFile    bool            `json:"byFile"`
+	Sharing   circuit.Sharing `json:"sharing"`
+	OpenFor   int64           `json:"openFor"`
 
 	Doing    string `json:"doing"`
 	Affected []line `json:"affected,omitempty"`
@@ -52,7 +53,7 @@ type card struct {
 // A line is a term, and what is said of it.
 type line [2]string
 
-// A point is an engine.Point in few bytes: its slot on the chart, then
+// A point is an trail.Point in few bytes: its slot on the chart, then
 // successes, failures, ignored, rejects, and p50 and p99 in microseconds.
 type point [7]int64
 
@@ -64,9 +65,9 @@ type tally struct {
 	Rejects   int64 `json:"rejects"`
 }
 
-func lastMinute(points []engine.Point, now time.Time) (t tally) {
+func lastMinute(points []trail.Point, now time.Time) (t tally) {
 	for _, p := range points {
-		if now.Sub(p.Start) <= engine.RecentSpan {
+		if now.Sub(p.Start) <= trail.RecentSpan {
 			t = tally{t.Successes + p.Successes, t.Failures + p.Failures, t.Ignored + p.Ignored, t.Rejects + p.Rejects}
 		}
 	}
@@ -100,11 +101,11 @@ type count struct {
 }
 
 // imagined are the counters that under Observe count what would have been done.
-var imagined = []engine.Counter{engine.Rejects, engine.Timeouts, engine.Retries, engine.Limited, engine.Held}
+var imagined = []circuit.Counter{circuit.Rejects, circuit.Timeouts, circuit.Retries, circuit.Limited, circuit.Held}
 
-func countsOf(c *engine.CircuitSnapshot) []count {
-	counts := make([]count, len(engine.Counters))
-	for i, counter := range engine.Counters {
+func countsOf(c *circuit.CircuitSnapshot) []count {
+	counts := make([]count, len(circuit.Counters))
+	for i, counter := range circuit.Counters {
 		counts[i] = count{counter.Label, c.Counts[i]}
 	}
 	if c.Settings.Observe {
@@ -117,7 +118,7 @@ func countsOf(c *engine.CircuitSnapshot) []count {
 
 func newCard(e entry, now time.Time) card {
 	c, settings := e.circuit, e.circuit.Settings
-	points, transitions := e.guard.engine().History(e.key)
+	points, transitions := e.guard.inner().History(e.key).Recent(now)
 	left := func(end time.Time) int64 { return max(end.Sub(now).Milliseconds(), 0) }
 	s := story{e, now, lastMinute(points, now), transitions}
 	v := card{
@@ -139,20 +140,20 @@ func newCard(e entry, now time.Time) card {
 		if p.Start.After(now) {
 			break // it began during this poll
 		}
-		slot := engine.MaxPoints - 1 - int64(now.Sub(p.Start)/engine.PointSpan)
+		slot := trail.MaxPoints - 1 - int64(now.Sub(p.Start)/trail.PointSpan)
 		v.Points = append(v.Points, point{slot, p.Successes, p.Failures, p.Ignored, p.Rejects, p.P50.Microseconds(), p.P99.Microseconds()})
 	}
 	for _, t := range slices.Backward(transitions) {
 		v.Transitions = append(v.Transitions, transition{momentOf(t.Time, now), t.To.String(), visible(t.Cause), visible(t.Part), t.Observed})
 	}
-	for _, r := range slices.Backward(e.guard.engine().Failures(e.key)) {
+	for _, r := range slices.Backward(e.guard.inner().History(e.key).Failures()) {
 		v.Failures = append(v.Failures, failure{momentOf(r.Began.Add(r.Took), now), reportOf(&r)})
 	}
 	return v
 }
 
 // reportOf leaves out the guard's name, which is on the card.
-func reportOf(r *engine.Record) string {
+func reportOf(r *trail.Record) string {
 	lines := strings.Split(strings.TrimLeft(strings.TrimPrefix(r.String(), strconv.Quote(r.Guard)), ": "), "\n")
 	for i, text := range lines {
 		lines[i] = visible(text)

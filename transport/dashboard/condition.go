@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // strayIgnored is how many calls a minute may be ignored, say cancelled, on a
@@ -45,30 +47,30 @@ func (c condition) terms() []string {
 
 // assess looks past the breaker's state, since a dependency can be in trouble
 // below the breaker's threshold, or have no breaker.
-func assess(c *engine.CircuitSnapshot, now time.Time) condition {
+func assess(c *circuit.CircuitSnapshot, now time.Time) condition {
 	recent, last := c.Recent, c.LastFault
 	if recent.Successes >= 10 || idle(c, now) {
-		last = engine.NoFault // one attempt tells only where there is little else to go by
+		last = call.NoFault // one attempt tells only where there is little else to go by
 	}
 	judged := recent.Successes + recent.Failures
 	switch {
 	case c.State == breaker.Open:
 		return open
-	case slices.ContainsFunc(c.Parts, func(p engine.PartSnapshot) bool { return !p.HeldSince.IsZero() && !p.Throttled }):
+	case slices.ContainsFunc(c.Parts, func(p circuit.PartSnapshot) bool { return !p.HeldSince.IsZero() && !p.Throttled }):
 		return holding
 	case c.Overdue.Attempts > 0:
 		return hanging
 	case c.State == breaker.HalfOpen:
 		return halfOpen
 	case recent.Failures > 0 && 10*recent.Failures >= judged, last.Failed() && c.Counts.UnderWay() > 0,
-		slices.ContainsFunc(c.Down, func(p engine.PartSnapshot) bool { return !p.Throttled }):
+		slices.ContainsFunc(c.Down, func(p circuit.PartSnapshot) bool { return !p.Throttled }):
 		return erring
 	case c.Holding(), len(c.Down) > 0, c.Held+c.Limits.Queued > 0, !c.Limits.PausedUntil.IsZero(),
-		last == engine.Throttled, recent.Ignored > max(judged, strayIgnored):
+		last == call.Throttled, recent.Ignored > max(judged, strayIgnored):
 		return throttled
-	case c.Forced == engine.ForcedClosed:
+	case c.Forced == circuit.ForcedClosed:
 		return forcedClosed
-	case c.Sharing == engine.Degraded:
+	case c.Sharing == circuit.Degraded:
 		return degraded
 	default:
 		return closed
@@ -76,6 +78,6 @@ func assess(c *engine.CircuitSnapshot, now time.Time) condition {
 }
 
 // idle reports whether no call is under way, and none has ended lately.
-func idle(c *engine.CircuitSnapshot, now time.Time) bool {
-	return c.Counts.UnderWay() == 0 && (c.Counts[engine.Fires] == 0 || now.Sub(c.LastCall) >= engine.RecentSpan)
+func idle(c *circuit.CircuitSnapshot, now time.Time) bool {
+	return c.Counts.UnderWay() == 0 && (c.Counts[circuit.Fires] == 0 || now.Sub(c.LastCall) >= trail.RecentSpan)
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -111,13 +111,13 @@ func TestOnlyCallsSinceAClosingCount(t *testing.T) {
 		h := Handler([]*policy.Guard{g})
 		time.Sleep(time.Second)
 		for range 3 {
-			call(g, "", errDown)
+			callOn(g, "", errDown)
 		}
 		g.Release()
 		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | No sign of trouble")
-		call(g, "", errDown)
+		callOn(g, "", errDown)
 		wantIn(t, glance(poll(t, h, "").Cards[0]), "errors |")
-		call(g, "", nil)
+		callOn(g, "", nil)
 		time.Sleep(6 * time.Minute)
 		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | Quiet")
 	})
@@ -129,10 +129,10 @@ func TestLiveTroubleComesFirst(t *testing.T) {
 		stripe := rig.Guard(t, policy.Policy{Name: "Stripe"})
 		h := Handler([]*policy.Guard{hosts, stripe})
 		for i := range 22 {
-			call(hosts, host(i), errDown)
+			callOn(hosts, host(i), errDown)
 		}
 		for _, place := range []int{1, 0, 0} { // the hosts are busy, idle and open, idle and half-open
-			call(stripe, "", errDown)
+			callOn(stripe, "", errDown)
 			testkit.Equal(t, "card", poll(t, h, "").Cards[place].Name, "Stripe")
 			for _, filter := range []string{"is:trouble", "trouble", "is:failing", "FAILING"} {
 				testkit.Equal(t, filter, poll(t, h, "filter="+filter).Matches, 23)
@@ -147,13 +147,13 @@ func TestAnOutageKeepsItsStartAndItsTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1, Reset: time.Minute}})
 		for range 8 { // earlier outages
-			call(g, "", errDown)
+			callOn(g, "", errDown)
 			g.Release()
 		}
-		call(g, "", context.DeadlineExceeded)
+		callOn(g, "", context.DeadlineExceeded)
 		for range 20 {
 			time.Sleep(time.Minute)
-			call(g, "", errDown)
+			callOn(g, "", errDown)
 		}
 		time.Sleep(105 * time.Second)
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
@@ -166,7 +166,7 @@ func TestAnOutageKeepsItsStartAndItsTimes(t *testing.T) {
 func TestForcedOpenByThePolicyFile(t *testing.T) {
 	for circuits := range 2 {
 		g := crowd(t, circuits)
-		engine.Of(g).SetFileForce(engine.FileForce{All: circuits == 0, Keys: []string{host(0)}})
+		circuit.Of(g).SetFileForce(circuit.FileForce{All: circuits == 0, Keys: []string{host(0)}})
 		g.Release()
 		wantIn(t, glance(poll(t, Handler([]*policy.Guard{g}), "").Cards[0]), "open | Forced open by the policy file", "Release cannot")
 	}

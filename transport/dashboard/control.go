@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -23,7 +23,7 @@ var actions = map[string]func(g *policy.Guard, circuits ...string){
 // A receipt answers a press that was carried out.
 type receipt struct {
 	// Sharing says how far it reached: the fleet has it only if this is Shared.
-	Sharing engine.Sharing `json:"sharing"`
+	Sharing circuit.Sharing `json:"sharing"`
 }
 
 // denials keeps whoever can reach the page from filling the log.
@@ -84,6 +84,6 @@ func (h *handler) control(w http.ResponseWriter, r *http.Request) {
 		} else {
 			actions[action](t.guard.Guard, t.key)
 		}
-		writeJSON(w, receipt{t.guard.engine().Snapshot().Sharing})
+		writeJSON(w, receipt{t.guard.inner().Snapshot().Sharing})
 	}
 }

@@ -39,7 +39,7 @@ func TestControlsActOnOneCircuitAndAreLogged(t *testing.T) {
 	for _, key := range []string{"", "a.b/c?d=e&f", "line\nbreak", "\xff\xfe", strings.Repeat("é", 200), strings.Repeat("k", 260)} {
 		var log testkit.Log
 		g := crowd(t, 1)
-		call(g, key, errDown)
+		callOn(g, key, errDown)
 		h := Handler([]*policy.Guard{g}, allowAna, WithLogger(log.Logger()))
 		id := poll(t, h, "").Cards[0].ID
 		for _, step := range [][2]string{{"force-closed", "forced-closed"}, {"force-open", "open"}, {"release", "closed"}} {
@@ -63,8 +63,8 @@ func TestControlOfAWholeGuardReachesFutureCircuits(t *testing.T) {
 	press(h, "force-open", namesake.GuardID)
 	top := poll(t, h, "").Cards[0]
 	testkit.Equal(t, "shown as forced open before any call", top.Name == namesake.Name && strings.HasPrefix(glance(top), "open | Forced"), true)
-	call(first, "new", nil)
-	call(second, "new", nil)
+	callOn(first, "new", nil)
+	callOn(second, "new", nil)
 	testkit.Equal(t, "refused by the first", first.Stats().Rejects, 0)
 	testkit.Equal(t, "refused by the second", second.Stats().Rejects, 1)
 }

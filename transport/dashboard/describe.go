@@ -8,13 +8,12 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/gate"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // describe puts each section of a policy into words.
-func describe(s *engine.Settings) []line {
+func describe(s *call.Settings) []line {
 	return []line{
 		{"Timeout", describeTimeouts(s).String()},
 		{"Retry", describeRetry(&s.Retry).String()},
@@ -33,14 +32,14 @@ func (p *phrases) addIf(applies bool, format string, args ...any) {
 
 func (p phrases) String() string { return cmp.Or(visible(strings.Join(p, "; ")), "off") }
 
-func describeTimeouts(s *engine.Settings) (p phrases) {
-	for _, limit := range []scope.Timeout{s.Total, s.Attempt, s.FirstEvent, s.Idle, s.Stream} {
+func describeTimeouts(s *call.Settings) (p phrases) {
+	for _, limit := range []call.Timeout{s.Total, s.Attempt, s.FirstEvent, s.Idle, s.Stream} {
 		p.addIf(limit.After > 0, "%s %s", limit.Kind, span(limit.After))
 	}
 	return p
 }
 
-func describeRetry(r *engine.Retry) (p phrases) {
+func describeRetry(r *call.Retry) (p phrases) {
 	if r.Attempts > 1 {
 		waits := make([]string, len(r.Waits))
 		for i, wait := range r.Waits {

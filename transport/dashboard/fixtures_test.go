@@ -13,7 +13,7 @@ import (
 var (
 	errDown     = traffic.ErrDown
 	hairTrigger = traffic.HairTrigger
-	call        = traffic.Call
+	callOn      = traffic.Call
 	slowCall    = traffic.SlowCall
 	host        = traffic.Host
 	crowd       = traffic.Crowd

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
 // An urgency orders circuits before their conditions do. A lesser one comes first.
@@ -22,7 +22,7 @@ const (
 // An entry is a circuit, with enough known to rank it.
 type entry struct {
 	target
-	circuit   *engine.CircuitSnapshot
+	circuit   *circuit.CircuitSnapshot
 	condition condition
 	urgency   urgency
 	peers     int // the circuits of its guard
@@ -32,7 +32,7 @@ type entry struct {
 func (r roster) rank(now time.Time) []entry {
 	var all []entry
 	for _, g := range r {
-		s := g.engine().Snapshot()
+		s := g.inner().Snapshot()
 		if len(s.Circuits) == 0 {
 			all = append(all, standIn(g, s))
 		}
@@ -63,15 +63,15 @@ func (r roster) rank(now time.Time) []entry {
 }
 
 // standIn takes the place of the circuits that g does not have yet.
-func standIn(g *guard, s engine.Snapshot) entry {
-	c := &engine.CircuitSnapshot{State: s.State, Whole: s.State, Forced: s.Forced, ByFile: s.ByFile, Sharing: s.Sharing, Settings: s.Settings}
+func standIn(g *guard, s circuit.Snapshot) entry {
+	c := &circuit.CircuitSnapshot{State: s.State, Whole: s.State, Forced: s.Forced, ByFile: s.ByFile, Sharing: s.Sharing, Settings: s.Settings}
 	e := entry{target{guard: g}, c, unused, noTrouble, 1}
 	switch s.Forced {
-	case engine.ForcedOpen:
+	case circuit.ForcedOpen:
 		e.condition, e.urgency = open, idleTrouble
-	case engine.ForcedClosed:
+	case circuit.ForcedClosed:
 		e.condition = forcedClosed
-	case engine.Released:
+	case circuit.Released:
 	}
 	return e
 }

@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -27,14 +28,14 @@ func newRoster(guards []*policy.Guard) (roster, error) {
 	var list roster
 	listed, namesakes := map[*policy.Guard]bool{}, map[string]int{}
 	for i, g := range guards {
-		if engine.Of(g) == nil {
-			return nil, fmt.Errorf("%w: guards[%d] of dashboard.Handler", engine.ErrNoGuard, i)
+		if circuit.Of(g) == nil {
+			return nil, fmt.Errorf("%w: guards[%d] of dashboard.Handler", call.ErrNoGuard, i)
 		}
 		if listed[g] {
 			continue
 		}
 		listed[g] = true
-		name := engine.Of(g).Name()
+		name := circuit.Of(g).Name()
 		namesakes[name]++
 		sum := sha256.Sum256([]byte(name))
 		list = append(list, &guard{Guard: g, id: fmt.Sprintf("%x-%d", sum[:8], namesakes[name]), label: visible(name)})
@@ -63,7 +64,7 @@ func (r roster) numberLookalikes() {
 	}
 }
 
-func (g *guard) engine() *engine.Guard { return engine.Of(g.Guard) }
+func (g *guard) inner() *circuit.Guard { return circuit.Of(g.Guard) }
 
 // A target is a guard, or one of its circuits.
 type target struct {
@@ -92,7 +93,7 @@ func (r roster) find(id string) (target, bool) {
 }
 
 func (t target) exists() bool {
-	return t.whole || slices.ContainsFunc(t.guard.engine().Snapshot().Circuits, func(c engine.CircuitSnapshot) bool {
+	return t.whole || slices.ContainsFunc(t.guard.inner().Snapshot().Circuits, func(c circuit.CircuitSnapshot) bool {
 		return c.Key == t.key
 	})
 }

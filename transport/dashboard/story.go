@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 const maxPartsShown = 5
@@ -18,7 +20,7 @@ type story struct {
 	entry
 	now         time.Time
 	minute      tally
-	transitions []engine.Transition
+	transitions []trail.Transition
 }
 
 // does picks the words for a guard that acts, or for one that only observes.
@@ -40,7 +42,7 @@ func (s story) doing() string {
 		switch {
 		case c.ByFile:
 			return "Forced open by the policy file. " + refusing + " calls until force_open is taken out of it; Release cannot lift this."
-		case c.Forced == engine.ForcedOpen:
+		case c.Forced == circuit.ForcedOpen:
 			return "Forced open. " + refusing + " calls until released."
 		case c.Whole != breaker.Open:
 			return refusing + " the calls below." + s.others()
@@ -73,7 +75,7 @@ func (s story) doing() string {
 
 // partly reports whether calls outside the parts that are shut have been succeeding.
 func (s story) partly() bool {
-	return s.circuit.State != s.circuit.Whole && s.circuit.LastFault == engine.NoFault
+	return s.circuit.State != s.circuit.Whole && s.circuit.LastFault == call.NoFault
 }
 
 func (s story) others() string {
@@ -103,7 +105,7 @@ func (s story) timeout() string {
 
 func (s story) whyNotShut() string {
 	switch c := s.circuit; {
-	case c.Forced == engine.ForcedClosed:
+	case c.Forced == circuit.ForcedClosed:
 		return "it is forced closed"
 	case !c.Settings.Breaker.On():
 		return "there is no breaker"
@@ -114,7 +116,7 @@ func (s story) whyNotShut() string {
 
 func (s story) throttle() string {
 	c := s.circuit
-	switch refused := c.LastFault == engine.Throttled || len(c.Down) > 0; {
+	switch refused := c.LastFault == call.Throttled || len(c.Down) > 0; {
 	case !c.Limits.PausedUntil.IsZero():
 		return "The vendor asked for a pause. " + s.does("Calls wait for its end.", "Calls would wait for its end.")
 	case c.Holding():
@@ -149,7 +151,7 @@ func (s story) traffic() string {
 func (s story) affected() (lines []line) {
 	c := s.circuit
 	parts := slices.Concat(c.Parts, c.Down)
-	slices.SortStableFunc(parts, func(a, b engine.PartSnapshot) int {
+	slices.SortStableFunc(parts, func(a, b circuit.PartSnapshot) int {
 		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.Held, a.Held))
 	})
 	if c.Whole == breaker.Open {
@@ -171,7 +173,7 @@ func (s story) affected() (lines []line) {
 	return lines
 }
 
-func (s story) part(p engine.PartSnapshot) string {
+func (s story) part(p circuit.PartSnapshot) string {
 	switch {
 	case p.State == breaker.Open:
 		return s.does("refused", "would be refused") + s.opening(p.Name)
@@ -190,12 +192,12 @@ func (s story) part(p engine.PartSnapshot) string {
 // causes lists the ways in which attempts have failed lately, newest first. A circuit in
 // trouble has the last that are known, however old.
 func (s story) causes() (lines []line) {
-	all, end := s.guard.engine().Causes(s.key), s.now
-	if len(all) > 0 && s.condition.trouble() && s.condition != throttled && s.condition != hanging && s.circuit.Forced != engine.ForcedOpen {
+	all, end := s.guard.inner().History(s.key).Causes(), s.now
+	if len(all) > 0 && s.condition.trouble() && s.condition != throttled && s.condition != hanging && s.circuit.Forced != circuit.ForcedOpen {
 		end = all[len(all)-1].Last
 	}
 	for _, cause := range slices.Backward(all) {
-		if end.Sub(cause.Last) >= engine.RecentSpan {
+		if end.Sub(cause.Last) >= trail.RecentSpan {
 			break
 		}
 		text := s.since(cause.Last) + " ago"

@@ -8,9 +8,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/internal/trail"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -27,26 +28,26 @@ func TestTroubleComesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 2, Reset: 10 * time.Second}})
 		for _, key := range []string{"7", "7", "1", "1"} {
-			call(g, key, errDown)
+			callOn(g, key, errDown)
 		}
 		time.Sleep(10 * time.Second)
-		call(g, "1", nil) // recovered
-		call(g, "2", context.Canceled)
+		callOn(g, "1", nil) // recovered
+		callOn(g, "2", context.Canceled)
 		for range 10 {
-			call(g, "2", nil)
-			call(g, "3", policy.Throttled(errDown, 0))
+			callOn(g, "2", nil)
+			callOn(g, "3", policy.Throttled(errDown, 0))
 		}
 		g.ForceClosed("4")
 		for _, key := range []string{"5", "8", "8"} {
-			call(g, key, errDown)
+			callOn(g, key, errDown)
 		}
 		unguarded := rig.Guard(t, policy.Policy{Name: "NoBreaker"})
-		call(unguarded, "", errDown)
+		callOn(unguarded, "", errDown)
 		h := Handler([]*policy.Guard{rig.Guard(t, policy.Policy{Name: "Idle"}), g, unguarded})
 		testkit.Equal(t, "order", order(poll(t, h, "")),
 			"G8=open NoBreaker=errors G5=errors G3=throttled G7=half-open G4=forced-closed G1=closed G2=closed Idle=unused")
 		time.Sleep(2 * time.Minute)
-		call(g, "5", nil)
+		callOn(g, "5", nil)
 		testkit.Equal(t, "only a good call clears a failing circuit", order(poll(t, h, "filter=5"))+" "+order(poll(t, h, "filter=NoBreaker")),
 			"G5=closed NoBreaker=errors")
 		time.Sleep(5 * time.Minute)
@@ -66,15 +67,15 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		g := rig.Guard(t, policy.Policy{Name: "G", Breaker: policy.Breaker{Consecutive: 1}, Timeout: policy.Timeout{Total: 30 * time.Second}})
 		slowCall(g, "", 100*time.Millisecond, nil)
 		time.Sleep(69900 * time.Millisecond)
-		call(g, "", errDown)
-		call(g, "", nil)
+		callOn(g, "", errDown)
+		callOn(g, "", nil)
 		time.Sleep(18 * time.Second)
 
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
 		testkit.Equal(t, "countdown", c.OpenFor, 42_000)
 		testkit.Equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
-		testkit.Equal(t, "counters", len(c.Counts), len(engine.Counts{}))
-		testkit.Equal(t, "calls", c.Counts[engine.Fires].Value, 3)
+		testkit.Equal(t, "counters", len(c.Counts), len(circuit.Counts{}))
+		testkit.Equal(t, "calls", c.Counts[circuit.Fires].Value, 3)
 		testkit.Equal(t, "points", len(c.Points), 2)
 		testkit.Equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
 		testkit.Equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
@@ -98,10 +99,10 @@ func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 		}
 		synctest.Wait()
 		c := poll(t, h, "").Cards[0]
-		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts[engine.Limited].Value),
+		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts[circuit.Limited].Value),
 			"22:00–06:00 UTC throttled 2 2 3 1\n")
 		time.Sleep(time.Hour)
-		call(g, "", policy.Throttled(errDown, 8*time.Second))
+		callOn(g, "", policy.Throttled(errDown, 8*time.Second))
 		testkit.Equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)
 		time.Sleep(6 * time.Hour)
 		c = poll(t, h, "").Cards[0]
@@ -113,13 +114,13 @@ func TestPolicyInWords(t *testing.T) {
 	for want, p := range map[string]policy.Policy{
 		"off|off|off|off": {Name: "Bare"},
 		"off|2 attempts; waits 1s; holds calls for up to 10s|opens at 3 failures in a row; an answer slower than 5s is a failure; " +
-			"1 probe after 1s; that wait doubles up to 1m|off": {
+			"1 probe after 1s; that wait doubles up to 4s|off": {
 			Name:    "Patient",
 			Retry:   policy.Retry{Waits: []time.Duration{time.Second}, Hold: 10 * time.Second},
 			Breaker: policy.Breaker{Consecutive: 3, FirstReset: time.Second, Slow: 5 * time.Second},
 		},
 		"total 30s|4 attempts; backoff 100ms to 10s; budget 100|opens when 50% of at least 5 calls in 5m fail; " +
-			"opens at 20 failures in a row; 1 probe after 1m|off": rig.NoHold(presets.Default("API")).Policy,
+			"1 probe after 1m|off": rig.NoHold(presets.Default("API")).Policy,
 		"off|4 attempts; waits 5m, 15m, 1h; on all errors; reports giving up|off|off": presets.OFSISync(),
 		"attempt 1m30s; idle 1h10m|hedges after 50ms|opens at 5 failures in a row within 5m, until that time ends|" +
 			"adaptive, up to 1000 at once; 0.5 a second, burst 1; no queue": {
@@ -140,7 +141,7 @@ func TestPolicyInWords(t *testing.T) {
 
 func TestPagesFilterAndKeptCards(t *testing.T) {
 	g := crowd(t, 50)
-	call(g, host(42), errDown)
+	callOn(g, host(42), errDown)
 	h := Handler([]*policy.Guard{g})
 	seen := map[string]bool{}
 	for page := range 3 {
@@ -165,12 +166,12 @@ func TestPagesFilterAndKeptCards(t *testing.T) {
 
 func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := crowd(t, engine.MaxCircuits)
-		for range engine.MaxPoints {
+		g := crowd(t, circuit.MaxCircuits)
+		for range trail.MaxPoints {
 			for i := range pageSize {
 				go slowCall(g, host(i), time.Second, nil)
 			}
-			time.Sleep(engine.PointSpan)
+			time.Sleep(trail.PointSpan)
 		}
 		guards := []*policy.Guard{g}
 		for range 1000 {
@@ -185,19 +186,19 @@ func TestPollIsSmallHoweverManyCircuits(t *testing.T) {
 // BenchmarkPoll measures the costly case: every circuit has had a failure, so
 // its history must be read, and that history is full.
 func BenchmarkPoll(b *testing.B) {
-	for _, circuits := range []int{10, 1000, engine.MaxCircuits} {
+	for _, circuits := range []int{10, 1000, circuit.MaxCircuits} {
 		b.Run(fmt.Sprint("circuits=", circuits), func(b *testing.B) {
 			g := rig.Guard(b, rig.NoHold(presets.Default("Crawler")).Policy)
 			g.ForceOpen() // a refusal is the one outcome that can be given a time in the past
-			for age := engine.MaxPoints - 1; age > 0; age-- {
-				then := time.Now().Add(-time.Duration(age) * engine.PointSpan)
+			for age := trail.MaxPoints - 1; age > 0; age-- {
+				then := time.Now().Add(-time.Duration(age) * trail.PointSpan)
 				for i := range circuits {
-					_ = engine.Of(g).Start(b.Context(), &engine.Request{Now: then, Key: host(i), Traits: engine.Traits{Stages: engine.BreakerStage, Overrides: new(engine.Overrides)}}, nil, new(engine.Admission))
+					_ = circuit.Of(g).Find(b.Context(), then, host(i), "", nil).Admit(b.Context(), then, circuit.Of(g).Settings(), nil, new(circuit.Pass))
 				}
 			}
 			g.Release()
 			for i := range circuits {
-				call(g, host(i), errDown)
+				callOn(g, host(i), errDown)
 			}
 			h := Handler([]*policy.Guard{g})
 			b.ReportAllocs()

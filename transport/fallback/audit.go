@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/holdfast/holdfast/internal/httpx"
-	"github.com/holdfast/holdfast/internal/scope"
 )
 
 // maxAbsent bounds the context keys that an entry holds.
@@ -26,7 +25,7 @@ var impersonalPackages = []string{
 // a change to the request. The other is a value read from the context, which also
 // shows what no request does, such as the choice of a client certificate.
 type audit struct {
-	scope.Relay
+	context.Context
 	original digest // the fingerprint of the request that the tap passed down
 	ignored  []string
 
@@ -49,7 +48,7 @@ type conditions struct {
 
 func newAudit(req *http.Request, original digest, ignored []string) *audit {
 	a := &audit{original: original, ignored: ignored}
-	a.Relay = scope.NewRelay(httpx.WithRequestObserver(req.Context(), a.see), req.Context())
+	a.Context = httpx.WithRequestObserver(req.Context(), a.see)
 	return a
 }
 

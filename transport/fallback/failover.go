@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/internal/redact"
+	"github.com/holdfast/holdfast/internal/stage"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -126,7 +127,7 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) || judgedFailed(req, status) {
 		httpx.Discard(resp)
 		// Even after a 429 the request may have taken effect, on an earlier attempt by f.Transport.
-		return nil, engine.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), false)
+		return nil, call.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), false)
 	}
 	resp.Header.Del("Set-Cookie") // the client's jar would send it to the first vendor
 	return resp, nil
@@ -135,22 +136,18 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 // judgedFailed reports whether the secondary is a transport of the kit's, whose rules called
 // its answer to req a failure or a throttle.
 func judgedFailed(req *http.Request, status int) bool {
-	attempt := engine.AttemptIn(req.Context())
-	if attempt == nil || attempt.Inner() == nil {
+	attempt := stage.AttemptIn(req.Context())
+	if attempt == nil {
 		return false
 	}
-	call, ok := attempt.Inner().Work.(interface{ Answer() engine.Result })
-	if !ok {
-		return false
-	}
-	answer := call.Answer()
-	return answer.Status == status && (answer.Fault.Failed() || answer.Fault == engine.Throttled)
+	answer := attempt.Inner()
+	return answer != nil && answer.Status == status && answer.Fault > call.Ours
 }
 
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.
 func (f *failover) couldDuplicate(req *http.Request, cause error) bool {
 	if !httpx.IsRead(req.Method) {
-		if f.mayPayTwice(req) && engine.CallersRepeat(req.Context()) != engine.RepeatUnsafe {
+		if f.mayPayTwice(req) && stage.CallersRepeat(req.Context()) != call.RepeatUnsafe {
 			return false
 		}
 		return !policy.NotSent(cause) || (hasKey(req.Header) && !f.SharesKeys)
@@ -164,8 +161,8 @@ func (f *failover) mayPayTwice(req *http.Request) bool {
 
 // mayRepeat reports whether a read may be sent twice. One that is billed may not.
 func (f *failover) mayRepeat(read *http.Request) bool {
-	if said := engine.CallersRepeat(read.Context()); said != engine.RepeatByRules {
-		return said == engine.RepeatSafe
+	if said := stage.CallersRepeat(read.Context()); said != call.RepeatByRules {
+		return said == call.RepeatSafe
 	}
 	return f.repeatable == nil || f.repeatable(read)
 }

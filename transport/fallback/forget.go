@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
 
@@ -27,16 +27,16 @@ func namesCredential(name string) bool {
 }
 
 // forgetOutdated drops the responses that the answer to req contradicts.
-func (l *lastGood) forgetOutdated(req *http.Request, o owner, r engine.Ruling) {
+func (l *lastGood) forgetOutdated(req *http.Request, o owner, r *call.Result) {
 	status := r.Status
 	claimsSuccess := status < http.StatusBadRequest
 	switch {
-	case claimsSuccess && !httpx.IsRead(req.Method) && !r.Rejected && r.Fault != engine.Throttled && r.Fault != engine.Account:
+	case claimsSuccess && !httpx.IsRead(req.Method) && !r.Rejected && r.Fault != call.Throttled && r.Fault != call.Account:
 		l.store.forget(samePath(req)) // even a write that failed may have done part of its work
-	case r.Transient || (r.Fault != engine.NoFault && r.Fault != engine.Account):
+	case r.Transient || (r.Fault != call.NoFault && r.Fault != call.Account):
 		// A throttle, or the vendor's failure, says nothing of what this user may see.
 	case status == http.StatusUnauthorized && !r.Rejected,
-		r.Fault == engine.Account && (claimsSuccess || status == http.StatusForbidden):
+		r.Fault == call.Account && (claimsSuccess || status == http.StatusForbidden):
 		// Otherwise such answers could open the circuit, and a revoked key go on getting answers from memory.
 		l.store.forget(l.sameCredentials(req, o))
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, claimsSuccess && r.Rejected:

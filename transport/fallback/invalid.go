@@ -3,7 +3,7 @@ package fallback
 import (
 	"fmt"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -18,6 +18,6 @@ type mistake struct {
 func invalid(format string, args ...any) transport.Option {
 	err := fmt.Errorf("holdfast: fallback."+format, args...)
 	return mistake{err: err, GuardFunc: func(s *option.GuardSet) {
-		s.Built = append(s.Built, func(*engine.Guard) error { return err })
+		s.Built = append(s.Built, func(*circuit.Guard) error { return err })
 	}}
 }

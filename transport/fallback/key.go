@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 )
 
 // perCallHeaders differ on each call and are known not to say who is calling.
@@ -74,7 +74,7 @@ func appendFields(data []byte, fields map[string][]string, wanted func(name stri
 type owner struct{ tenant, scope string }
 
 func (l *lastGood) ownerOf(req *http.Request) owner {
-	o := owner{tenant: engine.OverridesIn(req.Context()).Tenant}
+	o := owner{tenant: call.OverridesIn(req.Context()).Tenant}
 	if l.scope != nil {
 		o.scope = l.scope(req)
 	}

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/option"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/transport"
@@ -18,8 +19,8 @@ import (
 // afterwards. [LastGood] treats all the layers below as its base, except that it
 // allows for the changes that rules.Sign makes.
 func Layer(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.Option) (transport.Layer, error) {
-	if engine.Of(g) == nil {
-		return nil, engine.ErrNoGuard
+	if circuit.Of(g) == nil {
+		return nil, call.ErrNoGuard
 	}
 	if _, err := apply(rules, fallbacks); err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func Layer(g *policy.Guard, rules *transport.Rules, fallbacks ...transport.Optio
 func apply(rules *transport.Rules, fallbacks []transport.Option) (*option.TransportSet, error) {
 	set := &option.TransportSet{TapsOnTop: true}
 	if rules != nil {
-		set.Sign, set.Repeatable = rules.Sign, rules.Repeatable
+		set.Sign, set.Repeatable, set.Inspects = rules.Sign, rules.Repeatable, rules.Inspect != nil
 	}
 	for i, opt := range fallbacks {
 		if wrong, ok := opt.(mistake); ok {

@@ -10,7 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // A JSON decoder stops at the last brace, and leaves a newline and the EOF unread.
@@ -22,12 +23,13 @@ const (
 
 // A recorder copies a response body into its entry as the caller reads.
 type recorder struct {
-	body   io.ReadCloser
-	store  *store
-	entry  *entry
-	review *engine.Review // nil if the status says all
-	whole  atomic.Bool    // it has been read to its end, and may await its verdict
-	unhook func() bool    // stops watching the request's context
+	body      io.ReadCloser
+	store     *store
+	entry     *entry
+	judged    *stage.Attempt // whose verdict decides; nil if the status says all
+	inspected bool           // the rules look for errors inside a body
+	whole     atomic.Bool    // it has been read to its end, and may await its verdict
+	unhook    func() bool    // stops watching the request's context
 
 	cleanup runtime.Cleanup
 
@@ -37,9 +39,9 @@ type recorder struct {
 
 // record has resp's body copied into e. The entry's room is freed if ctx ends
 // first, or if the caller drops the body without closing it.
-func record(ctx context.Context, resp *http.Response, s *store, e *entry, review *engine.Review) {
+func record(ctx context.Context, resp *http.Response, s *store, e *entry, judged *stage.Attempt, inspected bool) {
 	reading := new(sync.Mutex)
-	r := &recorder{body: resp.Body, store: s, entry: e, review: review, reading: reading, left: resp.ContentLength}
+	r := &recorder{body: resp.Body, store: s, entry: e, judged: judged, inspected: inspected, reading: reading, left: resp.ContentLength}
 	r.unhook = context.AfterFunc(ctx, func() {
 		if !reading.TryLock() {
 			s.abandon(e) // the caller was waiting for more
@@ -72,7 +74,7 @@ func (r *recorder) note(p []byte, err error) {
 		r.whole.Store(true)
 		r.unhook()
 		r.cleanup.Stop()
-		r.store.finishIfGood(r.entry, r.review)
+		r.store.finishIfGood(r.entry, r.judged)
 	case err != nil:
 		r.store.abandon(r.entry)
 	}
@@ -104,7 +106,7 @@ func (r *recorder) unfinished() bool { return !r.whole.Load() && r.store.pending
 func (r *recorder) readTail() {
 	for rest := make([]byte, tailBytes); len(rest) > 0 && r.unfinished(); {
 		n, err := r.body.Read(rest)
-		if r.review != nil && len(bytes.TrimSpace(rest[:n])) > 0 {
+		if r.inspected && len(bytes.TrimSpace(rest[:n])) > 0 {
 			return // the rules have not seen this, and it could hold an error
 		}
 		r.note(rest[:n], err)
@@ -112,13 +114,13 @@ func (r *recorder) readTail() {
 	}
 }
 
-// finishIfGood finishes e once review, which may be nil, has found nothing wrong with it.
-func (s *store) finishIfGood(e *entry, review *engine.Review) {
-	if review == nil {
+// finishIfGood finishes e once judged, which may be nil, has ended with nothing found wrong.
+func (s *store) finishIfGood(e *entry, judged *stage.Attempt) {
+	if judged == nil {
 		s.finish(e)
 		return
 	}
-	review.End.Then(func(r engine.Ruling) {
+	judged.OnEnd(func(r *call.Result) {
 		if r.Status == http.StatusOK && r.Good() {
 			s.finish(e)
 		}

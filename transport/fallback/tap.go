@@ -6,8 +6,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/stage"
 	"github.com/holdfast/holdfast/transport"
 )
 
@@ -26,7 +27,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !isPlainGet(req) || !t.bodiless(req) {
 		resp, err := t.Send(req)
 		if err == nil {
-			whenJudged(req, resp, func(r engine.Ruling) {
+			whenJudged(req, resp, func(r *call.Result) {
 				t.forgetOutdated(req, o, r)
 				if r.Good() && r.Status == http.StatusOK && cmp.Or(req.Method, http.MethodGet) == http.MethodGet {
 					t.store.forget(t.sameTopic(req, o)) // a newer version, which may not be kept
@@ -49,7 +50,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	keep = keep && t.storable(req, resp)
-	review := whenJudged(req, resp, func(r engine.Ruling) {
+	judged := whenJudged(req, resp, func(r *call.Result) {
 		t.forgetOutdated(req, o, r)
 		switch {
 		case !r.Good() || r.Status >= http.StatusBadRequest:
@@ -68,33 +69,33 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	case !t.store.start(e, header, found, resp.ContentLength):
 	case httpx.DropEmptyBody(req, resp):
 		recording = true
-		t.store.finishIfGood(e, review)
+		t.store.finishIfGood(e, judged)
 	default:
 		recording = true
-		record(req.Context(), resp, t.store, e, review)
+		record(req.Context(), resp, t.store, e, judged, t.stack.Inspects)
 	}
 	return resp, nil
 }
 
 // whenJudged calls f with the verdict on resp, which the layers above have yet to give. It
-// returns nil if they will go by the status.
-func whenJudged(req *http.Request, resp *http.Response, f func(engine.Ruling)) *engine.Review {
-	standard := engine.Ruling{Status: resp.StatusCode}
+// returns the attempt that will be judged, or nil if there is none.
+func whenJudged(req *http.Request, resp *http.Response, f func(*call.Result)) *stage.Attempt {
+	standard := &call.Result{Status: resp.StatusCode}
 	if resp.StatusCode == http.StatusForbidden && httpx.RetryAfter(resp.Header) > 0 {
-		standard.Fault = engine.Throttled
+		standard.Fault = call.Throttled
 	}
-	review := engine.ReviewOf(req.Context(), resp.StatusCode)
-	if review == nil {
+	judged := stage.Sending(req.Context())
+	if judged == nil {
 		f(standard)
 		return nil
 	}
-	review.Answer.Then(func(r engine.Ruling) {
+	judged.OnAnswer(func(r *call.Result) {
 		if r.Status != standard.Status {
 			r = standard // resp did not reach the rules
 		}
 		f(r)
 	})
-	return review
+	return judged
 }
 
 // sendAudited passes req down, and reports whether the answer may be kept, and on what conditions.

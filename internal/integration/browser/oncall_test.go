@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/holdfast/holdfast/holdfasttest"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/internal/testkit/traffic"
@@ -67,7 +67,7 @@ func onCall(browser context.Context, t *testing.T) {
 	vendor("Busy", 0, off, false, holdfasttest.Throttle(time.Second))
 	vendor("Watched", 0, traffic.HairTrigger, true, holdfasttest.Refused)
 	filed := rig.Guard(t, policy.Policy{Name: "Filed"})
-	engine.Of(filed).SetFileForce(engine.FileForce{All: true})
+	circuit.Of(filed).SetFileForce(circuit.FileForce{All: true})
 
 	var log testkit.Log
 	h := dashboard.Handler(append(guards, filed, traffic.Crowd(t, 1)), dashboard.WithLogger(log.Logger()),

@@ -20,7 +20,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast/holdfasttest"
-	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/otelx"
@@ -173,7 +173,7 @@ func TestDroppedProviderIsCollected(t *testing.T) {
 }
 
 func TestSeriesAreBounded(t *testing.T) {
-	const hosts = engine.MaxCircuits + 200 // past eviction, and past the cache
+	const hosts = circuit.MaxCircuits + 200 // past eviction, and past the cache
 	r := newRecorder(t)
 	tr := r.transport(rig.NoHold(presets.Default("crawler")), replies(200))
 	for i := range hosts {

@@ -225,7 +225,9 @@ func TestAnySequenceOfFaults(t *testing.T) {
 			Limit:   oneOf(t, "limit", policy.Limit{}, policy.Limit{Concurrency: 2, Queue: 2}, policy.Limit{Adaptive: true, Rate: 100, Pause: true}),
 		}}
 		if rapid.Bool().Draw(t, "prefetch") {
-			cfg.Rules.Prefetch = func(*http.Response) bool { return true }
+			cfg.Rules.Inspect = func(*http.Response) transport.JudgeFunc {
+				return func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict { return v }
+			}
 		}
 		// The healthy calls come first, and earn the right to hedge.
 		const healthy = 30

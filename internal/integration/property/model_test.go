@@ -21,7 +21,8 @@ type breakerModel struct {
 	era    int          // rises with each change of state
 	until  time.Time    // the end of the open period; zero while closed
 	ended  []modelOutcome
-	run    []time.Time // the failures in a row
+	run    []time.Time  // the failures in a row, as the alert rule has them
+	calls  []*modelCall // in the order of starting
 	probes []*modelCall
 	passed int // probes
 	counts policy.Counters
@@ -34,6 +35,7 @@ type modelOutcome struct {
 
 type modelCall struct {
 	era    int
+	result string // empty while it is under way
 	probe  bool
 	lease  time.Time
 	answer chan error
@@ -82,6 +84,7 @@ func (m *breakerModel) admit(c *modelCall) bool {
 	if c.probe {
 		m.probes = append(m.probes, c)
 	}
+	m.calls = append(m.calls, c)
 	return true
 }
 
@@ -89,6 +92,7 @@ func (m *breakerModel) admit(c *modelCall) bool {
 // where the rule leaves it the choice.
 func (m *breakerModel) settle(c *modelCall, answer string, opened func() bool) {
 	now, state, failed := time.Now(), m.state(), answer == "failure"
+	c.result = answer
 	late := !slices.Contains(m.probes, c)
 	m.probes = slices.DeleteFunc(m.probes, func(p *modelCall) bool { return p == c })
 	switch answer {
@@ -125,11 +129,30 @@ func (m *breakerModel) settle(c *modelCall, answer string, opened func() bool) {
 			m.become(m.run[0].Add(m.Window))
 		}
 	default:
-		m.ended, m.run = append(m.ended, modelOutcome{now, true}), append(m.run, now)
-		if may, must := m.rateTrips(); must || len(m.run) == m.Consecutive || (may && opened()) {
+		m.ended = append(m.ended, modelOutcome{now, true})
+		if may, must := m.rateTrips(); must || (m.Consecutive > 0 && m.runAround(c) >= m.Consecutive) || (may && opened()) {
 			m.become(now.Add(m.Reset))
 		}
 	}
+}
+
+// runAround counts the failures that started one after another with c, unless a later call has succeeded.
+func (m *breakerModel) runAround(c *modelCall) (run int) {
+	seen := false
+	for _, other := range slices.Backward(m.calls) {
+		seen = seen || other == c
+		switch succeeded := other.result == "success" || other.result == "expected"; {
+		case succeeded && !seen:
+			return 0
+		case succeeded, other.result == "" && seen:
+			return run
+		case other.result == "":
+			run = 0
+		case other.result == "failure":
+			run++
+		}
+	}
+	return run
 }
 
 // rateTrips judges the window. Outcomes in its oldest twentieth may be forgotten.

@@ -85,13 +85,14 @@ func TestAnyOutage(t *testing.T) {
 				req.Method = http.MethodPost
 			}
 			timeToSpare := time.Now().Add(allowed).Sub(vendor.until)
+			late := time.Since(vendor.from) > allowed*3/4 // so it may take the outage to be too long to wait for
 			calls.Go(func() {
 				defer cancel()
 				got := testkit.Do(kit.Client, req)
 				vendor.mu.Lock()
 				effects := vendor.effects[id]
 				vendor.mu.Unlock()
-				saveable := !unsafe && lasts < 20*time.Second && allowed >= 10*time.Second && timeToSpare > allowed/3+5*time.Second
+				saveable := !unsafe && !late && lasts < 20*time.Second && allowed >= 10*time.Second && timeToSpare > allowed/3+5*time.Second
 				switch {
 				case unsafe && effects > 1:
 					t.Errorf("write %s took effect %d times", id, effects)

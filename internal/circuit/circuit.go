@@ -1,0 +1,148 @@
+package circuit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/gate"
+	"github.com/holdfast/holdfast/internal/outage"
+	"github.com/holdfast/holdfast/internal/trail"
+)
+
+// A Circuit is everything that a guard knows about one key. Each field guards its own state.
+type Circuit struct {
+	// Every call writes these. Together they take fewer cache lines for the cores to pass around.
+	used     atomic.Int64 // when a call last ended, in Unix nanoseconds
+	Latency  Latency
+	counters counters
+
+	Outages outage.Tracker
+	Answers outage.Answers
+	History trail.History
+
+	guard *Guard
+	key   string
+	route atomic.Pointer[route] // nil unless it is a route's
+
+	whole    namedBreaker // of all its calls
+	parts    parts        // the breakers of those that fail apart from the others
+	failures failures
+	closings atomic.Uint64 // of any of those breakers
+
+	gate    gate.Gate // the limits
+	tenants tenants
+	queued  atomic.Int64 // its calls that are at a gate of the limits
+
+	budget      budget
+	hedgeCredit atomic.Int64
+	unanswered  unanswered
+
+	telling sync.Mutex  // keeps the news of Outages in order
+	tidying atomic.Bool // a timer will tidy it
+}
+
+// A Caller says what a call is about. It is asked only once the circuit has had a failure.
+type Caller interface {
+	Traits() *outage.Traits
+	// RouteName returns the method and the path, in words that hold no secret.
+	RouteName() string
+}
+
+func newCircuit(g *Guard, key string, forced Force, now time.Time) *Circuit {
+	c := &Circuit{guard: g, key: key}
+	c.History.Begin(now)
+	c.used.Store(now.UnixNano())
+	c.whole.init(c, forced)
+	c.obeyFile(now)
+	return c
+}
+
+// Key returns the circuit's key.
+func (c *Circuit) Key() string { return c.key }
+
+// Publish queues an event of the circuit. Call await once no lock is held.
+func (c *Circuit) Publish(e Event) (await func()) {
+	e.Circuit, e.Observed = c.key, c.settings(e.Time).Observe
+	return c.guard.owner.Publish(e)
+}
+
+// Attempted takes the result of an attempt that Outages has numbered, or the news that it has been
+// silent for too long. It opens what that proves to be down.
+func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
+	if c.Outages.Quiet() && result.Fault <= call.Ours && result.Pause == 0 {
+		return
+	}
+	r := new(*result) // so that the caller's can stay on its stack
+	now := time.Now()
+	found := c.Outages.End(now, ticket, c.ending(s, who, r))
+	if found.Proven {
+		c.open(now, found.Group, r.Cause(), found.Since)
+	}
+	if c.whole.shared != nil {
+		c.sharePause(ctx, now, s, who, found.Group, r)
+	}
+	if c.whole.shared != nil && found.Down && s.Breaker.On() && s.Retry.Hold > 0 {
+		c.watchInFleet(now, found.Group)
+	}
+	c.TellNews()
+	c.tidyLater()
+}
+
+func (c *Circuit) ending(s *call.Settings, who Caller, r *call.Result) outage.Ending {
+	e := outage.Ending{Result: r, Settings: s, Traits: who.Traits(), Room: c.guard.room()}
+	if r.Fault > call.Ours {
+		e.Route = who.RouteName()
+	}
+	return e
+}
+
+// TellNews publishes the holds that have begun or ended.
+func (c *Circuit) TellNews() {
+	c.telling.Lock()
+	defer c.telling.Unlock()
+	for _, n := range c.Outages.TakeNews() {
+		e := Event{Kind: HoldEnded, Part: n.Part, Time: n.Time, Cause: n.Cause, Held: n.Held}
+		if !n.Since.IsZero() {
+			e.Kind, e.Until = Holding, n.Since.Add(c.settings(n.Time).Retry.Hold)
+		}
+		c.Publish(e)
+	}
+}
+
+// room returns how many attempts each circuit may remember, so that thousands of failing ones take
+// little more memory than a few dozen.
+func (g *Guard) room() int {
+	const all, most, least = 16 << 10, 512, 16
+	return int(min(max(all/max(g.troubled.Load(), 1), least), most))
+}
+
+// tidyLater has what the circuit remembers of failures freed once they are old.
+func (c *Circuit) tidyLater() {
+	if c.tidying.Load() || c.tidying.Swap(true) {
+		return
+	}
+	c.guard.troubled.Add(1)
+	time.AfterFunc(outage.Memory, func() {
+		c.tidying.Store(false)
+		c.guard.troubled.Add(-1)
+		now := time.Now()
+		outagesLeft, partsLeft := c.Outages.Tidy(now), c.tidyParts(now)
+		c.TellNews()
+		if outagesLeft || partsLeft {
+			c.tidyLater()
+		}
+	})
+}
+
+func (c *Circuit) inFlight() int64 {
+	n := c.counters.load()
+	return n.UnderWay()
+}
+
+// sent returns how many calls are under way, and not in a queue.
+func (c *Circuit) sent() int {
+	return max(int(c.inFlight()-c.queued.Load())-c.Outages.Waiting(), 0)
+}

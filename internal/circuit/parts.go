@@ -1,0 +1,112 @@
+package circuit
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/outage"
+)
+
+// partMemory is how long a part is kept open with no call to probe it, beyond its rule's Window.
+const partMemory = 5 * time.Minute
+
+// parts holds a breaker for each group of a circuit's calls that has been opened apart from the
+// others, or that a store counts. No breaker's lock may be taken under its own.
+type parts struct {
+	inUse    atomic.Bool
+	restarts atomic.Uint64 // of the circuit's breaker, when last looked at
+
+	mu    sync.Mutex
+	index outage.Index[*namedBreaker]
+}
+
+// part returns the breaker of g, making it if need be. It is nil if g is all calls, or there is no room.
+func (c *Circuit) part(now time.Time, g outage.Group) *namedBreaker {
+	defer c.tidyLater()
+	t := &c.parts
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b := t.index.Get(g.Pattern)
+	if b != nil || g.IsAll() || t.index.Len() >= 2*c.guard.room() {
+		return b
+	}
+	b = &namedBreaker{group: g, name: g.String()}
+	b.init(c, Released)
+	if c.whole.shared != nil {
+		b.shareAs(c.whole.shared.SharePart(breaker.Part(g.Pattern), g.Route, b.Circuit))
+	}
+	t.index.Add(g.Pattern, b)
+	t.inUse.Store(true)
+	return b
+}
+
+// partsOf returns the breakers of the parts that cover a call, widest first.
+func (c *Circuit) partsOf(who Caller) []*namedBreaker {
+	t := &c.parts
+	if !t.inUse.Load() {
+		return nil
+	}
+	c.followRestart()
+	traits := who.Traits()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(t.index.Covering(traits), func(b *namedBreaker) bool { return b.Closed() && !b.listed.Load() })
+}
+
+func (t *parts) all() []*namedBreaker {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(t.index.All())
+}
+
+func (t *parts) anyShut() bool {
+	return slices.ContainsFunc(t.all(), func(b *namedBreaker) bool { return !b.Closed() })
+}
+
+// tidyParts drops the parts that have closed, or that no call has come for. It reports whether
+// any is left that it may drop later.
+func (c *Circuit) tidyParts(now time.Time) (left bool) {
+	t := &c.parts
+	for _, b := range t.all() {
+		forgotten := now.Sub(b.LastStatus().Until) > partMemory+c.rule(now).Window
+		t.mu.Lock()
+		switch {
+		case b.listed.Load() || t.index.Get(b.group.Pattern) != b:
+		case b.Closed() || forgotten:
+			t.index.Delete(b.group.Pattern)
+			t.inUse.Store(t.index.Len() > 0)
+			if b.shared != nil {
+				b.shared.Drop()
+			}
+		default:
+			left = true
+		}
+		t.mu.Unlock()
+	}
+	return left
+}
+
+// followRestart closes the parts, and ends the holds, once the circuit has been started again: by
+// hand, here or elsewhere in the fleet.
+func (c *Circuit) followRestart() {
+	t, restarts := &c.parts, c.whole.Restarts()
+	if t.restarts.Load() == restarts || t.restarts.Swap(restarts) == restarts {
+		return
+	}
+	now := time.Now()
+	c.failures.forget()
+	var sweep breaker.Sweep
+	for _, b := range t.all() {
+		switch {
+		case b.Closed():
+		case b.shared != nil:
+			b.shared.Restart(now, c.rule(now))
+		default:
+			b.Force(now, c.rule(now), Released)
+		}
+		sweep.Wait(b.Circuit)
+	}
+}

@@ -1,0 +1,450 @@
+// Package outage notices that a vendor is down for some of a circuit's calls, holds those calls,
+// probes, and lets them resume. docs/outages.md states the rules.
+//
+// A Tracker takes only its own lock, starts no timer and calls no one back. It answers
+// questions, and keeps its news until it is asked for that.
+package outage
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+)
+
+// Memory is how long attempts are remembered after the last failure.
+const Memory = time.Minute
+
+// A Tracker follows the attempts of one circuit. While none has failed lately it only numbers
+// them. The zero Tracker is ready for use.
+type Tracker struct {
+	started atomic.Uint64
+	active  atomic.Bool // it has a log or an outage
+
+	mu          sync.Mutex
+	log         log
+	room        int // the most entries of the log, and half of the most outages
+	lastFailure time.Time
+	outages     Index[*outage]
+	waiting     int
+	byTenant    map[uint64]int // those waiting, by credential
+	announced   *outage        // the hold that has been reported, if it is still on
+	news        []News
+}
+
+// A Ticket is one attempt's place in the order of starting. Once that has started, the Tracker's
+// lock guards it.
+type Ticket struct {
+	Call  uint64 // the same for all attempts of one call
+	Probe bool   // it goes although the vendor looks down
+
+	number uint64
+	began  time.Time
+	via    *outage // in which it has a place; nil if it has none
+	state  state
+}
+
+// Started reports whether the attempt has been numbered.
+func (t *Ticket) Started() bool { return t.number > 0 }
+
+// Quiet reports whether no attempt has failed lately. Then none needs Traits, or has to wait.
+func (t *Tracker) Quiet() bool { return !t.active.Load() }
+
+// Start numbers an attempt that does not wait. traits may be nil if the Tracker was Quiet.
+func (t *Tracker) Start(now time.Time, ticket *Ticket, traits *Traits) {
+	if traits != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+	}
+	t.start(now, ticket, traits)
+}
+
+func (t *Tracker) start(now time.Time, ticket *Ticket, traits *Traits) {
+	ticket.number, ticket.began = t.started.Add(1), now
+	ticket.Probe, ticket.via, ticket.state = false, nil, underWay
+	if traits != nil && t.active.Load() {
+		t.record(ticket, traits)
+	}
+}
+
+// record puts an attempt in the log, and returns its place there.
+func (t *Tracker) record(ticket *Ticket, traits *Traits) int {
+	if len(t.log) >= t.room && len(t.log) > 0 {
+		t.log = slices.Delete(t.log, 0, len(t.log)-t.room*3/4)
+	}
+	return t.log.put(entry{number: ticket.number, call: ticket.Call, began: ticket.began, traits: *traits, state: ticket.state})
+}
+
+// end gives an attempt its state, and frees its place. It returns the attempt's place in the log.
+func (t *Tracker) end(now time.Time, ticket *Ticket, traits *Traits, s state) int {
+	if o := ticket.via; o != nil {
+		ticket.via = nil
+		o.running--
+		if s == failed && !o.holding() && ticket.number > o.halved { // those under way together count as one
+			o.width, o.halved = min(o.width, float64(o.running+1))/2, t.started.Load()
+		}
+		if s == neither && o.running == 0 {
+			o.unanswered = time.Time{}
+		}
+		o.wakeHead()
+	}
+	if s == neither && ticket.state != underWay {
+		s = ticket.state // an attempt that was silent for too long stays a failure
+	}
+	ticket.state = s
+	if s != succeeded && s != neither {
+		t.lastFailure = now
+		t.active.Store(true)
+	}
+	if !t.active.Load() {
+		return -1
+	}
+	return t.record(ticket, traits)
+}
+
+// An Ending is what the Tracker must know of an attempt that has ended, or has been silent for too long.
+type Ending struct {
+	*call.Result
+	Settings *call.Settings
+	Traits   *Traits
+	Route    string // its method and masked path; needed only for a failure
+	Room     int    // how many attempts may be remembered
+}
+
+// A Finding is what a failure shows.
+type Finding struct {
+	Group            // the widest that is failing with it
+	Down   bool      // calls of that group are held
+	Proven bool      // the group is to be opened
+	Since  time.Time // when its outage began
+}
+
+// End takes the result of an attempt.
+func (t *Tracker) End(now time.Time, ticket *Ticket, e Ending) Finding {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.room = e.Room
+	if !ticket.Started() {
+		t.start(now, ticket, nil) // the limits were to number it, and it did not get past them
+	}
+	s, was := stateOf(e.Result), ticket.state
+	at := t.end(now, ticket, e.Traits, s)
+	switch {
+	case s == succeeded:
+		t.succeed(now, ticket, e)
+	case s == denied:
+		return t.deny(at, e)
+	case s == failed && was == underWay:
+		return t.fail(now, ticket, at, e)
+	}
+	return Finding{}
+}
+
+func stateOf(r *call.Result) state {
+	switch {
+	case r.Unsent || r.Redirect || r.Fault == call.Ours:
+		return neither
+	case r.Succeeded():
+		return succeeded
+	case r.Fault == call.Account:
+		return denied
+	case r.Outage:
+		return failed
+	case r.Fault.Failed():
+		return broken
+	default:
+		return neither
+	}
+}
+
+// succeed resumes the calls whose outage a success disproves, or lets one more of them go.
+func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
+	for _, o := range t.outages.Covering(e.Traits) {
+		if ticket.number < o.first {
+			continue // it began before the trouble did
+		}
+		if o.holding() {
+			t.resume(now, o, "a call succeeded")
+		} else if ticket.number > o.halved {
+			o.width++
+		}
+		o.answerTime, o.since = e.Took, time.Time{}
+		t.advance(now, o)
+		if o.queue.Len() == 0 && o.width > float64(2*o.running+8) {
+			t.remove(now, o, "")
+		}
+	}
+}
+
+// deny looks for a run of refusals of one credential. Waiting would not mend that.
+func (t *Tracker) deny(at int, e Ending) Finding {
+	s, rule := t.log.around(at), &e.Settings.Breaker
+	r := s.run(onlyCredential)
+	enough := rule.Fewest()
+	if rule.FailureRate == 0 {
+		enough = rule.Consecutive
+	}
+	return Finding{Group: e.Traits.OfCredential(), Proven: r.length >= enough && s.beyondChance(r)}
+}
+
+// fail prolongs the outage that a failure belongs to, or looks for a new one.
+func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding {
+	o := t.covering(now, e.Traits)
+	if o == nil || !o.holding() {
+		s := t.log.around(at)
+		runs := s.widen(e.mustKeep(), e.reach())
+		widest := runs[len(runs)-1]
+		runs = slices.DeleteFunc(runs, func(r run) bool { return !s.beyondChance(r) })
+		o = nil
+		if len(runs) > 0 {
+			o = t.hold(now, s, runs[len(runs)-1], e.Route)
+		}
+		if o == nil {
+			return Finding{Group: e.Traits.group(widest.shared, e.Route)}
+		}
+	}
+	t.log[at].explained = true
+	o.noteFailure(now, ticket.began, e.Traits)
+	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect
+	hold := e.Settings.Retry.Hold
+	// A vendor that is failing does not know when it will be back, so only a throttle's distant time is believed.
+	if e.After > 0 && (o.throttled || e.After <= hold) {
+		o.notBefore = now.Add(e.After)
+	}
+	probe, waiting := ticket.Probe, o.queue.Len()
+	if e.Settings.Observe {
+		probe, waiting = hold > 0, int(o.held) // no call really waits, and any could have been the probe
+	}
+	proven := probe && !o.throttled && now.Sub(o.since) >= hold && waiting+1 >= e.Settings.Breaker.Fewest()
+	if !proven && (ticket.Probe || e.After > 0 && o.queue.Len() < probeCandidates) {
+		t.dismissHopeless(now, o, ticket.began)
+	}
+	o.wakeHead()
+	return Finding{Group: o.Group, Down: !o.throttled, Proven: proven, Since: o.since}
+}
+
+// mustKeep returns the traits that no widening may drop. However many tenants are throttled,
+// the others have allowances of their own.
+func (e Ending) mustKeep() mask {
+	if e.Fault == call.Throttled && e.Settings.Limit.PerTenant {
+		return onlyCredential
+	}
+	return 0
+}
+
+// reach returns the traits of the calls that a failure speaks of by itself.
+func (e Ending) reach() mask {
+	switch {
+	case e.Fault == call.Unreachable:
+		return 0
+	case e.Fault == call.Account, e.AllRoutes:
+		return onlyCredential
+	default:
+		return allTraits
+	}
+}
+
+// hold begins to hold the calls of r. It returns nil if there is no room for another outage.
+func (t *Tracker) hold(now time.Time, s search, r run, route string) *outage {
+	o := t.outageOf(s.log[s.at].traits.group(r.shared, route))
+	if o == nil {
+		return nil
+	}
+	first := &s.log[r.first]
+	if o.since.IsZero() { // or else it has resumed with no success, and is the same outage
+		o.since = latest(first.began, now.Add(-evidenceLife))
+	}
+	o.first, o.failures = first.number, nil
+	for i := r.first; i < len(s.log); i++ {
+		if e := &s.log[i]; e.state == failed && s.like[i].has(r.shared) {
+			e.explained = true
+			o.noteFailure(now, e.began, &e.traits)
+		}
+	}
+	t.stop(now, o)
+	return o
+}
+
+func (t *Tracker) outageOf(g Group) *outage {
+	o := t.outages.Get(g.Pattern)
+	if o == nil && t.outages.Len() < 2*max(t.room, candidates) {
+		o = &outage{Group: g}
+		t.outages.Add(g.Pattern, o)
+		t.active.Store(true)
+	}
+	return o
+}
+
+// stop has o hold its calls. It takes the place of any narrower outage, and takes from the others
+// the calls that they were about to resume.
+func (t *Tracker) stop(now time.Time, o *outage) {
+	o.resumed, o.unanswered, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
+	for other := range t.outages.All() {
+		narrower := other.mask().has(o.mask()) && len(other.failures) > 0 && o.Covers(&other.failures[0])
+		if other == o || (other.holding() && !narrower) {
+			continue
+		}
+		for _, w := range other.waiters() {
+			if o.Covers(w.Traits) {
+				t.dequeue(w)
+				t.enqueue(o, w)
+			}
+		}
+		if !narrower {
+			continue
+		}
+		o.held += other.held
+		if t.announced == other {
+			t.announced = o
+		}
+		t.remove(now, other, "")
+	}
+}
+
+func (t *Tracker) resume(now time.Time, o *outage, why string) {
+	t.announceEnd(now, o, why)
+	o.resumed, o.width, o.notBefore = now, 1, time.Time{}
+}
+
+// remove forgets o. Its waiters arrive again.
+func (t *Tracker) remove(now time.Time, o *outage, why string) {
+	t.announceEnd(now, o, why)
+	t.outages.Delete(o.Pattern)
+	for _, w := range o.waiters() {
+		t.dequeue(w)
+		w.wake()
+	}
+}
+
+// covering returns the outage that a request must pass: the widest that holds calls, or else the
+// widest that is resuming, or nil.
+func (t *Tracker) covering(now time.Time, traits *Traits) (resuming *outage) {
+	for _, o := range t.outages.Covering(traits) {
+		switch {
+		case o.stale(now):
+			t.expire(now, o)
+		case o.holding():
+			return o
+		case resuming == nil:
+			resuming = o
+		}
+	}
+	return resuming
+}
+
+func (t *Tracker) expire(now time.Time, o *outage) {
+	t.remove(now, o, "no more calls came")
+	if o.holding() {
+		t.forgive(o.Pattern)
+	}
+}
+
+// forgive keeps p's failures so far out of any later run.
+func (t *Tracker) forgive(p Pattern) {
+	for i := range t.log {
+		if e := &t.log[i]; e.state != succeeded && e.state != underWay && p.Covers(&e.traits) {
+			e.state = neither
+		}
+	}
+}
+
+// Pause holds the calls of g until then, as a run of 429s would. It reports whether that is
+// longer, by more than slack, than they were to wait.
+func (t *Tracker) Pause(now time.Time, g Group, until time.Time, slack time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	isNew := t.outages.Get(g.Pattern) == nil
+	o := t.outageOf(g)
+	if o == nil || !until.After(o.pausedUntil.Add(slack)) {
+		return o == nil
+	}
+	if isNew || !o.holding() {
+		o.since, o.first, o.failTime = now, t.started.Load()+1, 0
+		t.stop(now, o)
+	}
+	o.pausedUntil, o.notBefore, o.lastFailure = until, latest(o.notBefore, until), now
+	o.cause, o.throttled, o.harmless = "the vendor asked for a pause", true, true
+	o.wakeHead()
+	return true
+}
+
+// Forget drops the outages and the failures of p, whose breaker has opened or started again.
+func (t *Tracker) Forget(now time.Time, p Pattern, why string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forgive(p)
+	for o := range t.outages.All() {
+		narrower := o.mask().has(p.mask()) && len(o.failures) > 0 && p.Covers(&o.failures[0])
+		if narrower || o.Pattern == p || p == (Pattern{}) {
+			t.remove(now, o, why)
+		}
+	}
+}
+
+// Resume lets the calls of g go by degrees, as their breaker has closed.
+func (t *Tracker) Resume(now time.Time, g Group) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if o := t.outageOf(g); o != nil {
+		t.resume(now, o, "the circuit closed")
+	}
+}
+
+// Tidy drops what is out of date, and reports whether anything is left.
+func (t *Tracker) Tidy(now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for o := range t.outages.All() {
+		if o.stale(now) {
+			t.expire(now, o)
+		}
+	}
+	if t.outages.Len() == 0 && now.Sub(t.lastFailure) >= Memory {
+		t.log, t.byTenant = nil, nil
+		t.active.Store(false)
+	}
+	return t.active.Load()
+}
+
+// Suspect returns the widest group that is failing along with a call that has just failed, and how
+// many calls in it have failed since one succeeded.
+func (t *Tracker) Suspect(e Ending) (g Group, calls int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	at := len(t.log) - 1
+	for at >= 0 && (t.log[at].traits != *e.Traits || (t.log[at].state != failed && t.log[at].state != broken)) {
+		at--
+	}
+	if at < 0 || e.Fault == call.Account {
+		return e.Traits.group(e.reach(), e.Route), 0
+	}
+	s := t.log.around(at)
+	runs := s.widen(0, e.reach())
+	widest, failing := runs[len(runs)-1], map[uint64]bool{}
+	for i := widest.success + 1; i < len(s.log); i++ {
+		if s.like[i].has(widest.shared) && s.log[i].state == s.log[at].state {
+			failing[s.log[i].call] = true
+		}
+	}
+	return e.Traits.group(widest.shared, e.Route), len(failing)
+}
+
+// Common returns what the failed calls have in common. It is false if some were refused for their
+// credential and they do not all share that, which leaves other credentials as good as they were.
+func Common(latest Ending, others []Failure) (Group, bool) {
+	shared, denied := latest.reach(), latest.Fault == call.Account
+	for i := range others {
+		shared &= latest.Traits.agreement(&others[i].Traits)
+		denied = denied || others[i].Fault == call.Account
+	}
+	return latest.Traits.group(shared, latest.Route), !denied || shared.has(onlyCredential)
+}
+
+// A Failure is a failed call, as Common needs it.
+type Failure struct {
+	At     time.Time
+	Traits Traits
+	Fault  call.Fault
+}

@@ -1,0 +1,282 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/outage"
+)
+
+// A Watcher is told of an attempt that is slow to be answered.
+type Watcher interface {
+	// After returns how soon it must be, or zero if outage.MinSilence will do.
+	After() time.Duration
+	// Watch runs on a goroutine of its own, no later than that. It waits with a.Sleep.
+	Watch(a *Attempt)
+}
+
+// A clock is an attempt's timeouts, on one timer. A standard deadline would not do: it must move
+// when the answer turns out to be a stream.
+type clock struct {
+	mu      sync.Mutex
+	timer   *time.Timer
+	fires   time.Duration // when the timer will; zero while it is not set
+	stopped bool
+
+	total, attempt, idle bound
+	look                 time.Duration // when the watchers start; zero once they have, or never will
+	answered             chan struct{} // nil until they start, and closed when they are to stop
+
+	hasIdle atomic.Bool
+	waiting atomic.Bool // for the vendor, in a read of the body
+}
+
+// A bound is a timeout that is running. The zero bound is none.
+type bound struct {
+	*call.Timeout
+	due time.Duration // zero for an idle timeout between reads
+}
+
+func boundFrom(start time.Duration, t *call.Timeout) bound {
+	if t == nil || t.After == 0 {
+		return bound{}
+	}
+	return bound{t, start + t.After}
+}
+
+// startClock makes a's context, and starts its timeouts.
+func (a *Attempt) startClock(ctx context.Context) {
+	c, k := &a.Call, &a.clock
+	k.total, k.attempt = boundFrom(c.delay, c.total), boundFrom(a.began, c.attemptLimit)
+	if c.total != nil && c.Settings.Idle.After > 0 {
+		k.idle.Timeout = &c.Settings.Idle
+		k.hasIdle.Store(true)
+	}
+	first := k.soonest()
+	a.deadline = first.due
+	if c.Function && first.due > 0 {
+		// A function has no stream, and the contexts that it derives must say that a deadline passed.
+		var stop context.CancelFunc
+		ctx, stop = context.WithDeadlineCause(ctx, c.Began.Add(first.due), &call.TimeoutError{Passed: *first.Timeout})
+		a.Context, a.cancel = ctx, func(error) { stop() }
+		k.total, k.attempt = bound{}, bound{}
+	} else {
+		a.Context, a.cancel = context.WithCancelCause(ctx)
+	}
+	if first.due > 0 && first.due <= a.began {
+		a.Expire(first.Timeout)
+		return
+	}
+	after := outage.MinSilence
+	for _, w := range [...]Watcher{c.watcher, a.Owner} {
+		if w != nil {
+			after = min(after, cmp.Or(w.After(), after))
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.look = a.began + after
+	a.setTimer(a.began)
+}
+
+// soonest returns the timeout that is the first to pass, or the zero bound.
+func (k *clock) soonest() (first bound) {
+	for _, b := range [...]bound{k.total, k.attempt, k.idle} {
+		if b.due > 0 && (first.due == 0 || b.due < first.due) {
+			first = b
+		}
+	}
+	return first
+}
+
+// setTimer has the timer fire no later than it must. An earlier firing is left alone, which is
+// cheaper than a reset for every read. The caller holds the lock.
+func (a *Attempt) setTimer(now time.Duration) {
+	k := &a.clock
+	at := k.soonest().due
+	if k.look > 0 && (at == 0 || k.look < at) {
+		at = k.look
+	}
+	if k.stopped || at == 0 || (k.fires > 0 && k.fires <= at) {
+		return
+	}
+	k.fires = at
+	if k.timer == nil {
+		k.timer = time.AfterFunc(max(at-now, 1), a.ring)
+	} else {
+		k.timer.Reset(max(at-now, 1))
+	}
+}
+
+func (a *Attempt) ring() {
+	k, c := &a.clock, &a.Call
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := c.age()
+	k.fires = 0
+	if first := k.soonest(); !k.stopped && first.due > 0 && first.due <= now {
+		a.Expire(first.Timeout)
+		return
+	}
+	if k.look > 0 && k.look <= now {
+		k.look, k.answered = 0, make(chan struct{})
+		if !c.knownToBeSlow() && (!c.Function || !a.enclosing.Load()) { // the calls that a function makes speak for it
+			c.Circuit.NoteSlow(a)
+		}
+		for _, w := range [...]Watcher{c.watcher, a.Owner} {
+			if w != nil {
+				go w.Watch(a)
+			}
+		}
+	}
+	a.setTimer(now)
+}
+
+// Sleep is for a Watcher. It waits for d, and reports whether a is still waiting for its answer.
+func (a *Attempt) Sleep(d time.Duration) bool {
+	sleep(a.clock.answered, d)
+	select {
+	case <-a.clock.answered:
+		return false
+	default:
+		return a.Err() == nil
+	}
+}
+
+func (a *Attempt) stopWatching() {
+	k := &a.clock
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	a.stopWatchingLocked()
+}
+
+func (a *Attempt) stopWatchingLocked() {
+	k := &a.clock
+	k.look = 0
+	if k.answered == nil {
+		return
+	}
+	select {
+	case <-k.answered:
+	default:
+		close(k.answered)
+		a.Call.Circuit.NoteAnswered(a)
+	}
+}
+
+// Answered notes that a has its response headers, or an error. It returns false if the attempt
+// timeout has passed already, so that a body cannot be read.
+func (a *Attempt) Answered() bool {
+	a.answered.Store(true)
+	k := &a.clock
+	k.mu.Lock()
+	limit := k.attempt.Timeout
+	k.attempt = bound{}
+	a.stopWatchingLocked()
+	k.mu.Unlock()
+	if limit == nil {
+		return true
+	}
+	passed := a.Passed()
+	return passed == nil || passed.Passed != *limit
+}
+
+// beginStream lets a healthy stream outlive the total timeout, and ends a dead one.
+func (a *Attempt) beginStream() {
+	k, c := &a.clock, &a.Call
+	if c.total == nil {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	now := c.age()
+	k.total = boundFrom(now, &c.Settings.Stream)
+	if k.idle.Timeout == nil && c.total.After > 0 {
+		k.idle.Timeout = &call.Timeout{Guard: c.total.Guard, Kind: c.Settings.Idle.Kind, After: c.total.After}
+		k.hasIdle.Store(true)
+		if k.waiting.Load() { // for the first event
+			k.idle.due = now + k.idle.After
+		}
+	}
+	a.setTimer(now)
+}
+
+// BeginWait starts the idle timeout, for one read of the body.
+func (a *Attempt) BeginWait() {
+	k := &a.clock
+	k.waiting.Store(true)
+	if k.hasIdle.Load() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		now := a.Call.age()
+		k.idle.due = now + k.idle.After
+		a.setTimer(now)
+	}
+}
+
+// EndWait follows a read that did not fail.
+func (a *Attempt) EndWait() {
+	k := &a.clock
+	k.waiting.Store(false)
+	if k.hasIdle.Load() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.idle.due = 0
+	}
+}
+
+// Stalled reports whether a read of the body is waiting for the vendor, or failed while it was.
+func (a *Attempt) Stalled() bool { return a.clock.waiting.Load() }
+
+func (a *Attempt) stopClock() {
+	k := &a.clock
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.stopped = true
+	if k.timer != nil {
+		k.timer.Stop()
+	}
+}
+
+// Expire ends a's context now, as if t had passed.
+func (a *Attempt) Expire(t *call.Timeout) { a.cancel(&call.TimeoutError{Passed: *t}) }
+
+// Passed returns the timeout that ended a, or nil.
+func (a *Attempt) Passed() *call.TimeoutError {
+	passed, _ := context.Cause(a.Context).(*call.TimeoutError) //nolint:errorlint // Expire does not wrap it
+	return passed
+}
+
+// OutOfTime reports whether the call's total timeout or its caller's deadline has passed.
+func (a *Attempt) OutOfTime() bool {
+	if passed := a.Passed(); passed != nil {
+		return passed.Passed.Kind == call.Total
+	}
+	// The clock is asked too: http.Client's timeout can fire just before the context's.
+	deadline, ok := a.Call.caller.Deadline()
+	return errors.Is(a.Err(), context.DeadlineExceeded) || (ok && !time.Now().Before(deadline))
+}
+
+// Deadline implements context.Context. It keeps its answer when a timeout is lifted, as that
+// interface requires.
+func (a *Attempt) Deadline() (time.Time, bool) {
+	outer, ok := a.Context.Deadline()
+	if own := a.Call.Began.Add(a.deadline); a.deadline > 0 && (!ok || own.Before(outer)) {
+		return own, true
+	}
+	return outer, ok
+}
+
+// Err implements context.Context.
+func (a *Attempt) Err() error {
+	err := a.Context.Err()
+	if err != nil && a.Passed() != nil {
+		return context.DeadlineExceeded
+	}
+	return err
+}

@@ -1,0 +1,186 @@
+package stage
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/gate"
+	"github.com/holdfast/holdfast/internal/outage"
+)
+
+// Hold keeps an attempt back while the vendor looks down for calls like it, unless it is chosen
+// as a probe. It numbers the attempt as it starts, and tells the circuit what became of it.
+func Hold(ctx context.Context, c Call, next Next) call.Result {
+	if ctx.Err() != nil {
+		return call.Refused(call.ContextError(ctx), call.Interrupted)
+	}
+	c.ticket = c.newTicket()
+	if refusal := c.awaitVendor(ctx); refusal.Unsent {
+		return refusal
+	}
+	return numbered(ctx, c, next)
+}
+
+func (c *Call) newTicket() *outage.Ticket {
+	if c.retry == nil {
+		return &c.series.first
+	}
+	return &outage.Ticket{Call: c.series.first.Call}
+}
+
+// numbered runs an attempt that has been given its number.
+func numbered(ctx context.Context, c Call, next Next) call.Result {
+	r := call.Abandoned
+	defer c.Circuit.Attempted(ctx, c.ticket, c.Settings, c.Record, &r)
+	r = next(ctx, c)
+	return r
+}
+
+// start numbers an attempt that does not wait for the vendor.
+func (c *Call) start() {
+	var traits *outage.Traits
+	if !c.Circuit.Outages.Quiet() {
+		traits = c.Traits()
+	}
+	c.Circuit.Outages.Start(c.Began.Add(c.age()), c.ticket, traits)
+}
+
+// outage describes the one that the call would meet now.
+func (c *Call) outage() outage.Status {
+	if c.Circuit.Outages.Quiet() {
+		return outage.Status{}
+	}
+	return c.Circuit.Outages.Status(time.Now(), c.Traits())
+}
+
+// passesHolds reports whether the attempt need not wait: it tests a half-open circuit, follows a
+// redirect, or is made by a function that a hold has just let go.
+func (c *Call) passesHolds() bool {
+	if c.Settings.Retry.Hold == 0 || c.probing || c.Circuit.Outages.Quiet() {
+		return true
+	}
+	outer := c.outerOnGuard()
+	letGo := outer != nil && outer.ticket != nil && (outer.ticket.Probe || !c.outage().Down())
+	return c.retry == nil && (c.before != nil || letGo)
+}
+
+// awaitVendor returns once the attempt has its number, or else returns its refusal.
+func (c *Call) awaitVendor(ctx context.Context) call.Result {
+	if c.passesHolds() {
+		if !c.Settings.Limit.On() { // or else it may have to queue first
+			c.start()
+		}
+		return call.Result{}
+	}
+	now := time.Now()
+	w := &outage.Waiter{
+		Ticket: c.ticket, Traits: c.Traits(), Safe: c.series.repeatable || c.retry != nil, Failures: c.Resend(), Held: c.held.Load(),
+		Began: c.Began, LastStart: c.lastStart(ctx), GiveUp: now.Add(c.Settings.Retry.Hold),
+		Room: c.Settings.Limit.Queue, PerTenant: c.Settings.Limit.PerTenant,
+	}
+	w.Deadline, _ = c.Deadline(ctx)
+	if w.LastStart.IsZero() {
+		w.LastStart = now.Add(max(c.Settings.Retry.Hold, call.MaxRetryAfter))
+	}
+	if c.retry != nil {
+		w.Ready, w.GiveUp = c.retry.ready, c.lastWait(ctx, now)
+	}
+	answer, met, _ := c.Circuit.Outages.Poll(now, w)
+	if answer == outage.Go {
+		return call.Result{}
+	}
+	if c.retry != nil && c.retry.hedge {
+		return call.Refused(call.ErrHeld, call.StillDown) // it is of use only now
+	}
+	if met.Down() && c.early.tryInstead(c, c.heldResult(met)) {
+		r := c.heldResult(met)
+		r.Stop = call.FellBack
+		return r
+	}
+	var err error
+	if answer == outage.Wait && (!met.Down() || !c.Overrides.NoHold) {
+		c.Outer.OwnWait(func() { answer, met, err = c.queue(ctx, w) })
+	}
+	switch {
+	case err != nil:
+		return c.turnAway(ctx, err, false)
+	case answer == outage.Go:
+		return call.Result{}
+	case answer == outage.Full:
+		return c.turnAway(ctx, gate.QueueFull, false)
+	}
+	r := c.heldResult(met)
+	c.refuse(ctx, r.Err, r.Stop)
+	return r
+}
+
+// queue waits for w's answer, and describes the latest outage that held it.
+func (c *Call) queue(ctx context.Context, w *outage.Waiter) (_ outage.Answer, down outage.Status, _ error) {
+	outages, began := &c.Circuit.Outages, time.Now()
+	c.troubledAt(began)
+	w.Woken = make(chan struct{}, 1)
+	timer := time.NewTimer(math.MaxInt64)
+	defer timer.Stop()
+	defer func() { c.noteWait(ctx, call.HoldWait, began, down.Cause) }()
+	for counted := false; ; {
+		err := c.Check()
+		if ctx.Err() != nil {
+			err = call.ContextError(ctx)
+		}
+		now := time.Now()
+		if err != nil {
+			outages.Leave(now, w)
+			return outage.Down, down, err
+		}
+		answer, met, alarm := outages.Poll(now, w)
+		c.Circuit.TellNews()
+		if met.Down() {
+			down = met
+		}
+		if answer != outage.Wait {
+			return answer, down, nil
+		}
+		if met.Down() && !counted {
+			counted = true
+			c.countHeld()
+		}
+		timer.Reset(max(alarm.Sub(now), 1))
+		select {
+		case <-w.Woken:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Call) countHeld() {
+	if !c.held.Swap(true) {
+		c.Circuit.Count(circuit.Held)
+	}
+	if c.retry != nil {
+		c.Circuit.Count(circuit.RetriesHeld)
+	}
+}
+
+// lastWait returns when the call stops waiting for a vendor that is down. One that keeps coming and
+// going begins a new outage each time, so the call has a limit of its own.
+func (c *Call) lastWait(ctx context.Context, now time.Time) time.Time {
+	end := c.troubledAt(now).Add(c.Settings.Retry.Hold)
+	if last := c.lastStart(ctx); !last.IsZero() && last.Before(end) {
+		return last
+	}
+	return end
+}
+
+// heldResult returns the result of an attempt that an outage kept back. It is the failure of others.
+func (c *Call) heldResult(o outage.Status) call.Result {
+	r := call.Refused(c.Guard.Owner().Held(c.Circuit.Key(), o.String(), o.Cause, o.NotBefore), call.StillDown)
+	r.Fault, r.Reason = call.Unavailable, o.Cause
+	if o.Throttled {
+		r.Fault = call.Throttled
+	}
+	return r
+}

@@ -1,0 +1,107 @@
+package stage
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/trail"
+)
+
+// Under Policy.Observe these stages take the place of the others. They change nothing about a
+// call, and count what the others would have done.
+
+// ObserveBreaker counts a call, and lets it go even if its circuit is open.
+func ObserveBreaker(ctx context.Context, c Call, next Next) call.Result {
+	if c.admit(ctx) != nil {
+		c.admitted, c.wouldRefuse = true, true
+		c.would("refused by an open circuit")
+	}
+	return counted(ctx, c, next)
+}
+
+// ObserveTimeout counts a call as its total timeout would have, and lets it go on.
+func ObserveTimeout(ctx context.Context, c Call, next Next) call.Result {
+	total := c.totalTimeout()
+	if total.After == 0 || c.wouldRefuse {
+		return next(ctx, c)
+	}
+	c.watcher = imaginedTimeout{total}
+	r := next(ctx, c)
+	if left := total.After - c.age(); r.Answer != nil && !r.Stream && left > 0 {
+		record := c.Record
+		timer := time.AfterFunc(left, func() {
+			record.would("cut by the total timeout")
+			record.settle(&call.Result{Unread: true})
+		})
+		r.OnEnd(func(*call.Result) { timer.Stop() })
+	}
+	return r
+}
+
+type imaginedTimeout struct{ *call.Timeout }
+
+func (t imaginedTimeout) After() time.Duration { return t.Timeout.After }
+
+func (t imaginedTimeout) Watch(a *Attempt) {
+	c := &a.Call
+	if !a.Sleep(t.Timeout.After - c.age()) {
+		return
+	}
+	c.would("cut by the total timeout")
+	r := call.Result{Err: &call.TimeoutError{Passed: *t.Timeout}, Fault: call.Ours}
+	if a.Silence() >= c.fairTime() {
+		r.Fault, r.Timeout, r.Outage = call.Unavailable, true, true
+	}
+	if c.ticket != nil {
+		c.Circuit.Attempted(a, c.ticket, c.Settings, c.Record, &r)
+	}
+	c.settle(&r)
+}
+
+// ObserveRetry counts the hold that would have come before a call's attempt, and the retry after.
+func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
+	c.beginSeries()
+	if c.wouldRefuse {
+		return next(ctx, c)
+	}
+	hold := c.Settings.Retry.Hold
+	if hold > 0 && c.outage().Down() {
+		c.Circuit.Outages.Imagine(time.Now(), c.Traits())
+		c.countHeld()
+		c.would("held while the vendor was down")
+	}
+	c.ticket = c.newTicket()
+	c.start()
+	r := c.attempt(ctx, func(ctx context.Context, c Call) call.Result { return numbered(ctx, c, next) })
+	if !r.Transient {
+		return r
+	}
+	r.Stop = c.whyStop(ctx, &r)
+	if r.Stop == call.NoStop {
+		c.Circuit.Count(circuit.Retries)
+		c.would("retried")
+		down := c.outage()
+		c.spared.Store(!down.Down() || time.Since(down.Since) < hold)
+	}
+	return r
+}
+
+// ObserveLimit counts an attempt that would not have gone at once.
+func ObserveLimit(ctx context.Context, c Call, next Next) call.Result {
+	if !c.Settings.Limit.On() || c.wouldRefuse {
+		return next(ctx, c)
+	}
+	place, err := (&queued{Call: c, ctx: context.WithoutCancel(ctx)}).await(false, true)
+	c.place = place
+	if err != nil {
+		c.Circuit.Count(circuit.Limited)
+		c.would("queued or refused by the limits")
+	}
+	return placed(ctx, c, next)
+}
+
+func (r *Record) would(what string) {
+	r.tell().Edit(func(rec *trail.Record) { rec.Would = append(rec.Would, what) })
+}

@@ -1,0 +1,254 @@
+package stage
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/outage"
+	"github.com/holdfast/holdfast/internal/redact"
+)
+
+// silent stands for the result of an attempt that has gone unanswered for too long.
+var silent = call.Result{Err: redact.Plain("no answer"), Fault: call.Unavailable, Outage: true, Transient: true, HasWait: true}
+
+// Race watches an attempt that is slow to be answered. If it has been silent for too long it
+// counts towards an outage, and if the work allows, second attempts run beside it, one at a time.
+// The first stays on the caller's goroutine, so a call that is answered in time starts no other.
+func Race(ctx context.Context, c Call, next Next) call.Result {
+	settings := &c.Settings.Retry
+	if c.probing || (settings.Hold == 0 && settings.HedgeAfter == 0) {
+		return next(ctx, c)
+	}
+	r := &race{ctx: ctx, next: next}
+	if settings.HedgeAfter > 0 && c.mayOverlap() {
+		r.hedgeAfter = settings.HedgeAfter
+		if c.retry == nil {
+			c.Circuit.EarnHedge()
+		}
+	}
+	c.watcher = r
+	returned := false
+	defer func() {
+		if !returned && r.close(true) {
+			r.rival.result.Discard()
+		}
+	}()
+	first := next(ctx, c)
+	returned = true
+	return r.choose(&c, first)
+}
+
+// A race is all that a call needs until its first attempt is slow.
+type race struct {
+	ctx        context.Context
+	next       Next
+	hedgeAfter time.Duration // zero if there is to be no hedge
+
+	mu    sync.Mutex
+	over  bool   // the first has its result, so no second may start
+	rival *rival // nil until Watch begins
+}
+
+// A rival makes the second attempts of a race.
+type rival struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	call   Call // as the Race stage had it
+	next   Next
+	first  *Attempt
+	done   chan struct{} // closed when it has made its last
+
+	sending atomic.Bool // an attempt is with the vendor
+	won     atomic.Bool
+
+	// Its goroutine owns these until done is closed.
+	result   call.Result // of the latest that was sent
+	raced    bool        // there is such a one
+	panicked any
+}
+
+// After implements Watcher.
+func (r *race) After() time.Duration { return r.hedgeAfter }
+
+// Watch implements Watcher.
+func (r *race) Watch(first *Attempt) {
+	second := &rival{call: first.Call, next: r.next, first: first, done: make(chan struct{})}
+	c := &second.call
+	c.Work, c.watcher, c.ticket, c.place, c.attemptLimit = c.series.work, nil, nil, nil, nil
+	r.mu.Lock()
+	inTime := !r.over && r.rival == nil
+	if inTime {
+		second.ctx, second.cancel = context.WithCancel(r.ctx)
+		r.rival = second
+	}
+	r.mu.Unlock()
+	if !inTime {
+		return
+	}
+	defer close(second.done)
+	defer func() { second.panicked = recover() }() // for the caller's goroutine to raise
+	if r.hedgeAfter > 0 && first.Sleep(r.hedgeAfter-first.Age()) {
+		second.hedge(r.hedgeAfter)
+	}
+	if c.Settings.Retry.Hold > 0 && second.awaitSilence() {
+		second.retry()
+	}
+}
+
+// hedge sends an attempt beside the first, if the budget allows and the vendor looks well.
+func (r *rival) hedge(after time.Duration) {
+	c := r.call
+	c.retry = &retry{resend: c.Resend() + 1, hedge: true, since: time.Now().Add(-after)}
+	if c.hasTimeAfter(r.ctx, 0) && c.Check() == nil && c.outage() == (outage.Status{}) && c.Circuit.TakeHedge() {
+		r.send(c, 1)
+	}
+}
+
+// awaitSilence reports true once the first has been silent for too long, and false if it ends sooner.
+func (r *rival) awaitSilence() bool {
+	for {
+		patience, counts := r.patience()
+		left := patience - r.first.Silence()
+		if patience == 0 || !r.first.Sleep(left) {
+			return false
+		}
+		if c := &r.first.Call; left <= 0 && counts {
+			c.Circuit.Attempted(r.ctx, c.ticket, c.Settings, c.Record, &silent)
+		}
+		if left <= 0 {
+			return true
+		}
+	}
+}
+
+// patience returns how long the first attempt may be silent, or zero if there is no limit, and
+// whether it then counts as a failure. It does only where like requests have been answered ten times
+// faster. Others get a second attempt at half of the time allowed.
+func (r *rival) patience() (_ time.Duration, counts bool) {
+	c := &r.call
+	shape, ok := c.Work.Shape()
+	allowed := c.Settings.Retry.Hold
+	if !ok || allowed == 0 {
+		return 0, false
+	}
+	if deadline, ok := c.Deadline(r.ctx); ok {
+		allowed = deadline.Sub(c.Began)
+	}
+	slowest := c.Circuit.Answers.Slowest(shape)
+	half := max(allowed/2, 2*slowest, outage.MinSilence)
+	if slowest == 0 || c.knownToBeSlow() || outage.Silence(slowest) > half {
+		return half, false
+	}
+	return outage.Silence(slowest), true
+}
+
+// retry makes retries beside the first, for as long as that is unanswered.
+func (r *rival) retry() {
+	last := silent
+	for times := time.Duration(1); r.call.mayOverlap() && last.Transient && r.first.Sleep(0); times *= 2 {
+		c := r.call
+		stop := c.awaitRetry(r.ctx, last)
+		if stop == call.NoStop {
+			last = r.send(c, times)
+			last.HasWait = last.HasWait || last.Timeout // it has waited long enough
+			stop = last.Stop
+		}
+		if stop == call.FellBack {
+			r.first.Expire(&call.Timeout{Guard: c.Guard.Name(), Kind: call.Total, After: c.age()})
+		}
+		if stop != call.NoStop {
+			return
+		}
+	}
+}
+
+// send makes a second attempt. Where silence counts, it has only so many times the first's
+// patience, so that a third can follow.
+func (r *rival) send(c Call, times time.Duration) call.Result {
+	if patience, counts := r.patience(); counts {
+		c.attemptLimit = &call.Timeout{Guard: c.Guard.Name(), Kind: c.Settings.Attempt.Kind, After: times * patience}
+	}
+	c.retry.onBegin = func() {
+		c.series.unanswered.Store(true)
+		r.sending.Store(true)
+	}
+	result := c.attempt(r.ctx, r.next)
+	if !result.Unsent {
+		r.result.Discard()
+		r.result, r.raced = result, true
+	}
+	if !result.Unsent && c.settles(&result) {
+		r.won.Store(true)
+		r.first.Cancel()
+	} else {
+		r.sending.Store(false)
+	}
+	return result
+}
+
+// close lets no further second attempt start, and waits for the one that is being sent. If the first
+// has won, that is cancelled. It reports whether there is a rival.
+func (r *race) close(firstWon bool) bool {
+	r.mu.Lock()
+	r.over = true
+	second := r.rival
+	r.mu.Unlock()
+	if second == nil {
+		return false
+	}
+	if firstWon || !second.sending.Load() {
+		second.cancel()
+	}
+	<-second.done
+	return true
+}
+
+// choose returns the result that speaks for both attempts, and discards the other.
+func (r *race) choose(c *Call, first call.Result) call.Result {
+	settled := c.settles(&first)
+	if !r.close(settled) {
+		return first
+	}
+	second := r.rival
+	// An answer serves the caller better than a first attempt that never got one.
+	better := second.won.Load() || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
+	if !settled && second.raced && better && second.panicked == nil {
+		first.Discard()
+		second.result.OnEnd(func(*call.Result) { second.cancel() })
+		return second.result
+	}
+	second.result.Discard()
+	second.cancel()
+	if second.panicked != nil {
+		first.Discard()
+		panic(second.panicked)
+	}
+	return first
+}
+
+func (c *Call) mayOverlap() bool { return c.series.repeatable && c.Work.CanOverlap() }
+
+// settles reports whether a result ends a race. An error status does only for a read: for a
+// write it may be the rival's doing, such as a 409 for a key in use.
+func (c *Call) settles(r *call.Result) bool {
+	return r.Err == nil && !r.Transient && (r.Status < 400 || (c.Work.Reads() && conclusive(r)))
+}
+
+// conclusive reports whether a result speaks for the request, and does not merely say that one
+// attempt was turned away.
+func conclusive(r *call.Result) bool { return !r.NoEffect && r.Status != 409 }
+
+// FarSlowerThanUsual reports whether like requests have been answered ten times faster than a's silence.
+func (a *Attempt) FarSlowerThanUsual() bool {
+	shape, ok := a.Call.Work.Shape()
+	slowest := a.Call.Circuit.Answers.Slowest(shape)
+	return ok && slowest > 0 && a.Silence() >= outage.TimesSlower*slowest
+}
+
+// knownToBeSlow reports whether the caller has allowed the call more time than the policy does.
+func (r *Record) knownToBeSlow() bool {
+	return r.Settings.Total.After > 0 && r.Overrides.Total > r.Settings.Total.After
+}

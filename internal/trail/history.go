@@ -1,0 +1,218 @@
+package trail
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+const (
+	// PointSpan is the time that one Point covers.
+	PointSpan = 5 * time.Second
+	// MaxPoints is how many Points a circuit keeps.
+	MaxPoints = 60
+	// RecentSpan is how far back the calls go that tell how a circuit is doing.
+	RecentSpan  = time.Minute
+	maxFailures = 3
+
+	// Latencies are counted in steps of a quarter octave, from latencyUnit up to
+	// about half an hour, so a percentile is off by an eighth at most.
+	latencyUnit  = 64 * time.Microsecond
+	latencySteps = 96
+)
+
+// A Point sums up the calls that ended in one PointSpan.
+type Point struct {
+	Start                                 time.Time
+	Successes, Failures, Ignored, Rejects int64
+	P50, P99                              time.Duration // of successes and failures
+}
+
+// A History is a circuit's recent past. Spans with no calls have no Point. A call
+// takes the lock only to begin a span, so one that ends just then may count in either.
+type History struct {
+	born      time.Time
+	ends      atomic.Int64 // how long after born the current span ends
+	outcomes  [breaker.Neither + 1]atomic.Int64
+	rejects   atomic.Int64
+	latencies [latencySteps]atomic.Uint32
+	lastFault atomic.Uint32 // the Fault of the latest attempt that said anything of the vendor
+
+	mu          sync.Mutex
+	start       time.Time // of the current span; zero before the first
+	points      []Point
+	atClosing   Point // the span in which a breaker last closed, as it was then
+	transitions []Transition
+	causes      []Cause
+	failures    []*Story
+}
+
+// Begin must come before any other use of h.
+func (h *History) Begin(now time.Time) { h.born = now }
+
+// Ended counts a call.
+func (h *History) Ended(now time.Time, took time.Duration, o breaker.Outcome) {
+	h.roll(now)
+	h.outcomes[o].Add(1)
+	if o != breaker.Neither {
+		h.latencies[latencyStep(took)].Add(1)
+	}
+}
+
+// Rejected counts a call that the circuit refused.
+func (h *History) Rejected(now time.Time) {
+	h.roll(now)
+	h.rejects.Add(1)
+}
+
+// Failed keeps the story of a call that failed or was throttled.
+func (h *History) Failed(r *Story) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !slices.Contains(h.failures, r) {
+		h.failures = appendBounded(h.failures, r, maxFailures)
+	}
+}
+
+// Failures returns the latest few of those calls, oldest first.
+func (h *History) Failures() (calls []Record) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, story := range h.failures {
+		calls = append(calls, story.Record())
+	}
+	return calls
+}
+
+// roll begins a new span if the current one is over.
+func (h *History) roll(now time.Time) {
+	age := int64(now.Sub(h.born))
+	if ends := h.ends.Load(); ends != 0 && age < ends {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.start.IsZero() {
+		if age < h.ends.Load() {
+			return
+		}
+		p, latencies := h.current()
+		h.points = appendBounded(h.points, p, MaxPoints-1)
+		// Subtracting, unlike clearing, keeps what has been counted meanwhile.
+		h.outcomes[breaker.Success].Add(-p.Successes)
+		h.outcomes[breaker.Failure].Add(-p.Failures)
+		h.outcomes[breaker.Neither].Add(-p.Ignored)
+		h.rejects.Add(-p.Rejects)
+		for step, n := range latencies {
+			h.latencies[step].Add(-n)
+		}
+	}
+	h.start = now.Truncate(PointSpan)
+	h.ends.Store(age + int64(PointSpan-now.Sub(h.start)))
+}
+
+// current sums up the current span. The caller holds mu.
+func (h *History) current() (p Point, latencies latencyCounts) {
+	for step := range latencies {
+		latencies[step] = h.latencies[step].Load()
+	}
+	p = h.outcomesSoFar()
+	p.P50, p.P99 = latencies.percentile(0.50), latencies.percentile(0.99)
+	return p, latencies
+}
+
+// outcomesSoFar is current without the latencies.
+func (h *History) outcomesSoFar() Point {
+	return Point{
+		Start: h.start, Successes: h.outcomes[breaker.Success].Load(), Failures: h.outcomes[breaker.Failure].Load(),
+		Ignored: h.outcomes[breaker.Neither].Load(), Rejects: h.rejects.Load(),
+	}
+}
+
+// Recent returns the points of the last MaxPoints spans and the transitions, oldest first.
+func (h *History) Recent(now time.Time) ([]Point, []Transition) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var points []Point
+	if !h.start.IsZero() {
+		current, _ := h.current()
+		points = slices.DeleteFunc(slices.Concat(h.points, []Point{current}), func(p Point) bool {
+			return now.Sub(p.Start) >= MaxPoints*PointSpan
+		})
+	}
+	return points, slices.Clone(h.transitions)
+}
+
+// Lately sums up the calls of the last RecentSpan, or on a quiet circuit those of its latest
+// point. It leaves out the calls that the circuit has recovered from.
+func (h *History) Lately(now time.Time) (sum Point) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if now.Sub(h.start) >= MaxPoints*PointSpan {
+		return sum
+	}
+	add := func(p Point, sign int64) {
+		sum.Successes += sign * p.Successes
+		sum.Failures += sign * p.Failures
+		sum.Ignored += sign * p.Ignored
+		sum.Rejects += sign * p.Rejects
+	}
+	add(h.outcomesSoFar(), 1)
+	sum.Start = h.start
+	for _, p := range slices.Backward(h.points) {
+		if now.Sub(p.Start) > RecentSpan || p.Start.Before(h.atClosing.Start) {
+			break
+		}
+		add(p, 1)
+		sum.Start = p.Start
+	}
+	if sum.Start.Equal(h.atClosing.Start) {
+		add(h.atClosing, -1)
+	}
+	return sum
+}
+
+// latencyCounts holds how many calls took each step of time.
+type latencyCounts [latencySteps]uint32
+
+func (l *latencyCounts) percentile(q float64) time.Duration {
+	var total int64
+	for _, n := range l {
+		total += int64(n)
+	}
+	rank := int64(math.Ceil(q * float64(total)))
+	if rank == 0 {
+		return 0
+	}
+	step := 0
+	for ; step < latencySteps-1; step++ {
+		rank -= int64(l[step])
+		if rank <= 0 {
+			break
+		}
+	}
+	return (stepStart(step) + stepStart(step+1)) / 2
+}
+
+func latencyStep(d time.Duration) int {
+	units := max(int(d/latencyUnit), 0)
+	shift := max(bits.Len(uint(units))-3, 0)
+	return min(4*shift+units>>shift, latencySteps-1)
+}
+
+func stepStart(step int) time.Duration {
+	shift := max(step/4-1, 0)
+	return time.Duration(step-4*shift) << shift * latencyUnit
+}
+
+func appendBounded[T any](list []T, v T, limit int) []T {
+	if len(list) >= limit {
+		list = slices.Delete(list, 0, 1)
+	}
+	return append(list, v)
+}

@@ -1,0 +1,46 @@
+package trail
+
+import "sync"
+
+// MaxReported is the most calls that a Report keeps.
+const MaxReported = 16
+
+// A Report is the records of the latest calls that were made under one context.
+type Report struct {
+	Outer *Report // that of an enclosing context, which gets the same calls
+
+	mu      sync.Mutex
+	records []*Story
+	omitted int
+	effect  Effect // of those omitted
+}
+
+// Add adds a call that has begun. r may be nil.
+func (r *Report) Add(rec *Story) {
+	for ; r != nil; r = r.Outer {
+		r.mu.Lock()
+		if len(r.records) == MaxReported {
+			oldest := r.records[0].Record()
+			r.effect = max(r.effect, oldest.Effect)
+			if !oldest.Ended {
+				r.effect = max(r.effect, PerhapsEffect) // it will not be heard from again
+			}
+			r.omitted++
+		}
+		r.records = appendBounded(r.records, rec, MaxReported)
+		r.mu.Unlock()
+	}
+}
+
+// Read returns the calls that are kept, oldest first, how many came before them, and the
+// greatest effect of them all.
+func (r *Report) Read() (calls []Record, omitted int, effect Effect) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	effect = r.effect
+	for _, rec := range r.records {
+		calls = append(calls, rec.Record())
+		effect = max(effect, calls[len(calls)-1].Effect)
+	}
+	return calls, r.omitted, effect
+}
