@@ -14,13 +14,18 @@ var (
 	ErrLimit = errLimit
 	// ErrHeld matches the error of a call that Retry.Hold held until it gave up, a [*HeldError].
 	ErrHeld = errHeld
+	// ErrShutdown matches the error of a call that was waiting to be sent at [Guard.Shutdown].
+	ErrShutdown = errShutdown
 	// ErrTimeout matches the end of any [Timeout]. Those errors also match
 	// context.DeadlineExceeded, and their Timeout method reports true.
 	ErrTimeout = errTimeout
 )
 
 // The engine makes these errors. The second names keep its packages out of godoc.
-var errOpen, errLimit, errHeld, errTimeout = call.ErrOpen, call.ErrLimit, call.ErrHeld, call.ErrTimeout
+var (
+	errOpen, errLimit, errHeld = call.ErrOpen, call.ErrLimit, call.ErrHeld
+	errShutdown, errTimeout    = call.ErrShutdown, call.ErrTimeout
+)
 
 // An OpenError is the refusal of an open circuit. Like the other refusals, it tells
 // aws-sdk-go-v2 not to retry. Callers share one, and must not change it.

@@ -117,6 +117,16 @@ func (g *Guard) force(f circuit.Force, circuits []string) {
 	}
 }
 
+// Shutdown is for a program that is ending. From now on no call waits for more than 100 ms at a
+// time: in a hold, in a queue, or before a retry. One that has made no attempt then gets
+// [ErrShutdown], and any other its last result. Attempts under way go on, and so do new calls that
+// need not wait. Shutdown returns at once, and cannot be undone.
+func (g *Guard) Shutdown() {
+	if g.inner() != nil {
+		g.inner().Shutdown()
+	}
+}
+
 // ContextWithCircuit puts the calls made under the returned context on the
 // circuit with the given key, such as a model or a region. The key appears in
 // logs and stats, so it must not be secret.

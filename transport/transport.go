@@ -161,5 +161,8 @@ func (t *Transport) Guard() *policy.Guard {
 	return t.guard
 }
 
+// Shutdown ends the waits of the transport's calls, as [policy.Guard.Shutdown] describes.
+func (t *Transport) Shutdown() { t.Guard().Shutdown() }
+
 // Stats returns the state and counters of the transport's guard.
 func (t *Transport) Stats() policy.Stats { return t.Guard().Stats() }

@@ -11,17 +11,22 @@ import (
 
 var (
 	// ErrOpen is matched by the refusal of an open circuit.
-	ErrOpen = MarkDelivery(refusal{redact.Plain("holdfast: circuit open")}, true)
+	ErrOpen = Refuse(redact.Plain("holdfast: circuit open"))
 	// ErrLimit is matched by the refusal of a limit.
-	ErrLimit = MarkDelivery(refusal{redact.Plain("holdfast: limit reached")}, true)
+	ErrLimit = Refuse(redact.Plain("holdfast: limit reached"))
 	// ErrHeld is matched by the error of a call that waited in vain for a vendor that was down.
-	ErrHeld = MarkDelivery(refusal{redact.Plain("holdfast: the vendor is down")}, true)
+	ErrHeld = Refuse(redact.Plain("holdfast: the vendor is down"))
+	// ErrShutdown is the error of a call whose wait was ended by a shutdown.
+	ErrShutdown = Refuse(redact.Plain("holdfast: shutting down, so the call did not wait to be sent"))
 )
 
 // ErrNoGuard is returned for a guard that is nil or was declared as a zero value.
 var ErrNoGuard = errors.New("holdfast: the guard is nil or did not come from policy.NewGuard")
 
 type refusal struct{ error }
+
+// Refuse returns cause as a refusal to send: no fault of the vendor's, and without effect.
+func Refuse(cause error) error { return MarkDelivery(refusal{cause}, true) }
 
 func (e refusal) Unwrap() error { return e.error }
 
@@ -38,9 +43,9 @@ func AsksForRetry(err error) (retry bool, after time.Duration) {
 	return marked.AsksForRetry()
 }
 
-// Refusal reports whether err is the kit's own refusal to send.
+// Refusal reports whether err is a refusal to send, by the kit or by a user's layer.
 func Refusal(err error) bool {
-	return errors.Is(err, ErrOpen) || errors.Is(err, ErrLimit) || errors.Is(err, ErrHeld)
+	return errors.As(err, new(refusal))
 }
 
 // deliveryError says whether the call that ended in err can have taken effect.

@@ -145,6 +145,7 @@ const (
 	StillDown
 	FellBack
 	Interrupted
+	ShuttingDown
 )
 
 func (s Stop) String() string {
@@ -163,5 +164,6 @@ func (s Stop) String() string {
 		StillDown:     "the vendor was still down when it had to give up",
 		FellBack:      "the vendor was down, and a fallback answered",
 		Interrupted:   "its time ran out, or it was cancelled",
+		ShuttingDown:  "the program was shutting down",
 	}[s]
 }

@@ -71,6 +71,9 @@ type Guard struct {
 	syncer       *fleet.Syncer // nil without a store
 	budget       budget        // shared by the circuits that have never had a success
 	budgetWarned atomic.Int64  // Unix nanoseconds
+	// running ends at Shutdown.
+	running  context.Context
+	shutDown context.CancelFunc
 	// fileForce is nil until a policy file is applied.
 	fileForce atomic.Pointer[FileForce]
 	// transitions counts changes of state by the state entered.
@@ -81,6 +84,8 @@ type Guard struct {
 func New(name string, plan *Plan, owner Owner, observer call.Observer) *Guard {
 	g := &Guard{name: name, owner: owner, observer: observer, first: plan}
 	g.plan.Store(plan)
+	g.running, g.shutDown = context.WithCancel(context.Background())
+	g.running.Done() // makes its channel here, and not in the synctest bubble of some call
 	g.unlisted = newCircuit(g, "", Released, time.Now())
 	return g
 }
@@ -93,6 +98,12 @@ func (g *Guard) Owner() Owner { return g.owner }
 
 // Unlisted returns a circuit that no one sees, for calls that pass no layer which needs one.
 func (g *Guard) Unlisted() *Circuit { return g.unlisted }
+
+// Shutdown says that the program is ending, so that calls should no longer wait.
+func (g *Guard) Shutdown() { g.shutDown() }
+
+// OnShutdown runs f on a goroutine of its own once Shutdown has been called, unless stop comes first.
+func (g *Guard) OnShutdown(f func()) (stop func() bool) { return context.AfterFunc(g.running, f) }
 
 // Observer returns the guard's observer, or nil.
 func (g *Guard) Observer() call.Observer { return g.observer }

@@ -102,7 +102,10 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 	}
 	var err error
 	if answer == outage.Wait && (!met.Down() || !c.Overrides.NoHold) {
-		c.Outer.OwnWait(func() { answer, met, err = c.queue(ctx, w) })
+		shutDown := c.wait(ctx, func(ctx context.Context) { answer, met, err = c.queue(ctx, w) })
+		if shutDown && err != nil {
+			err = call.ErrShutdown
+		}
 	}
 	switch {
 	case err != nil:

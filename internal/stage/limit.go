@@ -107,14 +107,16 @@ func (q *queued) await(ahead, noWait bool) (p *place, err error) {
 	}
 	p = &place{gate: q.Circuit.Gate(r.Now, q.Settings, q.Overrides.Tenant), given: r.Now}
 	waited := false
-	q.Outer.OwnWait(func() {
-		q.Circuit.Queue(func() { p.permit, waited, err = p.gate.Acquire(q.ctx, q.Circuit.Limits(r.Now, q.Settings), r) })
+	shutDown := q.wait(q.ctx, func(ctx context.Context) {
+		q.Circuit.Queue(func() { p.permit, waited, err = p.gate.Acquire(ctx, q.Circuit.Limits(r.Now, q.Settings), r) })
 	})
 	if waited {
 		q.noteWait(q.ctx, call.LimitWait, r.Now, "")
 		p.given = time.Now()
 	}
 	switch {
+	case err != nil && shutDown:
+		return nil, call.ErrShutdown
 	case err != nil:
 		return nil, err
 	case !waited:
@@ -135,6 +137,8 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 	case limited:
 		c.Circuit.Count(circuit.Limited)
 		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason)), call.Limits)
+	case errors.Is(err, call.ErrShutdown):
+		return c.refuse(ctx, err, call.ShuttingDown)
 	case call.Refusal(err):
 		return c.refuse(ctx, err, call.CircuitOpen)
 	default:

@@ -158,8 +158,9 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 		// In the hold it will hear at once if another call finds the vendor back.
 		c.retry.ready, wait = now.Add(wait), 0
 	}
-	if !c.pause(ctx, wait, last.After) {
-		return call.Interrupted
+	stop := c.pause(ctx, wait, last.After)
+	if stop != call.NoStop {
+		return stop
 	}
 	if c.Check() != nil {
 		return call.CircuitOpen
@@ -177,17 +178,23 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 	return call.NoStop
 }
 
-// pause sleeps before a retry, and reports whether ctx is still live.
-func (c *Call) pause(ctx context.Context, wait, asked time.Duration) bool {
+// pause sleeps before a retry, and says what cut that short, if anything did.
+func (c *Call) pause(ctx context.Context, wait, asked time.Duration) call.Stop {
 	if wait > 0 {
 		began, reason := time.Now(), call.BackoffWait
 		if asked > 0 {
 			reason = call.VendorWait
 		}
-		c.Outer.OwnWait(func() { sleep(ctx.Done(), wait) })
+		shutDown := c.wait(ctx, func(ctx context.Context) { sleep(ctx.Done(), wait) })
 		c.noteWait(ctx, reason, began, "")
+		if shutDown {
+			return call.ShuttingDown
+		}
 	}
-	return ctx.Err() == nil
+	if ctx.Err() != nil {
+		return call.Interrupted
+	}
+	return call.NoStop
 }
 
 // whyStop holds every reason not to retry that is known before waiting.

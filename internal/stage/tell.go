@@ -103,7 +103,7 @@ func (c *Call) noteStop(ctx context.Context, r *call.Result) {
 	if observer := c.Guard.Observer(); observer != nil && !r.Unsent && r.Stop != call.NotTransient && r.Stop != call.Interrupted {
 		observer.Stopped(ctx, c.callInfo(), r.Stop)
 	}
-	if !c.Settings.Retry.ReportGiveUp || r.Succeeded() || errors.Is(c.caller.Err(), context.Canceled) {
+	if !c.Settings.Retry.ReportGiveUp || r.Succeeded() || r.Stop == call.ShuttingDown || errors.Is(c.caller.Err(), context.Canceled) {
 		return
 	}
 	for outer := c.outerOnGuard(); outer != nil; outer = outer.outerOnGuard() {
