@@ -43,7 +43,6 @@ type outage struct {
 	throttled   bool      // it was a 429, which never opens a circuit
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
-	pausedUntil time.Time // by the word of the fleet
 
 	probed     time.Time // when the last probe left, or the outage was noticed
 	probedNew  time.Time // when the last did that was unlike every failure
@@ -54,7 +53,7 @@ type outage struct {
 	// While calls resume.
 	resumed    time.Time // zero while they are held
 	width      float64   // how many may be under way
-	halved uint64 // the number of the latest attempt when it last was
+	halved     uint64    // the number of the latest attempt when it last was
 	running    int
 	answerTime time.Duration // of the latest success
 }
