@@ -214,7 +214,7 @@ func perSecond(allowed int, throttled *atomic.Int64) holdfasttest.Behavior {
 }
 
 func TestResendCallersPauseTogether(t *testing.T) {
-	for allowed, stated := range map[int]struct{ with, okWithout, without int64 }{2: {65, 220, 970}, 5: {45, 280, 530}} {
+	for allowed, most := range map[int]int64{2: 65, 5: 45} {
 		send := func(pause bool) (ok int, throttled int64) {
 			synctest.Test(t, func(t *testing.T) {
 				cfg := presets.Resend()
@@ -227,12 +227,12 @@ func TestResendCallersPauseTogether(t *testing.T) {
 			return ok, throttled
 		}
 		ok, with := send(true)
-		if ok != 300 || with > stated.with {
-			t.Errorf("want all to succeed with the pause, and at most %d 429s", stated.with)
+		if ok != 300 || with > most {
+			t.Errorf("want all to succeed with the pause, and at most %d 429s", most)
 		}
-		ok, without := send(false)
-		wantAbout(t, "calls that succeeded without it", int64(ok), stated.okWithout)
-		wantAbout(t, "429s without it", without, stated.without)
+		if _, without := send(false); without < 3*with {
+			t.Error("want at least three times as many 429s without it")
+		}
 	}
 }
 

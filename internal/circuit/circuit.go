@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +44,7 @@ type Circuit struct {
 	tidying atomic.Bool // a timer will tidy it
 }
 
-// A Caller says what a call is about. Without a store, it is asked only once the circuit has had a failure.
+// A Caller says what a call is about. It is asked only once the circuit has had a failure.
 type Caller interface {
 	Traits() *outage.Traits
 	// RouteName returns the method and the path, in words that hold no secret.
@@ -70,7 +71,7 @@ func (c *Circuit) Publish(e Event) (await func()) {
 
 // Attempted takes the result of an attempt that Outages has numbered, or the news that it has been
 // silent for too long. It opens what that proves to be down.
-func (c *Circuit) Attempted(ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
+func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
 	if c.Outages.Quiet() && result.Fault <= call.Ours && result.Pause == 0 {
 		return
 	}
@@ -78,10 +79,13 @@ func (c *Circuit) Attempted(ticket *outage.Ticket, s *call.Settings, who Caller,
 	now := time.Now()
 	found := c.Outages.End(now, ticket, c.ending(s, who, r))
 	if found.Proven {
-		opened := c.open(now, found.Group, r.Cause())
-		if opened {
-			c.shareGivingUp(now, who, found, r.Cause())
-		}
+		c.open(now, found.Group, r.Cause(), found.Since)
+	}
+	if c.whole.shared != nil {
+		c.sharePause(ctx, now, s, who, found.Group, r)
+	}
+	if c.whole.shared != nil && found.Down && s.Breaker.On() && s.Retry.Hold > 0 {
+		c.watchInFleet(now, found.Group)
 	}
 	c.TellNews()
 	c.tidyLater()
@@ -137,6 +141,9 @@ func (c *Circuit) inFlight() int64 {
 	n := c.counters.load()
 	return n.UnderWay()
 }
+
+// Crowd returns how many calls are under way, those that wait included.
+func (c *Circuit) Crowd() int64 { return c.inFlight() }
 
 // sent returns how many calls are under way, and not in a queue.
 func (c *Circuit) sent() int {

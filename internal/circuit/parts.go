@@ -14,7 +14,7 @@ import (
 const partMemory = 5 * time.Minute
 
 // parts holds a breaker for each group of a circuit's calls that has been opened apart from the
-// others. No breaker's lock may be taken under its own.
+// others, or that a store counts. No breaker's lock may be taken under its own.
 type parts struct {
 	inUse    atomic.Bool
 	restarts atomic.Uint64 // of the circuit's breaker, when last looked at
@@ -35,6 +35,9 @@ func (c *Circuit) part(now time.Time, g outage.Group) *namedBreaker {
 	}
 	b = &namedBreaker{group: g, name: g.String()}
 	b.init(c, Released)
+	if c.whole.shared != nil {
+		b.shareAs(c.whole.shared.SharePart(breaker.Part(g.Pattern), g.Route, b.Circuit))
+	}
 	t.index.Add(g.Pattern, b)
 	t.inUse.Store(true)
 	return b
@@ -50,7 +53,7 @@ func (c *Circuit) partsOf(who Caller) []*namedBreaker {
 	traits := who.Traits()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(t.index.Covering(traits), (*namedBreaker).Closed)
+	return slices.DeleteFunc(t.index.Covering(traits), func(b *namedBreaker) bool { return b.Closed() && !b.listed.Load() })
 }
 
 func (t *parts) all() []*namedBreaker {
@@ -71,10 +74,13 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 		forgotten := now.Sub(b.LastStatus().Until) > partMemory+c.rule(now).Window
 		t.mu.Lock()
 		switch {
-		case t.index.Get(b.group.Pattern) != b:
+		case b.listed.Load() || t.index.Get(b.group.Pattern) != b:
 		case b.Closed() || forgotten:
 			t.index.Delete(b.group.Pattern)
 			t.inUse.Store(t.index.Len() > 0)
+			if b.shared != nil {
+				b.shared.Drop()
+			}
 		default:
 			left = true
 		}
@@ -94,7 +100,11 @@ func (c *Circuit) followRestart() {
 	c.failures.forget()
 	var sweep breaker.Sweep
 	for _, b := range t.all() {
-		if !b.Closed() {
+		switch {
+		case b.Closed():
+		case b.shared != nil:
+			b.shared.Restart(now, c.rule(now))
+		default:
 			b.Force(now, c.rule(now), Released)
 		}
 		sweep.Wait(b.Circuit)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"time"
 )
 
 // smallBodyBytes fit in a socket's buffer, so reading them shows nothing of the network.
@@ -12,8 +13,9 @@ const smallBodyBytes = 64 << 10
 // An Attempt is the context of a request, and is told how its body is doing.
 type Attempt interface {
 	context.Context
-	// OwnWait runs wait, whose time is not the vendor's.
-	OwnWait(wait func())
+	// BeginOwnWait and EndOwnWait enclose time that is not the vendor's.
+	BeginOwnWait() time.Time
+	EndOwnWait(began time.Time)
 	// Moved notes that the body is flowing.
 	Moved()
 }
@@ -42,13 +44,13 @@ func GuardBody(req *http.Request, attempt Attempt) (source *ReplayBody) {
 	return source
 }
 
-func (b *MeteredBody) Read(p []byte) (n int, err error) {
-	b.attempt.OwnWait(func() {
-		n, err = b.body.Read(p)
-		if n > 0 {
-			b.attempt.Moved()
-		}
-	})
+func (b *MeteredBody) Read(p []byte) (int, error) {
+	began := b.attempt.BeginOwnWait()
+	defer b.attempt.EndOwnWait(began)
+	n, err := b.body.Read(p)
+	if n > 0 {
+		b.attempt.Moved()
+	}
 	return n, err
 }
 

@@ -41,8 +41,10 @@ type outage struct {
 	failTime    time.Duration // how long that attempt took to fail
 	cause       string
 	throttled   bool      // it was a 429, which never opens a circuit
+	throttledAt time.Time // when the latest 429 came
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
+	pausedUntil time.Time // by the word of the fleet
 
 	probed     time.Time // when the last probe left, or the outage was noticed
 	probedNew  time.Time // when the last did that was unlike every failure

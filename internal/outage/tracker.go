@@ -116,6 +116,7 @@ type Ending struct {
 // A Finding is what a failure shows.
 type Finding struct {
 	Group            // the widest that is failing with it
+	Down   bool      // calls of that group are held
 	Proven bool      // the group is to be opened
 	Since  time.Time // when its outage began
 }
@@ -185,7 +186,7 @@ func (t *Tracker) deny(at int, e Ending) Finding {
 	if rule.FailureRate == 0 {
 		enough = rule.Consecutive
 	}
-	return Finding{Group: e.Traits.group(onlyCredential, ""), Proven: r.length >= enough && s.beyondChance(r)}
+	return Finding{Group: e.Traits.OfCredential(), Proven: r.length >= enough && s.beyondChance(r)}
 }
 
 // fail prolongs the outage that a failure belongs to, or looks for a new one.
@@ -207,6 +208,9 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	t.log[at].explained = true
 	o.noteFailure(now, ticket.began, e.Traits)
 	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect
+	if o.throttled {
+		o.throttledAt = now
+	}
 	hold := e.Settings.Retry.Hold
 	// A vendor that is failing does not know when it will be back, so only a throttle's distant time is believed.
 	if e.After > 0 && (o.throttled || e.After <= hold) {
@@ -216,12 +220,12 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	if e.Settings.Observe {
 		probe, waiting = hold > 0, int(o.held) // no call really waits, and any could have been the probe
 	}
-	proven := probe && !o.throttled && now.Sub(o.since) >= hold && waiting+1 >= e.Settings.Breaker.Fewest()
+	proven := probe && !o.throttled && now.Sub(latest(o.since, o.throttledAt)) >= hold && waiting+1 >= e.Settings.Breaker.Fewest()
 	if !proven && (ticket.Probe || e.After > 0 && o.queue.Len() < probeCandidates) {
 		t.dismissHopeless(now, o, ticket.began)
 	}
 	o.wakeHead()
-	return Finding{Group: o.Group, Proven: proven, Since: o.since}
+	return Finding{Group: o.Group, Down: !o.throttled, Proven: proven, Since: o.since}
 }
 
 // mustKeep returns the traits that no widening may drop. However many tenants are throttled,
@@ -281,7 +285,7 @@ func (t *Tracker) outageOf(g Group) *outage {
 func (t *Tracker) stop(now time.Time, o *outage) {
 	o.resumed, o.unanswered, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
 	for other := range t.outages.All() {
-		narrower := other.mask.has(o.mask) && len(other.failures) > 0 && o.Covers(&other.failures[0])
+		narrower := other.mask().has(o.mask()) && len(other.failures) > 0 && o.Covers(&other.failures[0])
 		if other == o || (other.holding() && !narrower) {
 			continue
 		}
@@ -349,13 +353,33 @@ func (t *Tracker) forgive(p Pattern) {
 	}
 }
 
+// Pause holds the calls of g until then, as a run of 429s would. It reports whether that is
+// longer, by more than slack, than they were to wait.
+func (t *Tracker) Pause(now time.Time, g Group, until time.Time, slack time.Duration) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	isNew := t.outages.Get(g.Pattern) == nil
+	o := t.outageOf(g)
+	if o == nil || !until.After(o.pausedUntil.Add(slack)) {
+		return o == nil
+	}
+	if isNew || !o.holding() {
+		o.since, o.first, o.failTime = now, t.started.Load()+1, 0
+		t.stop(now, o)
+	}
+	o.pausedUntil, o.notBefore, o.lastFailure = until, latest(o.notBefore, until), now
+	o.cause, o.throttled, o.harmless = "the vendor asked for a pause", true, true
+	o.wakeHead()
+	return true
+}
+
 // Forget drops the outages and the failures of p, whose breaker has opened or started again.
 func (t *Tracker) Forget(now time.Time, p Pattern, why string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forgive(p)
 	for o := range t.outages.All() {
-		narrower := o.mask.has(p.mask) && len(o.failures) > 0 && p.Covers(&o.failures[0])
+		narrower := o.mask().has(p.mask()) && len(o.failures) > 0 && p.Covers(&o.failures[0])
 		if narrower || o.Pattern == p || p == (Pattern{}) {
 			t.remove(now, o, why)
 		}

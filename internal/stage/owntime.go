@@ -15,17 +15,27 @@ type ownTime struct {
 // OwnWait runs wait, whose time is ours and not the vendor's: a hook, say. That goes
 // for the attempts that enclose a too. a may be nil.
 func (a *Attempt) OwnWait(wait func()) {
-	if a == nil {
-		wait()
-		return
+	if a != nil {
+		began := a.BeginOwnWait()
+		defer a.EndOwnWait(began)
 	}
-	began := a.Call.age()
-	a.time.waits.Add(1)
-	defer func() {
-		a.time.spent.Add(int64(a.Call.age() - began))
+	wait()
+}
+
+// BeginOwnWait begins an OwnWait, and returns what EndOwnWait needs.
+func (a *Attempt) BeginOwnWait() time.Time {
+	for ; a != nil; a = a.Call.Outer {
+		a.time.waits.Add(1)
+	}
+	return time.Now()
+}
+
+// EndOwnWait ends an OwnWait.
+func (a *Attempt) EndOwnWait(began time.Time) {
+	for took := time.Since(began); a != nil; a = a.Call.Outer {
+		a.time.spent.Add(int64(took))
 		a.time.waits.Add(-1)
-	}()
-	a.Call.Outer.OwnWait(wait)
+	}
 }
 
 // Moved notes that the request's body or the response's is flowing.

@@ -116,7 +116,7 @@ func (r *rival) awaitSilence() bool {
 			return false
 		}
 		if c := &r.first.Call; left <= 0 && counts {
-			c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &silent)
+			c.Circuit.Attempted(r.ctx, c.ticket, c.Settings, c.Record, &silent)
 		}
 		if left <= 0 {
 			return true
@@ -126,7 +126,7 @@ func (r *rival) awaitSilence() bool {
 
 // patience returns how long the first attempt may be silent, or zero if there is no limit, and
 // whether it then counts as a failure. It does only where like requests have been answered ten times
-// faster. Others get a second attempt at half of the time allowed.
+// faster. Others get a second attempt at half of the time allowed, unless the vendor has been that slow.
 func (r *rival) patience() (_ time.Duration, counts bool) {
 	c := &r.call
 	shape, ok := c.Work.Shape()
@@ -138,8 +138,12 @@ func (r *rival) patience() (_ time.Duration, counts bool) {
 		allowed = deadline.Sub(c.Began)
 	}
 	slowest := c.Circuit.Answers.Slowest(shape)
+	if slowest == 0 {
+		// A short deadline says nothing of how long such a request needs.
+		return max(allowed/2, c.Settings.Total.After/2, 2*c.Circuit.Latency.Slowest(), outage.MinSilence), false
+	}
 	half := max(allowed/2, 2*slowest, outage.MinSilence)
-	if slowest == 0 || c.knownToBeSlow() || outage.Silence(slowest) > half {
+	if c.knownToBeSlow() || outage.Silence(slowest) > half {
 		return half, false
 	}
 	return outage.Silence(slowest), true
