@@ -116,3 +116,5 @@ func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 		})
 	}
 }
+
+func near(got, want, margin int) bool { return max(got-want, want-got) <= margin }

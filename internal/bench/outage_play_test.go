@@ -26,10 +26,11 @@ const (
 
 // An outage is a vendor's trouble, and the traffic that meets it.
 type outage struct {
-	name    string
-	script  simvendor.Script
-	lasts   time.Duration
-	erratic bool // holdfast's figures swing with the order in which goroutines wake
+	name   string
+	script simvendor.Script
+	lasts  time.Duration
+	// What holdfast may cost. There is room for the jitter of its waits, which takes no seed.
+	mostLost, mostWasted int
 
 	preset   func() transport.Config // Default if nil
 	call     func(n int) call        // read if nil
@@ -57,8 +58,7 @@ func (o outage) config() transport.Config {
 // A cost is what an outage did to callers and vendor.
 type cost struct {
 	simvendor.Tally
-	lost   int
-	waited time.Duration // by all callers, beyond the usual latency
+	lost int
 }
 
 // A library puts itself in front of a vendor.
@@ -127,7 +127,6 @@ func (r *run) send(t *testing.T) {
 	if req.Header.Set("Authorization", "Bearer "+cmp.Or(c.tenant, "ours")); c.keyed {
 		req.Header.Set("Idempotency-Key", id)
 	}
-	start := time.Now()
 	resp, err := r.client.RoundTrip(req)
 	if err == nil {
 		_, err = io.Copy(io.Discard, resp.Body)
@@ -138,7 +137,7 @@ func (r *run) send(t *testing.T) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cost.waited += max(0, time.Since(start)-r.latency); err != nil || resp.StatusCode != http.StatusOK {
+	if err != nil || resp.StatusCode != http.StatusOK {
 		r.cost.lost++
 	}
 }
@@ -151,9 +150,9 @@ func (o outage) meanCost(t *testing.T, lib library, runs int) cost {
 	var sum cost
 	for run := range runs {
 		c := o.play(t, lib, uint64(run%seeds))
-		sum.lost, sum.waited = sum.lost+c.lost, sum.waited+c.waited
+		sum.lost += c.lost
 		sum.Wasted, sum.Duplicates = sum.Wasted+c.Wasted, sum.Duplicates+c.Duplicates
 	}
 	mean := func(n int) int { return (n + runs - 1) / runs }
-	return cost{simvendor.Tally{Wasted: mean(sum.Wasted), Duplicates: mean(sum.Duplicates)}, mean(sum.lost), sum.waited / time.Duration(runs)}
+	return cost{simvendor.Tally{Wasted: mean(sum.Wasted), Duplicates: mean(sum.Duplicates)}, mean(sum.lost)}
 }
