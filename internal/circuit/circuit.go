@@ -42,6 +42,7 @@ type Circuit struct {
 
 	telling sync.Mutex  // keeps the news of Outages in order
 	tidying atomic.Bool // a timer will tidy it
+	tidier  atomic.Pointer[time.Timer]
 }
 
 // A Caller says what a call is about. It is asked only once the circuit has had a failure.
@@ -125,7 +126,7 @@ func (c *Circuit) tidyLater() {
 		return
 	}
 	c.guard.troubled.Add(1)
-	time.AfterFunc(outage.Memory, func() {
+	c.tidier.Store(time.AfterFunc(outage.Memory, func() {
 		c.tidying.Store(false)
 		c.guard.troubled.Add(-1)
 		now := time.Now()
@@ -134,7 +135,20 @@ func (c *Circuit) tidyLater() {
 		if outagesLeft || partsLeft {
 			c.tidyLater()
 		}
-	})
+	}))
+}
+
+// stopTidying is for a circuit that has been evicted, which a timer would keep in memory.
+func (c *Circuit) stopTidying() {
+	c.tidying.Store(true)
+	timer := c.tidier.Load()
+	if timer == nil {
+		return
+	}
+	stopped := timer.Stop()
+	if stopped {
+		c.guard.troubled.Add(-1)
+	}
 }
 
 func (c *Circuit) inFlight() int64 {

@@ -102,6 +102,7 @@ func (t *table) evict(now time.Time) {
 	for _, c := range candidates[:evictBatch] {
 		evicted := t.byKey[c.key]
 		evicted.guard.syncer.Forget(c.key)
+		evicted.stopTidying()
 		t.first.CompareAndSwap(evicted, nil)
 		delete(t.byKey, c.key)
 	}
