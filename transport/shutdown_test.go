@@ -54,7 +54,9 @@ func TestShutdownEndsAHold(t *testing.T) {
 		began := time.Now()
 		wantShutDown(t, held, began)
 		for _, done := range tried {
-			<-done
+			if err := <-done; err != nil && !errors.Is(err, policy.ErrShutdown) {
+				t.Errorf("got %v, want the 429 or ErrShutdown", err)
+			}
 		}
 		testkit.Equal(t, "the time that the last call took to end", time.Since(began), 100*time.Millisecond)
 		r.WantRequests(int(requests))

@@ -3,10 +3,13 @@ package dashboard
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
 )
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -28,11 +31,17 @@ func WithLogger(logger *slog.Logger) Option {
 	return func(h *handler) { h.logger = logger }
 }
 
+// WithMux adds the guards of mux to the page, including those that it is given later.
+func WithMux(mux *transport.Mux) Option {
+	return func(h *handler) { h.muxes = append(h.muxes, mux) }
+}
+
 type handler struct {
+	muxes     []*transport.Mux
 	guards    roster
 	authorize func(*http.Request) (who string, ok bool) // nil is read-only
 	logger    *slog.Logger                              // nil is the default logger of the moment
-	origins   http.CrossOriginProtection
+	origins   *http.CrossOriginProtection
 	denials   *denials
 }
 
@@ -43,20 +52,38 @@ type handler struct {
 // It runs no goroutine and keeps nothing for a viewer. If a guard is nil, it logs
 // which one, and answers every request with that error.
 func Handler(guards []*policy.Guard, opts ...Option) http.Handler {
-	h := &handler{denials: newDenials()}
+	h := &handler{origins: http.NewCrossOriginProtection(), denials: newDenials()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(h)
 		}
 	}
-	var err error
-	if h.guards, err = newRoster(guards); err != nil {
+	guards = slices.Clone(guards)
+	if _, err := h.showing(guards); err != nil {
 		h.log().Error("dashboard cannot start", "error", err)
-		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-		})
 	}
-	return h
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		current, err := h.showing(guards)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		current.ServeHTTP(w, r)
+	})
+}
+
+// showing returns a copy of h for guards, and for those that its muxes have now.
+func (h *handler) showing(guards []*policy.Guard) (_ *handler, err error) {
+	for _, mux := range h.muxes {
+		own := mux.Guards()
+		if own == nil {
+			return nil, errors.New("holdfast: the Mux of dashboard.WithMux is nil or a zero value")
+		}
+		guards = slices.Concat(guards, own)
+	}
+	current := *h
+	current.guards, err = newRoster(guards)
+	return &current, err
 }
 
 func (h *handler) log() *slog.Logger { return cmp.Or(h.logger, slog.Default()) }
