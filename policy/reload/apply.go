@@ -11,8 +11,12 @@ import (
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/muxfile"
 	"github.com/holdfast/holdfast/policy"
 )
+
+// allKey names the entry that is for every guard.
+const allKey = "all_guards"
 
 // Apply is [Watcher.Apply] with the default settings.
 func Apply(path string, guards ...*policy.Guard) error { return Watcher{}.Apply(path, guards...) }
@@ -23,15 +27,18 @@ func Apply(path string, guards ...*policy.Guard) error { return Watcher{}.Apply(
 //
 // Unless w.Shared is set, an entry that names none of the guards is a mistake.
 func (w Watcher) Apply(path string, guards ...*policy.Guard) error {
-	if err := checkGuards(guards); err != nil {
+	if err := w.check(guards); err != nil {
 		return err
 	}
-	return w.apply(context.Background(), readSettled(w.paths(path)), guards)
+	return w.apply(context.Background(), readSettled(w.paths(path)), w.with(guards))
 }
 
-func checkGuards(guards []*policy.Guard) error {
-	if len(guards) == 0 {
-		return errors.New("holdfast: reload needs at least one guard")
+func (w Watcher) check(guards []*policy.Guard) error {
+	if w.Mux != nil && muxfile.Of(w.Mux) == nil {
+		return errors.New("holdfast: Watcher.Mux did not come from transport.NewMux or presets.ByHost")
+	}
+	if len(w.with(guards)) == 0 {
+		return errors.New("holdfast: reload needs at least one guard, or a Mux")
 	}
 	for i, g := range guards {
 		if circuit.Of(g) == nil {
@@ -41,22 +48,26 @@ func checkGuards(guards []*policy.Guard) error {
 	return nil
 }
 
-func (w Watcher) apply(ctx context.Context, files []file, guards []*policy.Guard) error {
-	for _, f := range files {
-		if f.err != nil {
-			return f.err
-		}
+// with returns guards, and those that the program has given w.Mux.
+func (w Watcher) with(guards []*policy.Guard) []*policy.Guard {
+	if w.Mux == nil {
+		return guards
 	}
-	r := &report{files: files}
-	decoders := w.decode(r, guards)
-	if err := r.err(); err != nil {
+	return slices.Concat(guards, muxfile.Of(w.Mux).Presets())
+}
+
+func (w Watcher) apply(ctx context.Context, files []file, guards []*policy.Guard) error {
+	r, err := w.decode(files, guards)
+	if err != nil {
 		return err
 	}
-	var err error
+	if w.Mux != nil {
+		if err := muxfile.Of(w.Mux).SetHosts(r.hosts); err != nil {
+			return err
+		}
+	}
 	for i, g := range guards {
-		circuit.Of(g).SetFileForce(decoders[i].force)
-		// Update cannot fail: decode has made the same checks.
-		err = errors.Join(err, g.Update(decoders[i].policy))
+		err = errors.Join(err, r.decoders[i].applyTo(g))
 	}
 	for _, n := range r.notes {
 		w.log(ctx, n.level, n.message, "path", files[n.file].path, "line", n.line, "cause", n.cause)
@@ -64,62 +75,103 @@ func (w Watcher) apply(ctx context.Context, files []file, guards []*policy.Guard
 	return err
 }
 
-func (w Watcher) valid(files []file, guards []*policy.Guard) bool {
-	r := &report{files: files}
-	w.decode(r, guards)
-	return r.err() == nil
+// A reading is what some files say.
+type reading struct {
+	report
+	entries  [][]pair              // of each file
+	decoders []*decoder            // one for each guard, and then for each of the hosts
+	byName   map[string][]*decoder // by foldName
+	hosts    []muxfile.Host
 }
 
-// decode returns a decoder for each guard, which holds what r's files give it.
-func (w Watcher) decode(r *report, guards []*policy.Guard) []*decoder {
-	decoders := make([]*decoder, len(guards))
-	byName := map[string][]*decoder{}
-	for i, g := range guards {
-		built, _ := circuit.Of(g).FirstPlan().Source.(policy.Policy)
-		decoders[i] = newDecoder(r, built.Name, maxValues*len(r.files))
-		decoders[i].policy = built
-		byName[foldName(built.Name)] = append(byName[foldName(built.Name)], decoders[i])
-	}
-	names := slices.Sorted(maps.Keys(byName))
+// decode reads files for guards, and changes nothing.
+func (w Watcher) decode(files []file, guards []*policy.Guard) (*reading, error) {
+	r := &reading{report: report{files: files}, entries: make([][]pair, len(files)), byName: map[string][]*decoder{}}
 	parsed := true
-	for i, f := range r.files {
-		r.current = i
-		root := parse(r, f.text)
-		if root == nil {
-			parsed = false
-			continue
+	for i, f := range files {
+		if f.err != nil {
+			return nil, f.err
 		}
-		for _, entry := range newDecoder(r, "the file", maxValues+len(guards)).pairs(root, foldName) {
-			if r.full {
-				break
-			}
-			named := byName[foldName(entry.key.Value)]
-			for _, d := range named {
-				d.entry(entry)
-			}
-			if named == nil {
-				w.unknownName(r, entry, names)
-			}
+		r.current = i
+		if root := parse(&r.report, f.text); root != nil {
+			r.entries[i] = newDecoder(&r.report, "the file", maxValues+len(guards)).pairs(root, foldName)
+		} else {
+			parsed = false
 		}
 	}
-	for _, d := range decoders {
+	for _, g := range guards {
+		r.addDecoder(builtWith(g))
+	}
+	if w.Mux != nil {
+		r.addHosts(muxfile.Of(w.Mux))
+	}
+	for i, entries := range r.entries {
+		r.current = i
+		w.decodeFile(r, entries)
+	}
+	for _, d := range r.decoders {
 		d.failed = d.failed || !parsed
 		d.finish()
 		d.validate()
 	}
-	return decoders
+	return r, r.err()
+}
+
+func builtWith(g *policy.Guard) policy.Policy {
+	p, _ := circuit.Of(g).FirstPlan().Source.(policy.Policy)
+	return p
+}
+
+func (r *reading) addDecoder(p policy.Policy) *decoder {
+	d := newDecoder(&r.report, p.Name, 2*maxValues*len(r.files)) // a file can have two entries for it
+	d.policy = p
+	r.decoders = append(r.decoders, d)
+	r.byName[foldName(p.Name)] = append(r.byName[foldName(p.Name)], d)
+	return d
+}
+
+// decodeFile lays one file's entries over the policies: first that for all guards, and then each one's own.
+func (w Watcher) decodeFile(r *reading, entries []pair) {
+	for _, entry := range entries {
+		if r.isForAll(entry) {
+			for _, d := range r.decoders {
+				d.entry(entry, allKey)
+			}
+		}
+	}
+	names := slices.Sorted(maps.Keys(r.byName))
+	for _, entry := range entries {
+		named := r.byName[foldName(entry.key.Value)]
+		for _, d := range named {
+			d.entry(entry, d.policy.Name)
+		}
+		if named == nil && !r.isForAll(entry) && !r.full {
+			w.unknownName(&r.report, entry, names)
+		}
+	}
+}
+
+// isForAll leaves a guard that has that very name its entry.
+func (r *reading) isForAll(entry pair) bool {
+	return foldKey(entry.key.Value) == foldKey(allKey) && r.byName[foldName(entry.key.Value)] == nil
 }
 
 // unknownName reports an entry that is for none of the guards.
 func (w Watcher) unknownName(r *report, entry pair, names []string) {
 	name, line := entry.key.Value, entry.key.Line
 	cause := "no guard is named " + quoteKey(name)
+	if w.Mux != nil && strings.ContainsAny(name, ".:") {
+		cause += `, and as a host it needs a preset, such as "preset: default"`
+	}
+	if nearest(foldName(name), []string{allKey}) != "" {
+		names = []string{allKey}
+	}
 	switch {
 	case !w.Shared:
 		r.add(line, "%s%s", cause, hint(foldName(name), names))
 		d := newDecoder(r, quoteKey(name), maxValues)
 		d.foreign = true
-		d.entry(entry) // for its other mistakes
+		d.entry(entry, d.name) // for its other mistakes
 		d.finish()
 	case nearest(foldName(name), names) != "":
 		r.note(slog.LevelWarn, "policy file entry skipped", line, cause+hint(foldName(name), names))

@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -30,6 +31,7 @@ type decoder struct {
 	places map[string]place // where each value was set, by its path as in Go
 	last   []func()         // what finish decodes
 	failed bool
+	isHost bool // it is for a host to which the file gives a preset
 	// foreign says that the entry names no guard, so the file may be another program's.
 	foreign bool
 }
@@ -41,10 +43,21 @@ func newDecoder(r *report, name string, nodes int) *decoder {
 // fail notes a mistake in the value at path.
 func (d *decoder) fail(line int, path, format string, args ...any) {
 	d.failed = true
-	d.report.add(line, "%s %s", strings.TrimSuffix(d.name+"."+snake(path), "."), fmt.Sprintf(format, args...))
+	cause := strings.TrimSuffix("."+snake(path), ".") + " " + fmt.Sprintf(format, args...)
+	d.report.keep(mistake{place{d.report.current, line}, d.name, cause})
 }
 
-func (d *decoder) entry(entry pair) { d.value(entry, "", reflect.ValueOf(&d.policy).Elem()) }
+// entry lays one entry over the policy. Its mistakes are reported under name.
+func (d *decoder) entry(entry pair, name string) {
+	d.name = name
+	d.value(entry, "", reflect.ValueOf(&d.policy).Elem())
+}
+
+// applyTo cannot fail for a policy that has been validated.
+func (d *decoder) applyTo(g *policy.Guard) error {
+	circuit.Of(g).SetFileForce(d.force)
+	return g.Update(d.policy)
+}
 
 // finish decodes the lists of sections, such as the schedule. They come last
 // because their sections start from the entry's, which any file may change.
@@ -52,6 +65,7 @@ func (d *decoder) finish() {
 	for _, decode := range d.last {
 		decode()
 	}
+	d.name = cmp.Or(d.policy.Name, d.name)
 }
 
 // value sets v from what the file says at path.
@@ -126,12 +140,18 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 			d.forceOpen(p)
 			continue
 		}
+		if t == policyType && foldKey(p.key.Value) == presetKey {
+			if !d.isHost || d.name == allKey {
+				d.fail(p.key.Line, presetKey, "is only for an entry that names a host of Watcher.Mux, and no guard of the program's")
+			}
+			continue
+		}
 		field, ok := fieldFor(t, p.key.Value)
 		if !ok {
 			d.fail(p.key.Line, path, "has no key %s%s", quoteKey(p.key.Value), keyHint(t, p.key.Value))
 			continue
 		}
-		inner, file := strings.TrimPrefix(path+"."+field.Name, "."), d.report.current
+		inner, file, name := strings.TrimPrefix(path+"."+field.Name, "."), d.report.current, d.name
 		if t != policyType || field.Type.Kind() != reflect.Slice {
 			d.value(p, inner, v.FieldByIndex(field.Index))
 			continue
@@ -140,7 +160,7 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 			if !isNull(p.value) { // this list replaces any from an earlier file
 				maps.DeleteFunc(d.places, func(path string, _ place) bool { return strings.HasPrefix(path, inner+"[") })
 			}
-			d.report.current = file
+			d.report.current, d.name = file, name
 			d.value(p, inner, v.FieldByIndex(field.Index))
 		})
 	}

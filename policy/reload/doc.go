@@ -13,6 +13,16 @@
 // the guard was built with, so what the file leaves out returns to that policy. A file that
 // changes nothing is written {}.
 //
+// The entry all_guards is for every guard, and lies under each one's own entry in the same file.
+//
+// With [Watcher.Mux], an entry that is named after a host and has a preset gives that host a guard
+// of its own. The preset is the name of one of the Mux's guards, such as default or openai. The
+// host gets that guard's rules and policy as the program built them, under its own entry. A file
+// can have 500 hosts.
+//
+//	all_guards: {observe: true}
+//	reports.internal: {preset: default, timeout: {total: 5m}}
+//
 // # Format
 //
 // The keys are the fields of [policy.Policy] in snake_case, all but Name.
@@ -25,8 +35,7 @@
 //     replace them whole.
 //   - A schedule given in Go stays unless the entry has its own. Within its periods, its
 //     sections win over the file's.
-//   - Anchors, aliases and << work. Tags do not. Put an anchor on the first entry that uses it,
-//     since each top-level key must name a guard.
+//   - Anchors, aliases and << work. Tags do not. Put an anchor on the first entry that uses it.
 //   - The file is one document of at most 1 MiB, in UTF-8, or UTF-16 with a byte order mark.
 //
 // An entry's force_open refuses calls for as long as the file says so. It is true, or a list of

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/circuit"
 )
 
-// forceKey is the one key of an entry that is not a field of the policy.
+// forceKey is a key of an entry, though not a field of the policy.
 const forceKey = "force_open"
 
 // wildcard matches a star that stands for a label of a host, or a segment of a path.

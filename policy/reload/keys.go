@@ -48,7 +48,7 @@ func keysOf(section reflect.Type) []string {
 // keyHint says where an unknown key belongs if it is wrongly indented, and otherwise
 // suggests a spelling.
 func keyHint(section reflect.Type, key string) string {
-	if _, ok := fieldFor(policyType, key); ok || foldKey(key) == foldKey(forceKey) {
+	if _, ok := fieldFor(policyType, key); ok || foldKey(key) == foldKey(forceKey) || foldKey(key) == presetKey {
 		return "; it belongs directly under the guard's name"
 	}
 	for field := range policyType.Fields() {

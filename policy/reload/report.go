@@ -35,7 +35,7 @@ type place struct {
 
 type mistake struct {
 	place
-	cause string
+	entry, cause string // together they make a sentence; entry may be empty
 }
 
 // A note is logged, and does not keep the files from being applied.
@@ -59,9 +59,13 @@ func (r *report) note(level slog.Level, message string, line int, cause string) 
 }
 
 func (r *report) add(line int, format string, args ...any) {
-	m := mistake{place{r.current, line}, fmt.Sprintf(format, args...)}
+	r.keep(mistake{place: place{r.current, line}, cause: fmt.Sprintf(format, args...)})
+}
+
+// keep takes a mistake once, however many guards its line is for.
+func (r *report) keep(m mistake) {
 	switch {
-	case slices.Contains(r.mistakes, m): // guards that share a name share its mistakes
+	case slices.ContainsFunc(r.mistakes, func(kept mistake) bool { return kept.place == m.place && kept.cause == m.cause }):
 	case len(r.mistakes) == maxMistakes:
 		r.full = true
 	default:
@@ -80,7 +84,7 @@ func (r *report) err() error {
 		if m.line > 0 {
 			where += ": line " + strconv.Itoa(m.line)
 		}
-		lines = append(lines, "holdfast: "+where+": "+m.cause)
+		lines = append(lines, "holdfast: "+where+": "+m.entry+m.cause)
 	}
 	if r.full {
 		lines = append(lines, "holdfast: "+r.files[r.mistakes[maxMistakes-1].file].path+": and more mistakes")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/transport"
 )
 
 // cutOffReads is how many intervals a file that looks half written must hold still.
@@ -23,6 +24,9 @@ func Watch(ctx context.Context, path string, guards ...*policy.Guard) error {
 // A Watcher holds the settings for reading and following a file. The zero value is
 // ready to use.
 type Watcher struct {
+	// Mux has its guards updated too, beside any that are passed as arguments. The file can then
+	// also give its hosts presets.
+	Mux *transport.Mux
 	// Base lists files that are applied first, in order. Each later file overrides
 	// them key by key. All must exist, and all are watched.
 	Base []string
@@ -53,20 +57,32 @@ func (w Watcher) Watch(ctx context.Context, path string, guards ...*policy.Guard
 	case w.Interval != 0 && w.Interval < time.Millisecond:
 		return fmt.Errorf("holdfast: Watcher.Interval must be zero or at least 1ms, not %v", w.Interval)
 	}
-	if err := checkGuards(guards); err != nil {
+	if err := w.check(guards); err != nil {
 		return err
 	}
+	guards = slices.Clone(guards)
+	look := func(files []file) sight { return sight{files, w.with(guards)} }
 	paths := w.paths(path)
-	first := readSettled(paths)
-	err := w.apply(ctx, first, guards)
-	go w.follow(ctx, paths, first, err != nil, slices.Clone(guards))
+	first := look(readSettled(paths))
+	err := w.apply(ctx, first.files, first.guards)
+	go w.follow(ctx, func() sight { return look(readAll(paths)) }, first, err != nil)
 	return err
+}
+
+// A sight is the files and the guards at one moment. A Mux can be given new guards.
+type sight struct {
+	files  []file
+	guards []*policy.Guard
+}
+
+func (s sight) is(other sight) bool {
+	return same(s.files, other.files) && slices.Equal(s.guards, other.guards)
 }
 
 func (w Watcher) paths(path string) []string { return append(slices.Clone(w.Base), path) }
 
 // follow compares content, since times and sizes can stay the same across a change.
-func (w Watcher) follow(ctx context.Context, paths []string, handled []file, failing bool, guards []*policy.Guard) {
+func (w Watcher) follow(ctx context.Context, look func() sight, handled sight, failing bool) {
 	previous, good, unchanged := handled, handled, 0
 	for {
 		// A ticker could fire twice in quick succession after a slow read.
@@ -75,25 +91,29 @@ func (w Watcher) follow(ctx context.Context, paths []string, handled []file, fai
 			return
 		case <-time.After(cmp.Or(w.Interval, time.Second)):
 		}
-		current := readAll(paths)
-		if unchanged++; !same(current, previous) {
+		current := look()
+		unchanged++
+		if !current.is(previous) {
 			previous, unchanged = current, 0
 		}
-		if unchanged == 0 || same(current, handled) || ctx.Err() != nil {
+		if unchanged == 0 || current.is(handled) || ctx.Err() != nil {
 			continue
 		}
-		if unchanged < cutOffReads && looksCutOff(current, good) && w.valid(current, guards) {
-			continue
+		if unchanged < cutOffReads && looksCutOff(current.files, good.files) {
+			if _, err := w.decode(current.files, current.guards); err == nil {
+				continue
+			}
 		}
 		handled = current
-		err := w.apply(ctx, current, guards)
-		switch path := paths[len(paths)-1]; {
+		err := w.apply(ctx, current.files, current.guards)
+		switch path := current.files[len(current.files)-1].path; {
 		case err != nil:
 			w.log(ctx, slog.LevelError, "policy file not applied, keeping the last good policies", "path", path, "error", err)
 		case failing:
 			w.log(ctx, slog.LevelInfo, "policy file is good again", "path", path)
 		}
-		if failing = err != nil; !failing {
+		failing = err != nil
+		if !failing {
 			good = current
 		}
 	}

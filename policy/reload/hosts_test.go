@@ -1,0 +1,130 @@
+package reload_test
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/policy/reload"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+func muxWatcher(t *testing.T) reload.Watcher {
+	t.Helper()
+	mux, err := presets.ByHost(transport.WithBase(holdfasttest.Healthy), policy.WithLogger(testkit.Quiet))
+	must(t, err)
+	return reload.Watcher{Mux: mux, Logger: testkit.Quiet}
+}
+
+func named(mux *transport.Mux, name string) *policy.Guard {
+	for _, g := range mux.Guards() {
+		if g.Policy().Name == name {
+			return g
+		}
+	}
+	return nil
+}
+
+func TestOneFileForAWholeMux(t *testing.T) {
+	w, job := muxWatcher(t), newGuard(t, presets.OFSISync())
+	built := w.Mux.Guards()
+	must(t, w.Apply("testdata/service.yaml", job))
+	for _, g := range append(w.Mux.Guards(), job) {
+		if p := g.Policy(); p.Observe == (p.Name == "Stripe") || p.Timeout.Idle != 20*time.Second {
+			t.Errorf("the policy is %+v", p)
+		}
+	}
+	want := presets.OpenAI().Policy
+	want.Name, want.Observe, want.Timeout.Idle, want.Limit.Concurrency = "llm.internal:8443", true, 20*time.Second, 8
+	wantPolicy(t, named(w.Mux, want.Name), want)
+
+	reports := named(w.Mux, "reports.internal")
+	must(t, testkit.Get(t.Context(), w.Mux.Client(), "http://Reports.internal:81/x"))
+	must(t, w.Apply(saved(t, "p.yaml", "REPORTS.internal: {preset: Default}")))
+	wantPolicy(t, reports, presets.Default("reports.internal").Policy)
+	testkit.Equal(t, "calls that the host remembers", named(w.Mux, "reports.internal").Stats().Fires, 1)
+
+	must(t, w.Apply(saved(t, "p.yaml", "{}")))
+	testkit.Equal(t, "only the program's guards are left", slices.Equal(w.Mux.Guards(), built), true)
+}
+
+func TestTheFileTakesAVendorsHostAndGivesItBack(t *testing.T) {
+	w := muxWatcher(t)
+	must(t, w.Apply(saved(t, "p.yaml", "files.stripe.com: {preset: default, force_open: true}")))
+	if err := testkit.Get(t.Context(), w.Mux.Client(), "https://files.stripe.com/"); !errors.Is(err, policy.ErrOpen) {
+		t.Errorf("got %v, want ErrOpen", err)
+	}
+	must(t, w.Apply(saved(t, "p.yaml", "{}")))
+	must(t, testkit.Get(t.Context(), w.Mux.Client(), "https://files.stripe.com/"))
+	testkit.Equal(t, "calls to Stripe", named(w.Mux, "Stripe").Stats().Fires, 1)
+}
+
+func TestAllGuardsLiesUnderEachEntryOfItsFile(t *testing.T) {
+	w := muxWatcher(t)
+	w.Base = []string{saved(t, "base.yaml", "a.test: {preset: stripe, limit: {rate: 1, queue: 1, burst: 1}}")}
+	must(t, w.Apply(saved(t, "p.yaml", "a.test: {preset: default, limit: {burst: 3}}\nAll-Guards: {limit: {rate: 2, burst: 2}}")))
+	want := presets.Default("a.test").Policy
+	want.Limit = policy.Limit{Rate: 2, Queue: 1, Burst: 3}
+	wantPolicy(t, named(w.Mux, "a.test"), want)
+}
+
+func TestAGuardNamedAllGuardsKeepsItsEntry(t *testing.T) {
+	odd, other := newGuard(t, policy.Policy{Name: "all_guards"}), newGuard(t, search())
+	must(t, apply(t, "all_guards: {observe: true}", odd, other))
+	wantPolicy(t, odd, policy.Policy{Name: "all_guards", Observe: true})
+	wantPolicy(t, other, search())
+}
+
+func TestAMistakeAboutAMuxGivesOneLineAndChangesNothing(t *testing.T) {
+	var many strings.Builder
+	for i := range 600 {
+		fmt.Fprintf(&many, "h%d.test: {preset: default}\n", i)
+	}
+	for text, want := range map[string]string{
+		"all_guards: {observe: maybe}":                         "line 2: all_guards.observe must be true or false",
+		"all_guards: {breaker: {failure_rate: 50}}":            "line 2: Anthropic.breaker.failure_rate must",
+		"all_guards: {schedule: [{days: someday}]}":            "line 2: all_guards.schedule[0].days must",
+		"all_guards: {preset: default}":                        "line 2: all_guards.preset is only for an entry that names a host",
+		"all_gards: {observe: true}":                           `did you mean "all_guards"?`,
+		"stripe: {preset: openai}":                             "line 2: Stripe.preset is only for an entry that names a host",
+		"a.test: {timeout: {total: 1s}}":                       `as a host it needs a preset`,
+		"a.test: {preset: opnai}":                              `line 2: a.test.preset names no guard of the Mux; did you mean "openai"?`,
+		"a.test: {preset: [default]}":                          "line 2: a.test.preset names no guard of the Mux",
+		"a.test: {preset: default, timeout: {total: -1s}}":     "line 2: a.test.timeout.total must",
+		"https://a.test/?key=hunter2: {preset: default}":       "line 2: the name of an entry with a preset must be a host",
+		`"*.test": {preset: default}`:                          "with no scheme, path or wildcard",
+		"a.test: {preset: default}\na.test.: {preset: stripe}": "line 3: a.test is spelt in two ways",
+		strings.Repeat("a", 201) + ".test: {preset: default}":  "at most 200 bytes",
+		many.String(): "there can be 500 hosts",
+	} {
+		w := muxWatcher(t)
+		built := w.Mux.Guards()
+		err := w.Apply(saved(t, "p.yaml", "good.test: {preset: default}\n"+text))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%.60s: got %v, want one line with %q", text, err, want)
+		}
+		testkit.Equal(t, "the guards are the same", slices.Equal(w.Mux.Guards(), built), true)
+	}
+	if err := (reload.Watcher{Mux: new(transport.Mux)}).Apply("testdata/service.yaml"); err == nil {
+		t.Error("a zero Mux gave no error")
+	}
+}
+
+func TestWatchReachesAGuardThatTheMuxIsGivenLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := muxWatcher(t)
+		must(t, w.Watch(t.Context(), write(t, filepath.Join(t.TempDir(), "p.yaml"), "all_guards: {observe: true}\n")))
+		must(t, w.Mux.Handle(presets.Default("stock"), []string{"stock.internal"}))
+		time.Sleep(3 * time.Second)
+		testkit.Equal(t, "observing", named(w.Mux, "stock").Policy().Observe, true)
+	})
+}
