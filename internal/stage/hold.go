@@ -86,7 +86,10 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 		w.LastStart = now.Add(max(c.Settings.Retry.Hold, call.MaxRetryAfter))
 	}
 	if c.retry != nil {
-		w.Ready, w.GiveUp = c.retry.ready, c.lastWait(ctx, now)
+		w.Ready = c.retry.ready
+	}
+	if c.retry != nil && c.retry.after.After == 0 { // a wait that the vendor asked for uses up no Hold
+		w.GiveUp = c.lastWait(ctx, now)
 	}
 	answer, met, _ := c.Circuit.Outages.Poll(now, w)
 	if answer == outage.Go {
