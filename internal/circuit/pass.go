@@ -16,10 +16,11 @@ import (
 type Pass struct {
 	Circuit *Circuit
 
-	closings uint64 // of the circuit's breakers, when it was given
-	whole    breaker.Admission
-	part     *namedBreaker // nil unless the call tests a half-open part
-	ofPart   breaker.Admission
+	closings  uint64 // of the circuit's breakers, when it was given
+	successes int64  // of the circuit's calls, when it was given
+	whole     breaker.Admission
+	part      *namedBreaker // nil unless the call tests a half-open part
+	ofPart    breaker.Admission
 }
 
 // Probing reports whether the call is testing a half-open breaker.
@@ -35,7 +36,7 @@ func (c *Circuit) Admit(ctx context.Context, now time.Time, s *call.Settings, wh
 	if !ok {
 		return c.whole.reject(now, s)
 	}
-	*p = Pass{Circuit: c, whole: whole}
+	*p = Pass{Circuit: c, whole: whole, successes: c.counters[Successes].Load()}
 	// The parts come second, since a store may have just told of some. The narrowest is asked
 	// first, so that a call which it refuses takes no wider one's probe.
 	for _, b := range slices.Backward(c.partsOf(who)) {
@@ -162,6 +163,11 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	}
 	// An opening since the call began has already dealt with its failure.
 	if c.closings.Load() != p.closings || slices.ContainsFunc(c.partsOf(e.Who), func(b *namedBreaker) bool { return !b.Closed() }) {
+		p.report(ctx, now, neither)
+		return
+	}
+	// Calls that got stuck in an outage time out long after it. Most calls since then have succeeded.
+	if since := int(c.counters[Successes].Load() - p.successes); e.Timeout && since > max(c.sent(), rule.MinCalls) {
 		p.report(ctx, now, neither)
 		return
 	}
