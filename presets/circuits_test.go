@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
-	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -106,20 +105,4 @@ func TestOnlyDefaultHasACircuitForEachHost(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestOpenRouterCanHaveACircuitForEachModel(t *testing.T) {
-	withScript(t, "", presets.OpenRouter(), []holdfasttest.Behavior{holdfasttest.Status(http.StatusBadGateway)}, func(t *testing.T, r *scripted) {
-		ask := func(model string) error {
-			return testkit.Do(r.ClientFor(policy.ContextWithCircuit(t.Context(), model)), request(t, "POST /chat/completions")).Err
-		}
-		for range 5 {
-			if err := ask("dead"); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if dead, other := ask("dead"), ask("other"); !errors.Is(dead, policy.ErrOpen) || other != nil {
-			t.Errorf("the dead model gave %v, and the other %v", dead, other)
-		}
-	})
 }

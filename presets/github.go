@@ -31,7 +31,10 @@ var gitHubAllowances = []struct {
 	{"rate_limit", "", regexp.MustCompile(`^/rate_limit$`)}, // it is free, so its success says nothing of the others
 }
 
-var gitHubGraphQL = regexp.MustCompile(`^(/api)?/graphql$`)
+var (
+	gitHubGraphQL = regexp.MustCompile(`^(/api)?/graphql$`)
+	graphQLName   = regexp.MustCompile(`^(?:\s|\\[nrt])*(?:query|mutation) +(\w+)`)
+)
 
 // The types of GraphQL errors.
 var (
@@ -55,6 +58,8 @@ func GitHub() transport.Config {
 	cfg.Rules = transport.Rules{
 		NoTraceHeaders: true,
 		Account:        gitHubResource,
+		Subject:        gitHubOperation,
+		MayBeSlow:      func(req *http.Request) bool { return isPostTo(req, gitHubGraphQL) },
 		Repeatable:     func(req *http.Request) bool { return req.Method == http.MethodGet || req.Method == http.MethodHead },
 		Stream: func(resp *http.Response) bool {
 			return resp.Request.Method == http.MethodGet && !strings.Contains(resp.Header.Get("Content-Type"), "json")
@@ -79,6 +84,18 @@ func gitHubResource(req *http.Request) string {
 		}
 	}
 	return ""
+}
+
+// gitHubOperation returns the name of a GraphQL operation, or the text of one that has none.
+func gitHubOperation(req *http.Request, body []byte) string {
+	if !isPostTo(req, gitHubGraphQL) {
+		return ""
+	}
+	query := member(body, "query")
+	if named := graphQLName.FindSubmatch(query); named != nil {
+		query = named[1]
+	}
+	return cmp.Or(string(member(body, "operationName")), string(query))
 }
 
 func judgeGitHub(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {

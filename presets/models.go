@@ -16,26 +16,43 @@ import (
 // Anthropic's messages. OpenRouter speaks all three. This file reads them, and each vendor's own
 // file says what its errors mean.
 
+// modelInPath finds the model where a cloud has it in the path: Azure, Vertex AI, then Bedrock.
+var modelInPath = regexp.MustCompile(`/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/[\w-]+$`)
+
+// modelRules is what all model vendors share. generates picks the responses that hold a model's output.
+func modelRules(generates func(*http.Response) bool, judge transport.JudgeFunc) transport.Rules {
+	return transport.Rules{
+		NoTraceHeaders: true,
+		NoRedirects:    true,
+		Subject:        modelOf,
+		MayBeSlow:      func(req *http.Request) bool { return req.Method == http.MethodPost },
+		Stream:         isModelDownload,
+		Judge:          judge,
+		Inspect: func(resp *http.Response) transport.JudgeFunc {
+			// A job that is polled may have failed long ago, and a session's stream may be quiet.
+			if generates(resp) {
+				return skipPreamble(resp, judge)
+			}
+			return nil
+		},
+	}
+}
+
 // modelVendor is what OpenAI and Anthropic share. generates matches the paths of the POSTs
 // that run a model.
 func modelVendor(name string, generates *regexp.Regexp, errors errorTable) transport.Config {
 	cfg := Default(name)
 	cfg.Timeout.Total, cfg.Timeout.FirstEvent, cfg.Timeout.Stream = 10*time.Minute, 5*time.Minute, time.Hour
 	cfg.Breaker.FirstReset = time.Second
-	cfg.Rules = transport.Rules{
-		NoTraceHeaders: true,
-		NoRedirects:    true,
-		Stream:         isModelDownload,
-		Judge:          errors.judge,
-		Inspect: func(resp *http.Response) transport.JudgeFunc {
-			// A job that is polled may have failed long ago, and a session's stream may be quiet.
-			if isPostTo(resp.Request, generates) {
-				return skipPreamble(resp, errors.judge)
-			}
-			return nil
-		},
-	}
+	cfg.Rules = modelRules(func(resp *http.Response) bool { return isPostTo(resp.Request, generates) }, errors.judge)
 	return cfg
+}
+
+func modelOf(req *http.Request, body []byte) string {
+	if found := modelInPath.FindStringSubmatch(req.URL.Path); found != nil {
+		return strings.Join(found[1:], "")
+	}
+	return parameter("model")(req, body)
 }
 
 func isPostTo(req *http.Request, paths *regexp.Regexp) bool {

@@ -1,14 +1,18 @@
 package presets_test
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -234,5 +238,44 @@ func TestOneAccountShutsOutNoOther(t *testing.T) {
 			}
 			testkit.Must(t, testkit.Do(r.Client(), c.request(t, "other")).Err)
 		})
+	}
+}
+
+func TestSubjects(t *testing.T) {
+	const vertex = "POST /v1/projects/p/locations/global/publishers/anthropic/models/"
+	for _, c := range []struct {
+		cfg              transport.Config
+		line, body, want string
+	}{
+		{presets.OpenAI(), "POST /v1/responses", `{"input":"Hi","model":"m"}`, "m"},
+		{presets.OpenAI(), "POST /openai/deployments/m/chat/completions", `{"model":"other"}`, "m"},
+		{presets.Anthropic(), vertex + "m@1:rawPredict", `{}`, "m@1"},
+		{presets.Anthropic(), vertex + "m@1:streamRawPredict", `{}`, "m@1"},
+		{presets.Anthropic(), "POST /model/arn:aws:bedrock:profile%2Fm:0/invoke-with-response-stream", `{}`, "arn:aws:bedrock:profile/m:0"},
+		{presets.Slack(), "POST /api/chat.postMessage", `{"channel":"C1"}`, "C1"},
+		{presets.Slack(), "GET /api/conversations.info?channel=C1", ``, "C1"},
+		{presets.GitHub(), "POST /graphql", `{"query":"query A {a} query B {b}","operationName":"B"}`, "B"},
+		{presets.GitHub(), "POST /api/graphql", `{"query":"\n\tmutation Add($n: Int) {a}"}`, "Add"},
+		{presets.GitHub(), "POST /graphql", `{"variables":{"query":"is:open"},"query":"{a}"}`, "{a}"},
+		{presets.GitHub(), "POST /repos/a/b/issues", `{"query":"{a}"}`, ""},
+	} {
+		testkit.Equal(t, c.line, c.cfg.Rules.Subject(request(t, c.line), []byte(c.body)), c.want)
+	}
+}
+
+func TestFindingAModelCopiesNoBody(t *testing.T) {
+	body := []byte(`{"input":"` + strings.Repeat("x", 8<<20) + `","model":"m"}`)
+	unread := testkit.Func(func(req *http.Request) (*http.Response, error) {
+		return testkit.Reply(http.StatusInternalServerError, ""), req.Body.Close()
+	})
+	r := rig.New(t, presets.OpenAI(), unread)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for range 3 {
+		testkit.Do(r.Client(), testkit.Request(t.Context(), t, http.MethodPost, origin+"/v1/responses", bytes.NewReader(body)))
+	}
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > 4<<20 {
+		t.Errorf("three calls allocated %d bytes", used)
 	}
 }

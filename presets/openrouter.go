@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/transport"
 )
 
@@ -46,33 +47,29 @@ var openRouterStatuses = map[string]int{
 // is judged as if it were a status, and reaches the caller unchanged. Errors are read alike
 // on /chat/completions, /responses and /messages, by their error_type or else their code.
 //
-// A 502 or 503 concerns one model. If you use several, give each a circuit with
-// policy.ContextWithCircuit.
-//
 // Other writes, and a gateway's errors, are not repeated once the request has left. A repeated
 // completion can be billed again for search or OCR. In a stream, an error is repeated only
 // before any content. A 401, a 402 and a 403 for a spent budget count against the key, unless they
 // come from one provider or name max_tokens. The error of a job that is polled or cancelled is not
 // held against OpenRouter. If you shorten Timeout.Total, the 30 s shrink to half of it.
 func OpenRouter() transport.Config {
-	cfg := vendor("OpenRouter", judgeOpenRouter)
+	cfg := Default("OpenRouter")
 	allow(&cfg, time.Minute)
 	reserve(&cfg, 30*time.Second)
 	cfg.Timeout.Stream = 10 * time.Minute // keep-alive comments defeat the idle timeout
 	cfg.Breaker.Reset = 2 * time.Minute
+	cfg.Rules = modelRules(openRouterStarts, judgeOpenRouter)
+	cfg.Rules.OneCircuit, cfg.Rules.MaskPath = true, redact.Path
 	cfg.Rules.Repeatable = func(req *http.Request) bool {
 		return isRead(req) || (hasKey(req) && isPostTo(req, openRouterHonoursKey))
 	}
-	cfg.Rules.Stream = isModelDownload
-	cfg.Rules.Inspect = func(resp *http.Response) transport.JudgeFunc {
-		// The error in a job that is polled or cancelled says nothing of OpenRouter.
-		starts := resp.Request.Method == http.MethodPost && !strings.HasSuffix(resp.Request.URL.Path, "/cancel")
-		if starts && (isEventStream(resp) || httpx.HasMediaType(resp.Header, "application/json")) {
-			return skipPreamble(resp, judgeOpenRouter)
-		}
-		return nil
-	}
 	return cfg
+}
+
+// openRouterStarts leaves out a job that is polled or cancelled, whose error says nothing of OpenRouter.
+func openRouterStarts(resp *http.Response) bool {
+	starts := resp.Request.Method == http.MethodPost && !strings.HasSuffix(resp.Request.URL.Path, "/cancel")
+	return starts && (isEventStream(resp) || httpx.HasMediaType(resp.Header, "application/json"))
 }
 
 // openRouterStatus returns the status for which an error stands, or zero.
@@ -105,6 +102,8 @@ func judgeOpenRouter(resp *http.Response, body []byte, v transport.Verdict) tran
 		return rejected // the key or the credit at fault is for that provider alone
 	}
 	switch status {
+	case http.StatusUnauthorized:
+		return accountFailure
 	case http.StatusPaymentRequired:
 		switch {
 		case v.After > 0 && problem.Metadata.LimitSource == "openrouter_in_flight_budget":
@@ -128,8 +127,6 @@ func judgeOpenRouter(resp *http.Response, body []byte, v transport.Verdict) tran
 // verdictOnCode judges the code of an error under status 200 as if it were the status.
 func verdictOnCode(code int) transport.Verdict {
 	switch {
-	case code == http.StatusUnauthorized:
-		return accountFailure
 	case code == http.StatusTooManyRequests:
 		return transport.Verdict{Outcome: transport.Throttled}
 	case code/100 == 4 && code != http.StatusRequestTimeout:

@@ -31,8 +31,8 @@ func privateNames(t *testing.T, name string) (private []string) {
 	file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 	testkit.Must(t, err)
 	imported := map[string]bool{}
-	for _, shared := range []string{"mentions", "modelVendor", "errorTable", "unnamed", "isPostTo", "hasKey"} {
-		imported[shared] = name != "slack.go" // the manual offers that one alone
+	for _, shared := range []string{"mentions", "member", "parameter", "formValue", "modelVendor", "errorTable", "unnamed", "isPostTo", "hasKey"} {
+		imported[shared] = true
 	}
 	for _, spec := range file.Imports {
 		pkg, _ := strconv.Unquote(spec.Path.Value)

@@ -23,3 +23,22 @@ func TestMentionsMissesNoErrorThatAParserWouldFind(t *testing.T) {
 		}
 	}
 }
+
+func TestMemberIsFoundOnlyAtTheTop(t *testing.T) {
+	for body, want := range map[string]string{
+		`{"model":"a"}`:                                  "a",
+		"{\n \"model\" :\n \"a\" }":                      "a",
+		`{"input":[{"model":"inner"}],"model":"a"}`:      "a",
+		`{"text":"\"model\":\"quoted\" {[","model":"a"}`: "a",
+		`{"text":"ends in \\","model":"a\"b"}`:           `a\"b`,
+		`{"kind":"model","model":"a"}`:                   "a",
+		`{"model":null,"tool":{"model":"inner"}}`:        "",
+		`{"model":`: "",
+		`{"model`:   "",
+		`"`:         "",
+	} {
+		if got := member([]byte(body), "model"); string(got) != want {
+			t.Errorf("%s: got %s, want %s", body, got, want)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -20,8 +19,8 @@ var slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+
 // It has the attempts and breaker of [Default], and probes an open circuit after a second.
 // It judges the errors that come under status 200. Methods that only read are
 // repeated; a post only if it was throttled. A revoked token or a dead webhook shuts out no
-// other, and a method's rate limit holds only that method. Traces show a method's name, and
-// nothing of a webhook's path.
+// other, and a rate limit holds only the method or the channel that meets it. Traces show a
+// method's name, and nothing of a webhook's path.
 //
 // internal_error, fatal_error and service_unavailable are failures. Errors about one request,
 // such as channel_not_found, are not. A download may go on for an hour while it flows.
@@ -33,6 +32,7 @@ func Slack() transport.Config {
 		NoTraceHeaders: true,
 		NoRedirects:    true, // a 307 would take the token in the body elsewhere
 		Account:        slackAccount,
+		Subject:        parameter("channel"),
 		Repeatable:     func(req *http.Request) bool { return isSlackRead(req) || isSlackDownload(req) },
 		Stream:         func(resp *http.Response) bool { return isSlackDownload(resp.Request) },
 		Judge:          judgeSlack,
@@ -86,8 +86,7 @@ func slackAccount(req *http.Request) string {
 	}
 	defer body.Close()
 	form, _ := io.ReadAll(io.LimitReader(body, 4<<20)) // a form that is cut short may still hold the token
-	values, _ := url.ParseQuery(string(form))
-	return values.Get("token")
+	return formValue(form, "token")
 }
 
 func judgeSlack(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {

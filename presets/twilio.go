@@ -13,7 +13,7 @@ import (
 // Twilio has the timeout, retries and breaker of [Default]. Twilio honours no idempotency
 // key, so a message is sent again only after a 429, or if it never left. A 401 counts against
 // the account in the path, unless it is for a permission that a restricted key lacks.
-// Verify's lockout of one number is no failure.
+// A throttle on one recipient holds no other, and Verify's lockout of one number is no failure.
 //
 // For some APIs other than SMS, twilio-go resends a request when it cannot parse the error. The
 // preset prevents that by wrapping such a body, a gateway's HTML for instance, in JSON. The
@@ -21,6 +21,7 @@ import (
 func Twilio() transport.Config {
 	cfg := vendor("Twilio", judgeTwilio)
 	cfg.Rules.Account = twilioAccount
+	cfg.Rules.Subject = parameter("To")
 	cfg.Rules.Repeatable = isReadOrDelete
 	cfg.Rules.Mend = mendTwilioError
 	return cfg

@@ -39,6 +39,8 @@ func ZenRows() transport.Config {
 	reserve(&cfg, 150*time.Second)
 	cfg.Breaker.Reset = 2 * time.Minute
 	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
+	cfg.Rules.Subject = zenRowsSite
+	cfg.Rules.MayBeSlow = func(*http.Request) bool { return true }
 	cfg.Limit.Adaptive = true
 	cfg.Rules.Quota = func(h http.Header) transport.Quota {
 		slots, _ := strconv.Atoi(h.Get("Concurrency-Limit")) // zero says nothing
@@ -46,6 +48,15 @@ func ZenRows() transport.Config {
 	}
 	cfg.Rules.Sign = ZenRowsKey(os.Getenv(zenRowsEnv))
 	return cfg
+}
+
+// zenRowsSite returns the host of the page that is scraped. The query already tells its pages apart.
+func zenRowsSite(req *http.Request, _ []byte) string {
+	page, err := url.Parse(formValue([]byte(req.URL.RawQuery), "url"))
+	if err != nil {
+		return ""
+	}
+	return page.Host
 }
 
 // ZenRowsKey returns a value for Rules.Sign that adds key to the requests for

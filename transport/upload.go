@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -78,9 +77,7 @@ func (u *upload) bytes() []byte {
 		return nil
 	}
 	defer body.Close()
-	var all bytes.Buffer
-	_, _ = io.Copy(&all, body) // memory cannot fail
-	return all.Bytes()
+	return httpx.Bytes(body)
 }
 
 // release says that no attempt will follow.

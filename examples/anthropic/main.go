@@ -39,7 +39,7 @@ func run(ctx context.Context, args []string, out io.Writer, opts ...transport.Op
 	}
 
 	client := newClient(t)
-	answer, err := client.Messages.New(policy.ContextWithCircuit(ctx, args[0]), question(args[0], args[1]))
+	answer, err := client.Messages.New(ctx, question(args[0], args[1]))
 	if err != nil {
 		return err
 	}

@@ -90,3 +90,15 @@ func TestBatchResultsMayBeReadSlowly(t *testing.T) {
 		}
 	})
 }
+
+var models = sdktest.Topics{Preset: presets.Anthropic, Good: `{"type":"message"}`, Call: func(ctx context.Context, t *transport.Transport, model string) error {
+	client := newClient(t)
+	_, err := client.Messages.New(ctx, question(model, "Hi"))
+	return err
+}}
+
+func TestOneOverloadedModelShutsOutNoOther(t *testing.T) {
+	models.StayApart(t, holdfasttest.Answer(529, overloaded))
+}
+
+func TestSlowAnswersAndLongWaits(t *testing.T) { models.OutlastsModelTroubles(t) }

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-github/v93/github"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -74,4 +76,13 @@ func TestASpentAllowanceForSBOMsStopsNoIssue(t *testing.T) {
 		}
 	}
 	r.MustCall(fake.OK)
+}
+
+func TestOneBrokenOperationShutsOutNoOther(t *testing.T) {
+	const broken = `{"data":null,"errors":[{"message":"Something went wrong while executing your query."}]}`
+	sdktest.Topics{Preset: presets.GitHub, Good: `{"data":{"viewer":{}}}`, Call: func(ctx context.Context, t *transport.Transport, operation string) error {
+		query := `{"query":"query ` + operation + ` { node(id: ` + strconv.Itoa(time.Now().Nanosecond()) + `) { id } }"}`
+		_, _, err := testkit.Fetch(transport.ContextWithRepeat(ctx, true), t.Client(), http.MethodPost, "https://api.github.com/graphql", query)
+		return err
+	}}.StayApart(t, holdfasttest.Answer(http.StatusOK, broken, "Content-Type", "application/json"))
 }

@@ -37,7 +37,6 @@ func run(ctx context.Context, args []string, out io.Writer, opts ...transport.Op
 		return err
 	}
 
-	ctx = policy.ContextWithCircuit(ctx, args[0]) // each model has its own limits and outages
 	client := newClient(t)
 	answer, err := client.Chat.Completions.New(ctx, question(args[0], args[1]))
 	if err != nil {

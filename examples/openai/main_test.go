@@ -11,6 +11,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -104,3 +105,16 @@ func TestAgentEventsAreRepeatedOnlyWithAKey(t *testing.T) {
 		r.Want(requests, requests-1)
 	}
 }
+
+var models = sdktest.Topics{Preset: presets.OpenAI, Good: `{"choices":[]}`, Call: func(ctx context.Context, t *transport.Transport, model string) error {
+	client := newClient(t)
+	_, err := client.Chat.Completions.New(ctx, question(model, "Hi"))
+	return err
+}}
+
+func TestOneModelShutsOutNoOther(t *testing.T) {
+	models.StayApart(t, holdfasttest.Status(http.StatusInternalServerError))
+	models.StayApart(t, holdfasttest.Throttle(20*time.Second))
+}
+
+func TestSlowAnswersAndLongWaits(t *testing.T) { models.OutlastsModelTroubles(t) }

@@ -42,8 +42,6 @@ func run(ctx context.Context, args []string, out io.Writer, opts ...transport.Op
 		return err
 	}
 
-	// One model's outage says nothing about the others.
-	ctx = policy.ContextWithCircuit(ctx, model)
 	if err := ask(ctx, newClient(t), question(model, prompt), out); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -103,15 +104,10 @@ func TestNoCredit(t *testing.T) {
 	completion.OpensOn(t, fake.Fail(http.StatusPaymentRequired))
 }
 
-func TestEachModelHasItsCircuit(t *testing.T) {
-	r := completion.Start(t, func(cfg *transport.Config) { cfg.Breaker.Consecutive = 1 })
-	r.Script(fake.Fail(http.StatusInternalServerError))
-	ask := func(model string) error {
-		return completion.Call(policy.ContextWithCircuit(t.Context(), model), r.Transport)
-	}
-	if first, second, other := ask("down"), ask("down"), ask("up"); first == nil || !errors.Is(second, policy.ErrOpen) || other != nil {
-		t.Errorf("got %v, then %v, and %v from another model", first, second, other)
-	}
+func TestOneModelsOutageShutsOutNoOther(t *testing.T) {
+	sdktest.Topics{Preset: presets.OpenRouter, Good: `{"choices":[{"message":{"content":"Hi"}}]}`, Call: func(ctx context.Context, t *transport.Transport, model string) error {
+		return complete(ctx, newClient(t), question(model, "hi"), io.Discard)
+	}}.StayApart(t, holdfasttest.Answer(http.StatusBadGateway, `{"error":{"code":502}}`))
 }
 
 func TestStreams(t *testing.T) {

@@ -112,3 +112,10 @@ func TestPagingWaitsOutARateLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestOneThrottledChannelHoldsNoOther(t *testing.T) {
+	sdktest.Topics{Preset: presets.Slack, Good: `{"ok":true}`, Call: func(ctx context.Context, t *transport.Transport, channel string) error {
+		_, _, err := newClient(t, "xoxb-1").PostMessageContext(ctx, channel, slack.MsgOptionText("Hi", true))
+		return err
+	}}.StayApart(t, holdfasttest.Throttle(30*time.Second))
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/twilio/twilio-go/client"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -125,4 +126,13 @@ func TestUnreadableErrorIsNotResent(t *testing.T) {
 			r.Want(1, 1)
 		})
 	}
+}
+
+func TestOneThrottledNumberHoldsNoOther(t *testing.T) {
+	t.Setenv("TWILIO_ACCOUNT_SID", "AC123")
+	t.Setenv("TWILIO_AUTH_TOKEN", "token")
+	sdktest.Topics{Preset: presets.Twilio, Good: `{"sid":"SM1"}`, Call: func(ctx context.Context, t *transport.Transport, to string) error {
+		_, err := send(ctx, t, "+15005550006", to, "hello")
+		return err
+	}}.StayApart(t, holdfasttest.Answer(http.StatusTooManyRequests, `{"code":60212,"status":429}`))
 }

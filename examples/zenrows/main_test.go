@@ -7,8 +7,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
+	"github.com/holdfast/holdfast/holdfasttest"
 	fake "github.com/holdfast/holdfast/internal/testkit/fakevendor"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -85,4 +87,20 @@ func TestKeyStaysHidden(t *testing.T) {
 	if text := seen.String(); strings.Contains(text, key) || !strings.Contains(text, "circuit opened") {
 		t.Errorf("want an opened circuit and no key in:\n%s", text)
 	}
+}
+
+func TestOneFailingSiteShutsOutNoOther(t *testing.T) {
+	t.Setenv("ZENROWS_API_KEY", "key")
+	preset := func() transport.Config {
+		cfg := presets.ZenRows()
+		cfg.Limit.Adaptive = false // or calls would queue for places
+		return cfg
+	}
+	sdktest.Topics{Preset: preset, Good: "<html>", Call: func(ctx context.Context, t *transport.Transport, site string) error {
+		resp, err := get(ctx, t, "https://"+site+".test/"+time.Now().Format("150405.000"))
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}}.StayApart(t, holdfasttest.Answer(http.StatusGatewayTimeout, `{"code":"CTX0002"}`))
 }

@@ -68,3 +68,24 @@ func copiesOf[R any, P interface {
 }](start R) func() (io.ReadCloser, error) {
 	return func() (io.ReadCloser, error) { return io.NopCloser(P(new(start))), nil }
 }
+
+// Bytes reads a body that is in memory. The caller must not change the result: if the body is a
+// slice of bytes, that is not copied.
+func Bytes(body io.Reader) []byte {
+	reader, unchanged := memoryOf(body)
+	if slice, ok := reader.(*bytes.Reader); ok && unchanged {
+		var all keptWrite
+		_, _ = slice.WriteTo(&all) // it makes one write, of its own slice
+		return all
+	}
+	var all bytes.Buffer
+	_, _ = io.Copy(&all, body) // memory cannot fail
+	return all.Bytes()
+}
+
+type keptWrite []byte
+
+func (k *keptWrite) Write(p []byte) (int, error) {
+	*k = p
+	return len(p), nil
+}
