@@ -99,11 +99,13 @@ func (g *Guard) Policy() Policy {
 // circuits, future ones included. With a [Store] it applies to the whole fleet,
 // and Stats.Sharing tells whether the store has it.
 //
-// A name is a key as [Stats] lists it. Under Rules.OneCircuit, as in the Twilio
-// preset, the key is empty. Forcing a circuit open also stops its routes.
+// A name is a key as [Stats] lists it, a route, a host or a URL, in any letter case, as in a policy
+// file's force_open. A URL stops the requests for its path and those below it, whichever circuit
+// they would have had. Forcing a circuit open also stops its routes.
 func (g *Guard) ForceOpen(circuits ...string) { g.force(circuit.ForcedOpen, circuits) }
 
-// ForceClosed is like [Guard.ForceOpen], but admits every call, however many fail.
+// ForceClosed is like [Guard.ForceOpen], but the circuits admit every call, however many fail.
+// It does not pick out some of one circuit's calls.
 func (g *Guard) ForceClosed(circuits ...string) { g.force(circuit.ForcedClosed, circuits) }
 
 // Release closes the named circuits, whether they were forced or the breaker opened

@@ -2,9 +2,7 @@ package circuit
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -63,39 +61,6 @@ func (f *FileForce) covers(key string) bool {
 	}
 	_, named := slices.BinarySearch(f.Keys, key)
 	return f.All || named || f.folded[key] || f.folded[foldKey(key)]
-}
-
-// foldKey gives one spelling to the ways in which people write a key, a host or a URL.
-func foldKey(key string) string {
-	key = strings.ToLower(strings.TrimSpace(key))
-	if u, err := url.Parse(key); err == nil && u.Host != "" {
-		key = u.Host + u.Path
-	}
-	host, path, _ := strings.Cut(key, "/")
-	host = strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
-	return boundKey(strings.TrimRight(host+"/"+path, "/"))
-}
-
-// stopping returns the listed key that names a request by its route, its host or the start of its
-// URL, or "". The request then goes on that key's circuit, whichever it would have had. f and u may be nil.
-func (f *FileForce) stopping(u *url.URL, route string) string {
-	if f == nil || u == nil || len(f.Keys) == 0 {
-		return ""
-	}
-	if route != "" && f.folded[foldKey(route)] {
-		return route
-	}
-	key := foldKey(u.Host)
-	for segment := range strings.SplitSeq(strings.ToLower(strings.TrimPrefix(u.Path, "/"))+"/", "/") {
-		if f.folded[key] {
-			return key
-		}
-		if len(key) > maxKeyBytes {
-			break
-		}
-		key += "/" + segment
-	}
-	return ""
 }
 
 func (c *Circuit) obeyFile(now time.Time) {

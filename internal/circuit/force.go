@@ -2,7 +2,9 @@ package circuit
 
 import (
 	"maps"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -19,9 +21,10 @@ const (
 	ForcedClosed = breaker.ForcedClosed
 )
 
-// Force sets the circuits with the given keys. With no key it sets them all,
+// Force sets the circuits that names stand for. With no name it sets them all,
 // and those yet to be made. Each starts again with no record.
-func (g *Guard) Force(f Force, keys []string) {
+func (g *Guard) Force(f Force, names []string) {
+	keys := g.keysOf(names)
 	change := fleet.ManualChange{Whole: len(keys) == 0, All: f, Circuits: map[string]Force{}}
 	if f != ForcedOpen { // which reaches the routes by itself, even those added later
 		keys = g.withRoutes(keys)
@@ -59,11 +62,103 @@ func (g *Guard) covered(change fleet.ManualChange, now time.Time) (circuits []*C
 	return circuits
 }
 
-// setDefault has new circuits start with the change's guard-wide setting, if it has one.
+// setDefault keeps what a change means for the calls that have no circuit yet.
 func (t *table) setDefault(change fleet.ManualChange) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if change.Whole {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.forced = change.All
+		t.forced, t.opened = change.All, nil
 	}
+	for key, f := range change.Circuits {
+		if f != ForcedOpen {
+			delete(t.opened, key)
+			continue
+		}
+		if t.opened == nil {
+			t.opened = map[string]bool{}
+		}
+		t.opened[key] = true
+	}
+}
+
+// foldKey gives one spelling to the ways in which people write a key, a host or a URL.
+func foldKey(key string) string {
+	key = strings.ToLower(strings.TrimSpace(key))
+	if u, err := url.Parse(key); err == nil && u.Host != "" {
+		key = u.Host + u.Path
+	}
+	host, path, _ := strings.Cut(key, "/")
+	host = strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
+	return boundKey(strings.TrimRight(host+"/"+path, "/"))
+}
+
+// keysOf returns the keys of the circuits that names stand for, however they are spelt. A name with
+// no circuit yet may be a key as it is, or in its one spelling.
+func (g *Guard) keysOf(names []string) (keys []string) {
+	circuits, _ := g.circuits.all()
+	spellings := map[string][]string{}
+	for _, c := range circuits {
+		folded := foldKey(c.key)
+		spellings[folded] = append(spellings[folded], c.key)
+	}
+	for _, name := range names {
+		folded := foldKey(name)
+		switch {
+		case spellings[folded] != nil:
+			keys = append(keys, spellings[folded]...)
+		case strings.Contains(name, "://") && strings.ContainsAny(name, "@?"): // keys are shown, and this may hold a secret
+			keys = append(keys, folded)
+		default:
+			keys = append(keys, folded, name)
+		}
+	}
+	return keys
+}
+
+// stopping returns the key of the circuit that a call belongs on: one that is forced open, by the
+// file or by hand, and names the call's key, its route, its host or the start of its URL. If there
+// is none, that is key itself. u may be nil.
+func (g *Guard) stopping(key, route string, u *url.URL) string {
+	file, t := g.fileForce.Load(), &g.circuits
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if len(t.opened) == 0 && (file == nil || len(file.Keys) == 0) {
+		return key
+	}
+	for _, name := range namesOf(key, route, u) {
+		if t.opened[name] || file.covers(name) {
+			return name
+		}
+	}
+	return key
+}
+
+// Stopped returns the refusal of a call that is on some other circuit than the one which stops it,
+// or nil. That one may have been forced after the call began.
+func (g *Guard) Stopped(key, route string, u *url.URL) error {
+	name := g.stopping(key, route, u)
+	if name == key {
+		return nil
+	}
+	return g.circuit(name, time.Now()).whole.refusing()
+}
+
+// namesOf lists the names by which a call can be stopped.
+func namesOf(key, route string, u *url.URL) []string {
+	names := []string{key, foldKey(key)}
+	if route != "" {
+		names = append(names, route, foldKey(route))
+	}
+	if u == nil {
+		return names
+	}
+	start := foldKey(u.Host)
+	for segment := range strings.SplitSeq(strings.ToLower(strings.TrimPrefix(u.Path, "/"))+"/", "/") {
+		if len(start) > maxKeyBytes {
+			break
+		}
+		names = append(names, start)
+		start += "/" + segment
+	}
+	return names
 }

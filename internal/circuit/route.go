@@ -1,7 +1,6 @@
 package circuit
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -49,8 +48,7 @@ func (c *Circuit) limits(s *call.Settings) *Circuit {
 // Find returns the circuit for a key, and for the pattern of a route, which may be empty. u is nil
 // for a plain function.
 func (g *Guard) Find(ctx context.Context, now time.Time, key, pattern string, u *url.URL) *Circuit {
-	key = cmp.Or(g.fileForce.Load().stopping(u, pattern), key)
-	c := g.circuit(key, now)
+	c := g.circuit(g.stopping(key, pattern, u), now)
 	if pattern == "" {
 		return c
 	}

@@ -27,7 +27,8 @@ type table struct {
 
 	mu     sync.RWMutex
 	byKey  map[string]*Circuit
-	forced Force // what a new circuit starts with
+	forced Force           // what a new circuit starts with
+	opened map[string]bool // the keys that are forced open by hand
 }
 
 // circuit returns the circuit for key, making it if need be.

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,7 +27,7 @@ func Breaker(ctx context.Context, c Call, next Next) call.Result {
 // the request before.
 func (c *Call) admit(ctx context.Context) error {
 	if c.admitted {
-		return c.Guard.Refusing(c.key, c.route, c.Circuit, c.Record)
+		return cmp.Or(c.Guard.Refusing(c.key, c.route, c.Circuit, c.Record), c.stopped())
 	}
 	var pass *circuit.Pass
 	if c.before != nil && c.before.circuit.Load() == c.Circuit {
@@ -43,8 +44,14 @@ func (c *Call) admit(ctx context.Context) error {
 	if pass.Waited() && c.before == nil {
 		c.delay = c.age() // a wait for the store or for listeners is not the vendor's doing
 	}
-	return nil
+	err := c.stopped() // a store may have just told of it
+	if err != nil {
+		c.settle(new(call.Refused(err, call.CircuitOpen)))
+	}
+	return err
 }
+
+func (c *Call) stopped() error { return c.Guard.Stopped(c.key, c.route, c.url) }
 
 // counted runs next, and sees to it that the call is counted.
 func counted(ctx context.Context, c Call, next Next) call.Result {
@@ -91,5 +98,5 @@ func (c Call) Check() error {
 	if c.probing || (!c.admitted && c.retry == nil) {
 		return nil
 	}
-	return c.Circuit.Refusing(c.Record)
+	return cmp.Or(c.Circuit.Refusing(c.Record), c.stopped())
 }

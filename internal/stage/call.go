@@ -88,6 +88,7 @@ type Call struct {
 	*Record
 	Work    Work
 	Circuit *circuit.Circuit
+	url     *url.URL // nil for a plain function
 
 	// From Breaker.
 	admitted, probing bool
@@ -182,13 +183,14 @@ func (r *Record) readOverrides(sameRequest bool) {
 // WithCircuit returns c on the circuit with the given key, unless it has one, or its caller chose
 // another. u is nil for a plain function.
 func (c Call) WithCircuit(ctx context.Context, key string, u *url.URL) Call {
+	c.url = u
 	if c.Circuit != c.Guard.Unlisted() && c.Outer == nil {
 		return c
 	}
 	if c.Overrides.Circuit != nil && c.chooser == c.Guard {
 		key = *c.Overrides.Circuit
 	}
-	if c.key == "" {
+	if c.key == "" && key != "" { // other attempts may be reading it
 		c.key = key
 	}
 	if c.Circuit != c.Guard.Unlisted() {

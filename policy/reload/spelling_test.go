@@ -49,6 +49,10 @@ func TestForceOpenStopsWhatItNamesHoweverThatIsWritten(t *testing.T) {
 			testkit.Equal(t, key+", circuits "+circuits, refused(), want)
 			must(t, apply(t, "{}", tr.Guard()))
 			testkit.Equal(t, key+" lifted, circuits "+circuits, refused(), "")
+			tr.Guard().ForceOpen(key)
+			testkit.Equal(t, key+" by hand, circuits "+circuits, refused(), want)
+			tr.Guard().Release(strings.ToUpper(key))
+			testkit.Equal(t, key+" released, circuits "+circuits, refused(), "")
 		}
 	}
 }
@@ -62,6 +66,21 @@ func TestForceOpenTakesAKeyInCapitalsAndNoWildcard(t *testing.T) {
 			t.Errorf("%s: got %v", key, err)
 		}
 	}
+}
+
+func TestForceOpenByHandTakesAKeyInAnyCaseBeforeItsFirstCall(t *testing.T) {
+	g := newGuard(t, search())
+	g.ForceOpen("B", "https://user:hunter2@c/?key=hunter2")
+	wantRefused(t, g, "bc")
+	for _, c := range g.Stats().Circuits {
+		if strings.Contains(c.Key, "hunter2") {
+			t.Errorf("a circuit has the key %q", c.Key)
+		}
+	}
+	g.Release("b")
+	wantRefused(t, g, "c")
+	g.Release()
+	wantRefused(t, g, "")
 }
 
 func TestAQuotaInTheFile(t *testing.T) {

@@ -1,0 +1,33 @@
+package transport_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+)
+
+func TestForcingAURLOpenStopsItsRetriesAndItsCallsInsideDo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Stripe(), holdfasttest.Status(http.StatusServiceUnavailable))
+		done := r.Start(t.Context())
+		r.Guard().ForceOpen(rig.URL)
+		time.Sleep(time.Second)
+		r.WantRequests(1)
+		testkit.Must(t, <-done) // it has the 503
+
+		_, err := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(ctx) })
+		if !errors.Is(err, policy.ErrOpen) {
+			t.Errorf("got %v, want ErrOpen", err)
+		}
+		r.WantRequests(1)
+	})
+}
