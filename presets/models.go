@@ -16,8 +16,12 @@ import (
 // Anthropic's messages. OpenRouter speaks all three. This file reads them, and each vendor's own
 // file says what its errors mean.
 
-// modelInPath finds the model where a cloud has it in the path: Azure, Vertex AI, then Bedrock.
-var modelInPath = regexp.MustCompile(`/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/[\w-]+$`)
+var (
+	// modelInPath finds the model where a cloud has it in the path: Azure, Vertex AI, then Bedrock.
+	modelInPath = regexp.MustCompile(`/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/[\w-]+$`)
+	// knownStreams matches the paths that stream in one of the three formats.
+	knownStreams = regexp.MustCompile(`(/completions|/responses|/messages|:streamRawPredict)/?$`)
+)
 
 // modelRules is what all model vendors share. generates picks the responses that hold a model's output.
 func modelRules(generates func(*http.Response) bool, judge transport.JudgeFunc) transport.Rules {
@@ -28,6 +32,7 @@ func modelRules(generates func(*http.Response) bool, judge transport.JudgeFunc) 
 		MayBeSlow:      func(req *http.Request) bool { return req.Method == http.MethodPost },
 		Stream:         isModelDownload,
 		Judge:          judge,
+		FinalEvent:     finalEvent,
 		Inspect: func(resp *http.Response) transport.JudgeFunc {
 			// A job that is polled may have failed long ago, and a session's stream may be quiet.
 			if generates(resp) {
@@ -231,6 +236,26 @@ func skipPreamble(resp *http.Response, judge transport.JudgeFunc) transport.Judg
 		}
 		begun = true
 		return v
+	}
+}
+
+// finalEvent is a Rules.FinalEvent for the streams whose format is known.
+func finalEvent(resp *http.Response) func([]byte) bool {
+	if isEventStream(resp) && knownStreams.MatchString(resp.Request.URL.Path) {
+		return isFinalEvent
+	}
+	return nil
+}
+
+func isFinalEvent(data []byte) bool {
+	switch string(member(data, "type")) {
+	case "message_stop", "response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done":
+		return json.Valid(data) // the stream may have ended inside it
+	case "":
+		// Some servers that speak OpenAI's format leave [DONE] out. The output is whole without it.
+		return string(data) == "[DONE]" || mentions(data, "finish_reason")
+	default:
+		return false
 	}
 }
 

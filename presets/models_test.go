@@ -279,3 +279,44 @@ func TestFindingAModelCopiesNoBody(t *testing.T) {
 		t.Errorf("three calls allocated %d bytes", used)
 	}
 }
+
+func TestAStreamMustHaveItsFinalEvent(t *testing.T) {
+	const chat, respond, message = "POST /v1/chat/completions", "POST /v1/responses", "POST /v1/messages"
+	const role, chunk = `{"choices":[{"delta":{"role":"assistant"}}]}`, `{"choices":[{"delta":{"content":"Hi"},"finish_reason":null}]}`
+	const text, delta = `{"type":"response.output_text.delta","delta":"response.completed"}`, `{"type":"content_block_delta"}`
+	for name, c := range map[string]struct {
+		line   string
+		events []string
+		whole  bool
+	}{
+		"done":                   {chat, []string{chunk, "[DONE]"}, true},
+		"finished, with no DONE": {chat, []string{chunk, `{"choices":[{"delta":{},"finish_reason":"stop"}]}`}, true},
+		"completed":              {respond, []string{text, `{"type":"response.completed"}`}, true},
+		"incomplete":             {respond, []string{text, `{"type":"response.incomplete"}`}, true},
+		"a huge final event":     {respond, []string{text, `{"response":"` + strings.Repeat("x", 2<<20) + `","type":"response.completed"}`}, true},
+		"stopped":                {message, []string{delta, `{"type":"message_stop"}`}, true},
+		"another format":         {"POST /v1/images/generations", []string{`{"type":"image_generation.completed"}`}, true},
+		"no event":               {chat, nil, false},
+		"only a role":            {chat, []string{role}, false},
+		"a completion":           {chat, []string{role, chunk}, false},
+		"a response":             {respond, []string{text}, false},
+		"inside the final event": {respond, []string{text, `{"type":"response.completed","respo`}, false},
+		"a message":              {message, []string{delta, `{"type":"message_delta"}`}, false},
+	} {
+		own := presets.OpenAI()
+		if c.line == message {
+			own = presets.Anthropic()
+		}
+		observing := own
+		observing.Name, observing.Observe = "observing", true
+		for _, cfg := range []transport.Config{own, observing, presets.OpenRouter()} {
+			withScript(t, name, cfg, []holdfasttest.Behavior{eventReply(c.events...)}, func(t *testing.T, r *scripted) {
+				got := r.call(c.line)
+				if cut := errors.Is(got.Err, io.ErrUnexpectedEOF); cut != (!c.whole && !cfg.Observe) || strings.Count(got.Body, "data: ") != len(c.events) {
+					t.Errorf("got %.200q and %v", got.Body, got.Err)
+				}
+				r.want(1, map[bool][3]int64{true: success, false: failure}[c.whole])
+			})
+		}
+	}
+}

@@ -35,7 +35,7 @@ func TestOpenRouterErrorsUnderStatus200(t *testing.T) {
 }
 
 func TestOpenRouterStreamsOutliveTheTotalTimeout(t *testing.T) {
-	script := []holdfasttest.Behavior{drips("text/event-stream", "data: {}\n\n", 30*time.Second, 18, io.EOF)}
+	script := []holdfasttest.Behavior{drips("text/event-stream", "data: [DONE]\n\n", 30*time.Second, 18, io.EOF)}
 	withScript(t, "", presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
 		if got := r.call("POST /chat/completions"); got.Err != nil || got.Took != 9*time.Minute {
 			t.Errorf("got %v after %v, want a clean end after 9m", got.Err, got.Took)
@@ -50,12 +50,13 @@ func ownError(status, code int, message string) holdfasttest.Behavior {
 }
 
 func TestOpenRouterRepeatsAStreamOnlyBeforeItsContent(t *testing.T) {
+	const done = "data: [DONE]\n\n"
 	const comment, content, problem = ": OPENROUTER PROCESSING\n\n", "data: {}\n\n", `data: {"error":{"code":502},"choices":[{}]}` + "\n\n"
 	stream := func(body string) holdfasttest.Behavior {
 		return holdfasttest.Answer(200, body, "Content-Type", "text/event-stream")
 	}
-	withScript(t, "first", presets.OpenRouter(), []holdfasttest.Behavior{stream(comment + problem), stream(content)}, func(t *testing.T, r *scripted) {
-		if got := r.call("POST /chat/completions"); got.Body != content {
+	withScript(t, "first", presets.OpenRouter(), []holdfasttest.Behavior{stream(comment + problem), stream(content + done)}, func(t *testing.T, r *scripted) {
+		if got := r.call("POST /chat/completions"); got.Body != content+done {
 			t.Errorf("got %q", got.Body)
 		}
 		r.want(2, success)
@@ -83,7 +84,7 @@ func TestOpenRouterPaddingIsNoProgress(t *testing.T) {
 func TestOpenRouterStreamsMayBeSlowToBegin(t *testing.T) {
 	script := []holdfasttest.Behavior{drips("text/event-stream", ": PROCESSING\n\n", 7*time.Second, 30, io.EOF)}
 	withScript(t, "", presets.OpenRouter(), script, func(t *testing.T, r *scripted) {
-		if got := r.call("POST /chat/completions"); got.Err != nil || len(got.Body) != 30*len(": PROCESSING\n\n") {
+		if got := r.call("POST /chat/completions"); !errors.Is(got.Err, io.ErrUnexpectedEOF) || len(got.Body) != 30*len(": PROCESSING\n\n") {
 			t.Errorf("got %q, %v", got.Body, got.Err)
 		}
 	})

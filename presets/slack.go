@@ -23,7 +23,8 @@ var slackMethod = regexp.MustCompile(`^/api/[a-z][A-Za-z]*(\.[a-z][A-Za-z0-9]*)+
 // method's name, and nothing of a webhook's path.
 //
 // internal_error, fatal_error and service_unavailable are failures. Errors about one request,
-// such as channel_not_found, are not. A download may go on for an hour while it flows.
+// such as channel_not_found, are not. A download may go on for an hour while it flows, and
+// follows redirects.
 func Slack() transport.Config {
 	cfg := Default("Slack")
 	cfg.Timeout.Total, cfg.Retry.Hold, cfg.Timeout.Stream = 90*time.Second, 90*time.Second, time.Hour
@@ -31,6 +32,7 @@ func Slack() transport.Config {
 	cfg.Rules = transport.Rules{
 		NoTraceHeaders: true,
 		NoRedirects:    true, // a 307 would take the token in the body elsewhere
+		StillFollow:    isSlackDownload,
 		Account:        slackAccount,
 		Subject:        parameter("channel"),
 		Repeatable:     func(req *http.Request) bool { return isSlackRead(req) || isSlackDownload(req) },

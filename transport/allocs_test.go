@@ -17,7 +17,7 @@ import (
 
 func TestAnEventThatIsJudgedAllocatesNothing(t *testing.T) {
 	allocsOf := func(events int) float64 {
-		stream := strings.Repeat(`data: {"type":"content_block_delta","delta":{"text":"word"}}`+"\n\n", events)
+		stream := strings.Repeat(`data: {"type":"content_block_delta","delta":{"text":"word"}}`+"\n\n", events) + `data: {"type":"message_stop"}`
 		base := testkit.Func(func(*http.Request) (*http.Response, error) {
 			body := io.NopCloser(iotest.HalfReader(strings.NewReader(stream)))
 			return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: body}, nil

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/stage"
 )
@@ -14,13 +15,14 @@ import (
 // given origins, such as "https://api.example.com", and to no others. A request that has an
 // Authorization header keeps it.
 //
-// The token is kept until shortly before it expires, or until it gets a 401. One fetch then
-// serves all calls, and the retry layer sends each refused request again, once, whatever its
-// method. A call waits for a token only within its own time, and a failure to get one is not
-// held against the API.
+// The token is kept until shortly before it expires, or until it is refused: with a 401, gRPC's
+// Unauthenticated, or what Rules.Inspect judges an AccountFailure. One fetch then serves all calls,
+// and the retry layer sends each refused request again, whatever its method. A call waits for a
+// token only within its own time, and a failure to get one is not held against the API.
 //
-// The second sending is a retry, so it needs an attempt left and a body that can be sent again.
-// If the new token is refused too, the caller gets the 401, and nothing is fetched for 5 s.
+// A new token may not have reached every server, so a request that it fails goes once more when
+// the token is 1.5 s old. After that the caller gets the refusal, and nothing is fetched for 5 s.
+// Each sending is a retry, so it needs an attempt left and a body that can be sent again.
 func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, error) {
 	if fetch == nil || len(origins) == 0 {
 		return nil, errors.New("holdfast: Bearer needs a function, and at least one origin")
@@ -34,15 +36,16 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 		allowed[originOf(u)] = true
 	}
 	tokens := &tokenCache{fetch: fetch}
-	return func(req *http.Request) (err error) {
-		var t *token
-		if allowed[originOf(req.URL)] && req.Header.Get("Authorization") == "" {
-			if t, err = tokens.get(req.Context()); err != nil {
-				return err
-			}
-			req.Header.Set("Authorization", "Bearer "+t.value)
+	return func(req *http.Request) error {
+		if !allowed[originOf(req.URL)] || req.Header.Get("Authorization") != "" {
+			return nil
 		}
-		if a := attemptOf(stage.AttemptIn(req.Context())); a != nil && t != nil {
+		t, err := tokens.get(req.Context())
+		if err != nil {
+			return err
+		}
+		req.Header.Set("Authorization", "Bearer "+t.value)
+		if a := attemptOf(stage.AttemptIn(req.Context())); a != nil {
 			a.x.root.token.Store(t)
 		}
 		return nil
@@ -52,24 +55,27 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 func originOf(u *url.URL) string { return u.Scheme + "://" + standardRules.circuitKey(u) }
 
 // judgeToken tells the token of a's request how it fared under v. It reports whether the request is
-// to go again with another.
-func (a *attempt) judgeToken(v Verdict) (renewed bool) {
-	root := a.x.root
+// to go again, with another token or once this one has spread, and after how long.
+func (a *attempt) judgeToken(v Verdict) (again bool, wait time.Duration) {
+	root, status := a.x.root, a.resp.StatusCode
 	t := root.token.Load()
+	refused := status == http.StatusUnauthorized || v.unauthenticated || (status < http.StatusBadRequest && v.Outcome == AccountFailure)
 	switch {
 	case t == nil:
-		return false
-	case a.resp.StatusCode != http.StatusUnauthorized:
+		return false, 0
+	case !refused:
 		t.accepted.Store(true)
-		return false
-	case v.Outcome == Rejected:
-		return false // the token is not what is wrong
+		return false, 0
+	case v.Outcome == Rejected && !v.unauthenticated:
+		return false, 0 // the token is not what is wrong
+	case a.Start().Before(t.spreadAt) && (root.renewed.Load() || !t.accepted.Load()):
+		return a.Call.Retried(), time.Until(t.spreadAt)
 	case root.renewed.Load():
 		t.spare()
-		return false
+		return false, 0
 	case !t.reject() || !a.Call.Retried():
-		return false
+		return false, 0
 	}
 	root.renewed.Store(true)
-	return true
+	return true, 0
 }

@@ -86,13 +86,46 @@ func TestBearer(t *testing.T) {
 		r.mustPost()
 		r.want(2, 9)
 	})
+	for name, c := range map[string]struct {
+		before  time.Duration
+		revoked int64
+	}{"after a refusal": {0, 2}, "before an expiry": {time.Hour - 30*time.Second, 0}} {
+		withBearer(t, "a new token is refused for a second, "+name, func(t *testing.T, r *bearerRig) {
+			time.Sleep(c.before)
+			r.oldest.Store(c.revoked)
+			known := time.Now().Add(time.Second)
+			r.api.Play(holdfasttest.Status(401).When(func(req *http.Request) bool {
+				return req.Header.Get("Authorization") != "Bearer hidden0001" && time.Now().Before(known)
+			}))
+			var calls sync.WaitGroup
+			for range 20 {
+				calls.Go(r.mustPost)
+				time.Sleep(70 * time.Millisecond)
+			}
+			calls.Wait()
+			testkit.Equal(t, "fetches and effects", [2]int{int(r.fetches.Load()), r.api.Effects()}, [2]int{2, 21})
+		})
+	}
+	withBearer(t, "refused by gRPC", func(_ *testing.T, r *bearerRig) {
+		r.api.Play(holdfasttest.Answer(200, "", "Content-Type", "application/grpc", "Grpc-Status", "16").Times(1))
+		r.mustPost()
+		r.want(2, 3)
+	})
+	withBearer(t, "refused by a stream that has begun", func(_ *testing.T, r *bearerRig) {
+		body := rpcFrame(0, "{}") + rpcFrame(2, `{"error":{"code":"unauthenticated"}}`)
+		r.api.Play(holdfasttest.Answer(200, body, "Content-Type", "application/connect+json").Times(1))
+		r.mustPost()
+		r.want(1, 2)
+		r.mustPost()
+		r.want(2, 3)
+	})
 	withBearer(t, "every token refused", func(t *testing.T, r *bearerRig) {
 		r.oldest.Store(9999)
 		for range 100 {
 			status, _, _ := r.Post(t.Context())
 			testkit.Equal(t, "status", status, http.StatusUnauthorized)
 		}
-		r.want(2, 102)
+		r.want(2, 103)
 	})
 	withBearer(t, "one endpoint refuses every token", func(t *testing.T, r *bearerRig) {
 		r.api.Play(holdfasttest.Status(401).After(20 * time.Millisecond).When(func(req *http.Request) bool { return req.Method == http.MethodGet }))
@@ -181,4 +214,22 @@ func TestBearerRefusesBadOrigins(t *testing.T) {
 			t.Errorf("%q: got %v", origins, err)
 		}
 	}
+}
+
+func TestBearerRenewsATokenThatAJudgeFindsDead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens := []string{"old", "new"}
+		sign, err := transport.Bearer(func(context.Context) (token string, _ time.Time, _ error) {
+			token, tokens = tokens[0], tokens[1:]
+			return token, time.Time{}, nil
+		}, "https://slack.test")
+		testkit.Must(t, err)
+		cfg := presets.Slack()
+		cfg.Rules.Sign = sign
+		expired := holdfasttest.Answer(200, `{"ok":false,"error":"token_expired"}`, "Content-Type", "application/json")
+		r := rig.New(t, cfg, expired.When(func(req *http.Request) bool { return req.Header.Get("Authorization") == "Bearer old" }))
+		_, body, err := testkit.Fetch(t.Context(), r.Client(), http.MethodPost, "https://slack.test/api/chat.postMessage", "{}")
+		testkit.Must(t, err)
+		testkit.Equal(t, "body", body, "{}")
+	})
 }

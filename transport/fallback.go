@@ -163,10 +163,6 @@ func (b backup) run(ctx context.Context, c stage.Call, fallback FallbackFunc, ca
 // markAsFallback returns a copy of resp, which its maker may hand out again.
 func markAsFallback(resp *http.Response) *http.Response {
 	marked := *resp
-	marked.Header = resp.Header.Clone()
-	if marked.Header == nil {
-		marked.Header = http.Header{}
-	}
-	marked.Header.Set(FallbackHeader, "true")
+	setHeader(&marked, FallbackHeader, "true")
 	return &marked
 }

@@ -5,47 +5,56 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
 )
+
+var errUnfinished = redact.Error("holdfast: the stream ended before its final event", io.ErrUnexpectedEOF)
 
 // An inspectedBody is a body that is still being judged as its caller reads it: event by event,
 // or by its gRPC status. The first fault that is found in it stands.
 type inspectedBody struct {
 	io.ReadCloser
-	judge JudgeFunc // of its events; may be nil
-	resp  *http.Response
+	judge   JudgeFunc               // of its events; may be nil
+	isFinal func(event []byte) bool // nil if the stream may end anywhere
+	attempt *attempt
 
-	mu      sync.Mutex // a Close may come during a Read
-	events  httpx.Splitter
-	frames  rpcFrames
-	skip    int           // bytes to come that events or frames has already seen
-	whole   *bytes.Buffer // gathers a body that is judged at its end; may be nil
-	verdict Verdict
-	content bool // an event has been judged a success
-	over    bool
+	mu         sync.Mutex // a Close may come during a Read
+	events     httpx.Splitter
+	frames     rpcFrames
+	skip       int           // bytes to come that events or frames has already seen
+	whole      *bytes.Buffer // gathers a body that is judged at its end; may be nil
+	verdict    Verdict
+	content    bool // an event has been judged a success
+	complete   bool // its final event has come
+	unfinished bool // it has ended without that
+	over       bool
 }
 
 // awaitFirstEvent reads a stream until one of its events has been judged. With a limit, an
 // attempt that gets none in that time ends, and is late. broke is the error of a stream which
 // broke first.
-func (b *inspectedBody) awaitFirstEvent(a *attempt, limit *call.Timeout) (late bool, broke error) {
+func (b *inspectedBody) awaitFirstEvent(limit *call.Timeout) (late bool, broke error) {
+	a := b.attempt
 	wait, began := a.firstEventWait(), time.Now()
 	if limit != nil {
 		wait = limit.After
 	}
-	peeked := httpx.Peek(a, b.resp, wait, func(p []byte) bool {
+	peeked := httpx.Peek(a, a.resp, wait, func(p []byte) bool {
 		b.events.Split(p, b.judgeEvent)
 		return b.content || b.faulty()
 	})
 	skip, end := peeked.Peeked()
 	b.skip = skip
-	if errors.Is(end, io.EOF) && !b.faulty() {
-		b.events.Flush(b.judgeEvent)
+	if errors.Is(end, io.EOF) {
+		b.endEvents()
+	}
+	if b.unfinished && !b.content {
+		return false, errUnfinished
 	}
 	if b.content || b.faulty() || errors.Is(end, io.EOF) {
 		return false, nil
@@ -71,13 +80,14 @@ func (a *attempt) firstEventWait() time.Duration {
 }
 
 // awaitStatus returns the verdict on a gRPC or Connect call that ends before any message.
-func (b *inspectedBody) awaitStatus(a *attempt, hasBody bool) Verdict {
-	b.verdict = verdictOnGRPC(b.resp.Header.Get("Grpc-Status"))
+func (b *inspectedBody) awaitStatus(hasBody bool) Verdict {
+	a := b.attempt
+	b.verdict = verdictOnGRPC(a.resp.Header)
 	// A caller that streams its request may be waiting for these headers before it goes on.
 	if b.faulty() || !hasBody || (a.source != nil && a.x.req.GetBody == nil) || a.Call.Settings.Observe {
 		return b.verdict
 	}
-	peeked := httpx.Peek(a, b.resp, statusWait, func(p []byte) bool {
+	peeked := httpx.Peek(a, a.resp, statusWait, func(p []byte) bool {
 		b.judgeFrames(p, false)
 		return b.frames.message || b.frames.ended
 	})
@@ -95,7 +105,7 @@ func (b *inspectedBody) judgeFrames(p []byte, last bool) {
 		b.verdict = b.frames.scan(p)
 	}
 	if last && !b.faulty() {
-		b.verdict = verdictOnGRPC(b.resp.Trailer.Get("Grpc-Status"))
+		b.verdict = verdictOnGRPC(b.attempt.resp.Trailer)
 	}
 }
 
@@ -109,7 +119,9 @@ func (b *inspectedBody) judgeEvent(e httpx.Event) bool {
 	} else if e.IsPing {
 		v.Outcome = Neither
 	}
-	v = ask(b.judge, b.resp, e.Data, v)
+	v = ask(b.judge, b.attempt.resp, e.Data, v)
+	// Of an event that is too long to keep there is no telling.
+	b.complete = b.complete || (b.isFinal != nil && (e.IsCut || b.isFinal(e.Data)))
 	switch {
 	case v.Outcome == Success && v.Retry == NoRetry:
 		b.content = true
@@ -119,32 +131,45 @@ func (b *inspectedBody) judgeEvent(e httpx.Event) bool {
 	return !b.faulty()
 }
 
+// endEvents takes the clean end of a stream of events.
+func (b *inspectedBody) endEvents() {
+	if !b.faulty() {
+		b.events.Flush(b.judgeEvent)
+	}
+	if !b.faulty() && b.isFinal != nil && !b.complete {
+		b.verdict, b.unfinished = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}, true
+	}
+}
+
 func (b *inspectedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	b.see(p[:n], errors.Is(err, io.EOF))
+	last := errors.Is(err, io.EOF)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.over && !b.faulty() {
+		b.see(p[:n], last)
+	}
+	if last && b.unfinished && !b.attempt.Call.Settings.Observe {
+		err = errUnfinished
+	}
 	return n, err
 }
 
 func (b *inspectedBody) see(p []byte, last bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.over || b.faulty() {
-		return
-	}
 	seen := min(b.skip, len(p))
 	b.skip -= seen
 	switch {
 	case b.whole != nil:
 		b.whole.Write(p[:min(len(p), inspectBytes-b.whole.Len())])
 		if last {
-			b.verdict = ask(b.judge, b.resp, b.whole.Bytes(), Verdict{})
+			b.verdict = ask(b.judge, b.attempt.resp, b.whole.Bytes(), Verdict{})
 		}
 	case b.frames.protocol != notRPC:
 		b.judgeFrames(p[seen:], last)
 	default:
 		b.events.Split(p[seen:], b.judgeEvent)
-		if last && !b.faulty() {
-			b.events.Flush(b.judgeEvent)
+		if last {
+			b.endEvents()
 		}
 	}
 }
@@ -157,8 +182,11 @@ func (b *inspectedBody) amend(r *call.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.over = true
+	if t := b.attempt.x.root.token.Load(); t != nil && b.verdict.unauthenticated {
+		t.reject() // too late for this call, but the next gets another
+	}
 	if b.faulty() {
-		amended := b.verdict.result(b.resp.StatusCode)
+		amended := b.verdict.result(b.attempt.resp.StatusCode)
 		amended.Took = r.Took
 		*r = amended
 	}

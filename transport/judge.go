@@ -51,12 +51,12 @@ func (a *attempt) judgeResponse() (call.Result, error) {
 	if err != nil {
 		return call.Result{}, err
 	}
-	renewed := a.judgeToken(v)
+	renewed, tokenWait := a.judgeToken(v)
 	if renewed {
 		v = Verdict{Outcome: Neither, Retry: RetryHarmless}
 	}
 	r := v.result(status)
-	r.Stream, r.Busy, r.Redirect = a.body.stream, busy, a.rules.redirects(a.resp)
+	r.Stream, r.Busy, r.Redirect = a.body.stream, busy, isRedirect(a.resp) && a.rules.follows(a.x.req)
 	r.NoEffect = (renewed || r.NoEffect) && c.Repeat != call.RepeatUnsafe && !a.trace.Resent()
 	if a.broke != nil {
 		a.blameBreak(&r)
@@ -67,8 +67,8 @@ func (a *attempt) judgeResponse() (call.Result, error) {
 	}
 	a.askRetryHooks(&r)
 	if renewed {
-		// It lacked only a good token, so it goes again at once, however many attempts it has had.
-		r.Free, r.Busy, r.Wait, r.HasWait = true, true, 0, true
+		// It lacked only a good token, so it goes again however many attempts it has had.
+		r.Free, r.Busy, r.Wait, r.HasWait = true, true, tokenWait, true
 	}
 	if status == http.StatusPreconditionFailed && tookEffect && !a.x.Reads() {
 		httpx.Discard(a.resp)
@@ -133,6 +133,11 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 	if a.rules.Inspect != nil {
 		judge = a.rules.Inspect(resp)
 	}
+	var isFinal func([]byte) bool
+	if judge != nil && a.rules.FinalEvent != nil {
+		isFinal = a.rules.FinalEvent(resp)
+		hasBody = hasBody || isFinal != nil // it ought to have
+	}
 	byEvent, framing := false, httpx.Unframed
 	if hasBody && (judge != nil || (limit != nil && stream && a.rules.Inspect == nil)) {
 		framing = httpx.FramingOf(a.x.req, resp)
@@ -144,14 +149,14 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 	var rest *inspectedBody
 	switch protocol := protocolOf(resp.Header); {
 	case protocol != notRPC:
-		rest = &inspectedBody{resp: resp, frames: rpcFrames{protocol: protocol}}
-		v = ask(judge, resp, nil, rest.awaitStatus(a, hasBody))
+		rest = &inspectedBody{attempt: a, frames: rpcFrames{protocol: protocol}}
+		v = ask(judge, resp, nil, rest.awaitStatus(hasBody))
 	case byEvent:
-		rest = &inspectedBody{judge: judge, resp: resp, events: httpx.Splitter{Framing: framing}}
+		rest = &inspectedBody{judge: judge, isFinal: isFinal, attempt: a, events: httpx.Splitter{Framing: framing}}
 		if observing {
 			break
 		}
-		late, broke := rest.awaitFirstEvent(a, limit)
+		late, broke := rest.awaitFirstEvent(limit)
 		if late {
 			return v, a.Err()
 		}
@@ -160,7 +165,7 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 			v = rest.verdict
 		}
 	case whole && observing:
-		rest = &inspectedBody{judge: judge, resp: resp, whole: new(bytes.Buffer)}
+		rest = &inspectedBody{judge: judge, attempt: a, whole: new(bytes.Buffer)}
 	case whole:
 		body, end := httpx.Prefetch(resp, inspectBytes).Head()
 		if httpx.Broke(end) {
@@ -171,11 +176,11 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 	default:
 		v = ask(judge, resp, nil, v)
 	}
+	if rest != nil && hasBody && (v.Outcome == Success || rest.unfinished) {
+		rest.ReadCloser, resp.Body, a.body.rest = resp.Body, rest, rest
+	}
 	if a.broke != nil {
 		return Verdict{Outcome: Failure, Retry: RetryIfRepeatable}, nil
-	}
-	if rest != nil && v.Outcome == Success && hasBody {
-		rest.ReadCloser, resp.Body, a.body.rest = resp.Body, rest, rest
 	}
 	return v, nil
 }
@@ -220,11 +225,7 @@ func (a *attempt) mend() {
 	}
 	a.Discard()
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	resp.Header = resp.Header.Clone()
-	if resp.Header == nil {
-		resp.Header = http.Header{}
-	}
+	setHeader(resp, "Content-Type", "application/json")
 	resp.Header.Del("Content-Encoding")
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
-	resp.Header.Set("Content-Type", "application/json")
 }

@@ -92,8 +92,17 @@ func (l *layer) send(req *http.Request) (*http.Response, error) {
 
 // begin makes a call of req. above is the attempt of another call that req is being sent for, or nil.
 func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error) {
+	if followsForbidden(req) {
+		return turnBack(req), nil
+	}
+	if httpx.Redirected(req) && l.rules.orStandard().NoRedirects {
+		req = keepCredentialsHome(req)
+	}
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
+	if err := x.refuseSDKRetry(); err != nil {
+		return nil, err
+	}
 	c := x.record.Begin(ctx, stage.Start{
 		Guard: l.guard, Work: &x.exchange, Route: l.guard.RouteOf(req), Before: l.callBefore(req),
 		Outer: stage.AttemptIn(ctx), SameRequest: above != nil && sameTarget(above.x.req, req),
@@ -105,6 +114,12 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	}
 	if err == nil && !r.FellBack && !c.Settings.Observe {
 		answerOf(&r).mend()
+	}
+	if err == nil {
+		answerOf(&r).forbidRedirect()
+	}
+	if above == nil { // or else it is that call's retries which come here
+		x.expectSDKRetry(&c, &r, resp, err)
 	}
 	return resp, err
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"fmt"
 	"net/http"
 	"reflect"
 	"sync"
@@ -8,6 +9,11 @@ import (
 
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/stage"
+)
+
+const (
+	noFollowHeader = "Holdfast-No-Follow"
+	maxRedirects   = 10
 )
 
 // redirected holds the *stage.Record of each call whose redirect may yet be followed. A redirect
@@ -22,17 +28,85 @@ type redirectKey struct {
 }
 
 func (l *layer) keyOf(resp *http.Response) redirectKey {
-	return redirectKey{l, reflect.ValueOf(resp.Header).UnsafePointer()}
+	return redirectKey{l, identityOf(resp.Header)}
 }
 
-// redirects reports whether a client is likely to follow resp.
-func (r *Rules) redirects(resp *http.Response) bool {
+// identityOf returns a value that is the same only for that very header, and keeps it from being freed.
+func identityOf(h http.Header) any { return reflect.ValueOf(h).UnsafePointer() }
+
+// isRedirect reports whether an http.Client would follow resp.
+func isRedirect(resp *http.Response) bool {
 	switch resp.StatusCode {
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return !r.NoRedirects && resp.Header.Get("Location") != ""
+		return resp.Header.Get("Location") != ""
 	default:
 		return false
 	}
+}
+
+// follows reports whether a redirect of req may be followed.
+func (r *Rules) follows(req *http.Request) bool {
+	return !r.NoRedirects || (r.StillFollow != nil && r.StillFollow(req))
+}
+
+// forbidRedirect marks a's response if it is a redirect that is not to be followed. The mark is in
+// the response, since the next request may be for a host that has another transport.
+func (a *attempt) forbidRedirect() {
+	if isRedirect(a.resp) && !a.rules.follows(a.x.req) {
+		setHeader(a.resp, noFollowHeader, "true")
+	}
+}
+
+func followsForbidden(req *http.Request) bool {
+	return httpx.Redirected(req) && req.Response.Header.Get(noFollowHeader) != ""
+}
+
+// checkRedirect is the CheckRedirect of the kit's own clients.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	switch {
+	case followsForbidden(req):
+		return http.ErrUseLastResponse
+	case len(via) >= maxRedirects:
+		return fmt.Errorf("stopped after %d redirects", maxRedirects) // as net/http would
+	default:
+		return nil
+	}
+}
+
+// turnBack answers a client that follows a forbidden redirect with that redirect, made to lead nowhere.
+func turnBack(req *http.Request) *http.Response {
+	_ = httpx.Refuse(req, nil) // it only closes the body
+	resp := *req.Response
+	resp.Body, resp.ContentLength, resp.Header = http.NoBody, 0, resp.Header.Clone()
+	resp.Header.Del("Location")
+	resp.Header.Del("Content-Length")
+	return &resp
+}
+
+// keepCredentialsHome returns req, without credentials if redirects have led it to another origin.
+// http.Client would let them go to a subdomain, another port, or from https to http.
+func keepCredentialsHome(req *http.Request) *http.Request {
+	first := req
+	for hops := 0; hops < maxRedirects && httpx.Redirected(first) && first.Response.Request != nil; hops++ {
+		first = first.Response.Request
+	}
+	if originOf(first.URL) == originOf(req.URL) {
+		return req
+	}
+	bare := clone(req.Context(), req)
+	for _, name := range credentialHeaders {
+		bare.Header.Del(name)
+	}
+	return bare
+}
+
+// setHeader changes a copy of resp's header, since a mock may hand the original out again.
+func setHeader(resp *http.Response, name, value string) {
+	resp.Header = resp.Header.Clone()
+	if resp.Header == nil {
+		resp.Header = http.Header{}
+	}
+	resp.Header.Set(name, value)
 }
 
 // expectFollowing keeps a call for the request that may follow resp.

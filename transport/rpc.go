@@ -72,20 +72,29 @@ func verdictOnRPC(code string) Verdict {
 	case code == "unknown", code == "internal", code == "data_loss", !slices.Contains(rpcCodes, code):
 		return Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
 	default:
-		return Verdict{Outcome: Rejected}
+		return Verdict{Outcome: Rejected, unauthenticated: code == "unauthenticated"}
 	}
 }
 
-// verdictOnGRPC judges the value of Grpc-Status, which may be empty.
-func verdictOnGRPC(status string) Verdict {
-	switch n, err := strconv.Atoi(strings.TrimSpace(status)); {
-	case status == "":
+// verdictOnGRPC judges the headers or trailers of a call, which may have no status.
+func verdictOnGRPC(h http.Header) Verdict {
+	status, code := strings.TrimSpace(h.Get("Grpc-Status")), "unknown"
+	if status == "" {
 		return Verdict{}
-	case err != nil || n < 0 || n >= len(rpcCodes):
-		return verdictOnRPC("unknown")
-	default:
-		return verdictOnRPC(rpcCodes[n])
 	}
+	if n, err := strconv.Atoi(status); err == nil && n >= 0 && n < len(rpcCodes) {
+		code = rpcCodes[n]
+	}
+	v, pushback := verdictOnRPC(code), strings.TrimSpace(h.Get("Grpc-Retry-Pushback-Ms"))
+	if pushback == "" || v.Retry == NoRetry {
+		return v
+	}
+	ms, err := strconv.ParseUint(pushback, 10, 31)
+	if err != nil { // anything but a time says not to retry
+		return Verdict{Outcome: v.Outcome}
+	}
+	v.After = time.Duration(ms) * time.Millisecond
+	return v
 }
 
 // rpcFrames looks for the status in a body of frames, however its bytes are cut up. Each frame
@@ -109,7 +118,8 @@ func (f *rpcFrames) scan(p []byte) Verdict {
 	for len(p) > 0 && !f.ended {
 		if f.filled < len(f.prefix) {
 			n := copy(f.prefix[f.filled:], p)
-			if p, f.filled = p[n:], f.filled+n; f.filled < len(f.prefix) {
+			p, f.filled = p[n:], f.filled+n
+			if f.filled < len(f.prefix) {
 				break
 			}
 			f.left, f.message = int64(binary.BigEndian.Uint32(f.prefix[1:])), f.message || !f.inLast()
@@ -118,10 +128,12 @@ func (f *rpcFrames) scan(p []byte) Verdict {
 		if f.inLast() {
 			f.status = append(f.status, p[:min(n, statusBytes-len(f.status))]...)
 		}
-		if p, f.left = p[n:], f.left-int64(n); f.left == 0 {
-			if f.filled, f.ended = 0, f.inLast(); f.ended {
-				return f.verdict()
-			}
+		p, f.left = p[n:], f.left-int64(n)
+		if f.left == 0 {
+			f.filled, f.ended = 0, f.inLast()
+		}
+		if f.ended {
+			return f.verdict()
 		}
 	}
 	return Verdict{}
@@ -145,12 +157,12 @@ func (f *rpcFrames) verdict() Verdict {
 		text, _ = io.ReadAll(io.LimitReader(unzipped, statusBytes)) // the start may be enough
 	}
 	if f.protocol == grpcWeb {
+		trailer := http.Header{}
 		for line := range strings.Lines(string(text)) {
-			if name, value, _ := strings.Cut(line, ":"); strings.EqualFold(name, "Grpc-Status") {
-				return verdictOnGRPC(value)
-			}
+			name, value, _ := strings.Cut(line, ":")
+			trailer.Add(name, value)
 		}
-		return Verdict{}
+		return verdictOnGRPC(trailer)
 	}
 	var end struct{ Error *struct{ Code string } }
 	if json.Unmarshal(text, &end) != nil || end.Error == nil {

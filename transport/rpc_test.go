@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -65,5 +66,27 @@ func TestRPCStatusesAreJudged(t *testing.T) {
 				testkit.Equal(t, "retried", vendor.Requests() == 3, c.retried)
 			})
 		})
+	}
+}
+
+func TestGRPCPushbackIsObeyed(t *testing.T) {
+	for pushback, wait := range map[string]time.Duration{"-1": 0, "never": 0, "7000": 7 * time.Second} {
+		for place, answer := range map[string]holdfasttest.Behavior{
+			"header": holdfasttest.Answer(200, "", "Content-Type", "application/grpc", "Grpc-Status", "14", "Grpc-Retry-Pushback-Ms", pushback),
+			"frame":  holdfasttest.Answer(200, rpcFrame(0x80, "grpc-status: 8\r\ngrpc-retry-pushback-ms: "+pushback+"\r\n"), "Content-Type", "application/grpc-web"),
+			"trailer": func(*http.Request, []byte) (*http.Response, error) {
+				resp := testkit.Reply(http.StatusOK, "", "Content-Type", "application/grpc")
+				resp.ContentLength, resp.Trailer = -1, http.Header{"Grpc-Status": {"14"}, "Grpc-Retry-Pushback-Ms": {pushback}}
+				return resp, nil
+			},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				r, began := rig.New(t, presets.Default("rpc"), holdfasttest.NewVendor(answer.Times(1))), time.Now()
+				_, _, err := r.Post(transport.ContextWithRepeat(t.Context(), true))
+				if took := time.Since(began); err != nil || (r.Requests() == 2) != (wait > 0) || took < wait {
+					t.Errorf("%s in a %s: %d requests in %v, and %v", pushback, place, r.Requests(), took, err)
+				}
+			})
+		}
 	}
 }

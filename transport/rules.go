@@ -62,6 +62,10 @@ type Rules struct {
 	// If Timeout.FirstEvent is set, it bounds that wait instead. It does not apply to a
 	// stream for which Inspect returns nil.
 	Inspect func(*http.Response) JudgeFunc
+	// FinalEvent returns the test for the event that completes a stream which Inspect judges, or nil
+	// if it may end anywhere. A stream that ends with neither that event nor an error is a failure,
+	// and its last read returns an error that matches io.ErrUnexpectedEOF.
+	FinalEvent func(*http.Response) func(event []byte) bool
 	// Mend returns JSON to give the caller in place of the body of an error status, or
 	// nil to leave it. It is for SDKs that resend a request when they cannot parse its error.
 	Mend func(resp *http.Response, body []byte) []byte
@@ -86,8 +90,12 @@ type Rules struct {
 	MaskPath func(path string) string
 	// NoTraceHeaders keeps trace context and baggage from the vendor.
 	NoTraceHeaders bool
-	// NoRedirects makes the transport's clients return a redirect, not follow it.
+	// NoRedirects has a redirect returned to the caller, not followed. A client other than the
+	// transport's own gets it without its Location and body.
 	NoRedirects bool
+	// StillFollow picks the requests that NoRedirects does not apply to, such as downloads. Their
+	// credentials do not follow a redirect to another host, even a subdomain.
+	StillFollow func(*http.Request) bool
 }
 
 var standardRules Rules

@@ -19,6 +19,8 @@ const (
 	// fetchRest is the time until the next fetch after one that was of no use: it failed for
 	// good, or the API refused its token as it did the one before.
 	fetchRest = 5 * time.Second
+	// spreadTime is how long a new token may take to reach all of an API's servers.
+	spreadTime = 1500 * time.Millisecond
 
 	errFetchTimeout = redact.Plain("the fetch timed out")
 )
@@ -46,6 +48,7 @@ type token struct {
 	value           string
 	renewAt, expiry time.Time // zero if it does not expire
 	trialEnd        time.Time // zero unless it replaces a token that was refused
+	spreadAt        time.Time // zero unless it replaces a token
 	accepted        atomic.Bool
 	rejected        atomic.Bool
 	sparedAt        atomic.Pointer[time.Time]
@@ -144,13 +147,17 @@ func (c *tokenCache) finish(f *tokenFetch, value string, expiry time.Time, err e
 	}
 	defer close(f.done)
 	now := time.Now()
-	if c.running = nil; err != nil {
+	c.running = nil
+	if err != nil {
 		f.err = c.noteFailure(now, err)
 		return
 	}
 	f.token = &token{value: value, expiry: expiry}
 	if !expiry.IsZero() {
 		f.token.renewAt = expiry.Add(-min(expiry.Sub(now)/10, time.Minute))
+	}
+	if c.current != nil {
+		f.token.spreadAt = now.Add(spreadTime)
 	}
 	if c.current != nil && c.current.rejected.Load() {
 		f.token.trialEnd = now.Add(fetchRest)

@@ -147,7 +147,7 @@ func (t *Transport) ClientFor(ctx context.Context) *http.Client {
 func (t *Transport) client(rt http.RoundTripper) *http.Client {
 	client := &http.Client{Transport: rt}
 	if t != nil && t.noRedirects {
-		client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		client.CheckRedirect = checkRedirect
 	}
 	return client
 }

@@ -25,6 +25,8 @@ type Verdict struct {
 	// AllRoutes says that a throttle concerns every route of its credential and Rules.Account.
 	// If After is too long to wait for, calls on all of them are refused until then.
 	AllRoutes bool
+
+	unauthenticated bool // it is what gRPC and Connect say in place of a 401
 }
 
 // A JudgeFunc returns the verdict on a response, given the standard one. It must not read

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
 	"github.com/holdfast/holdfast/holdfasttest"
@@ -102,3 +104,39 @@ func TestOneOverloadedModelShutsOutNoOther(t *testing.T) {
 }
 
 func TestSlowAnswersAndLongWaits(t *testing.T) { models.OutlastsModelTroubles(t) }
+
+func TestTheSDKsOwnRetriesBillNothing(t *testing.T) {
+	forgot := message
+	for _, opts := range [][]option.RequestOption{nil, {option.WithMaxRetries(5)}} {
+		forgot.Call = func(ctx context.Context, t *transport.Transport) error {
+			client := anthropic.NewClient(option.WithHTTPClient(t.Client()))
+			_, err := client.Messages.New(ctx, question("model", "Hi"), opts...)
+			return err
+		}
+		forgot.SentOnceDespiteTheSDK(t)
+	}
+}
+
+// The SDK's timeout ends each of its attempts, and it then makes another.
+func TestTheSDKsOwnTimeoutBillsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Anthropic(), holdfasttest.Hang)
+		client := anthropic.NewClient(option.WithHTTPClient(r.Client()), option.WithRequestTimeout(time.Minute))
+		if _, err := client.Messages.New(t.Context(), question("model", "Hi")); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v", err)
+		}
+		r.WantRequests(1)
+	})
+}
+
+func TestAMessageThatEndsTooSoonIsAnError(t *testing.T) {
+	r := message.Start(t)
+	r.Script(fake.Reply(http.StatusOK, "event: content_block_delta\ndata: {\"type\":\"content_block_delta\"}\n\n", "Content-Type", "text/event-stream"))
+	client := newClient(r.Transport)
+	events := client.Messages.NewStreaming(t.Context(), question("model", "Hi"))
+	defer events.Close()
+	if !events.Next() || events.Next() || !errors.Is(events.Err(), io.ErrUnexpectedEOF) {
+		t.Errorf("got %v, want one event and an error", events.Err())
+	}
+	r.WantFailures(1)
+}

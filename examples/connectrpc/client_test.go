@@ -33,6 +33,7 @@ type service struct {
 	method
 	spec      connect.Spec
 	calls     atomic.Int64
+	fetches   atomic.Int64 // of tokens
 	client    *connect.Client
 	transport *transport.Transport
 }
@@ -48,6 +49,12 @@ func start(t *testing.T, m method, opts ...connecthttp.Option) *service {
 	t.Cleanup(server.Close)
 	cfg := presets.Default("echo")
 	cfg.Retry.Waits = []time.Duration{time.Millisecond}
+	var err error
+	cfg.Rules.Sign, err = transport.Bearer(func(context.Context) (string, time.Time, error) {
+		s.fetches.Add(1)
+		return "token", time.Time{}, nil
+	}, server.URL)
+	testkit.Must(t, err)
 	s.transport = rig.Transport(t, cfg, transport.WithBase(server.Client().Transport))
 	s.client = NewClient(s.transport, server.URL, opts...)
 	return s
@@ -129,5 +136,14 @@ func TestRefusalSurvivesTheClient(t *testing.T) {
 	s.transport.Guard().ForceOpen()
 	if _, err := s.call(t.Context()); !errors.Is(err, policy.ErrOpen) || !policy.NotSent(err) || connect.CodeOf(err) != connect.CodeUnavailable {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestARefusedTokenIsRenewed(t *testing.T) {
+	for protocol, opts := range map[string][]connecthttp.Option{"Connect": nil, "gRPC": {connecthttp.WithGRPC()}, "gRPC-Web": {connecthttp.WithGRPCWeb()}} {
+		s := start(t, method{kind: connect.StreamTypeServer, code: connect.CodeUnauthenticated}, opts...)
+		if text, err := s.call(t.Context()); text != "hello" || err != nil || s.fetches.Load() != 2 {
+			t.Errorf("%s: got %q and %v, with %d tokens", protocol, text, err, s.fetches.Load())
+		}
 	}
 }

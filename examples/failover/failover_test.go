@@ -33,7 +33,10 @@ func TestTheSecondProviderAnswers(t *testing.T) {
 		want  string
 		fails bool
 	}{
-		"healthy":             {events(chunk("first")), "first", false},
+		"healthy":             {events(chunk("first"), "[DONE]"), "first", false},
+		"no event":            {holdfasttest.Answer(http.StatusOK, "", "Content-Type", "text/event-stream"), "second", false},
+		"only a role":         {events(`{"choices":[{"delta":{"role":"assistant"}}]}`), "second", false},
+		"no end":              {events(chunk("first")), "first", true},
 		"503":                 {holdfasttest.Status(503), "second", false},
 		"529":                 {holdfasttest.Status(529), "second", false},
 		"hang":                {holdfasttest.Hang, "second", false},
@@ -43,7 +46,7 @@ func TestTheSecondProviderAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				second := holdfasttest.NewVendor(events(chunk("second")).After(5 * time.Second))
+				second := holdfasttest.NewVendor(events(chunk("second"), "[DONE]").After(5 * time.Second))
 				tr, err := New("sk-or-second", "other/model", policy.WithLogger(testkit.Quiet), transport.WithBase(testkit.Func(func(req *http.Request) (*http.Response, error) {
 					if req.URL.Host == "openrouter.ai" {
 						return second.RoundTrip(req)

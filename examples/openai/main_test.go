@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/holdfast/holdfast/examples/internal/sdktest"
 	"github.com/holdfast/holdfast/holdfasttest"
@@ -118,3 +120,28 @@ func TestOneModelShutsOutNoOther(t *testing.T) {
 }
 
 func TestSlowAnswersAndLongWaits(t *testing.T) { models.OutlastsModelTroubles(t) }
+
+func TestTheSDKsOwnRetriesBillNothing(t *testing.T) {
+	forgot := completion
+	forgot.Call = func(ctx context.Context, t *transport.Transport) error {
+		client := openai.NewClient(option.WithHTTPClient(t.Client()))
+		_, err := client.Chat.Completions.New(ctx, question("model", "Hi"))
+		return err
+	}
+	forgot.SentOnceDespiteTheSDK(t)
+	if _, typed := errors.AsType[*openai.Error](forgot.Start(t).Call(fake.Fail(http.StatusInternalServerError))); !typed {
+		t.Error("a 500 did not give the SDK's error")
+	}
+}
+
+func TestAResponseThatEndsTooSoonIsAnError(t *testing.T) {
+	r := completion.Start(t)
+	r.Script(fake.Events(0, nil, `{"type":"response.output_text.delta","delta":"Hel"}`))
+	client := newClient(r.Transport)
+	events := client.Responses.NewStreaming(t.Context(), responses.ResponseNewParams{Model: "model"})
+	defer events.Close()
+	if !events.Next() || events.Next() || !errors.Is(events.Err(), io.ErrUnexpectedEOF) {
+		t.Errorf("got %v, want one event and an error", events.Err())
+	}
+	r.WantFailures(1)
+}

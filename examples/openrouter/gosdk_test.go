@@ -27,16 +27,22 @@ func newGoSDKClient(t *transport.Transport) *openrouter.OpenRouter {
 	)
 }
 
-var goSDK = sdktest.Subject{
-	Vendor: fake.OpenRouter,
-	Preset: presets.OpenRouter,
-	Call: func(ctx context.Context, t *transport.Transport) error {
+var goSDK = chatWith(newGoSDKClient)
+
+func chatWith(client func(*transport.Transport) *openrouter.OpenRouter) sdktest.Subject {
+	return sdktest.Subject{Vendor: fake.OpenRouter, Preset: presets.OpenRouter, Call: func(ctx context.Context, t *transport.Transport) error {
 		message := components.CreateChatMessagesUser(components.ChatUserMessage{
 			Content: components.CreateChatUserMessageContentStr("hi"),
 		})
-		_, err := newGoSDKClient(t).Chat.Send(ctx, components.ChatRequest{Messages: []components.ChatMessages{message}}, nil)
+		_, err := client(t).Chat.Send(ctx, components.ChatRequest{Messages: []components.ChatMessages{message}}, nil)
 		return err
-	},
+	}}
+}
+
+func TestGoSDKsOwnRetriesBillNothing(t *testing.T) {
+	chatWith(func(t *transport.Transport) *openrouter.OpenRouter {
+		return openrouter.New(openrouter.WithSecurity("sk-or-123"), openrouter.WithClient(t.ClientFor(context.Background())))
+	}).SentOnceDespiteTheSDK(t)
 }
 
 func TestKitErrorsSurviveGoSDK(t *testing.T)  { goSDK.ErrorsSurvive(t) }

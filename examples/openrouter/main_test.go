@@ -126,6 +126,7 @@ func TestStreams(t *testing.T) {
 		"outlives the total": {fake.Events(total/5, nil, append(slices.Repeat([]string{chunk}, 6), "[DONE]")...), "lalalalalala", is(nil), 0},
 		"stalls":             {fake.Events(0, fake.Hang, chunk), "la", is(policy.ErrTimeout), 1},
 		"breaks":             {fake.Events(0, fake.Reset, chunk), "la", is(io.ErrUnexpectedEOF), 1},
+		"ends too soon":      {fake.Events(0, nil, chunk), "la", is(io.ErrUnexpectedEOF), 1},
 		"carries an error":   {fake.Events(0, nil, chunk, errorChunk), "la", isStreamError, 1},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -119,3 +119,25 @@ func TestOneThrottledChannelHoldsNoOther(t *testing.T) {
 		return err
 	}}.StayApart(t, holdfasttest.Throttle(30*time.Second))
 }
+
+func TestAFilesRedirectIsFollowedWithoutTheToken(t *testing.T) {
+	for target, token := range map[string]string{
+		"https://files.slack.com/moved": "Bearer xoxb-1", "https://cdn.test/f": "",
+		"https://edge.files.slack.com/f": "", "http://files.slack.com/f": "",
+	} {
+		vendor := holdfasttest.NewVendor(
+			holdfasttest.Status(http.StatusFound, "Location", target).Times(1), holdfasttest.Status(http.StatusFound, "Location", "/again").Times(1),
+			holdfasttest.Answer(http.StatusOK, "file"),
+		)
+		var file strings.Builder
+		client := newClient(rig.Transport(t, presets.Slack(), transport.WithBase(vendor)), "xoxb-1")
+		if err := client.GetFileContext(t.Context(), "https://files.slack.com/files-pri/T1-F1/a.txt", &file); err != nil || file.String() != "file" {
+			t.Fatalf("%s: got %q and %v", target, file.String(), err)
+		}
+		for _, seen := range vendor.Seen()[1:] {
+			if got := seen.Header.Get("Authorization"); got != token {
+				t.Errorf("%s got the token %q", seen.URL, got)
+			}
+		}
+	}
+}

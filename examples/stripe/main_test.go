@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -117,4 +118,27 @@ func TestAReplayed500IsFinalAndHoldsNoPayment(t *testing.T) {
 			t.Errorf("%d requests, want one for each call, and one retry of the first 500", got)
 		}
 	})
+}
+
+func withRetriesOn(t *transport.Transport) *stripe.Backends {
+	return stripe.NewBackendsWithConfig(&stripe.BackendConfig{HTTPClient: t.Client(), LeveledLogger: &stripe.LeveledLogger{Level: stripe.LevelNull}})
+}
+
+func TestTheSDKsOwnRetriesChargeOnce(t *testing.T) {
+	forgot := payment
+	forgot.Call = func(ctx context.Context, t *transport.Transport) error {
+		client := stripe.NewClient("sk_test_123", stripe.WithBackends(withRetriesOn(t)))
+		_, err := client.V1PaymentIntents.Create(ctx, &stripe.PaymentIntentCreateParams{Amount: stripe.Int64(500)})
+		return err
+	}
+	r := forgot.Start(t)
+	r.MustCall(slices.Repeat([]fake.Step{fake.Processed(fake.Reset)}, 4)...) // the fifth request is the SDK's
+	r.Want(5, 1)
+}
+
+func TestTheSDKsOwnRetriesReuseNoOAuthCode(t *testing.T) {
+	sdktest.Subject{Preset: presets.Stripe, Call: func(ctx context.Context, t *transport.Transport) error {
+		params := &stripe.OAuthTokenParams{Params: stripe.Params{Context: ctx}, Code: stripe.String("ac_1")}
+		return withRetriesOn(t).Connect.Call(http.MethodPost, "/oauth/token", "sk_test_123", params, new(stripe.OAuthToken))
+	}}.SentOnceDespiteTheSDK(t)
 }

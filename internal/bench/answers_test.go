@@ -50,7 +50,7 @@ func BenchmarkAnswer(b *testing.B) {
 			base := newStub()
 			if base.answer = []byte(row.answer); row.stream {
 				base.header.Set("Content-Type", "text/event-stream")
-				base.answer, base.chunk = []byte(strings.Repeat(row.answer, events)), len(row.answer)
+				base.answer, base.chunk = []byte(strings.Repeat(row.answer, events)+"data: [DONE]\n\n"), len(row.answer)
 			}
 			rt := c.wrap(b, base, nil)
 			if c.name == holdfast.name {

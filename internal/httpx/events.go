@@ -8,6 +8,7 @@ const eventBytes = 1 << 20
 // An Event is one message of a stream.
 type Event struct {
 	Data    []byte // valid until the Splitter is next used
+	IsCut   bool   // Data is only its start
 	IsError bool   // it is a server-sent event named "error"
 	IsPing  bool   // it is one that by its name only keeps the connection alive
 }
@@ -93,6 +94,7 @@ func (s *Splitter) addData(text []byte) {
 func (s *Splitter) emit(yield func(Event) bool) bool {
 	event := s.event
 	s.event = Event{Data: event.Data[:0]}
+	event.IsCut = len(event.Data) >= eventBytes-len("data: ")
 	event.Data = bytes.TrimSpace(event.Data)
 	return (len(event.Data) == 0 && !event.IsError) || yield(event)
 }

@@ -316,6 +316,11 @@ func (c *Call) troubledAt(now time.Time) time.Time {
 // Retried reports whether a Retry stage above may repeat the call's attempts.
 func (c *Call) Retried() bool { return c.series != nil && !c.Settings.Observe }
 
+// MakesRetries reports whether the call has reached a Retry stage that may make more than one attempt.
+func (r *Record) MakesRetries() bool {
+	return r.retried.Load() && r.Settings.Retry.Attempts > 1 && !r.Settings.Observe
+}
+
 // Judged reports whether anything above asks if a retry would help.
 func (c *Call) Judged() bool { return c.series != nil }
 

@@ -1,0 +1,64 @@
+package transport_test
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// The examples test this with the real SDKs.
+func TestAnSDKsRetryIsRefusedOnlyIfItCouldDuplicate(t *testing.T) {
+	type sdkCase struct {
+		first     holdfasttest.Behavior
+		method    string
+		retryBody string
+		pause     time.Duration
+		tweak     func(*transport.Config)
+		refused   bool
+	}
+	const post, lostBody = http.MethodPost, "a"
+	lost, asIs := holdfasttest.Fail(io.EOF), func(*transport.Config) {}
+	for name, c := range map[string]sdkCase{
+		"a lost reply":                  {lost, post, lostBody, time.Second, asIs, true},
+		"a 500":                         {holdfasttest.Status(500), post, lostBody, time.Second, asIs, true},
+		"a 409":                         {holdfasttest.Status(409), post, lostBody, time.Second, asIs, false},
+		"never sent":                    {holdfasttest.Refused, post, lostBody, time.Minute, asIs, false},
+		"safe to repeat":                {lost, http.MethodPut, lostBody, time.Minute, asIs, false},
+		"its first try never came here": {lost, post, "b", time.Second, asIs, false},
+		"long after":                    {lost, post, lostBody, 3 * time.Minute, asIs, false},
+		"retries are left to the SDK":   {lost, post, lostBody, time.Second, func(cfg *transport.Config) { cfg.Retry.Attempts = 1 }, false},
+		"observing":                     {lost, post, lostBody, time.Second, func(cfg *transport.Config) { cfg.Observe = true }, false},
+	} {
+		for _, l := range []layout{merged, separated} {
+			synctest.Test(t, func(t *testing.T) {
+				cfg := presets.Default("api")
+				c.tweak(&cfg)
+				vendor := holdfasttest.NewVendor(c.first)
+				kit := l.build(t, cfg, vendor)
+				send := func(count, body string) error {
+					req := testkit.Request(t.Context(), t, c.method, rig.URL, strings.NewReader(body))
+					req.Header.Set("X-Stainless-Retry-Count", count)
+					return testkit.Do(kit.Client, req).Err
+				}
+				cause := errors.Unwrap(send("0", lostBody))
+				vendor.Play()
+				time.Sleep(c.pause)
+				err := send("1", c.retryBody)
+				if (err != nil) != c.refused || policy.NotSent(err) || (c.refused && cause != nil && !errors.Is(err, cause)) {
+					t.Errorf("%s, %s: the retry got %v", name, l, err)
+				}
+			})
+		}
+	}
+}
