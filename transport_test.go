@@ -140,7 +140,7 @@ func TestHangingVendorOpensAndRecovers(t *testing.T) {
 		}
 		r.WantState(policy.Closed)
 
-		want := policy.Counters{Fires: 106, Successes: 1, Failures: 5, Timeouts: 5, Rejects: 100, FailureRate: "83.33%"}
+		want := policy.Counters{Fires: 106, Successes: 1, Failures: 5, Timeouts: 5, Rejects: 100, Lost: 5, FailureRate: "83.33%"}
 		if got := r.Stats().Counters; got != want {
 			t.Errorf("counters are %+v, want %+v", got, want)
 		}

@@ -63,10 +63,10 @@
 // holdfast.circuit.sharing needs a store. holdfast.hold.circuits and .waiting need Retry.Hold.
 // holdfast.limit.concurrency, .in_flight, .queued and .paused need a Limit.
 //
-// With no further attribute, there are holdfast.active_calls, .timeouts, .slow, .retries,
-// .retries_denied, .retries_held, .held, .hedges, .fallbacks, .limit.refusals, .give_ups and
-// .last_give_up (a Unix time). Alert on the last for a job that exits: each failed run pushes
-// the same count of 1, so the counter shows no increase.
+// With no further attribute, there are holdfast.active_calls, .saved, .lost, .timeouts, .slow,
+// .retries, .retries_denied, .retries_held, .held, .hedges, .fallbacks, .limit.refusals,
+// .rejects_succeeded, .give_ups and .last_give_up (a Unix time). Alert on the last for a job that
+// exits: each failed run pushes the same count of 1, so the counter shows no increase.
 //
 // Guards that share a name and a provider are added up. Metrics do not keep a guard alive, so
 // one that is garbage collected loses what it counted since the last collection.

@@ -21,7 +21,7 @@ const (
 
 	// A hold that lasts a second or less raises neither of these two.
 	Holding   EventKind = "holding"    // WARN: the dependency looks down, and calls wait for it
-	HoldEnded EventKind = "hold-ended" // INFO: they wait no longer; Cause says why
+	HoldEnded EventKind = "hold-ended" // INFO: the last of those calls has ended; Cause says why the hold did
 	// BudgetSpent is raised at most once a minute.
 	BudgetSpent EventKind = "budget-spent" // ERROR: circuits that have never had a success have used the retries that they share
 
@@ -50,10 +50,9 @@ type Event struct {
 	Cause string
 	// Err is the last error, for GaveUp. Its text is Cause; it unwraps to the original.
 	Err error
-	// Refused is how many calls were refused since the circuit opened, for Recovered.
-	Refused int64
-	// Held is how many calls waited, for HoldEnded.
-	Held int64
+	// For HoldEnded and Recovered, these are the totals of the [Outage], and how long it has lasted.
+	Held, Saved, Lost, Refused int64
+	Lasted                     time.Duration
 	// Observed says that the guard is only observing: no call was held or refused.
 	Observed bool
 	// Attempts is how many were made, for GaveUp.
@@ -66,6 +65,7 @@ func publicEvent(name string, e circuit.Event) Event {
 	}
 	return Event{
 		Kind: EventKind(e.Kind), Name: name, Circuit: e.Circuit, Part: e.Part, Time: e.Time, Until: e.Until,
-		Cause: e.Cause, Err: e.Err, Refused: e.Refused, Held: e.Held, Observed: e.Observed, Attempts: e.Attempts,
+		Cause: e.Cause, Err: e.Err, Observed: e.Observed, Attempts: e.Attempts,
+		Held: e.Totals.Held, Saved: e.Totals.Saved, Lost: e.Totals.Lost, Refused: e.Totals.Refused, Lasted: e.Lasted,
 	}
 }

@@ -66,12 +66,14 @@ type Call struct {
 	Steps   []Step `json:"steps,omitempty"`
 	Omitted int    `json:"omitted,omitzero"`
 
-	Outcome  Outcome `json:"outcome"`
-	Status   int     `json:"status,omitzero"`
-	Cause    string  `json:"cause,omitempty"` // of an error, such as "total timeout"
-	Stop     string  `json:"stop,omitempty"`  // why no further attempt was made
-	Effect   Effect  `json:"effect"`
-	FellBack bool    `json:"fellBack,omitzero"` // a fallback answered; Effect does not cover what it sent
+	Outcome Outcome `json:"outcome"`
+	Status  int     `json:"status,omitzero"`
+	Cause   string  `json:"cause,omitempty"` // of an error, such as "total timeout"
+	Stop    string  `json:"stop,omitempty"`  // why no further attempt was made
+	// Part is that of the [Outage] in which the call was saved or lost.
+	Part     string `json:"part,omitempty"`
+	Effect   Effect `json:"effect"`
+	FellBack bool   `json:"fellBack,omitzero"` // a fallback answered; Effect does not cover what it sent
 	// KeyLifetime is how long the vendor remembers the idempotency key that a write went with.
 	// It is zero if there was no key, or the vendor is not known to honour it.
 	KeyLifetime time.Duration `json:"keyLifetime,omitzero"`
@@ -101,7 +103,7 @@ func publicCall(r *trail.Record) Call {
 	c := Call{
 		Name: r.Guard, Circuit: r.Circuit, Route: r.Route, Began: r.Began, Took: r.Took, Omitted: r.Omitted,
 		Outcome: Outcome(r.Outcome()), Status: r.Status, Cause: r.Cause, Stop: r.Stop.String(), Effect: Effect(r.Effect.String()),
-		FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, record: r,
+		Part: r.Part, FellBack: r.FellBack, KeyLifetime: r.KeyLifetime, Would: r.Would, record: r,
 	}
 	c.Transient = r.Passing && r.Ended && c.Outcome != CallSucceeded
 	if c.Transient {
@@ -129,7 +131,7 @@ func (c Call) LogValue() slog.Value {
 		steps = append(steps, trail.Describe(call.Step{Kind: call.StepKind(s.Kind), Took: s.Took, Status: s.Status, Cause: s.Cause, After: s.After}))
 	}
 	for _, field := range [][2]string{
-		{"name", c.Name}, {"circuit", c.Circuit}, {"route", c.Route}, {"cause", c.Cause},
+		{"name", c.Name}, {"circuit", c.Circuit}, {"route", c.Route}, {"cause", c.Cause}, {"part", c.Part},
 		{"steps", strings.Join(steps, "; ")}, {"stop", c.Stop}, {"would", strings.Join(c.Would, "; ")},
 	} {
 		if field[1] != "" {

@@ -103,7 +103,7 @@ func (r *reporter) Debug(record trail.Record) {
 		r.slog().Debug("call ended", "name", r.name, "call", publicCall(&record))
 	}})
 	r.mu.Unlock()
-	if keepingUp {
+	if keepingUp && !record.Observed {
 		awaitAll([]chan struct{}{done}, listenerPatience)
 	}
 }
@@ -114,9 +114,9 @@ func (r *reporter) Publish(e circuit.Event) (await func()) {
 	gaveUp := e.Kind == circuit.GaveUp
 	var awaited []chan struct{}
 	send := func(q *queue, run func()) {
-		// The caller does not wait for a queue that has fallen behind, unless it gave up.
+		// The caller does not wait for a queue that has fallen behind, or under Observe, unless it gave up.
 		keepingUp := len(q.waiting) < 2
-		if done := r.enqueue(q, delivery{run: run, gaveUp: gaveUp}); keepingUp || gaveUp {
+		if done := r.enqueue(q, delivery{run: run, gaveUp: gaveUp}); (keepingUp && !e.Observed) || gaveUp {
 			awaited = append(awaited, done)
 		}
 	}
@@ -257,13 +257,13 @@ func (r *reporter) log(e circuit.Event) {
 	case circuit.HalfOpened:
 		message = "circuit half-open"
 	case circuit.Closed:
-		message, attrs = "circuit recovered", append(attrs, slog.Int64("refused", e.Refused))
+		message, attrs = "circuit recovered", append(attrs, totals(e)...)
 	case circuit.Refused:
 		level, message = slog.LevelWarn, "circuit open, refusing calls"
 	case circuit.Holding:
 		level, message = slog.LevelWarn, "vendor down, holding calls"
 	case circuit.HoldEnded:
-		message, attrs = "hold ended", append(attrs, slog.Int64("held", e.Held))
+		message, attrs = "hold ended", append(attrs, totals(e)...)
 	case circuit.BudgetSpent:
 		level, message = slog.LevelError, "many circuits failing, retries stopped"
 	case circuit.Updated:
@@ -285,4 +285,17 @@ func (r *reporter) log(e circuit.Event) {
 		level, message, attrs = min(level, slog.LevelWarn), "only observing: "+message, append(attrs, slog.Bool("observed", true))
 	}
 	r.slog().LogAttrs(context.Background(), level, message, attrs...)
+}
+
+// totals returns what the line that ends an outage says of it.
+func totals(e circuit.Event) []slog.Attr {
+	n := e.Totals
+	attrs := []slog.Attr{
+		slog.Int64("refused", n.Refused), slog.Int64("held", n.Held), slog.Int64("saved", n.Saved), slog.Int64("lost", n.Lost),
+		slog.Duration("lasted", e.Lasted.Round(time.Millisecond)),
+	}
+	if e.Observed {
+		attrs = append(attrs, slog.Int64("refused_succeeded", n.RefusedSucceeded))
+	}
+	return attrs
 }

@@ -3,9 +3,13 @@ package policy
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/circuit"
+	"github.com/holdfast/holdfast/internal/outage"
 )
 
 // State is the state of a circuit.
@@ -28,10 +32,25 @@ const (
 	Degraded Sharing = "degraded" // this process's, until the store can be reached again
 )
 
+// Health says whether calls to a dependency are succeeding now, whether or not its policy has a
+// breaker or a hold. It is for a status page. A readiness probe that used it would take every
+// instance out of service at once, for a fault that none of them can mend.
+type Health string
+
+// The kinds of [Health].
+const (
+	Working  Health = "working"  // calls succeed
+	Impaired Health = "impaired" // some do: others, such as one route's or one tenant's, fail, hang, or are throttled
+	Failing  Health = "failing"  // none has since the trouble began, or all are refused
+	Unknown  Health = "unknown"  // there is no result yet, or there has been no call for five minutes
+)
+
 // Stats is a guard's state at one moment.
 type Stats struct {
 	Name  string `json:"name"`
 	State State  `json:"state"` // the worst of its circuits
+	// Health is that of its circuits where they agree, and otherwise [Impaired]. [Unknown] ones do not count.
+	Health Health `json:"health"`
 	// Sharing is [Shared] only while the store answers and has every manual setting
 	// made on this guard. Check it after [Guard.ForceOpen] and the like.
 	Sharing Sharing `json:"sharing"`
@@ -45,7 +64,8 @@ type Stats struct {
 // CircuitStats is one circuit's state at one moment.
 type CircuitStats struct {
 	Key     string     `json:"key"`
-	State   State      `json:"state"`           // the worst of the whole circuit and its Parts
+	State   State      `json:"state"` // the worst of the whole circuit and its Parts
+	Health  Health     `json:"health"`
 	Forced  bool       `json:"forced,omitzero"` // set by hand, not by the breaker
 	Until   time.Time  `json:"until,omitzero"`  // the end of the open period, if it has one
 	Sharing Sharing    `json:"sharing"`
@@ -54,8 +74,45 @@ type CircuitStats struct {
 	Waiting int `json:"waiting,omitzero"`
 	// Parts lists the calls that are held, or refused apart from the others, sorted by name.
 	Parts []PartStats `json:"parts,omitempty"`
+	// Outages lists those that are going on, oldest first, and then the last five others, latest first.
+	Outages []Outage `json:"outages,omitempty"`
 	Counters
 }
+
+// An Outage lasts from when some of a circuit's calls are found to be failing until one like them
+// succeeds, or if their circuit has opened, until that closes.
+type Outage struct {
+	// Part names those calls, as in [PartStats]. It is empty for all. See also [Fingerprint].
+	Part    string    `json:"part,omitempty"`
+	Cause   string    `json:"cause"`
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"`    // zero while it is going on
+	EndedBy string    `json:"endedBy,omitempty"` // such as "a call succeeded"
+	// NextTry is when a call may next probe, and GiveUp when the call that has been held longest
+	// stops waiting. Each is zero if there is no such time.
+	NextTry time.Time `json:"nextTry,omitzero"`
+	GiveUp  time.Time `json:"giveUp,omitzero"`
+	// These are its share of the [Counters] Held, Saved, Lost, Rejects and RejectsSucceeded.
+	Held             int64 `json:"held"`
+	Saved            int64 `json:"saved"`
+	Lost             int64 `json:"lost"`
+	Refused          int64 `json:"refused"`
+	RefusedSucceeded int64 `json:"refusedSucceeded,omitzero"`
+	// Observed says that the guard was only observing when it began.
+	Observed bool `json:"observed,omitzero"`
+}
+
+func publicOutage(o circuit.OutageSnapshot) Outage {
+	return Outage{
+		Part: o.String(), Cause: o.Cause, Began: o.Began, Ended: o.Ended, EndedBy: o.EndedBy, NextTry: o.NextTry, GiveUp: o.GiveUp,
+		Held: o.Held, Saved: o.Saved, Lost: o.Lost, Refused: o.Refused, RefusedSucceeded: o.RefusedSucceeded, Observed: o.Observed,
+	}
+}
+
+// Fingerprint returns the six characters that stand for a tenant or a subject wherever calls are
+// named, as in "credential 1a2b3c" or "subject 1a2b3c". For a credential that was read from
+// the request, see [Call].Part.
+func Fingerprint(name string) string { return outage.Fingerprint(name) }
 
 // PartStats is the state of some of a circuit's calls: those of one route, of one
 // credential or tenant, of both, or all of them.
@@ -110,6 +167,13 @@ type Counters struct {
 	Held int64 `json:"held"`
 	// Slow are the Successes that took longer than Breaker.Slow.
 	Slow int64 `json:"slow"`
+	// Saved are calls that succeeded after a retry or a hold.
+	Saved int64 `json:"saved"`
+	// Lost are calls that the dependency failed or throttled to the end, or that were held in
+	// vain, apart from Rejects and Fallbacks.
+	Lost int64 `json:"lost"`
+	// RejectsSucceeded are the Rejects that went out and succeeded, under Policy.Observe.
+	RejectsSucceeded int64 `json:"rejectsSucceeded"`
 	// FailureRate is Failures over Successes plus Failures, such as "5.00%".
 	FailureRate string `json:"failureRate"`
 }
@@ -125,25 +189,42 @@ func (g *Guard) Stats() Stats {
 	s := Stats{
 		Name:      g.inner().Name(),
 		State:     State(snapshot.State.String()),
+		Health:    Health(snapshot.Health.String()),
 		Sharing:   Sharing(snapshot.Sharing),
 		Observing: snapshot.Observing,
 		Counters:  publicCounters(snapshot.Counts),
 		Circuits:  make([]CircuitStats, len(snapshot.Circuits)),
 	}
-	for i, c := range snapshot.Circuits {
-		s.Circuits[i] = CircuitStats{
-			Key:      c.Key,
-			State:    State(c.State.String()),
-			Forced:   c.Forced != circuit.Released,
-			Until:    c.Until,
-			Sharing:  Sharing(c.Sharing),
-			Limit:    LimitStats(c.Limits),
-			Waiting:  c.Held,
-			Counters: publicCounters(c.Counts),
+	for i := range snapshot.Circuits {
+		s.Circuits[i] = publicCircuit(&snapshot.Circuits[i])
+	}
+	return s
+}
+
+func publicCircuit(c *circuit.CircuitSnapshot) CircuitStats {
+	s := CircuitStats{
+		Key:      c.Key,
+		State:    State(c.State.String()),
+		Health:   Health(c.Health.String()),
+		Forced:   c.Forced != circuit.Released,
+		Until:    c.Until,
+		Sharing:  Sharing(c.Sharing),
+		Limit:    LimitStats(c.Limits),
+		Waiting:  c.Held,
+		Counters: publicCounters(c.Counts),
+	}
+	for _, o := range c.Outages {
+		s.Outages = append(s.Outages, publicOutage(o))
+		switch {
+		case o.State != breaker.Closed && !o.IsAll():
+			s.Parts = append(s.Parts, PartStats{Name: o.String(), State: State(o.State.String()), Until: o.NextTry})
+		case !o.HeldSince.IsZero():
+			s.Parts = append(s.Parts, PartStats{Name: o.String(), State: Closed, HeldSince: o.HeldSince, Waiting: o.Waiting, Cause: o.Cause})
 		}
-		for _, p := range c.Parts {
-			s.Circuits[i].Parts = append(s.Circuits[i].Parts, PartStats{p.Name, State(p.State.String()), p.Until, p.HeldSince, p.Held, p.Cause})
-		}
+	}
+	slices.SortFunc(s.Parts, func(a, b PartStats) int { return strings.Compare(a.Name, b.Name) })
+	for _, o := range c.Past {
+		s.Outages = append(s.Outages, publicOutage(circuit.OutageSnapshot{Outage: o}))
 	}
 	return s
 }

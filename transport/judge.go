@@ -112,7 +112,11 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 		}
 		return a.inspect(hasBody)
 	}
-	body, end := httpx.ReadAhead(a, resp).Head()
+	var body []byte
+	var end error
+	if !a.Call.Settings.Observe { // the caller must not wait for it
+		body, end = httpx.ReadAhead(a, resp).Head()
+	}
 	v := ask(a.rules.Judge, resp, body, standardVerdict(resp, body, busy))
 	if end == nil {
 		a.body.await(a)

@@ -66,8 +66,9 @@ func TestObservingForetellsWhatTheKitDoes(t *testing.T) {
 				r, began := warm(t, cfg), time.Now()
 				r.SetVendor(downFor(outage, unavailable))
 				steadily(20, time.Minute, func() (int, string, error) { return r.Get(t.Context()) })
+				// It takes a failed probe to open, and those come up to 2 s apart.
 				opened, held := r.Events(policy.Opened), r.Events(policy.Holding)
-				if len(held) != 1 || held[0].Observed != observe || (len(opened) > 0) != opens || (opens && opened[0].Time.Sub(began).Round(time.Second) != 30*time.Second) {
+				if len(held) != 1 || held[0].Observed != observe || (len(opened) > 0) != opens || (opens && (opened[0].Time.Sub(began)-31*time.Second).Abs() > time.Second) {
 					t.Errorf("%v, observing %t: held %+v, and opened %+v", outage, observe, held, opened)
 				}
 				if marked := r.Log.Count(`msg="only observing: `); observe && (marked != r.Log.Count("\n") || r.Log.Count("ERROR") > 0 || r.Requests() != 1300) {
@@ -127,6 +128,35 @@ func TestObservingKeepsNoResponseBack(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestObservingWaitsForNoErrorBodyAndNoListener(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, observing(presets.Default("api")), testkit.Func(func(*http.Request) (*http.Response, error) {
+			silent, _ := io.Pipe()
+			return &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{}, Body: silent, ContentLength: -1}, nil
+		}), policy.WithListener(func(policy.Event) { <-t.Context().Done() }))
+		began := time.Now()
+		for range 20 {
+			resp, err := r.RoundTrip(testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil))
+			testkit.Must(t, err)
+			testkit.Must(t, resp.Body.Close())
+		}
+		testkit.Equal(t, "time taken", time.Since(began), 0)
+		r.WantState(policy.Open)
+	})
+}
+
+func TestObservingCountsTheGoodCallsThatWouldBeRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, observing(presets.Default("api")))
+		r.SetVendor(downFor(40*time.Second, unavailable))
+		steadily(5, 80*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
+		s := r.Stats()
+		if o := s.Circuits[0].Outages[0]; s.Rejects != 249 || s.RejectsSucceeded != 200 || o.Refused != 249 || o.RefusedSucceeded != 200 || s.Health != policy.Working {
+			t.Errorf("got %+v", s)
+		}
+	})
 }
 
 func TestObservingJudgesABodyAsItIsRead(t *testing.T) {

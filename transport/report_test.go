@@ -109,7 +109,8 @@ func TestReportShowsWaitsRefusalsAndFallbacks(t *testing.T) {
 		testkit.Equal(t, "a held call", story(r.Post).String(), `"api" POST /v1/REDACTED: failed after 1.01s (status 503); took effect: perhaps
   +0s waited 1s: held while the vendor was down (status 503)
   +1s attempt took 10ms: status 503
-  stopped: the request is not safe to repeat`)
+  stopped: the request is not safe to repeat
+  in an outage of: POST /v1/REDACTED`)
 
 		for r.Stats().State != policy.Open {
 			_, _, _ = r.Post(t.Context())

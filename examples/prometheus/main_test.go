@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/otelx"
 	"github.com/holdfast/holdfast/policy"
 )
 
@@ -31,6 +32,11 @@ func scrape(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
+	watched, err := policy.NewGuard(policy.Policy{Name: "watched", Observe: true}, otelx.Instrument())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer runtime.KeepAlive(watched)
 	if err := app.sync(t.Context()); err == nil {
 		t.Fatal("the job succeeded")
 	}
@@ -91,6 +97,7 @@ func TestScrape(t *testing.T) {
 			}
 		}
 		for metric, label := range map[string]string{
+			"holdfast_lost_total":                         prices,
 			"holdfast_held_total":                         prices,
 			"holdfast_retries_total":                      prices,
 			"holdfast_calls_total":                        `holdfast_outcome="failure"`,
@@ -114,7 +121,8 @@ func TestScrape(t *testing.T) {
 			t.Fatalf("found only %q", selectors)
 		}
 		for _, s := range selectors {
-			label, values, _ := strings.Cut(strings.Replace(s[2], "429", "503", 1), "=") // the one status that this vendor gives
+			matchers := strings.TrimSuffix(strings.TrimSuffix(s[2], `holdfast_observed=""`), ",") // which asks for no such label
+			label, values, _ := strings.Cut(strings.Replace(matchers, "429", "503", 1), "=")      // the one status that this vendor gives
 			for value := range strings.SplitSeq(strings.Trim(values, `~"`), "|") {
 				var labels []string
 				if label != "" {

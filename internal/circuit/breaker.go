@@ -30,7 +30,6 @@ type namedBreaker struct {
 	mu      sync.Mutex
 	refusal error     // made once for each state
 	reopens time.Time // when calls may next go through; zero if that is unknown
-	refused int64     // calls since it was last closed
 	warned  bool      // a refusal in this open period has been reported
 }
 
@@ -47,9 +46,9 @@ func (b *namedBreaker) reject(now time.Time, s *call.Settings) error {
 	c.Count(Rejects)
 	c.used.Store(now.UnixNano())
 	c.History.Rejected(now)
+	c.Ledger.Refused(b.group.Pattern)
 
 	b.mu.Lock()
-	b.refused++
 	refusal, wait := b.refusal, func() {}
 	if !b.warned {
 		b.warned = true
@@ -96,6 +95,12 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 		return nil
 	}
 	event := Event{Part: b.name, Time: change.Time, Cause: change.Cause, Until: change.Until}
+	at := change.Time
+	if change.Cause == breaker.PeriodEnded && !periodEnd.IsZero() && periodEnd.Before(at) {
+		at = periodEnd // an idle circuit notices late
+	}
+	o := c.Ledger.Changed(at, trail.Outage{Group: b.group, State: change.To, Cause: change.Cause, Observed: c.settings(at).Observe})
+	c.tellHoldEnded()
 	switch change.To {
 	case breaker.Open:
 		event.Kind, b.warned = Opened, false
@@ -104,13 +109,9 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 	case breaker.HalfOpen:
 		event.Kind = HalfOpened
 	case breaker.Closed:
-		event.Kind, event.Refused = Closed, b.refused
-		b.refused = 0
+		event.Kind, event.Totals, event.Lasted = Closed, o.Totals, o.Ended.Sub(o.Began)
 		c.closed(change.Time, b.group)
 	}
-	c.History.Changed(trail.Transition{
-		Time: change.Time, From: change.From, To: change.To, Cause: change.Cause, Part: b.name, Observed: c.settings(change.Time).Observe,
-	}, periodEnd)
 	c.guard.transitions[change.To].Add(1)
 	return c.Publish(event)
 }
@@ -120,8 +121,7 @@ func (c *Circuit) opened(now time.Time, g outage.Group) {
 	if s := c.guard.settings(now); len(s.Routes) > 0 && c.route.Load() == nil {
 		go c.recheckRoutes(s) // the table's lock cannot be taken under a breaker's
 	}
-	c.Outages.Forget(now, g.Pattern, "the circuit opened")
-	c.TellNews()
+	c.Outages.Forget(g.Pattern)
 	c.recheck(now)
 }
 
@@ -138,8 +138,8 @@ func (c *Circuit) closed(now time.Time, g outage.Group) {
 	c.budget.spent.Store(0)
 	c.closings.Add(1)
 	c.failures.forget()
-	c.Outages.Forget(now, g.Pattern, "the circuit closed")
-	c.TellNews()
+	c.Outages.Forget(g.Pattern)
+	c.History.Recovered()
 	if c.settings(now).Retry.Hold > 0 {
 		c.Outages.Resume(now, g)
 		c.tidyLater()

@@ -22,6 +22,7 @@ type Circuit struct {
 	Outages outage.Tracker
 	Answers outage.Answers
 	History trail.History
+	Ledger  trail.Ledger
 
 	guard *Guard
 	key   string
@@ -40,7 +41,7 @@ type Circuit struct {
 	hedgeCredit atomic.Int64
 	unanswered  unanswered
 
-	telling sync.Mutex  // keeps the news of Outages in order
+	telling sync.Mutex  // keeps the events of holds in order
 	tidying atomic.Bool // a timer will tidy it
 	tidier  atomic.Pointer[time.Timer]
 }
@@ -78,7 +79,14 @@ func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.
 	}
 	r := new(*result) // so that the caller's can stay on its stack
 	now := time.Now()
-	found := c.Outages.End(now, ticket, c.ending(s, who, r))
+	if r.Fault > call.Ours && c.forcedClosed() {
+		r.Fault = call.Ours // so that no call is held for it
+	}
+	e := c.ending(s, who, r)
+	found := c.Outages.End(now, ticket, e)
+	if found.Proven || !found.Since.IsZero() {
+		c.noteDown(now, outage.Status{Group: found.Group, Since: found.Since, Cause: r.Cause(), Throttled: !r.Fault.Failed()}, e.Traits)
+	}
 	if found.Proven {
 		c.open(now, found.Group, r.Cause(), found.Since)
 	}
@@ -88,7 +96,6 @@ func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.
 	if c.whole.shared != nil && found.Down && s.Breaker.On() && s.Retry.Hold > 0 {
 		c.watchInFleet(now, found.Group)
 	}
-	c.TellNews()
 	c.tidyLater()
 }
 
@@ -100,17 +107,10 @@ func (c *Circuit) ending(s *call.Settings, who Caller, r *call.Result) outage.En
 	return e
 }
 
-// TellNews publishes the holds that have begun or ended.
-func (c *Circuit) TellNews() {
-	c.telling.Lock()
-	defer c.telling.Unlock()
-	for _, n := range c.Outages.TakeNews() {
-		e := Event{Kind: HoldEnded, Part: n.Part, Time: n.Time, Cause: n.Cause, Held: n.Held}
-		if !n.Since.IsZero() {
-			e.Kind, e.Until = Holding, n.Since.Add(c.settings(n.Time).Retry.Hold)
-		}
-		c.Publish(e)
-	}
+// forcedClosed reports whether an operator has said that every call is to go.
+func (c *Circuit) forcedClosed() bool {
+	c.followRestart()
+	return c.whole.LastStatus().Forced == ForcedClosed
 }
 
 // room returns how many attempts each circuit may remember, so that thousands of failing ones take
@@ -131,8 +131,8 @@ func (c *Circuit) tidyLater() {
 		c.guard.troubled.Add(-1)
 		now := time.Now()
 		outagesLeft, partsLeft := c.Outages.Tidy(now), c.tidyParts(now)
-		c.TellNews()
-		if outagesLeft || partsLeft {
+		_, ledgerLeft := c.followOutages(now)
+		if outagesLeft || partsLeft || ledgerLeft {
 			c.tidyLater()
 		}
 	}))

@@ -21,6 +21,9 @@ const (
 	Fallbacks
 	Held
 	Slow
+	Saved
+	Lost
+	RejectsSucceeded
 	counterCount
 )
 
@@ -51,6 +54,10 @@ var Counters = [counterCount]CounterInfo{
 	Fallbacks:     {"Fallbacks", "Fallbacks", "", "holdfast.fallbacks", "{call}", "Calls that a fallback answered."},
 	Held:          {"Held", "Held", "", "holdfast.held", "{call}", "Calls that waited for a vendor that was down."},
 	Slow:          {"Slow", "Too slow", "", "holdfast.slow", "{call}", "Successes that the breaker counted as failures for being slow."},
+	Saved:         {"Saved", "Saved", "", "holdfast.saved", "{call}", "Calls that succeeded after a retry or a hold."},
+	Lost:          {"Lost", "Lost", "", "holdfast.lost", "{call}", "Calls that the vendor failed or throttled to the end, or that were held in vain."},
+
+	RejectsSucceeded: {"RejectsSucceeded", "Refused, but in fact succeeded", "", "holdfast.rejects_succeeded", "{call}", "Calls that succeeded, and would have been refused had the guard not been observing."},
 }
 
 // Counts holds a value for each Counter.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // EventKind says what an Event reports.
@@ -38,8 +39,8 @@ type Event struct {
 	Until    time.Time
 	Cause    string
 	Err      error
-	Refused  int64
-	Held     int64
+	Totals   trail.Totals
+	Lasted   time.Duration
 	Attempts int
 	Message  string // replaces the usual log message
 	Observed bool

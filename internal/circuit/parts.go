@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/outage"
+	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // partMemory is how long a part is kept open with no call to probe it, beyond its rule's Window.
@@ -76,6 +77,9 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 		switch {
 		case b.listed.Load() || t.index.Get(b.group.Pattern) != b:
 		case b.Closed() || forgotten:
+			if !b.Closed() {
+				c.Ledger.Changed(now, trail.Outage{Group: b.group, Cause: "no more calls came"})
+			}
 			t.index.Delete(b.group.Pattern)
 			t.inUse.Store(t.index.Len() > 0)
 			if b.shared != nil {
@@ -98,6 +102,9 @@ func (c *Circuit) followRestart() {
 	}
 	now := time.Now()
 	c.failures.forget()
+	if c.whole.LastStatus().Forced == ForcedClosed {
+		c.Outages.Forget(outage.Pattern{})
+	}
 	var sweep breaker.Sweep
 	for _, b := range t.all() {
 		switch {

@@ -155,7 +155,6 @@ func (p *Pass) report(ctx context.Context, now time.Time, result breaker.Result)
 func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	c, now := p.Circuit, e.Now
 	rule, ending := c.rule(now), c.ending(e.Settings, e.Who, e.Result)
-	c.History.AddCause(now, result.Cause, ending.Route)
 	result.Facts = breaker.Facts{UnderWay: c.sent(), Waiting: e.Spared && c.VendorKnown()}
 	if !rule.On() || rule.Alert || p.Probing() || !c.whole.Counts(p.whole) {
 		p.report(ctx, now, result)

@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -8,12 +9,14 @@ import (
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/gate"
+	"github.com/holdfast/holdfast/internal/outage"
 	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // A Snapshot is a guard's state at one moment.
 type Snapshot struct {
-	State       breaker.State  // the worst
+	State       breaker.State // the worst
+	Health      Health
 	Forced      Force          // what a new circuit would start with
 	Sharing     Sharing        // Shared only if the store also has every manual setting
 	ByFile      bool           // the policy file keeps every circuit open
@@ -36,31 +39,28 @@ type CircuitSnapshot struct {
 	Counts   Counts
 	Sharing  Sharing
 	Limits   gate.Status
-	Held     int            // calls that wait for the vendor, or for their turn after it has come back
-	Parts    []PartSnapshot // those that are held or not closed, by name
-	Down     []PartSnapshot // those whose vendor looks down, under a policy that holds no calls
+	Held     int // calls that wait for the vendor, or for their turn after it has come back
 
-	Recent    trail.Point // its calls of the last RecentSpan, or else its latest, since it last closed
-	LastCall  time.Time   // when one last ended
-	LastFault call.Fault  // of the latest attempt that said anything of the vendor
-	Overdue   Overdue
+	Health   Health
+	Outages  []OutageSnapshot // those going on, oldest first
+	Past     []trail.Outage   // the last few others, latest first
+	Results  trail.Results
+	LastCall time.Time // when one last ended
+	Overdue  Overdue
 }
 
-// A PartSnapshot is the state of some of a circuit's calls. State and Until of the part
-// that has no name are the circuit's.
-type PartSnapshot struct {
-	Name      string
-	State     breaker.State
-	Until     time.Time
-	HeldSince time.Time // when the outage began; zero unless calls are held
-	Held      int
-	Cause     string // of the outage, unless its breaker has opened
-	Throttled bool   // that cause is a 429
+// An OutageSnapshot is an outage that is going on, and what comes next.
+type OutageSnapshot struct {
+	trail.Outage
+	HeldSince time.Time // zero unless its calls would be held now
+	Waiting   int
+	NextTry   time.Time // when a call may next probe; zero if that is unknown
+	GiveUp    time.Time // when the call that has waited longest stops; zero if none waits
 }
 
 // Holding reports whether any of the circuit's calls would be held.
 func (c *CircuitSnapshot) Holding() bool {
-	return slices.ContainsFunc(c.Parts, func(p PartSnapshot) bool { return !p.HeldSince.IsZero() })
+	return slices.ContainsFunc(c.Outages, func(o OutageSnapshot) bool { return !o.HeldSince.IsZero() })
 }
 
 // Snapshot returns the guard's state now.
@@ -73,11 +73,14 @@ func (g *Guard) Snapshot() Snapshot {
 	var sweep breaker.Sweep
 	for i, c := range circuits {
 		s.Circuits[i] = c.snapshot(now, c.settings(now), &sweep)
-		s.State = max(s.State, s.Circuits[i].State)
+		s.State, s.Health = max(s.State, s.Circuits[i].State), s.Health.and(s.Circuits[i].Health)
 	}
 	g.showFileForce(&s)
 	if s.Forced == ForcedOpen {
 		s.State = breaker.Open
+	}
+	if s.State == breaker.Open && len(circuits) == 0 && !s.Observing {
+		s.Health = Failing
 	}
 	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })
 	s.Counts = g.totals.load()
@@ -93,34 +96,32 @@ func (c *Circuit) snapshot(now time.Time, s *call.Settings, sweep *breaker.Sweep
 	snapshot := CircuitSnapshot{
 		Key: c.key, State: status.State, Whole: status.State, Forced: status.Forced, Until: status.Until,
 		Counts: c.counters.load(), Sharing: c.guard.syncer.CircuitSharing(), Limits: c.limitStatus(now, s),
-		Settings: s, Recent: c.History.Lately(now), LastCall: time.Unix(0, c.used.Load()), Overdue: c.overdue(),
-		LastFault: c.History.LastFault(),
+		Settings: s, Results: c.History.Results(), LastCall: time.Unix(0, c.used.Load()), Overdue: c.overdue(),
 	}
 	c.followRestart()
+	reopens := map[outage.Pattern]time.Time{{}: status.Until}
 	for _, b := range c.parts.all() {
 		status := b.status(now, &s.Breaker, sweep)
+		reopens[b.group.Pattern] = status.Until
 		if status.State > snapshot.State {
 			snapshot.State, snapshot.Until = status.State, status.Until
 		}
-		if status.State != breaker.Closed {
-			snapshot.Parts = append(snapshot.Parts, PartSnapshot{Name: b.name, State: status.State, Until: status.Until})
+	}
+	all, _ := c.followOutages(now)
+	holds := map[outage.Pattern]outage.Status{}
+	for _, hold := range all {
+		snapshot.Held += hold.Waiting
+		if hold.Down() && s.Retry.Hold > 0 {
+			holds[normal(hold.Group).Pattern] = hold
 		}
 	}
-	for _, o := range c.Outages.All(now) {
-		snapshot.Held += o.Waiting
-		p := PartSnapshot{Name: o.String(), Held: o.Waiting, Cause: o.Cause, Throttled: o.Throttled}
-		switch {
-		case !o.Down():
-		case s.Retry.Hold == 0:
-			snapshot.Down = append(snapshot.Down, p)
-		default:
-			p.HeldSince = o.Since
-			snapshot.Parts = append(snapshot.Parts, p)
-		}
+	var ongoing []trail.Outage
+	ongoing, snapshot.Past = c.Ledger.Read()
+	for _, o := range ongoing {
+		hold := holds[o.Pattern]
+		snapshot.Outages = append(snapshot.Outages, OutageSnapshot{o, hold.Since, hold.Waiting, cmp.Or(reopens[o.Pattern], hold.NextTry), hold.GiveUp})
 	}
-	byName := func(a, b PartSnapshot) int { return strings.Compare(a.Name, b.Name) }
-	slices.SortFunc(snapshot.Parts, byName)
-	slices.SortFunc(snapshot.Down, byName)
+	snapshot.Health = snapshot.health(now)
 	return snapshot
 }
 

@@ -20,10 +20,10 @@ type Overdue struct {
 	Slowest  time.Duration // the slowest recent answer; zero if there has been none
 }
 
-// A Silent is an attempt that has no answer yet.
+// A Silent is an attempt whose answer has not all come.
 type Silent interface {
-	// Silence returns how long the vendor has had since it last showed a sign of life.
-	Silence() time.Duration
+	// Overdue returns how long it has been waiting for the vendor since the last sign of life.
+	Overdue() time.Duration
 }
 
 // unanswered has a circuit's slow attempts, each with how many calls had succeeded when it was added.
@@ -55,7 +55,8 @@ func (c *Circuit) NoteAnswered(a Silent) {
 }
 
 // overdue returns the zero value unless such attempts are at least a tenth as many as the
-// calls that have succeeded meanwhile. A stray one says nothing of the vendor.
+// calls that have succeeded meanwhile. A stray one says nothing of the vendor, and nor does one
+// that has been stuck since before it recovered.
 func (c *Circuit) overdue() Overdue {
 	c.unanswered.mu.Lock()
 	attempts := maps.Clone(c.unanswered.attempts)
@@ -63,13 +64,14 @@ func (c *Circuit) overdue() Overdue {
 
 	o, patience := Overdue{Slowest: c.Latency.Slowest()}, longSilence
 	if o.Slowest > 0 {
-		patience = max(min(10*o.Slowest, longSilence), 2*o.Slowest, outage.MinSilence)
+		patience = max(min(10*o.Slowest, longSilence), 2*o.Slowest, 2*c.Latency.Usual(time.Now()), outage.MinSilence)
 	}
 	var longest time.Duration
 	var successes []int64
 	for a, before := range attempts {
-		if silence := a.Silence(); silence >= patience {
-			longest, successes = max(longest, silence), append(successes, c.counters[Successes].Load()-before)
+		silence, meanwhile := a.Overdue(), c.counters[Successes].Load()-before
+		if silence >= patience && (meanwhile == 0 || silence < patience+longSilence) {
+			longest, successes = max(longest, silence), append(successes, meanwhile)
 		}
 	}
 	slices.Sort(successes)

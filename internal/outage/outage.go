@@ -30,8 +30,8 @@ const (
 // all resumed. The Tracker's lock guards it.
 type outage struct {
 	Group
-	queue list.List // of *Waiter, oldest first
-	held  int64     // calls that have waited
+	queue    list.List // of *Waiter, oldest first
+	imagined int       // calls that would have waited, under Observe
 
 	// While calls are held.
 	first       uint64    // the number of the first attempt that failed

@@ -1,9 +1,10 @@
 package outage
 
-import "time"
-
-// quietHold is how long a hold can last without being reported.
-const quietHold = time.Second
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
 // A Status is an outage at one moment. The zero Status is none.
 type Status struct {
@@ -13,13 +14,18 @@ type Status struct {
 	Cause     string
 	Throttled bool      // the latest failure was a 429
 	NotBefore time.Time // the vendor asked for no request before this
+
+	// Only All gives these, and only while calls are held.
+	NextTry time.Time // when a probe may next go
+	GiveUp  time.Time // when the call that has waited longest stops; zero if none waits
+	Sample  *Traits   // of one that failed; nil if none did here
 }
 
 func (o *outage) status() Status {
 	if !o.holding() {
 		return Status{Group: o.Group, Waiting: o.queue.Len()}
 	}
-	return Status{o.Group, o.since, o.queue.Len(), o.cause, o.throttled, o.notBefore}
+	return Status{Group: o.Group, Since: o.since, Waiting: o.queue.Len(), Cause: o.cause, Throttled: o.throttled, NotBefore: o.notBefore}
 }
 
 // Down reports whether the vendor looks down.
@@ -40,9 +46,19 @@ func (t *Tracker) All(now time.Time) (all []Status) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for o := range t.outages.All() {
-		if !o.stale(now) {
-			all = append(all, o.status())
+		if o.stale(now) {
+			continue
 		}
+		s := o.status()
+		s.NextTry = s.NotBefore
+		if s.Down() && s.Waiting > 0 {
+			_, s.NextTry = o.nextProbe(now)
+			s.GiveUp = waiterAt(o.queue.Front()).GiveUp
+		}
+		if s.Down() && len(o.failures) > 0 {
+			s.Sample = new(o.failures[0])
+		}
+		all = append(all, s)
 	}
 	return all
 }
@@ -58,8 +74,8 @@ func (t *Tracker) Waiting() int {
 func (t *Tracker) Failing(now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for i := len(t.log) - 1; i >= 0; i-- {
-		if s := t.log[i].state; s == failed || s == succeeded {
+	for _, e := range slices.Backward(t.log) {
+		if s := e.state; s == failed || s == succeeded {
 			return s == failed && now.Sub(t.lastFailure) < evidenceLife
 		}
 	}
@@ -71,46 +87,23 @@ func (t *Tracker) Imagine(now time.Time, traits *Traits) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if o := t.covering(now, traits); o != nil && o.holding() {
-		o.held++
-		t.announce(now, o)
+		o.imagined++
 	}
 }
 
-// News is the start or the end of a hold. A circuit reports one hold at a time.
-type News struct {
-	Time  time.Time
-	Part  string
-	Cause string
-	Since time.Time // when the outage began; zero if the hold has ended
-	Held  int64     // how many calls waited, if it has
+// Shared returns the calls that are like all of these. route is that of the last.
+func Shared(route string, all []*Traits) Group {
+	last, shared := all[len(all)-1], allTraits
+	for _, t := range all {
+		shared &= last.agreement(t)
+	}
+	return last.group(shared, route)
 }
 
-// TakeNews returns what has happened since it was last called.
-func (t *Tracker) TakeNews() []News {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	news := t.news
-	t.news = nil
-	return news
+// Includes reports whether all of other's calls are p's. sample is one of them, or nil.
+func (p Pattern) Includes(other Pattern, sample *Traits) bool {
+	return p == other || p == Pattern{} || (sample != nil && other.mask().has(p.mask()) && p.Covers(sample))
 }
 
-// announce reports o if it has lasted long enough. Otherwise it returns when it will have, or zero.
-func (t *Tracker) announce(now time.Time, o *outage) time.Time {
-	if t.announced != nil {
-		return time.Time{}
-	}
-	if due := o.since.Add(quietHold); now.Before(due) {
-		return due
-	}
-	t.announced = o
-	t.news = append(t.news, News{Time: now, Part: o.String(), Cause: o.cause, Since: o.since})
-	return time.Time{}
-}
-
-func (t *Tracker) announceEnd(now time.Time, o *outage, why string) {
-	if t.announced == o {
-		t.announced = nil
-		t.news = append(t.news, News{Time: now, Part: o.String(), Cause: why, Held: o.held})
-	}
-	o.held = 0
-}
+// Fingerprint returns what stands for a tenant or a subject in the name of a Group.
+func Fingerprint(name string) string { return fmt.Sprintf("%06x", Conceal(Hash(0, name))>>40) }

@@ -1,8 +1,7 @@
 // Package outage notices that a vendor is down for some of a circuit's calls, holds those calls,
 // probes, and lets them resume. docs/outages.md states the rules.
 //
-// A Tracker takes only its own lock, starts no timer and calls no one back. It answers
-// questions, and keeps its news until it is asked for that.
+// A Tracker takes only its own lock, starts no timer and calls no one back. It answers questions.
 package outage
 
 import (
@@ -30,8 +29,6 @@ type Tracker struct {
 	outages     Index[*outage]
 	waiting     int
 	byTenant    map[uint64]int // those waiting, by credential
-	announced   *outage        // the hold that has been reported, if it is still on
-	news        []News
 }
 
 // A Ticket is one attempt's place in the order of starting. Once that has started, the Tracker's
@@ -166,14 +163,14 @@ func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
 			continue // it began before the trouble did
 		}
 		if o.holding() {
-			t.resume(now, o, "a call succeeded")
+			o.resume(now)
 		} else if ticket.number > o.halved {
 			o.width++
 		}
 		o.answerTime, o.since = e.Took, time.Time{}
 		t.advance(now, o)
 		if o.queue.Len() == 0 && o.width > float64(2*o.running+8) {
-			t.remove(now, o, "")
+			t.remove(o)
 		}
 	}
 }
@@ -218,7 +215,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	}
 	probe, waiting := ticket.Probe, o.queue.Len()
 	if e.Settings.Observe {
-		probe, waiting = hold > 0, int(o.held) // no call really waits, and any could have been the probe
+		probe, waiting = hold > 0, o.imagined // no call really waits, and any could have been the probe
 	}
 	proven := probe && !o.throttled && now.Sub(latest(o.since, o.throttledAt)) >= hold && waiting+1 >= e.Settings.Breaker.Fewest()
 	if !proven && (ticket.Probe || e.After > 0 && o.queue.Len() < probeCandidates) {
@@ -295,25 +292,19 @@ func (t *Tracker) stop(now time.Time, o *outage) {
 				t.enqueue(o, w)
 			}
 		}
-		if !narrower {
-			continue
+		if narrower {
+			o.imagined += other.imagined
+			t.remove(other)
 		}
-		o.held += other.held
-		if t.announced == other {
-			t.announced = o
-		}
-		t.remove(now, other, "")
 	}
 }
 
-func (t *Tracker) resume(now time.Time, o *outage, why string) {
-	t.announceEnd(now, o, why)
-	o.resumed, o.width, o.notBefore = now, 1, time.Time{}
+func (o *outage) resume(now time.Time) {
+	o.resumed, o.width, o.notBefore, o.imagined = now, 1, time.Time{}, 0
 }
 
 // remove forgets o. Its waiters arrive again.
-func (t *Tracker) remove(now time.Time, o *outage, why string) {
-	t.announceEnd(now, o, why)
+func (t *Tracker) remove(o *outage) {
 	t.outages.Delete(o.Pattern)
 	for _, w := range o.waiters() {
 		t.dequeue(w)
@@ -327,7 +318,7 @@ func (t *Tracker) covering(now time.Time, traits *Traits) (resuming *outage) {
 	for _, o := range t.outages.Covering(traits) {
 		switch {
 		case o.stale(now):
-			t.expire(now, o)
+			t.expire(o)
 		case o.holding():
 			return o
 		case resuming == nil:
@@ -337,8 +328,8 @@ func (t *Tracker) covering(now time.Time, traits *Traits) (resuming *outage) {
 	return resuming
 }
 
-func (t *Tracker) expire(now time.Time, o *outage) {
-	t.remove(now, o, "no more calls came")
+func (t *Tracker) expire(o *outage) {
+	t.remove(o)
 	if o.holding() {
 		t.forgive(o.Pattern)
 	}
@@ -374,14 +365,14 @@ func (t *Tracker) Pause(now time.Time, g Group, until time.Time, slack time.Dura
 }
 
 // Forget drops the outages and the failures of p, whose breaker has opened or started again.
-func (t *Tracker) Forget(now time.Time, p Pattern, why string) {
+func (t *Tracker) Forget(p Pattern) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forgive(p)
 	for o := range t.outages.All() {
 		narrower := o.mask().has(p.mask()) && len(o.failures) > 0 && p.Covers(&o.failures[0])
 		if narrower || o.Pattern == p || p == (Pattern{}) {
-			t.remove(now, o, why)
+			t.remove(o)
 		}
 	}
 }
@@ -391,7 +382,7 @@ func (t *Tracker) Resume(now time.Time, g Group) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if o := t.outageOf(g); o != nil {
-		t.resume(now, o, "the circuit closed")
+		o.resume(now)
 	}
 }
 
@@ -401,7 +392,7 @@ func (t *Tracker) Tidy(now time.Time) bool {
 	defer t.mu.Unlock()
 	for o := range t.outages.All() {
 		if o.stale(now) {
-			t.expire(now, o)
+			t.expire(o)
 		}
 	}
 	if t.outages.Len() == 0 && now.Sub(t.lastFailure) >= Memory {

@@ -18,7 +18,6 @@ type Waiter struct {
 	Traits   *Traits
 	Safe     bool      // it can be repeated, so nothing is lost if it probes
 	Failures int       // of its call so far
-	Held     bool      // its call has been held before
 	Ready    time.Time // it would rather not probe before this
 
 	Began     time.Time // of its call
@@ -120,7 +119,7 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 // that, or zero.
 func (t *Tracker) advance(now time.Time, o *outage) (alarm time.Time) {
 	if trust := o.trustTime(); o.holding() && !trust.IsZero() && !now.Before(trust) {
-		t.resume(now, o, "a probe is taking longer than a failure would")
+		o.resume(now)
 	}
 	for o.queue.Len() > 0 && !o.holding() {
 		w := waiterAt(o.queue.Front())
@@ -132,7 +131,7 @@ func (t *Tracker) advance(now time.Time, o *outage) (alarm time.Time) {
 	for o.queue.Len() > 0 {
 		w, at := o.nextProbe(now)
 		if now.Before(at) {
-			return earliest(earliest(at, o.trustTime()), t.announce(now, o))
+			return earliest(at, o.trustTime())
 		}
 		t.probe(now, w)
 	}
@@ -197,10 +196,6 @@ func (t *Tracker) enqueue(o *outage, w *Waiter) {
 	t.waiting++
 	if !o.holding() {
 		return
-	}
-	if !w.Held {
-		w.Held = true
-		o.held++
 	}
 	if w.late {
 		o.late++

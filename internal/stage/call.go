@@ -80,7 +80,8 @@ type Record struct {
 	pass    atomic.Pointer[circuit.Pass]  // nil once it has been settled, or if there is none
 	retried atomic.Bool                   // it has reached the Retry stage
 	held    atomic.Bool                   // it has waited for a vendor that was down
-	spared  atomic.Bool                   // under Observe, a retry might have saved it
+	fate    fate
+	spared  atomic.Bool // under Observe, a retry might have saved it
 }
 
 // A Call is one call as a stage sees it. A stage changes its copy, for the stages below.

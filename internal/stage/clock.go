@@ -29,7 +29,8 @@ type clock struct {
 	stopped bool
 
 	total, attempt, idle bound
-	look                 time.Duration // when the watchers start; zero once they have, or never will
+	look                 time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
+	slow                 bool          // the circuit has been told so
 	answered             chan struct{} // nil until they start, and closed when they are to stop
 
 	hasIdle atomic.Bool
@@ -125,11 +126,12 @@ func (a *Attempt) ring() {
 	}
 	if k.look > 0 && k.look <= now {
 		k.look, k.answered = 0, make(chan struct{})
-		if !c.knownToBeSlow() && (!c.Function || !a.enclosing.Load()) { // the calls that a function makes speak for it
+		k.slow = !k.stopped && !c.knownToBeSlow() && (!c.Function || !a.enclosing.Load()) // the calls that a function makes speak for it
+		if k.slow {
 			c.Circuit.NoteSlow(a)
 		}
 		for _, w := range [...]Watcher{c.watcher, a.Owner} {
-			if w != nil {
+			if w != nil && !a.answered.Load() {
 				go w.Watch(a)
 			}
 		}
@@ -153,11 +155,28 @@ func (a *Attempt) stopWatching() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	a.stopWatchingLocked()
+	a.stopLooking()
+}
+
+// stopLooking keeps a from showing as overdue, as it can until its body ends. The caller holds the lock.
+func (a *Attempt) stopLooking() {
+	k := &a.clock
+	if k.slow {
+		a.Call.Circuit.NoteAnswered(a)
+	}
+	k.look, k.slow = 0, false
+}
+
+// Overdue implements circuit.Silent. A body is awaited only while it is being read.
+func (a *Attempt) Overdue() time.Duration {
+	if a.answered.Load() && !a.Stalled() {
+		return 0
+	}
+	return a.Silence()
 }
 
 func (a *Attempt) stopWatchingLocked() {
 	k := &a.clock
-	k.look = 0
 	if k.answered == nil {
 		return
 	}
@@ -165,7 +184,6 @@ func (a *Attempt) stopWatchingLocked() {
 	case <-k.answered:
 	default:
 		close(k.answered)
-		a.Call.Circuit.NoteAnswered(a)
 	}
 }
 
@@ -189,11 +207,12 @@ func (a *Attempt) Answered() bool {
 // beginStream lets a healthy stream outlive the total timeout, and ends a dead one.
 func (a *Attempt) beginStream() {
 	k, c := &a.clock, &a.Call
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	a.stopLooking() // a stream may pause
 	if c.total == nil {
 		return
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
 	now := c.age()
 	k.total = boundFrom(now, &c.Settings.Stream)
 	if k.idle.Timeout == nil && c.total.After > 0 {
@@ -238,6 +257,7 @@ func (a *Attempt) stopClock() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.stopped = true
+	a.stopLooking()
 	if k.timer != nil {
 		k.timer.Stop()
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
-	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/outage"
 )
@@ -77,7 +76,7 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 	}
 	now := time.Now()
 	w := &outage.Waiter{
-		Ticket: c.ticket, Traits: c.Traits(), Safe: c.series.repeatable || c.retry != nil, Failures: c.Resend(), Held: c.held.Load(),
+		Ticket: c.ticket, Traits: c.Traits(), Safe: c.series.repeatable || c.retry != nil, Failures: c.Resend(),
 		Began: c.Began, LastStart: c.lastStart(ctx), GiveUp: now.Add(c.Settings.Retry.Hold),
 		Room: c.Settings.Limit.Queue, PerTenant: c.Settings.Limit.PerTenant,
 	}
@@ -142,7 +141,6 @@ func (c *Call) queue(ctx context.Context, w *outage.Waiter) (_ outage.Answer, do
 			return outage.Down, down, err
 		}
 		answer, met, alarm := outages.Poll(now, w)
-		c.Circuit.TellNews()
 		if met.Down() {
 			down = met
 		}
@@ -151,7 +149,7 @@ func (c *Call) queue(ctx context.Context, w *outage.Waiter) (_ outage.Answer, do
 		}
 		if met.Down() && !counted {
 			counted = true
-			c.countHeld()
+			c.countHeld(now, met)
 		}
 		timer.Reset(max(alarm.Sub(now), 1))
 		select {
@@ -159,15 +157,6 @@ func (c *Call) queue(ctx context.Context, w *outage.Waiter) (_ outage.Answer, do
 		case <-timer.C:
 		case <-ctx.Done():
 		}
-	}
-}
-
-func (c *Call) countHeld() {
-	if !c.held.Swap(true) {
-		c.Circuit.Count(circuit.Held)
-	}
-	if c.retry != nil {
-		c.Circuit.Count(circuit.RetriesHeld)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 func ObserveBreaker(ctx context.Context, c Call, next Next) call.Result {
 	if c.admit(ctx) != nil {
 		c.admitted, c.wouldRefuse = true, true
+		c.fate.wouldRefuse.Store(true)
 		c.would("refused by an open circuit")
 	}
 	return counted(ctx, c, next)
@@ -66,11 +67,15 @@ func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
 	if c.wouldRefuse {
 		return next(ctx, c)
 	}
-	hold := c.Settings.Retry.Hold
-	if hold > 0 && c.outage().Down() {
-		c.Circuit.Outages.Imagine(time.Now(), c.Traits())
-		c.countHeld()
+	now, hold, down := time.Now(), c.Settings.Retry.Hold, c.outage()
+	if down.Down() && !c.passesHolds() {
+		c.Circuit.Outages.Imagine(now, c.Traits())
+		c.countHeld(now, down)
+		c.releaseOutage() // the call does not wait, and nothing ends it if it hangs
 		c.would("held while the vendor was down")
+	}
+	if hold > 0 && !c.probing {
+		c.watcher = imaginedRace{c.watcher}
 	}
 	c.ticket = c.newTicket()
 	c.start()
@@ -80,12 +85,39 @@ func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
 	}
 	r.Stop = c.whyStop(ctx, &r)
 	if r.Stop == call.NoStop {
-		c.Circuit.Count(circuit.Retries)
-		c.would("retried")
-		down := c.outage()
-		c.spared.Store(!down.Down() || time.Since(down.Since) < hold)
+		c.imagineRetry()
 	}
 	return r
+}
+
+// imagineRetry counts a call that would have been retried. One that was held would not have been sent.
+func (c *Call) imagineRetry() {
+	if !c.held.Load() && !c.fate.helped.Swap(true) {
+		c.Circuit.Count(circuit.Retries)
+		c.would("retried")
+	}
+	down := c.outage()
+	c.spared.Store(!down.Down() || time.Since(down.Since) < c.Settings.Retry.Hold)
+}
+
+// An imaginedRace counts a silence as Race would, beside the watcher that it replaces, if any.
+type imaginedRace struct{ other Watcher }
+
+func (r imaginedRace) After() time.Duration {
+	if r.other == nil {
+		return 0
+	}
+	return r.other.After()
+}
+
+func (r imaginedRace) Watch(a *Attempt) {
+	if r.other != nil {
+		go r.other.Watch(a)
+	}
+	second := rival{ctx: a, call: a.Call, first: a}
+	if second.awaitSilence() && a.Call.mayOverlap() && a.Call.Settings.Retry.Attempts > 1 {
+		a.Call.imagineRetry()
+	}
 }
 
 // ObserveLimit counts an attempt that would not have gone at once.

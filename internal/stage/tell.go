@@ -53,11 +53,9 @@ func (r *Record) NoteKey(lifetime time.Duration) {
 
 // noteAttempt notes the result of an attempt that began at the given age of the call.
 func (c *Call) noteAttempt(began time.Duration, r *call.Result) {
-	if r.Fault != call.Ours && !r.Redirect {
-		c.Circuit.History.Attempted(r.Fault)
-	}
-	if r.Fault > call.Ours {
-		c.Circuit.History.AddCause(time.Now(), r.Cause(), c.RouteName())
+	c.noteFailure(r)
+	if r.Succeeded() && c.retry != nil && !c.retry.hedge {
+		c.noteTrouble(true)
 	}
 	if r.Unsent || (r.Succeeded() && !r.Transient && !r.Redirect && c.story.Load() == nil) {
 		return
@@ -70,6 +68,14 @@ func (c *Call) noteAttempt(began time.Duration, r *call.Result) {
 		rec.Reads = reads
 		rec.AddAttempt(step, r, c.Function)
 	})
+}
+
+// noteFailure notes the result of an attempt if that is the vendor's fault.
+func (r *Record) noteFailure(result *call.Result) {
+	if result.Fault > call.Ours {
+		r.noteTrouble(false)
+		r.circuit.Load().History.AttemptFailed(trail.Cause{Text: result.Cause(), Throttled: !result.Fault.Failed(), Last: time.Now(), Route: r.RouteName()})
+	}
 }
 
 // noteWait notes a wait that began then, and is over.
@@ -128,6 +134,8 @@ func (r *Record) noteResult(result *call.Result) {
 // finish notes what the caller gets.
 func (r *Record) finish(result *call.Result) {
 	r.noteResult(result)
+	r.countFate(result)
+	r.releaseOutage()
 	if story := r.story.Load(); story != nil {
 		story.Edit(func(rec *trail.Record) {
 			rec.FellBack = result.FellBack && result.Err == nil
@@ -137,16 +145,23 @@ func (r *Record) finish(result *call.Result) {
 		})
 	}
 	r.publish(result)
-	if result.Answer != nil && result.Succeeded() && !result.FellBack {
-		result.OnEnd(r.bodyEnded)
+	if result.Succeeded() && !result.FellBack {
+		result.OnEnd(r.ended)
+		r.noteUp(result)
 	}
 }
 
-// bodyEnded notes the failure of a body that the caller was reading.
-func (r *Record) bodyEnded(final *call.Result) {
+// ended notes the end of a call that was answered well, which its body may yet have spoilt.
+func (r *Record) ended(final *call.Result) {
 	if final.Succeeded() {
+		r.circuit.Load().History.Succeeded(r.Began, r.age())
+		if r.fate.wouldRefuse.Load() {
+			r.countAs(circuit.RejectsSucceeded)
+		}
 		return
 	}
+	r.noteFailure(final)
+	r.countFate(final)
 	if r.story.Load() == nil { // its one attempt was answered well
 		step := call.Step{Kind: call.AttemptStep, Began: r.Began, Took: final.Took}
 		r.tell().Edit(func(rec *trail.Record) {

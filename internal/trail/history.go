@@ -36,20 +36,19 @@ type Point struct {
 // A History is a circuit's recent past. Spans with no calls have no Point. A call
 // takes the lock only to begin a span, so one that ends just then may count in either.
 type History struct {
-	born      time.Time
-	ends      atomic.Int64 // how long after born the current span ends
-	outcomes  [breaker.Neither + 1]atomic.Int64
-	rejects   atomic.Int64
-	latencies [latencySteps]atomic.Uint32
-	lastFault atomic.Uint32 // the Fault of the latest attempt that said anything of the vendor
+	born                 time.Time
+	ends                 atomic.Int64 // how long after born the current span ends
+	outcomes             [breaker.Neither + 1]atomic.Int64
+	rejects              atomic.Int64
+	goodBegan, goodEnded atomic.Int64 // see Results; how long after born, plus one
+	failed               atomic.Uint32
+	latencies            [latencySteps]atomic.Uint32
 
-	mu          sync.Mutex
-	start       time.Time // of the current span; zero before the first
-	points      []Point
-	atClosing   Point // the span in which a breaker last closed, as it was then
-	transitions []Transition
-	causes      []Cause
-	failures    []*Story
+	mu       sync.Mutex
+	start    time.Time // of the current span; zero before the first
+	points   []Point
+	causes   []Cause
+	failures []*Story
 }
 
 // Begin must come before any other use of h.
@@ -121,60 +120,21 @@ func (h *History) current() (p Point, latencies latencyCounts) {
 	for step := range latencies {
 		latencies[step] = h.latencies[step].Load()
 	}
-	p = h.outcomesSoFar()
-	p.P50, p.P99 = latencies.percentile(0.50), latencies.percentile(0.99)
-	return p, latencies
-}
-
-// outcomesSoFar is current without the latencies.
-func (h *History) outcomesSoFar() Point {
 	return Point{
 		Start: h.start, Successes: h.outcomes[breaker.Success].Load(), Failures: h.outcomes[breaker.Failure].Load(),
 		Ignored: h.outcomes[breaker.Neither].Load(), Rejects: h.rejects.Load(),
-	}
+		P50: latencies.percentile(0.50), P99: latencies.percentile(0.99),
+	}, latencies
 }
 
-// Recent returns the points of the last MaxPoints spans and the transitions, oldest first.
-func (h *History) Recent(now time.Time) ([]Point, []Transition) {
+// Points returns those of the last MaxPoints spans, oldest first.
+func (h *History) Points(now time.Time) []Point {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var points []Point
-	if !h.start.IsZero() {
-		current, _ := h.current()
-		points = slices.DeleteFunc(slices.Concat(h.points, []Point{current}), func(p Point) bool {
-			return now.Sub(p.Start) >= MaxPoints*PointSpan
-		})
-	}
-	return points, slices.Clone(h.transitions)
-}
-
-// Lately sums up the calls of the last RecentSpan, or on a quiet circuit those of its latest
-// point. It leaves out the calls that the circuit has recovered from.
-func (h *History) Lately(now time.Time) (sum Point) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if now.Sub(h.start) >= MaxPoints*PointSpan {
-		return sum
-	}
-	add := func(p Point, sign int64) {
-		sum.Successes += sign * p.Successes
-		sum.Failures += sign * p.Failures
-		sum.Ignored += sign * p.Ignored
-		sum.Rejects += sign * p.Rejects
-	}
-	add(h.outcomesSoFar(), 1)
-	sum.Start = h.start
-	for _, p := range slices.Backward(h.points) {
-		if now.Sub(p.Start) > RecentSpan || p.Start.Before(h.atClosing.Start) {
-			break
-		}
-		add(p, 1)
-		sum.Start = p.Start
-	}
-	if sum.Start.Equal(h.atClosing.Start) {
-		add(h.atClosing, -1)
-	}
-	return sum
+	current, _ := h.current()
+	return slices.DeleteFunc(slices.Concat(h.points, []Point{current}), func(p Point) bool {
+		return now.Sub(p.Start) >= MaxPoints*PointSpan
+	})
 }
 
 // latencyCounts holds how many calls took each step of time.

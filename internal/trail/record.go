@@ -1,5 +1,6 @@
 // Package trail keeps what observers want to know afterwards: the story of a call, for reports and
-// the log, and the recent past of a circuit, for the dashboard. Nothing here affects a call.
+// the log, and a circuit's outages and recent past, for stats and the dashboard.
+// Nothing here affects a call.
 package trail
 
 import (
@@ -40,6 +41,7 @@ type Record struct {
 
 	Fault    call.Fault
 	Status   int
+	Part     string    // the name of the calls that shared its outage, unless that is all
 	Rejected bool      // what NoFault means here is that the vendor turned the request down
 	Cause    string    // unless it succeeded
 	Stop     call.Stop // why it made no further attempt, unless it succeeded

@@ -47,6 +47,9 @@ func (r *Record) String() string {
 	if r.Stop != call.NoStop {
 		fmt.Fprintf(&b, "\n  stopped: %s", r.Stop)
 	}
+	if r.Part != "" {
+		fmt.Fprintf(&b, "\n  in an outage of: %s", r.Part)
+	}
 	if r.FellBack {
 		b.WriteString("\n  a fallback answered")
 	}

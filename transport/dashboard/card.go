@@ -19,16 +19,20 @@ type card struct {
 	Key       string          `json:"key"`
 	Peers     int             `json:"peers"`
 	Condition string          `json:"condition"`
-	Terms     []string        `json:"terms"`  // by which a frozen page filters
+	Terms     []string        `json:"terms"` // by which a frozen page filters, with About
+	About     string          `json:"about"`
 	Partly    bool            `json:"partly"` // only some of its calls have its state
 	Observing bool            `json:"observing"`
 	ByFile    bool            `json:"byFile"`
 	Sharing   circuit.Sharing `json:"sharing"`
-	OpenFor   int64           `json:"openFor"`
+	Forced    bool            `json:"forced"` // closed
+	NextTry   int64           `json:"nextTry"`
+	GiveUp    int64           `json:"giveUp"`
 
 	Doing    string `json:"doing"`
 	Affected []line `json:"affected,omitempty"`
-	Causes   []line `json:"causes,omitempty"`
+	Notes    []line `json:"notes,omitempty"`
+	Past     []line `json:"past,omitempty"`
 
 	UnderWay    int64 `json:"underWay"` // and neither held nor queued
 	Held        int   `json:"held"`
@@ -36,6 +40,9 @@ type card struct {
 	InFlight    int   `json:"inFlight"`
 	Queued      int   `json:"queued"`
 	PausedFor   int64 `json:"pausedFor"`
+	// How many calls a press of Force open would end, on the circuit and on its guard.
+	Waiting      int `json:"waiting"`
+	GuardWaiting int `json:"guardWaiting"`
 
 	Breaker   bool    `json:"breaker"`
 	Alert     bool    `json:"alert"` // it closes with no probe
@@ -43,17 +50,16 @@ type card struct {
 	Period    string  `json:"period"`
 	Policy    []line  `json:"policy"`
 
-	Counts      []count      `json:"counts"`
-	Minute      tally        `json:"minute"`
-	Points      []point      `json:"points"`
-	Transitions []transition `json:"transitions"` // newest first
-	Failures    []failure    `json:"failures"`    // newest first
+	Counts   []count   `json:"counts"`
+	Minute   tally     `json:"minute"`
+	Points   []point   `json:"points"`
+	Failures []failure `json:"failures"` // newest first
 }
 
 // A line is a term, and what is said of it.
 type line [2]string
 
-// A point is an trail.Point in few bytes: its slot on the chart, then
+// A point is a trail.Point in few bytes: its slot on the chart, then
 // successes, failures, ignored, rejects, and p50 and p99 in microseconds.
 type point [7]int64
 
@@ -74,25 +80,11 @@ func lastMinute(points []trail.Point, now time.Time) (t tally) {
 	return t
 }
 
-type moment struct {
-	Time time.Time `json:"time"`
-	Age  int64     `json:"age"`
-}
-
-func momentOf(t, now time.Time) moment { return moment{t.UTC(), now.Sub(t).Milliseconds()} }
-
-type transition struct {
-	moment
-	To       string `json:"to"`
-	Cause    string `json:"cause"`
-	Part     string `json:"part,omitempty"`
-	Observed bool   `json:"observed,omitempty"`
-}
-
 // A failure is the report of a call that failed, and when that ended.
 type failure struct {
-	moment
-	Report string `json:"report"`
+	Time   time.Time `json:"time"`
+	Age    int64     `json:"age"`
+	Report string    `json:"report"`
 }
 
 type count struct {
@@ -118,15 +110,18 @@ func countsOf(c *circuit.CircuitSnapshot) []count {
 
 func newCard(e entry, now time.Time) card {
 	c, settings := e.circuit, e.circuit.Settings
-	points, transitions := e.guard.inner().History(e.key).Recent(now)
+	history := e.guard.inner().History(e.key)
+	points := history.Points(now)
 	left := func(end time.Time) int64 { return max(end.Sub(now).Milliseconds(), 0) }
-	s := story{e, now, lastMinute(points, now), transitions}
+	s := story{e, now}
+	nextTry, giveUp := s.next()
 	v := card{
-		ID: e.id(), GuardID: e.guard.id, Name: e.guard.label, Key: visible(e.key), Peers: e.peers,
-		Condition: e.condition.String(), Terms: e.condition.terms(), Partly: s.partly(),
-		Observing: settings.Observe, ByFile: c.ByFile, Sharing: c.Sharing, OpenFor: left(c.Until),
+		ID: e.id(), GuardID: e.guard.id, Name: e.guard.label, Key: visible(e.key), Peers: len(e.peers),
+		Condition: e.condition.String(), Terms: e.condition.terms(), About: e.about(), Partly: s.partly(),
+		Observing: settings.Observe, ByFile: c.ByFile, Sharing: c.Sharing, Forced: c.Forced == circuit.ForcedClosed,
+		NextTry: left(nextTry), GiveUp: left(giveUp),
 
-		Doing: s.doing(), Affected: s.affected(), Causes: s.causes(),
+		Doing: s.doing(), Affected: s.affected(), Notes: s.notes(), Past: s.past(),
 
 		UnderWay: c.Counts.UnderWay() - int64(c.Held+c.Limits.Queued), Held: c.Held,
 		Concurrency: c.Limits.Concurrency, InFlight: c.Limits.InFlight, Queued: c.Limits.Queued, PausedFor: left(c.Limits.PausedUntil),
@@ -134,8 +129,9 @@ func newCard(e entry, now time.Time) card {
 		Breaker: settings.Breaker.On(), Alert: settings.Breaker.Alert, Threshold: settings.Breaker.FailureRate,
 		Period: settings.Period, Policy: describe(settings),
 
-		Counts: countsOf(c), Minute: s.minute, Points: make([]point, 0, len(points)), Transitions: []transition{}, Failures: []failure{},
+		Counts: countsOf(c), Minute: lastMinute(points, now), Points: make([]point, 0, len(points)), Failures: []failure{},
 	}
+	v.Waiting, v.GuardWaiting = e.waiting()
 	for _, p := range points {
 		if p.Start.After(now) {
 			break // it began during this poll
@@ -143,11 +139,9 @@ func newCard(e entry, now time.Time) card {
 		slot := trail.MaxPoints - 1 - int64(now.Sub(p.Start)/trail.PointSpan)
 		v.Points = append(v.Points, point{slot, p.Successes, p.Failures, p.Ignored, p.Rejects, p.P50.Microseconds(), p.P99.Microseconds()})
 	}
-	for _, t := range slices.Backward(transitions) {
-		v.Transitions = append(v.Transitions, transition{momentOf(t.Time, now), t.To.String(), visible(t.Cause), visible(t.Part), t.Observed})
-	}
-	for _, r := range slices.Backward(e.guard.inner().History(e.key).Failures()) {
-		v.Failures = append(v.Failures, failure{momentOf(r.Began.Add(r.Took), now), reportOf(&r)})
+	for _, r := range slices.Backward(history.Failures()) {
+		ended := r.Began.Add(r.Took)
+		v.Failures = append(v.Failures, failure{ended.UTC(), now.Sub(ended).Milliseconds(), reportOf(&r)})
 	}
 	return v
 }

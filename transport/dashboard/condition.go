@@ -5,14 +5,9 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/trail"
 )
-
-// strayIgnored is how many calls a minute may be ignored, say cancelled, on a
-// quiet circuit before it counts as throttled.
-const strayIgnored = 4
 
 // A condition is how much a circuit needs attention. A lesser one needs more.
 type condition uint8
@@ -23,7 +18,9 @@ const (
 	hanging
 	erring
 	throttled
+	queueing
 	halfOpen
+	resuming
 	forcedClosed
 	degraded
 	closed
@@ -32,7 +29,7 @@ const (
 )
 
 func (c condition) String() string {
-	return [...]string{"open", "holding", "hanging", "errors", "throttled", "half-open", "forced-closed", "degraded", "closed", "unused"}[c]
+	return [...]string{"open", "holding", "hanging", "errors", "throttled", "queueing", "half-open", "resuming", "forced-closed", "degraded", "closed", "unused"}[c]
 }
 
 func (c condition) trouble() bool { return c <= halfOpen }
@@ -45,29 +42,29 @@ func (c condition) terms() []string {
 	return []string{c.String()}
 }
 
-// assess looks past the breaker's state, since a dependency can be in trouble
+// assess goes by the circuit's outages and its health, since a dependency can be in trouble
 // below the breaker's threshold, or have no breaker.
-func assess(c *circuit.CircuitSnapshot, now time.Time) condition {
-	recent, last := c.Recent, c.LastFault
-	if recent.Successes >= 10 || idle(c, now) {
-		last = call.NoFault // one attempt tells only where there is little else to go by
-	}
-	judged := recent.Successes + recent.Failures
+func assess(c *circuit.CircuitSnapshot) condition {
+	failed := func(o circuit.OutageSnapshot) bool { return !o.Throttled }
+	held := func(o circuit.OutageSnapshot) bool { return failed(o) && !o.HeldSince.IsZero() }
+	unwell := c.Health >= circuit.Impaired
 	switch {
 	case c.State == breaker.Open:
 		return open
-	case slices.ContainsFunc(c.Parts, func(p circuit.PartSnapshot) bool { return !p.HeldSince.IsZero() && !p.Throttled }):
+	case slices.ContainsFunc(c.Outages, held):
 		return holding
 	case c.Overdue.Attempts > 0:
 		return hanging
 	case c.State == breaker.HalfOpen:
 		return halfOpen
-	case recent.Failures > 0 && 10*recent.Failures >= judged, last.Failed() && c.Counts.UnderWay() > 0,
-		slices.ContainsFunc(c.Down, func(p circuit.PartSnapshot) bool { return !p.Throttled }):
+	case slices.ContainsFunc(c.Outages, failed), unwell && len(c.Results.Causes) > 0 && !c.Results.Causes[0].Throttled:
 		return erring
-	case c.Holding(), len(c.Down) > 0, c.Held+c.Limits.Queued > 0, !c.Limits.PausedUntil.IsZero(),
-		last == call.Throttled, recent.Ignored > max(judged, strayIgnored):
+	case unwell, !c.Limits.PausedUntil.IsZero():
 		return throttled
+	case c.Held > 0:
+		return resuming
+	case c.Limits.Queued > 0:
+		return queueing
 	case c.Forced == circuit.ForcedClosed:
 		return forcedClosed
 	case c.Sharing == circuit.Degraded:

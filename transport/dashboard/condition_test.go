@@ -13,13 +13,14 @@ import (
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/internal/testkit/traffic"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
 )
 
 // glance returns what a card says without being opened.
-func glance(c card) string { return fmt.Sprintln(c.Condition, "|", c.Doing, c.Affected, c.Causes) }
+func glance(c card) string { return fmt.Sprintln(c.Condition, "|", c.Doing, c.Affected, c.Notes) }
 
 func wantIn(t *testing.T, text string, wanted ...string) {
 	t.Helper()
@@ -41,22 +42,24 @@ func TestTroubleShowsWithinSeconds(t *testing.T) {
 		after time.Duration
 		want  []string
 	}{
-		"down":                      {api, time.Minute, bad, 3 * time.Second, []string{"holding |", "held for 3s, since 00:01:00 UTC (status 502); ", " waiting"}},
-		"down for too long":         {api, time.Minute, bad, 40 * time.Second, []string{"open |", "ago: status 502)"}},
-		"no breaker":                {stripe, time.Minute, holdfasttest.Status(401), 8 * time.Second, []string{"errors |", "there is no breaker", "status 401"}},
-		"no breaker and no hold":    {rig.NoHold(stripe), time.Minute, holdfasttest.Broken, 2 * time.Second, []string{"errors |", "connection reset by peer each time; Hold is off"}},
-		"hangs":                     {api, time.Minute, hang, 4 * time.Second, []string{"holding |", "No answer", "answers were taking up to 100ms"}},
-		"hangs with no hold":        {rig.NoHold(stripe), time.Minute, hang, 3 * time.Second, []string{"hanging |", "cut off after 1m20s", "for up to 3s"}},
+		"down":                      {api, time.Minute, bad, 3 * time.Second, []string{"holding | The calls below wait while one probes. [", "status 502, for 3s from 00:01:00 UTC", " waiting, 0 lost"}},
+		"down for too long":         {api, time.Minute, bad, 40 * time.Second, []string{"open | Refusing the calls below. [", "status 502, for 40s from 00:01:00 UTC", " refused"}},
+		"no breaker":                {stripe, time.Minute, holdfasttest.Status(401), 8 * time.Second, []string{"errors | Calls are failing, and still go out. [", "status 401, for 8s", "81 lost"}},
+		"no breaker and no hold":    {rig.NoHold(stripe), time.Minute, holdfasttest.Broken, 2 * time.Second, []string{"errors |", "connection reset by peer, for 2s"}},
+		"hangs":                     {api, time.Minute, hang, 4 * time.Second, []string{"holding |", "no answer, for 4s", "answers were taking up to 100ms"}},
+		"hangs with no hold":        {rig.NoHold(stripe), time.Minute, hang, 3 * time.Second, []string{"hanging | Answers are overdue. [", "for up to 3s"}},
 		"hangs from the first call": {stripe, 0, hang, 6 * time.Second, []string{"hanging |", "none has succeeded yet"}},
-		"hangs on one route":        {rig.NoHold(stripe), time.Minute, hang.When(toRefunds), 4 * time.Second, []string{"hanging |"}},
-		"hangs, observed":           {observing(api), time.Minute, hang, 3 * time.Second, []string{"hanging |", "would be cut off"}},
+		"hangs on one route":        {rig.NoHold(stripe), time.Minute, hang.When(toRefunds), 4 * time.Second, []string{"hanging | Answers are overdue. Others are going through"}},
+		"hangs, observed":           {observing(api), time.Minute, hang, 3 * time.Second, []string{"holding |", "no answer, for 3s", "would have been held"}},
+		"bodies stall":              {api, time.Minute, traffic.Stall, 3 * time.Second, []string{"hanging | Answers are overdue. [", "for up to 3s"}},
+		"bodies stall for long":     {api, time.Minute, traffic.Stall, 40 * time.Second, []string{"hanging | Answers are overdue. [[GET /v1/* total timeout, for 40s from 00:01:00 UTC"}},
 		"throttled":                 {api, 0, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
 		"throttled with no hold":    {rig.NoHold(api), time.Minute, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
-		"one route":                 {api, time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"holding |", "[[GET /v1/refunds held for"}},
-		"one route, opened":         {api, time.Minute, bad.When(toRefunds), 40 * time.Second, []string{"open | Refusing the calls below. Others are going through", "[[GET /v1/refunds refused (opened"}},
-		"one route with no hold":    {rig.NoHold(stripe), time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"errors |", "on GET /v1/refunds]"}},
+		"one route":                 {api, time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"holding |", "Others are going through. [[GET /v1/refunds status 502"}},
+		"one route, opened":         {api, time.Minute, bad.When(toRefunds), 40 * time.Second, []string{"open |", "Others are going through. [[GET /v1/refunds status 502, for 40s"}},
+		"one route with no hold":    {rig.NoHold(stripe), time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"errors |", "Others are going through. [[GET /v1/refunds status 502"}},
 		"down, observed":            {observing(api), time.Minute, bad, 3 * time.Second, []string{"holding |", "would wait", "would have been held"}},
-		"long down, observed":       {observing(api), time.Minute, bad, 40 * time.Second, []string{"open | Would refuse", "would have opened"}},
+		"long down, observed":       {observing(api), time.Minute, bad, 40 * time.Second, []string{"open | Would refuse", "about 100 would have been refused, of which 0 in fact succeeded"}},
 		"always slow":               {stripe, 0, holdfasttest.Healthy.After(20 * time.Second), time.Minute, []string{"closed | Calls are going through"}},
 		"a stray hang":              {rig.NoHold(stripe), time.Minute, hang.Share(0.01), time.Minute, []string{"closed | Calls are going through"}},
 		"first calls under way":     {stripe, 0, hang, time.Second, []string{"closed | Calls are under way"}},
@@ -77,6 +80,39 @@ func TestTroubleShowsWithinSeconds(t *testing.T) {
 	}
 }
 
+func TestAHoldHasACountdownAndLeavesARecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		healthy := holdfasttest.Healthy.After(500 * time.Millisecond)
+		vendor := holdfasttest.NewVendor(healthy.For(time.Minute), holdfasttest.Status(503, "Retry-After", "12").For(5*time.Second), healthy)
+		tr := rig.Transport(t, presets.Default("API"), transport.WithBase(vendor))
+		keepCalling(t, tr, 100*time.Millisecond)
+		after := func(d time.Duration) card {
+			time.Sleep(d)
+			synctest.Wait()
+			return poll(t, Handler([]*policy.Guard{tr.Guard()}), "").Cards[0]
+		}
+		if c := after(64 * time.Second); c.NextTry != 8300 || c.GiveUp < 20_000 || c.GiveUp > 26_000 || c.Waiting != 37 || c.GuardWaiting != 37 {
+			t.Errorf("the next try is in %d ms; %d and %d calls give up in %d ms", c.NextTry, c.Waiting, c.GuardWaiting, c.GiveUp)
+		}
+		wantIn(t, glance(after(9*time.Second)), "resuming |")
+		wantIn(t, glance(after(5*time.Second)), "closed | Calls are going through", "Last outage (GET /v1/*) status 503, for 13s from 00:01:00 UTC; ended 5s ago", " saved, 0 lost")
+	})
+}
+
+func TestTheFilterFindsARouteAndATenant(t *testing.T) {
+	r := rig.New(t, presets.Stripe(), holdfasttest.Status(401))
+	for range 5 {
+		_ = testkit.Get(policy.ContextWithTenant(t.Context(), "Acme"), r.Client(), "https://vendor.test/v1/refunds")
+	}
+	h := Handler([]*policy.Guard{r.Guard(), crowd(t, 1)})
+	for filter, want := range map[string]int{"/v1/refunds": 1, "Acme": 1, policy.Fingerprint("Acme"): 1, "Globex": 0} {
+		testkit.Equal(t, filter, poll(t, h, "filter="+filter).Matches, want)
+	}
+	if page := get(h, "/?get=live").Body.String(); strings.Contains(strings.ToLower(page), "acme") {
+		t.Errorf("the tenant is named in %s", page)
+	}
+}
+
 func TestANestedRequestHangsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t, rig.NoHold(presets.Stripe()), holdfasttest.Hang)
@@ -86,7 +122,7 @@ func TestANestedRequestHangsOnce(t *testing.T) {
 			_, _ = policy.Do(ctx, r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(ctx) })
 		}()
 		time.Sleep(6 * time.Second)
-		wantIn(t, glance(poll(t, h, "").Cards[0]), "hanging |", "No answer 1 attempt,")
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "hanging |", "Overdue 1 attempt,")
 		cancel()
 		synctest.Wait()
 		testkit.Equal(t, "lines once it has ended", len(poll(t, h, "").Cards[0].Affected), 0)
@@ -119,7 +155,7 @@ func TestOnlyCallsSinceAClosingCount(t *testing.T) {
 		wantIn(t, glance(poll(t, h, "").Cards[0]), "errors |")
 		callOn(g, "", nil)
 		time.Sleep(6 * time.Minute)
-		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | Quiet")
+		wantIn(t, glance(poll(t, h, "").Cards[0]), "closed | No sign of trouble")
 	})
 }
 
@@ -157,9 +193,8 @@ func TestAnOutageKeepsItsStartAndItsTimes(t *testing.T) {
 		}
 		time.Sleep(105 * time.Second)
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
-		wantIn(t, glance(c), "half-open |", "(opened 21m45s ago: timeout)", "error of type")
-		testkit.Equal(t, "the end of the period", fmt.Sprint(c.Transitions[0].To, " ", c.Transitions[0].Age), "HALF_OPEN 45000")
-		wantIn(t, fmt.Sprint(c.Transitions), "OPEN timeout")
+		wantIn(t, glance(c), "half-open |", "timeout, for 21m45s from 00:00:00 UTC. Calls: 21 lost", "error of type")
+		testkit.Equal(t, "past outages", len(c.Past), 5)
 	})
 }
 

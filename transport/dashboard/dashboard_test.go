@@ -94,7 +94,7 @@ func TestShowsNoSecret(t *testing.T) {
 	}
 	for _, what := range []string{"live", "stats"} {
 		body := get(Handler([]*policy.Guard{tr.Guard()}), "/?get="+what).Body.String()
-		if strings.Contains(body, "MARKER") || !strings.Contains(body, "api.test") || !strings.Contains(body, `"OPEN"`) {
+		if strings.Contains(body, "MARKER") || !strings.Contains(body, "api.test") || !strings.Contains(strings.ToLower(body), `"open"`) {
 			t.Errorf("%s: %s", what, body)
 		}
 	}

@@ -8,203 +8,158 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
-	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/trail"
 )
 
-const maxPartsShown = 5
+const maxOutagesShown = 5
 
 // A story puts into words what is wrong with a circuit, and what the kit is doing about it.
 type story struct {
 	entry
-	now         time.Time
-	minute      tally
-	transitions []trail.Transition
+	now time.Time
 }
 
-// does picks the words for a guard that acts, or for one that only observes.
-func (s story) does(acting, observing string) string {
-	if s.circuit.Settings.Observe {
-		return observing
-	}
-	return acting
+// headlines has each condition's, for a guard that acts, and if that differs for one that observes.
+var headlines = [conditionCount][2]string{
+	open:         {"Refusing the calls below.", "Would refuse the calls below."},
+	holding:      {"The calls below wait while one probes.", "The calls below would wait while one probed."},
+	hanging:      {"Answers are overdue."},
+	erring:       {"Calls are failing, and still go out."},
+	throttled:    {"The vendor is throttling."},
+	queueing:     {"Attempts are waiting their turn under the limits."},
+	halfOpen:     {"Letting only probes through, of the calls below.", "Would let only probes through, of the calls below."},
+	resuming:     {"Waiting calls are being let go by degrees."},
+	forcedClosed: {"Forced closed: every call goes out until it is released."},
+	degraded:     {"The shared store is out of reach."},
+	closed:       {"Calls are going through."},
+	unused:       {"No calls yet."},
 }
-
-func (s story) since(t time.Time) string { return span(s.now.Sub(t).Round(time.Second)) }
 
 // doing returns the card's first sentences.
 func (s story) doing() string {
-	c := s.circuit
-	refusing := s.does("Refusing", "Would refuse")
-	switch s.condition {
-	case open:
-		switch {
-		case c.ByFile:
-			return "Forced open by the policy file. " + refusing + " calls until force_open is taken out of it; Release cannot lift this."
-		case c.Forced == circuit.ForcedOpen:
-			return "Forced open. " + refusing + " calls until released."
-		case c.Whole != breaker.Open:
-			return refusing + " the calls below." + s.others()
-		}
-		return refusing + " calls" + s.opening("") + "."
-	case halfOpen:
-		text := s.does("Letting probes through, refusing the rest", "Would let probes through, and refuse the rest")
-		if c.Whole == breaker.Closed {
-			return text + " of the calls below." + s.others()
-		}
-		return text + s.opening("") + "."
-	case holding:
-		return "The vendor looks down for the calls below. " + s.does("They wait while one probes.", "They would wait while one probed.")
-	case hanging:
-		return "The vendor is not answering. " + s.timeout()
-	case erring:
-		return "Calls are failing, and still go out: " + s.whyNotShut() + "."
-	case throttled:
-		return s.throttle()
-	case forcedClosed:
-		return "Forced closed: admitting every call until released."
-	case degraded:
-		return "The shared store is out of reach."
-	case unused:
-		return "No calls yet."
-	default:
-		return s.traffic()
+	c, text := s.circuit, headlines[s.condition][0]
+	if c.Settings.Observe {
+		text = cmp.Or(headlines[s.condition][1], text)
 	}
-}
-
-// partly reports whether calls outside the parts that are shut have been succeeding.
-func (s story) partly() bool {
-	return s.circuit.State != s.circuit.Whole && s.circuit.LastFault == call.NoFault
-}
-
-func (s story) others() string {
-	if s.partly() {
-		return " Others are going through."
-	}
-	return ""
-}
-
-// opening says when and why the named part left the closed state, if that is still known.
-func (s story) opening(part string) string {
-	for _, t := range slices.Backward(s.transitions) {
-		if t.Part == part && t.From == breaker.Closed {
-			return fmt.Sprintf(" (%s %s ago: %s)", s.does("opened", "would have opened"), s.since(t.Time), visible(t.Cause))
-		}
-	}
-	return ""
-}
-
-func (s story) timeout() string {
-	total := s.circuit.Settings.Total.After
-	if total == 0 {
-		return "The policy has no total timeout."
-	}
-	return s.does("Calls are cut off after ", "Calls would be cut off after ") + span(total) + "."
-}
-
-func (s story) whyNotShut() string {
-	switch c := s.circuit; {
-	case c.Forced == circuit.ForcedClosed:
-		return "it is forced closed"
-	case !c.Settings.Breaker.On():
-		return "there is no breaker"
-	default:
-		return s.does("the breaker has not tripped", "the breaker would not have tripped")
-	}
-}
-
-func (s story) throttle() string {
-	c := s.circuit
-	switch refused := c.LastFault == call.Throttled || len(c.Down) > 0; {
-	case !c.Limits.PausedUntil.IsZero():
-		return "The vendor asked for a pause. " + s.does("Calls wait for its end.", "Calls would wait for its end.")
-	case c.Holding():
-		return "The vendor is throttling. " + s.does("Calls wait while one probes.", "Calls would wait while one probed.")
-	case refused && c.Settings.Retry.Attempts <= 1:
-		return "The vendor is throttling, and the policy has no retries."
-	case refused:
-		return "The vendor is throttling. " + s.does("Calls that have the time wait and try again.", "Calls that had the time would try again.")
-	case c.Held > 0:
-		return "The vendor is back. Calls are resuming by degrees."
-	case c.Limits.Queued > 0:
-		return "Attempts are waiting their turn under the limits."
-	default:
-		return "Most calls end in a 429, a limit or a cancellation."
-	}
-}
-
-func (s story) traffic() string {
-	switch c := s.circuit; {
-	case idle(c, s.now):
-		return "Quiet in the last minute."
-	case s.minute.Successes > 0:
-		return "Calls are going through."
+	switch {
+	case c.ByFile:
+		return "Forced open by the policy file, until force_open is taken out of it. Release cannot lift this."
+	case c.Forced == circuit.ForcedOpen:
+		return "Forced open until it is released."
+	case s.partly():
+		return text + " Others are going through."
+	case s.condition == open && c.Health == circuit.Working:
+		return text + " They are in fact succeeding."
+	case s.condition != closed, s.now.Sub(c.Results.GoodEnded) < trail.RecentSpan:
+		return text
 	case c.Counts.UnderWay() > 0:
 		return "Calls are under way."
 	default:
-		return "No sign of trouble in the latest calls."
+		return "No sign of trouble, and no recent success."
 	}
 }
 
-// affected lists the calls that are refused, held or unanswered, or whose vendor looks down.
+// partly reports whether calls outside the trouble are succeeding.
+func (s story) partly() bool {
+	return s.circuit.Health == circuit.Impaired && s.circuit.Whole == breaker.Closed
+}
+
+func lasting(from, to time.Time) string {
+	if d := to.Sub(from); d < time.Second {
+		return span(d.Round(time.Millisecond))
+	}
+	return span(to.Sub(from).Round(time.Second))
+}
+
+// affected lists the outages that are going on, the worst first, and the answers that are overdue.
 func (s story) affected() (lines []line) {
-	c := s.circuit
-	parts := slices.Concat(c.Parts, c.Down)
-	slices.SortStableFunc(parts, func(a, b circuit.PartSnapshot) int {
-		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.Held, a.Held))
+	outages := slices.Clone(s.circuit.Outages)
+	slices.SortStableFunc(outages, func(a, b circuit.OutageSnapshot) int {
+		return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(b.Waiting, a.Waiting))
 	})
-	if c.Whole == breaker.Open {
-		parts = nil // the whole circuit speaks for them
+	for _, o := range outages[:min(len(outages), maxOutagesShown)] {
+		lines = append(lines, s.outage(o))
 	}
-	for _, p := range parts[:min(len(parts), maxPartsShown)] {
-		lines = append(lines, line{cmp.Or(visible(p.Name), "All calls"), s.part(p)})
-	}
-	if more := len(parts) - maxPartsShown; more > 0 {
+	if more := len(outages) - maxOutagesShown; more > 0 {
 		lines = append(lines, line{"Others", fmt.Sprint(more, " more in trouble")})
 	}
-	if o := c.Overdue; o.Attempts > 0 {
+	if o := s.circuit.Overdue; o.Attempts > 0 {
 		usual := "none has succeeded yet"
 		if o.Slowest > 0 {
 			usual = "answers were taking up to " + span(max(o.Slowest.Round(time.Millisecond), time.Millisecond))
 		}
-		lines = append(lines, line{"No answer", fmt.Sprintf("%s, for up to %s; %s", plural(o.Attempts, "attempt"), s.since(o.Since), usual)})
+		lines = append(lines, line{"Overdue", fmt.Sprintf("%s, silent for up to %s; %s", plural(o.Attempts, "attempt"), lasting(o.Since, s.now), usual)})
 	}
 	return lines
 }
 
-func (s story) part(p circuit.PartSnapshot) string {
-	switch {
-	case p.State == breaker.Open:
-		return s.does("refused", "would be refused") + s.opening(p.Name)
-	case p.State == breaker.HalfOpen:
-		return s.does("probes only", "would be probes only") + s.opening(p.Name)
-	case !p.HeldSince.IsZero():
-		return fmt.Sprintf("%s for %s, since %s UTC (%s)%s", s.does("held", "would have been held"), s.since(p.HeldSince),
-			p.HeldSince.UTC().Format(time.TimeOnly), visible(p.Cause), s.does(fmt.Sprintf("; %d waiting", p.Held), ""))
-	case s.circuit.Settings.Retry.Hold == 0:
-		return visible(p.Cause) + " each time; Hold is off"
-	default:
-		return visible(p.Cause) + " each time, for longer than calls can be held"
+// past lists the outages that are over, latest first.
+func (s story) past() (lines []line) {
+	for _, o := range s.circuit.Past {
+		lines = append(lines, s.outage(circuit.OutageSnapshot{Outage: o}))
 	}
+	return lines
 }
 
-// causes lists the ways in which attempts have failed lately, newest first. A circuit in
-// trouble has the last that are known, however old.
-func (s story) causes() (lines []line) {
-	all, end := s.guard.inner().History(s.key).Causes(), s.now
-	if len(all) > 0 && s.condition.trouble() && s.condition != throttled && s.condition != hanging && s.circuit.Forced != circuit.ForcedOpen {
-		end = all[len(all)-1].Last
+// outage says which calls one affects, why, when, and what has become of them.
+func (s story) outage(o circuit.OutageSnapshot) line {
+	text := fmt.Sprintf("%s, for %s from %s UTC", visible(o.Cause), lasting(o.Began, cmp.Or(o.Ended, s.now)), o.Began.UTC().Format(time.TimeOnly))
+	if !o.Ended.IsZero() {
+		text += fmt.Sprintf("; ended %s ago (%s)", lasting(o.Ended, s.now), visible(o.EndedBy))
 	}
-	for _, cause := range slices.Backward(all) {
-		if end.Sub(cause.Last) >= trail.RecentSpan {
-			break
+	var totals phrases
+	if o.Observed {
+		totals.addIf(o.Held > 0, "about %d would have been held", o.Held)
+		totals.addIf(o.Refused > 0, "about %d would have been refused, of which %d in fact succeeded", o.Refused, o.RefusedSucceeded)
+	} else {
+		totals.addIf(o.Waiting > 0, "%d waiting", o.Waiting)
+		totals.addIf(o.Saved > 0 || !o.Ended.IsZero(), "%d saved", o.Saved)
+		totals.addIf(true, "%d lost", o.Lost)
+		totals.addIf(o.Refused > 0, "%d refused", o.Refused)
+	}
+	if len(totals) > 0 {
+		text += ". Calls: " + strings.Join(totals, ", ")
+	}
+	return line{cmp.Or(visible(o.String()), "All calls"), text}
+}
+
+// notes lists the latest outage while it is on the charts, and the ways in which attempts have
+// failed lately that no outage explains. A circuit that is still in doubt has the last that is known.
+func (s story) notes() (lines []line) {
+	c, explained := s.circuit, map[string]bool{}
+	for _, o := range c.Outages {
+		explained[o.Cause] = true
+	}
+	var ended time.Time
+	if len(c.Past) > 0 && len(c.Outages) == 0 && s.now.Sub(c.Past[0].Ended) < trail.MaxPoints*trail.PointSpan {
+		last := s.outage(circuit.OutageSnapshot{Outage: c.Past[0]})
+		lines, ended = append(lines, line{"Last outage (" + last[0] + ")", last[1]}), c.Past[0].Ended
+	}
+	for i, cause := range c.Results.Causes {
+		recent := s.now.Sub(cause.Last) < trail.RecentSpan || (i == 0 && (s.condition == erring || s.condition == halfOpen))
+		if !recent || explained[cause.Text] || !cause.Last.After(ended) {
+			continue
 		}
-		text := s.since(cause.Last) + " ago"
-		if len(cause.Routes) > 0 {
-			text += ", on " + visible(strings.Join(cause.Routes, ", "))
+		text := lasting(cause.Last, s.now) + " ago"
+		if cause.Route != "" {
+			text += ", on " + visible(cause.Route)
 		}
 		lines = append(lines, line{visible(cause.Text), text})
 	}
 	return lines
+}
+
+// next returns the soonest times at which a call may probe, and at which one gives up. Either may be zero.
+func (s story) next() (try, giveUp time.Time) {
+	sooner := func(a, b time.Time) time.Time {
+		if b.After(s.now) && (a.IsZero() || b.Before(a)) {
+			return b
+		}
+		return a
+	}
+	for _, o := range s.circuit.Outages {
+		try, giveUp = sooner(try, o.NextTry), sooner(giveUp, o.GiveUp)
+	}
+	return try, giveUp
 }

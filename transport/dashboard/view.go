@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/policy"
 )
 
 const (
@@ -19,9 +21,9 @@ const (
 
 // A query is what one poll asks for.
 type query struct {
-	words []string // each must be in the name or the key, or be the condition, as in open or is:open
+	words []string // each must be in what the entry is about, itself or by its fingerprint, or be the condition
 	page  int      // from zero
-	keep  []string // cards that the viewer is using, to send wherever they rank
+	keep  []string // cards that the viewer is using, to send wherever they rank, and even if they no longer match
 	size  int      // of a page
 }
 
@@ -36,7 +38,7 @@ func parseQuery(values url.Values) (query, error) {
 	case len(keep) > maxKept:
 		return query{}, fmt.Errorf("keep must name at most %d circuits", maxKept)
 	}
-	q := query{words: strings.Fields(strings.ToLower(unshaped(filter))), page: page, keep: keep, size: pageSize}
+	q := query{words: strings.Fields(filter), page: page, keep: keep, size: pageSize}
 	if values.Has("frozen") {
 		q.size = maxFrozen
 	}
@@ -47,9 +49,11 @@ func (q query) matches(e entry) bool {
 	if len(q.words) == 0 {
 		return true
 	}
-	text := strings.ToLower(unshaped(e.guard.label + " " + visible(e.key)))
-	return !slices.ContainsFunc(q.words, func(word string) bool {
-		return !strings.Contains(text, word) && !slices.Contains(e.condition.terms(), strings.TrimPrefix(word, "is:"))
+	text := e.about()
+	return !slices.ContainsFunc(q.words, func(typed string) bool {
+		word := strings.ToLower(unshaped(typed))
+		return !strings.Contains(text, word) && !slices.Contains(e.condition.terms(), strings.TrimPrefix(word, "is:")) &&
+			!strings.Contains(text, policy.Fingerprint(typed))
 	})
 }
 
@@ -85,10 +89,11 @@ func (r roster) view(q query) view {
 	var counts [conditionCount]census
 	matches := all[:0]
 	for _, e := range all {
-		if counts[e.condition].Count++; e.circuit.Settings.Observe {
+		counts[e.condition].Count++
+		if e.circuit.Settings.Observe {
 			counts[e.condition].Observed++
 		}
-		if q.matches(e) {
+		if kept[e.target] || q.matches(e) {
 			matches = append(matches, e)
 		}
 	}

@@ -72,7 +72,7 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		time.Sleep(18 * time.Second)
 
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
-		testkit.Equal(t, "countdown", c.OpenFor, 42_000)
+		testkit.Equal(t, "countdown", c.NextTry, 42_000)
 		testkit.Equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
 		testkit.Equal(t, "counters", len(c.Counts), len(circuit.Counts{}))
 		testkit.Equal(t, "calls", c.Counts[circuit.Fires].Value, 3)
@@ -80,9 +80,6 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 		testkit.Equal(t, "first point", [5]int64(c.Points[0][:5]), [5]int64{42, 1, 0, 0, 0})
 		testkit.Equal(t, "second point", [5]int64(c.Points[1][:5]), [5]int64{56, 0, 1, 0, 1})
 		testkit.Equal(t, "p50 is near 100 ms", c.Points[0][5] > 87_500 && c.Points[0][5] < 112_500, true)
-		testkit.Equal(t, "transition", c.Transitions[0], transition{
-			moment: moment{time.Now().Add(-18 * time.Second).UTC(), 18_000}, To: "OPEN", Cause: "error of type *errors.errorString",
-		})
 		testkit.Equal(t, "the failed call's age", c.Failures[0].Age, 18_000)
 		wantIn(t, "^"+c.Failures[0].Report, "^failed after 0s (error of type", "\n  stopped: ")
 	})
@@ -100,7 +97,7 @@ func TestCardShowsLimitsAndThePeriodInForce(t *testing.T) {
 		synctest.Wait()
 		c := poll(t, h, "").Cards[0]
 		testkit.Equal(t, "at night", fmt.Sprintln(c.Period, c.Condition, c.Concurrency, c.InFlight, c.Queued, c.Counts[circuit.Limited].Value),
-			"22:00–06:00 UTC throttled 2 2 3 1\n")
+			"22:00–06:00 UTC queueing 2 2 3 1\n")
 		time.Sleep(time.Hour)
 		callOn(g, "", policy.Throttled(errDown, 8*time.Second))
 		testkit.Equal(t, "pause", poll(t, h, "").Cards[0].PausedFor, 8000)

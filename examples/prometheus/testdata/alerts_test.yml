@@ -73,3 +73,16 @@ tests:
         exp_alerts:
           - exp_labels: {holdfast_name: Resend}
             exp_annotations: {summary: Resend answers most attempts with 429}
+
+  - interval: 1m
+    input_series:
+      - series: holdfast_circuit_state{holdfast_name="Twilio",holdfast_state="open",holdfast_observed="true"}
+        values: 1+0x20
+      - series: holdfast_hold_circuits{holdfast_name="Twilio",holdfast_observed="true"}
+        values: 1+0x20
+      - series: holdfast_calls_total{holdfast_name="Twilio",holdfast_outcome="failure",holdfast_observed="true"}
+        values: 0+10x20
+    alert_rule_test:
+      - {eval_time: 15m, alertname: HoldfastCircuitOpen}
+      - {eval_time: 15m, alertname: HoldfastCallsHeld}
+      - {eval_time: 15m, alertname: HoldfastCallsFailing}

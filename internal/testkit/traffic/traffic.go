@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
@@ -47,6 +49,13 @@ func Crowd(tb testing.TB, circuits int) *policy.Guard {
 
 // ToRefunds picks one of the routes of KeepCalling.
 func ToRefunds(r *http.Request) bool { return r.URL.Path == "/v1/refunds" }
+
+// Stall sends the headers of a 200, and then nothing.
+var Stall holdfasttest.Behavior = func(req *http.Request, _ []byte) (*http.Response, error) {
+	body, w := io.Pipe()
+	context.AfterFunc(req.Context(), func() { w.CloseWithError(context.Cause(req.Context())) })
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: 100}, nil
+}
 
 // KeepCalling starts a call at each interval until the test ends. One in five is to refunds.
 func KeepCalling(t *testing.T, tr *transport.Transport, interval time.Duration) {

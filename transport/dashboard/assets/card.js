@@ -3,18 +3,18 @@
 // "would" marks what a guard that only observes does not do, and "partly" what can apply to only some calls.
 const conditions = {
   "open": { badge: "Open", census: "open", would: true, partly: true },
-  "holding": { badge: "Holding", census: "holding", would: true },
+  "holding": { badge: "Holding", census: "holding", would: true, partly: true },
   "hanging": { badge: "Hanging", census: "hanging" },
   "errors": { badge: "Errors", census: "with errors" },
   "throttled": { badge: "Throttled", census: "throttled" },
+  "queueing": { badge: "Queueing", census: "queueing" },
   "half-open": { badge: "Half-open", census: "half-open", would: true, partly: true },
+  "resuming": { badge: "Resuming", census: "resuming" },
   "forced-closed": { badge: "Closed by hand", census: "forced closed" },
   "degraded": { badge: "Closed, degraded", census: "degraded" },
   "closed": { badge: "Closed", census: "closed" },
   "unused": { badge: "Unused", census: "unused" },
 };
-
-const states = { OPEN: "Open", HALF_OPEN: "Half-open", CLOSED: "Closed" };
 
 const qualified = (applies, prefix, text) => (applies ? `${prefix} ${text.toLowerCase()}` : text);
 
@@ -30,15 +30,20 @@ const fullName = (card) => (card.key ? `${card.name}, ${card.key}` : card.name);
 // elapsed is the time since the poll.
 function showCountdown(element, card, elapsed) {
   const words = (acting, observing) => (card.observing ? observing : acting);
-  let text = "";
-  if (card.openFor > 0) text = `${card.alert ? words("Closes", "Would close") : words("Next probe", "Would probe")} in ${duration(card.openFor - elapsed)}`;
-  else if (card.pausedFor > 0) text = `${words("Resumes", "Would resume")} in ${duration(card.pausedFor - elapsed)}`;
-  setText(element.querySelector(".countdown"), text);
+  const left = (time) => duration(time - elapsed);
+  const next = card.alert ? words("Closes", "Would close") : words("Next probe", "Would probe");
+  const sentences = [
+    card.nextTry > 0 && `${next} in ${left(card.nextTry)}.`,
+    card.nextTry === 0 && card.pausedFor > 0 && `${words("Resumes", "Would resume")} in ${left(card.pausedFor)}.`,
+    card.giveUp > 0 && `Calls start to give up in ${left(card.giveUp)}.`,
+  ];
+  setText(element.querySelector(".countdown"), sentences.filter(Boolean).join(" "));
 }
 
 function tags(card) {
   return [
-    { id: "observing", text: card.observing && "Only observing: every call goes out as it is", warn: true },
+    { id: "observing", text: card.observing && "Only observing: every call goes out as it is, and figures are estimates", warn: true },
+    { id: "forced", text: card.forced && card.condition !== "forced-closed" && "Forced closed", warn: true },
     { id: "shared", text: card.sharing === "shared" && "Shared" },
     { id: "degraded", text: card.sharing === "degraded" && "Not shared: using local state", warn: true },
     { id: "period", text: card.period && `Schedule ${card.period}` },
@@ -50,6 +55,9 @@ function tags(card) {
     { id: "paused", text: card.pausedFor > 0 && qualified(card.observing, "Would be", "Paused"), warn: true },
   ].filter((tag) => tag.text);
 }
+
+// The colon is text, and not style, so that it is copied.
+const setLines = (list, lines) => setPairs(list, (lines ?? []).map(([term, text]) => [`${term}: `, text]));
 
 function setPairs(list, pairs, template = "pair") {
   setList(list, template, pairs, (pair) => pairs.indexOf(pair).toString(), (row, [term, value]) => {
@@ -65,25 +73,16 @@ function showCounters(element, card) {
   setPairs(element.querySelector(".totals"), notable, "total");
 }
 
-// showMoments fills a list of things that each have a time, newest first.
-function showMoments(list, template, moments, fill) {
+function showFailures(list, failures) {
   // Two can share an instant, so each key counts the earlier ones at its time.
-  const keyOf = (m) => `${m.time} ${moments.slice(moments.indexOf(m)).filter((other) => other.time === m.time).length}`;
-  setList(list, template, moments, keyOf, (row, moment) => {
-    setText(row.querySelector(".age"), `${duration(moment.age)} ago`);
+  const keyOf = (f) => `${f.time} ${failures.slice(failures.indexOf(f)).filter((other) => other.time === f.time).length}`;
+  setList(list, "report", failures, keyOf, (row, failure) => {
+    setText(row.querySelector(".age"), `${duration(failure.age)} ago`);
     const time = row.querySelector("time");
-    time.dateTime = time.title = moment.time;
-    setText(time, timeOfDay(moment.time));
-    fill(row, moment);
+    time.dateTime = time.title = failure.time;
+    setText(time, timeOfDay(failure.time));
+    setText(row.querySelector("pre"), failure.report);
   });
-}
-
-function showPast(element, card) {
-  showMoments(element.querySelector(".transitions"), "transition", card.transitions, (row, t) => {
-    setText(row.querySelector("b"), qualified(t.observed, "Would be", states[t.to]));
-    setText(row.querySelector(".cause"), t.part ? `${t.part}: ${t.cause}` : t.cause);
-  });
-  showMoments(element.querySelector(".reports"), "report", card.failures, (row, f) => setText(row.querySelector("pre"), f.report));
 }
 
 function showCard(element, card, controls) {
@@ -94,8 +93,7 @@ function showCard(element, card, controls) {
   setText(part(".key"), card.key);
   setText(part(".badge"), badge(card));
   setText(part(".doing"), card.doing);
-  setPairs(part(".affected"), card.affected ?? []);
-  setPairs(part(".causes"), card.causes ?? []);
+  for (const name of ["affected", "notes", "past"]) setLines(part(`.${name}`), card[name]);
   showCountdown(element, card, 0);
   setList(part(".tags"), "tag", tags(card), (tag) => tag.id, (item, tag) => {
     setText(item, tag.text);
@@ -105,7 +103,7 @@ function showCard(element, card, controls) {
   part("summary").ariaLabel = `Details of ${fullName(card)}`;
   showCounters(element, card);
   setPairs(part(".policy"), card.period ? [["Schedule", card.period], ...card.policy] : card.policy);
-  showPast(element, card);
+  showFailures(part(".reports"), card.failures);
   showControls(element, card, controls);
 }
 

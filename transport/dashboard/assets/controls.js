@@ -5,9 +5,9 @@ const timeToRead = 800;
 
 // A guard's only circuit, if it has no key, stands for the whole guard.
 function targets(card) {
-  const guard = { id: card.guardId, label: "Whole guard", subject: `${card.name}: every circuit, present and future` };
+  const guard = { id: card.guardId, label: "Whole guard", subject: `${card.name}: every circuit, present and future`, waiting: card.guardWaiting };
   if (card.peers === 1 && card.key === "") return [guard];
-  return [{ id: card.id, label: "This circuit", subject: fullName(card) }, guard];
+  return [{ id: card.id, label: "This circuit", subject: fullName(card), waiting: card.waiting }, guard];
 }
 
 const reaches = {
@@ -28,13 +28,14 @@ function showControls(element, card, enabled) {
   setList(element.querySelector(".controls"), "controls", enabled ? targets(card) : [], (target) => target.id, (group, target) => {
     setText(group.firstElementChild, target.label);
     group.ariaLabel = target.subject;
+    group.dataset.waiting = target.waiting;
   });
   setText(element.querySelector(".reach"), enabled ? reach(card) : "");
 }
 
 const effects = {
   "force-open": "Every call will be refused until it is released.",
-  "force-closed": "Every call will go through, however many fail, until it is released.",
+  "force-closed": "Every call will go out, however many fail, until it is released. That includes those being held.",
   "release": "It closes now, whether it was forced or has tripped, and goes back to the breaker with no failures on record.",
 };
 const receipts = {
@@ -51,7 +52,9 @@ function confirmControl(button) {
   const verb = button.textContent;
   setText(byId("question"), `${verb}?`);
   setText(byId("subject"), subject);
-  setText(byId("effect"), effects[button.value]);
+  const waiting = button.value === "force-open" ? Number(dataset.waiting) : 0;
+  const ended = waiting > 0 ? ` That ends ${count(waiting)} waiting ${waiting === 1 ? "call" : "calls"} on this instance.` : "";
+  setText(byId("effect"), effects[button.value] + ended);
   setText(byId("reach"), button.closest("article").querySelector(".reach").textContent);
   setText(byId("proceed"), verb);
   byId("proceed").onclick = () => {

@@ -11,10 +11,7 @@ const searchable = (text) => text.replace(/\p{Cf}/gu, "").toLowerCase();
 // frozenPage answers as the server would have at the time of view.
 function frozenPage(view, all, filter, wanted) {
   const words = searchable(filter).split(/\s+/).filter(Boolean);
-  const found = all.filter((card) => {
-    const text = searchable(`${card.name} ${card.key}`);
-    return words.every((word) => text.includes(word) || card.terms.includes(word.replace(/^is:/, "")));
-  });
+  const found = all.filter((card) => words.every((word) => card.about.includes(word) || card.terms.includes(word.replace(/^is:/, ""))));
   const page = Math.min(wanted, Math.floor(Math.max(found.length - 1, 0) / view.pageSize));
   const cards = found.slice(page * view.pageSize, (page + 1) * view.pageSize);
   return { ...view, cards, page, matches: found.length, leftOut: circuitsIn(view.census) - all.length };
