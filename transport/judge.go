@@ -184,7 +184,7 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 		rest.ReadCloser, resp.Body, a.body.rest = resp.Body, rest, rest
 	}
 	if a.broke != nil {
-		return Verdict{Outcome: Failure, Retry: RetryIfRepeatable}, nil
+		v = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}
 	}
 	return v, nil
 }
