@@ -1,0 +1,113 @@
+package outage
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+// down returns a bench on which everything is held, and so many calls that wait there.
+func down(t *testing.T, calls int, allowed time.Duration) (b *bench, waiting []*attempt) {
+	b = newBench(t)
+	b.send(unreachable, numbered(4, "GET /items/#")...)
+	for _, request := range numbered(calls, "GET /items/new#") {
+		waiting = append(waiting, b.arrive(request, allowed))
+	}
+	return b, waiting
+}
+
+func TestTheProbeIsTheCallLeastLikeTheFailures(t *testing.T) {
+	for want, others := range map[string][]string{
+		"GET /items/9":  {"GET /items/1", "GET /items/2"},
+		"GET /orders/9": {"GET /items/9", "GET /items/1"},
+		"GET /items/8":  {"POST /items/8"}, // which differs more, but is not safe
+	} {
+		b := newBench(t)
+		b.send(unavailable, "GET /items/1", "POST /a/1", "PUT /b/2", "GET /items/2")
+		var waiting []*attempt
+		for _, request := range slices.Insert(others, 1, want) {
+			waiting = append(waiting, b.arrive(request, hold))
+		}
+		if probe, _ := b.nextProbe(waiting); probe.request != want || !probe.Probe {
+			t.Errorf("%s went first, want %s", probe.request, want)
+		}
+	}
+}
+
+func TestProbesSlowDownAsAnOutageLasts(t *testing.T) {
+	b, waiting := down(t, 100, hold)
+	var gaps []time.Duration
+	for began := b.now; b.now.Sub(began) < 20*time.Second; {
+		last := b.now
+		probe, rest := b.nextProbe(waiting)
+		waiting, gaps = rest, append(gaps, b.now.Sub(last))
+		b.end(probe, unreachable)
+	}
+	if !slices.IsSorted(gaps) || gaps[0] != minProbeGap || gaps[len(gaps)-1] != maxProbeGap {
+		t.Errorf("the gaps are %v", gaps)
+	}
+}
+
+func TestCallsResumeByDegrees(t *testing.T) {
+	b, waiting := down(t, 200, hold)
+	probe, waiting := b.nextProbe(waiting)
+	running := []*attempt{probe}
+	var widths []int
+	for round := range 6 {
+		for i, a := range running {
+			if round == 4 && i < 3 {
+				b.end(a, unavailable)
+			} else if round == 4 {
+				b.Leave(b.now, &a.Waiter)
+			} else {
+				b.end(a, served)
+			}
+		}
+		running, waiting = b.going(waiting)
+		widths = append(widths, len(running))
+	}
+	if !slices.Equal(widths, []int{1, 2, 4, 8, 4, 8}) {
+		t.Errorf("the widths are %v", widths)
+	}
+	b.now = b.now.Add(10 * time.Second)
+	if more, _ := b.going(waiting); len(running)+len(more) < 10*widthPerSecond {
+		t.Errorf("after 10 s with no answer, only %d more go", len(more))
+	}
+}
+
+func TestCallsDoNotWaitForAnOutageOlderThanTheirDeadline(t *testing.T) {
+	for calls, want := range map[int]Answer{fewWaiting - 2: Wait, 2 * fewWaiting: Down} {
+		b, patient := down(t, 1, hold)
+		b.now = b.now.Add(5 * time.Second)
+		b.going(patient) // it goes as a probe, and so puts off the next
+		var late []*attempt
+		for _, request := range numbered(calls, "GET /items/late#") {
+			late = append(late, b.arrive(request, 2*time.Second))
+		}
+		b.end(patient[0], unreachable)
+		if got := b.poll(late[0]); got != want {
+			t.Errorf("with %d waiting, the answer is %d, want %d", calls, got, want)
+		}
+	}
+}
+
+func TestATimeThatTheVendorNamesIsWaitedForOnlyIfItFits(t *testing.T) {
+	b := newBench(t)
+	b.send(throttled(50*time.Second), numbered(4, "GET /items/#")...)
+	named := b.now.Add(50 * time.Second)
+	short, long := b.arrive("GET /items/1", hold), b.arrive("GET /items/1", time.Minute)
+	if got := b.poll(short); got != Down {
+		t.Errorf("a call that cannot wait so long gets %d", got)
+	}
+	b.now = named.Add(-time.Second)
+	if b.nextProbe([]*attempt{long}); !b.now.Equal(named) {
+		t.Errorf("the other went %v after that time", b.now.Sub(named))
+	}
+}
+
+func TestAFullHoldRefusesTheNextCall(t *testing.T) {
+	b, waiting := down(t, 1001, hold)
+	if b.poll(waiting[999]) != Wait || b.poll(waiting[1000]) != Full || b.Waiting() != 1000 {
+		t.Errorf("%d calls wait", b.Waiting())
+	}
+}
