@@ -66,9 +66,9 @@ type Retry struct {
 	// MinTimeShare caps MinTime at this share of Timeout.Total, from 0 to 1, so that a shorter
 	// Total still leaves time for retries. Zero is no cap.
 	MinTimeShare float64
-	// Budget is the size of each circuit's stock of retries. Each successful attempt puts one
-	// back, or three under Hold. Retries in a hold are free, and so are those after a 429 until
-	// an outage outlasts Hold. Zero means 100; negative, no limit.
+	// Budget is the size of each circuit's stock of retries. A retry that succeeds puts three
+	// back, and any other success a tenth of one. Retries in a hold are free, and so are those
+	// after a 429. Zero means 100; negative, no limit.
 	Budget int
 	// AllErrors makes [Do] repeat every error but those marked [Permanent] or
 	// [Expected]. Otherwise it repeats only those marked [Retryable].
@@ -77,7 +77,8 @@ type Retry struct {
 	// fails for good. It suits jobs; on busy traffic it would flood the log.
 	ReportGiveUp bool
 	// HedgeAfter is how long an HTTP request that is safe to repeat goes unanswered before a
-	// second attempt races it. The loser is cancelled. For a write, an error status does not
+	// second attempt races it. A PUT, PATCH or DELETE needs an idempotency key for that, or the first
+	// could land after the caller's next write. The loser is cancelled. For a write, an error status does not
 	// win while the other attempt is running. At most a tenth of calls are hedged, and up to
 	// 100 unused hedges are saved. Probes are not hedged. Zero is never.
 	HedgeAfter time.Duration
@@ -97,8 +98,8 @@ type Breaker struct {
 	FailureRate float64
 	// MinCalls is the fewest calls that FailureRate judges. Zero means 5.
 	MinCalls int
-	// Consecutive opens the circuit at that many failures in a row, however far
-	// apart. Zero is not checked.
+	// Consecutive opens the circuit at that many failures in a row, in the order in which
+	// the calls started, however far apart. Zero is not checked.
 	Consecutive int
 	// Window is how far back FailureRate looks. Zero means ten times
 	// Timeout.Total, and at least 5 min.
@@ -106,8 +107,9 @@ type Breaker struct {
 	// Reset is how long the circuit stays open before it is probed. A change to a
 	// shorter one also shortens a period that is running. Zero means 1 min.
 	Reset time.Duration
-	// FirstReset is the first open period. Each probe that fails doubles it, up to
-	// Reset. Zero means Reset.
+	// FirstReset has an open circuit probed early. It is the first open period, and each probe
+	// that fails doubles it, up to 4 s or Reset. A probe that is silent for 4 s gives way to
+	// another. Zero keeps the circuit open for Reset each time.
 	FirstReset time.Duration
 	// Slow makes the breaker count a success as a failure if its answer took longer. That
 	// is the time to the response headers, less any spent in our own queues and hooks. The

@@ -69,8 +69,8 @@
 // # Downloads
 //
 // A GET whose body breaks is resumed if it is safe to repeat, asked for no range, and its
-// response has a strong ETag and "Accept-Ranges: bytes". The rest is requested up to five
-// times, within Timeout.Total, even if retries are off. Unless the answer is exactly the rest
+// response has a strong ETag and "Accept-Ranges: bytes". The rest is requested until five
+// requests in a row bring nothing, within Timeout.Total, even if retries are off. Unless the answer is exactly the rest
 // of the same version, the caller gets the error of the break.
 //
 // # Bodies
@@ -80,6 +80,6 @@
 // bodies, see Rules.ReplayBytes.
 //
 // The body of an error status is read ahead, for up to 256 KiB or one second, which frees its
-// connection. The caller can still read all of it. Past the 16 MiB that Rules.Prefetch and
-// Rules.Inspect read, a body streams, and a break in it is not retried.
+// connection. The caller can still read all of it. Past the 16 MiB that Rules.Inspect
+// reads, a body streams, and a break in it is not retried.
 package transport

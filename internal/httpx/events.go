@@ -34,14 +34,12 @@ func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 			if !found {
 				break
 			}
-			text, s.afterCR = after, true
-			if s.endLine(line) && !s.emit(yield) {
+			if text, s.afterCR = after, true; s.endLine(line) && !s.emit(yield) {
 				return
 			}
 		}
 		pair := s.afterCR && len(text) == 0
-		p, s.afterCR = rest, pair && !ended
-		switch {
+		switch p, s.afterCR = rest, pair && !ended; {
 		case !ended:
 			s.line = appendBounded(s.line, text)
 		case !pair && s.endLine(text) && !s.emit(yield):
@@ -69,8 +67,7 @@ func (s *Splitter) endLine(last []byte) bool {
 	switch s.Framing {
 	case SSE:
 		name, value, _ := bytes.Cut(line, []byte(":"))
-		value = bytes.TrimPrefix(value, []byte(" "))
-		switch string(name) {
+		switch value = bytes.TrimPrefix(value, []byte(" ")); string(name) {
 		case "data":
 			s.addData(value)
 		case "event":

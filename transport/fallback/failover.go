@@ -88,8 +88,7 @@ func Failover(to Secondary) transport.Option {
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
-		s.AddFallback(f.answer)
-		if to.MayPayTwice != nil {
+		if s.AddFallback(f.answer); to.MayPayTwice != nil {
 			s.Standbys = append(s.Standbys, option.Standby{Match: f.mayPayTwice, Answer: s.Fallbacks[len(s.Fallbacks)-1]})
 		}
 	})

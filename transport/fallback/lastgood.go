@@ -82,10 +82,8 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	if tapped == nil {
 		return nil, cause
 	}
-	o := l.ownerOf(tapped)
-	key := l.fingerprintOf(tapped, o).key
-	kept, ok := l.store.find(key)
-	if !ok || !l.meets(req, o, key, kept.conditions) {
+	kept, ok := l.store.find(l.ownerOf(tapped).key(fingerprint(tapped, l.ignored)))
+	if !ok || !l.meets(req, kept.conditions) {
 		return nil, cause
 	}
 	resp := respond(req, http.StatusOK, kept.header, kept.body)
@@ -94,8 +92,7 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	return resp, nil
 }
 
-// meets reports whether req, which has that owner and key, may be given an answer kept on conditions c.
-func (l *lastGood) meets(req *http.Request, o owner, key digest, c conditions) bool {
+func (l *lastGood) meets(req *http.Request, c conditions) bool {
 	if slices.ContainsFunc(c.absent, func(key any) bool { return req.Context().Value(key) != nil }) {
 		return false
 	}
@@ -103,7 +100,7 @@ func (l *lastGood) meets(req *http.Request, o owner, key digest, c conditions) b
 		return true
 	}
 	signed := l.signed(req)
-	return signed != nil && l.fingerprintOf(signed, o).key == cmp.Or(c.changedTo, key)
+	return signed != nil && fingerprint(signed, l.ignored) == cmp.Or(c.changedTo, fingerprint(req, l.ignored))
 }
 
 func (l *lastGood) signsBelowTap() bool { return l.stack.TapsOnTop && l.stack.Sign != nil }

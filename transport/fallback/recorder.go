@@ -95,8 +95,7 @@ func (r *recorder) Close() error {
 		case <-time.After(tailWait):
 		}
 	}
-	r.unhook()
-	if !r.whole.Load() {
+	if r.unhook(); !r.whole.Load() {
 		r.store.abandon(r.entry)
 	}
 	return r.body.Close()
