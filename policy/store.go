@@ -13,8 +13,9 @@ type fleetStore = fleet.Store
 
 // WithStore makes every guard that has this policy's Name and uses store, in any
 // process, act as one breaker: they count their outcomes together, open together,
-// share the probes, and obey the same manual control and the vendor's pauses. Counters
-// and the retry budget stay each guard's own, and so do limits unless Limit.Shared is set.
+// share the probes, and obey the same manual control. Counters, the retry budget, and
+// what a guard holds or opens for only some of a circuit's calls stay its own. So do limits,
+// unless Limit.Shared is set.
 //
 // Trouble with the store never fails a call. The guard is [Degraded] until it passes.
 func WithStore(store Store) Option {

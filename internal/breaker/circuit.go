@@ -44,21 +44,17 @@ type Result struct {
 	Confirmed bool   // the vendor did the work, which is more than being up
 	Cause     string // of a Failure
 	Facts     Facts  // for the Tally by which a Failure is judged
-	Blame     Blame  // of a Failure, for a store
-}
 
-// A Part says which of a circuit's calls are meant, by two hashes. Zero means all.
-type Part struct{ Route, Credential uint64 }
+	// The rest is for a store.
 
-// Blame is what a store needs to judge a failure as the circuit's owner would.
-type Blame struct {
-	Part    Part
-	Route   string // in words
-	Account bool   // the credential was refused
-	// Hold is how long calls wait out such failures, or zero if waiting would not help.
+	// Kind is the same for requests that are alike. It is zero for a failure that speaks of all calls.
+	Kind uint32
+	// Hold is how long calls wait out such a failure, or zero if waiting would not help.
 	// The call had been failing since Since.
 	Hold  time.Duration
 	Since time.Time
+	// Local keeps the result from the fleet.
+	Local bool
 }
 
 // A Status is a circuit's state at one moment.

@@ -2,7 +2,6 @@ package circuit
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -19,12 +18,11 @@ type namedBreaker struct {
 	*breaker.Circuit
 	// admitter is the breaker itself, or with a store the fleet's wrapper around it.
 	admitter breaker.Admitter
-	shared   *fleet.Circuit // that wrapper; nil without a store
+	shared   *fleet.Circuit // that wrapper; nil without a store, and for a part
 
 	circuit *Circuit
 	group   outage.Group // zero for the whole circuit
 	name    string
-	listed  atomic.Bool // by the store, so it must be kept
 
 	// mu is taken inside the breaker's lock, and never by a healthy call.
 	mu      sync.Mutex
@@ -37,8 +35,6 @@ func (b *namedBreaker) init(c *Circuit, forced Force) {
 	b.circuit, b.Circuit = c, breaker.NewCircuit(forced, b.changed)
 	b.admitter = b.Circuit
 }
-
-func (b *namedBreaker) shareAs(shared *fleet.Circuit) { b.shared, b.admitter = shared, shared }
 
 // reject counts a refused call, and returns its error.
 func (b *namedBreaker) reject(now time.Time, s *call.Settings) error {
@@ -146,12 +142,11 @@ func (c *Circuit) closed(now time.Time, g outage.Group) {
 	}
 }
 
-// open opens the breaker of g, which is the circuit's own if g is all calls. since is when an
-// outage began that has outlasted its hold, or zero.
-func (c *Circuit) open(now time.Time, g outage.Group, cause string, since time.Time) {
+// open opens the breaker of g, which is the circuit's own if g is all calls. It reports whether it did.
+func (c *Circuit) open(now time.Time, g outage.Group, cause string) bool {
 	rule, status := c.rule(now), c.whole.LastStatus()
 	if !rule.On() || rule.Alert || status.Forced != Released || status.State != breaker.Closed {
-		return
+		return false
 	}
 	c.followRestart() // or an old restart would close it again
 	b := &c.whole
@@ -159,15 +154,12 @@ func (c *Circuit) open(now time.Time, g outage.Group, cause string, since time.T
 		b = c.part(now, g)
 	}
 	if b == nil {
-		return
+		return false
 	}
 	if b != &c.whole {
 		// Its failures must not count against the other calls.
 		c.whole.Forgive()
 		c.failures.forget()
 	}
-	opened := b.Open(now, rule, cause)
-	if opened && b.shared != nil && !since.IsZero() {
-		c.shareGivingUp(now, b, since, cause)
-	}
+	return b.Open(now, rule, cause)
 }

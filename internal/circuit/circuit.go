@@ -1,7 +1,6 @@
 package circuit
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,7 +45,7 @@ type Circuit struct {
 	tidier  atomic.Pointer[time.Timer]
 }
 
-// A Caller says what a call is about. It is asked only once the circuit has had a failure.
+// A Caller says what a call is about. Without a store, it is asked only once the circuit has had a failure.
 type Caller interface {
 	Traits() *outage.Traits
 	// RouteName returns the method and the path, in words that hold no secret.
@@ -73,7 +72,7 @@ func (c *Circuit) Publish(e Event) (await func()) {
 
 // Attempted takes the result of an attempt that Outages has numbered, or the news that it has been
 // silent for too long. It opens what that proves to be down.
-func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
+func (c *Circuit) Attempted(ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
 	if c.Outages.Quiet() && result.Fault <= call.Ours && result.Pause == 0 {
 		return
 	}
@@ -88,13 +87,10 @@ func (c *Circuit) Attempted(ctx context.Context, ticket *outage.Ticket, s *call.
 		c.noteDown(now, outage.Status{Group: found.Group, Since: found.Since, Cause: r.Cause(), Throttled: !r.Fault.Failed()}, e.Traits)
 	}
 	if found.Proven {
-		c.open(now, found.Group, r.Cause(), found.Since)
-	}
-	if c.whole.shared != nil {
-		c.sharePause(ctx, now, s, who, found.Group, r)
-	}
-	if c.whole.shared != nil && found.Down && s.Breaker.On() && s.Retry.Hold > 0 {
-		c.watchInFleet(now, found.Group)
+		opened := c.open(now, found.Group, r.Cause())
+		if opened {
+			c.shareGivingUp(now, who, found, r.Cause())
+		}
 	}
 	c.tidyLater()
 }

@@ -15,7 +15,7 @@ import (
 const partMemory = 5 * time.Minute
 
 // parts holds a breaker for each group of a circuit's calls that has been opened apart from the
-// others, or that a store counts. No breaker's lock may be taken under its own.
+// others. No breaker's lock may be taken under its own.
 type parts struct {
 	inUse    atomic.Bool
 	restarts atomic.Uint64 // of the circuit's breaker, when last looked at
@@ -36,9 +36,6 @@ func (c *Circuit) part(now time.Time, g outage.Group) *namedBreaker {
 	}
 	b = &namedBreaker{group: g, name: g.String()}
 	b.init(c, Released)
-	if c.whole.shared != nil {
-		b.shareAs(c.whole.shared.SharePart(breaker.Part(g.Pattern), g.Route, b.Circuit))
-	}
 	t.index.Add(g.Pattern, b)
 	t.inUse.Store(true)
 	return b
@@ -54,7 +51,7 @@ func (c *Circuit) partsOf(who Caller) []*namedBreaker {
 	traits := who.Traits()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(t.index.Covering(traits), func(b *namedBreaker) bool { return b.Closed() && !b.listed.Load() })
+	return slices.DeleteFunc(t.index.Covering(traits), (*namedBreaker).Closed)
 }
 
 func (t *parts) all() []*namedBreaker {
@@ -75,16 +72,13 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 		forgotten := now.Sub(b.LastStatus().Until) > partMemory+c.rule(now).Window
 		t.mu.Lock()
 		switch {
-		case b.listed.Load() || t.index.Get(b.group.Pattern) != b:
+		case t.index.Get(b.group.Pattern) != b:
 		case b.Closed() || forgotten:
 			if !b.Closed() {
 				c.Ledger.Changed(now, trail.Outage{Group: b.group, Cause: "no more calls came"})
 			}
 			t.index.Delete(b.group.Pattern)
 			t.inUse.Store(t.index.Len() > 0)
-			if b.shared != nil {
-				b.shared.Drop()
-			}
 		default:
 			left = true
 		}
@@ -107,11 +101,7 @@ func (c *Circuit) followRestart() {
 	}
 	var sweep breaker.Sweep
 	for _, b := range t.all() {
-		switch {
-		case b.Closed():
-		case b.shared != nil:
-			b.shared.Restart(now, c.rule(now))
-		default:
+		if !b.Closed() {
 			b.Force(now, c.rule(now), Released)
 		}
 		sweep.Wait(b.Circuit)

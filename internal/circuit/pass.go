@@ -37,17 +37,16 @@ func (c *Circuit) Admit(ctx context.Context, now time.Time, s *call.Settings, wh
 		return c.whole.reject(now, s)
 	}
 	*p = Pass{Circuit: c, whole: whole, successes: c.counters[Successes].Load()}
-	// The parts come second, since a store may have just told of some. The narrowest is asked
-	// first, so that a call which it refuses takes no wider one's probe.
+	// The narrowest part is asked first, so that a call which it refuses takes no wider one's probe.
 	for _, b := range slices.Backward(c.partsOf(who)) {
-		a, ok := b.admitter.Admit(ctx, now, &s.Breaker)
+		a, ok := b.Admit(ctx, now, &s.Breaker)
 		if !ok {
 			p.report(ctx, now, neither)
 			return b.reject(now, s)
 		}
 		p.whole.Waited = p.whole.Waited || a.Waited
 		if a.Probing() && p.part != nil {
-			p.part.admitter.Settle(ctx, now, &s.Breaker, p.ofPart, neither)
+			p.part.Settle(ctx, now, &s.Breaker, p.ofPart, neither)
 		}
 		if a.Probing() {
 			p.part, p.ofPart = b, a
@@ -120,7 +119,7 @@ func (p *Pass) Settle(ctx context.Context, e Ending) {
 		p.fail(ctx, e, result)
 		return
 	}
-	c.countInParts(e.Now, p, e.Who, result)
+	result.Kind = c.kind(e.Who)
 	p.report(ctx, e.Now, result)
 }
 
@@ -143,7 +142,7 @@ func (p *Pass) report(ctx context.Context, now time.Time, result breaker.Result)
 	c := p.Circuit
 	rule := c.rule(now)
 	if p.part != nil {
-		p.part.admitter.Settle(ctx, now, rule, p.ofPart, result)
+		p.part.Settle(ctx, now, rule, p.ofPart, result)
 	}
 	if p.part != nil && result.Outcome == breaker.Failure {
 		result = neither
@@ -180,15 +179,12 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	if down.Down() {
 		suspect, failedCalls = down.Group, rule.Fewest()
 	}
-	result.Blame = breaker.Blame{Part: breaker.Part(suspect.Pattern), Route: suspect.Route, Account: e.Fault == call.Account, Since: now}
-	if suspect.IsAll() {
-		result.Blame.Part = breaker.Part{}
+	if !suspect.IsAll() {
+		// A credential that is refused says nothing of those that other instances use.
+		result.Kind, result.Local = c.kind(e.Who), e.Fault == call.Account
 	}
 	if e.Retried && (e.Outage || e.Unsent) {
-		result.Blame.Hold, result.Blame.Since = hold, now.Add(-e.Age)
-	}
-	for _, stored := range c.countInParts(now, p, e.Who, result) {
-		defer stored() // the process may end with this call
+		result.Hold, result.Since = hold, now.Add(-e.Age)
 	}
 
 	// A run of failures opens what it covers. Failures amid successes open what they have in common.
@@ -202,7 +198,7 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	}
 	p.report(ctx, now, result)
 	if tripped && found {
-		c.open(now, suspect, result.Cause, time.Time{})
+		c.open(now, suspect, result.Cause)
 	}
 }
 

@@ -25,17 +25,11 @@ type Backend interface {
 	Listen(ctx context.Context, notify func(Notice))
 }
 
-// A Subject names a circuit, or with a Part one of its parts.
-type Subject struct {
-	Key  string
-	Part breaker.Part
-}
-
 // A Notice says that something changed. The zero Notice says that anything may have.
 type Notice struct {
 	Name       string // the guard's
 	Sender     string
-	Circuit    Subject
+	Circuit    string
 	HasCircuit bool
 	// Lost says instead that no notices will come until the next zero Notice.
 	Lost          bool
@@ -71,22 +65,16 @@ type Request struct {
 // Writes reports whether r is of no use unless the backend can write.
 func (r *Request) Writes() bool {
 	return r.Test || r.Restore != nil || len(r.Settings) > 0 || slices.ContainsFunc(r.Entries, func(e Entry) bool {
-		return e.Outcomes != Outcomes{} || e.Proven || e.Recovered || e.Judge || e.Watch ||
-			len(e.Verdicts)+len(e.Claims)+len(e.Pauses) > 0
+		return e.Outcomes != Outcomes{} || e.Proven || e.Recovered || e.Judge || len(e.Verdicts)+len(e.Claims) > 0
 	})
 }
 
 // Unknown stands for a stamp that has not been read.
 const Unknown = -1
 
-// An Entry is the part of a Request about one circuit, or one part.
+// An Entry is the part of a Request about one circuit.
 type Entry struct {
-	Subject
-	// Watch asks that the part be listed, under the name of its Route. The outcomes of a
-	// part that is not listed are ignored.
-	Watch  bool
-	Route  string
-	Pauses []Listing // that the vendor has asked for
+	Key string
 	// Epoch is that of the last View. If the circuit has closed since, Outcomes are
 	// ignored, except under the alert rule.
 	Epoch    int64
@@ -94,9 +82,8 @@ type Entry struct {
 	// SuccessAge is how long ago the last success of the Outcomes was.
 	SuccessAge time.Duration
 	Cause      string // of their last failure
-	// Hold and FailingFor are from the Blame of that failure.
+	// Hold and FailingFor are from the breaker.Result of that failure.
 	Hold, FailingFor time.Duration
-	Blamed           []breaker.Blame // for their last few failures; empty for a part
 	// Proven says that a call succeeded, ProofAge ago, without a lease. That closes the
 	// circuit if it was after the open period ended, or under the alert rule after it began.
 	Proven   bool
@@ -128,6 +115,9 @@ type RecountAnswer struct{ Recount, UnderWay int64 }
 type Outcomes struct {
 	Successes, Failures int
 	Run                 int // failures after the last success
+	// These are the breaker.Result.Kind of the last success and of the last failure.
+	SuccessKind, FailureKind uint32
+	Mixed                    bool // the successes were of several kinds
 }
 
 // A ProbeVerdict is the outcome of a leased probe.
@@ -146,7 +136,7 @@ type Reply struct {
 	WriteError    error
 	Misconfigured string // what an operator must put right, although the request worked
 	Cursor        int64
-	Changed       []Subject  // since the request's Cursor
+	Changed       []string   // since the request's Cursor
 	AllChanged    bool       // or may have: the list is incomplete
 	Manual        *ManualLog // nil if its stamp is the request's, and that had no Restore or Settings
 	Unreadable    []Unreadable
@@ -165,8 +155,6 @@ type View struct {
 	Cause     string        // of that period
 	Busy      time.Duration // no lease is to be had for this long, barring a change
 	Granted   int           // how many of the Entry's Claims, from the first
-	Parts     []Listing     // those whose calls the fleet counts, which may be open
-	Pauses    []Listing     // those that the vendor wants no calls of for now
 
 	// The rest is for a closed circuit.
 	InRun        bool          // the last outcome stored was a failure
@@ -174,12 +162,4 @@ type View struct {
 	VerdictIn    time.Duration // until that recount is judged; zero once it has been
 	OtherRule    string        // the Terms of another sender's rule, if they differ
 	OtherRuleAge time.Duration // since that was last used
-}
-
-// A Listing is a part that a circuit's record names for a time.
-type Listing struct {
-	Part  breaker.Part
-	Route string // in words
-	Since int64  // the stamp of when it was listed
-	Left  time.Duration
 }

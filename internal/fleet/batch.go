@@ -14,11 +14,8 @@ const maxLag = time.Second
 type batch struct {
 	outcomes    Outcomes
 	lastSuccess time.Time
-	lastCause   string          // of the last failure
-	blamed      []breaker.Blame // for the last few failures
-	pauses      map[breaker.Part]pause
-	watch       bool
-	provenAt    time.Time // see Entry.Proven; zero if there is no proof
+	failure     breaker.Result // the last
+	provenAt    time.Time      // see Entry.Proven; zero if there is no proof
 	recovered   bool
 	judge       bool
 	claims      []*claim
@@ -49,10 +46,12 @@ func (c *Circuit) takeBatch(now time.Time, rule *breaker.Rule) Entry {
 	b := &c.inFlight
 	b.done() // so that calls can wait for this request instead of sending another
 	e := Entry{
-		Subject: c.Subject, Route: c.route, Watch: b.watch, Epoch: c.epoch, Outcomes: b.outcomes, Cause: b.lastCause, Recovered: b.recovered,
+		Key: c.key, Epoch: c.epoch, Outcomes: b.outcomes, Cause: b.failure.Cause, Recovered: b.recovered,
 		Answered: c.answered, Judge: b.judge, LastFailure: c.lastFailure,
 	}
-	b.describeTrouble(now, &e)
+	if b.failure.Hold > 0 {
+		e.Hold, e.FailingFor = b.failure.Hold, max(now.Sub(b.failure.Since), 0)
+	}
 	c.sentSuccesses += b.outcomes.Successes
 	if e.Outcomes.Successes > 0 {
 		if e.SuccessAge = max(now.Sub(b.lastSuccess), 0); e.SuccessAge >= rule.Window {
@@ -79,7 +78,7 @@ func (c *Circuit) applyView(now time.Time, rule *breaker.Rule, sent *Entry, v *V
 	defer func() { c.current.Store(!c.staleView && !c.ignoreView) }()
 	if l.Status().Forced != breaker.Released {
 		c.epoch = v.Epoch
-		c.announce(c.syncer.manual.log.stampFor(c.Key), func() { l.Advance(now, rule) }) // it may have been made forced
+		c.announce(c.syncer.manual.log.stampFor(c.key), func() { l.Advance(now, rule) }) // it may have been made forced
 		return
 	}
 	if !c.ignoreView {

@@ -13,10 +13,9 @@ import (
 // fleet's open periods. Its lock guards these fields.
 type Circuit struct {
 	syncer *Syncer
-	Subject
-	route string // of a part, in words
-	local *breaker.Circuit
-	rule  func(now time.Time) *breaker.Rule
+	key    string
+	local  *breaker.Circuit
+	rule   func(now time.Time) *breaker.Rule
 
 	current    atomic.Bool // no change has been heard of since the last View
 	staleView  bool        // a change was heard of after the request in flight left
@@ -37,9 +36,6 @@ type Circuit struct {
 	oldNews bool // see OldNews
 
 	next, inFlight batch
-
-	parts  map[breaker.Part]*Circuit // the Syncer's lock guards it
-	listed map[breaker.Part]int64    // Listing.Since of each; only the Syncer's goroutine uses it
 }
 
 // Admit implements breaker.Admitter.
@@ -163,6 +159,18 @@ func (c *Circuit) Settle(caller context.Context, now time.Time, rule *breaker.Ru
 	}
 }
 
+// Count adds so many failures to the fleet's tally, and not to the local breaker's.
+func (c *Circuit) Count(now time.Time, rule *breaker.Rule, r breaker.Result, calls int) {
+	defer c.local.Lock().UnlockNoWait()
+	if c.period != 0 || !c.syncer.usable() {
+		return
+	}
+	for range calls {
+		c.addOutcome(now, rule, r)
+	}
+	c.syncer.sendNow(c)
+}
+
 // noteProof handles a result that the fleet will not count. If it shows that the
 // vendor has recovered, that is kept for the store, whose open period would
 // otherwise open this circuit again. It reports whether it did so.
@@ -183,8 +191,8 @@ func (c *Circuit) noteProof(l breaker.Locked, now time.Time, rule *breaker.Rule,
 func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result) bool {
 	sum := &c.next.outcomes
 	if r.Outcome == breaker.Failure {
-		if r.Facts.Waiting {
-			return false // calls are held, and it is too soon to give up on them
+		if r.Facts.Waiting || r.Local {
+			return false
 		}
 		if c.lastFailure > CallFailed {
 			// Its probe failed and it has had no success since, yet the fleet is closed.
@@ -194,10 +202,11 @@ func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result
 		c.lastFailure = CallFailed
 		sum.Failures++
 		sum.Run++
-		c.next.lastCause = r.Cause
-		c.next.blamed = append(c.next.blamed[max(len(c.next.blamed)+1-maxBlamed, 0):], r.Blame)
+		sum.FailureKind, c.next.failure = r.Kind, r
 		return true
 	}
+	sum.Mixed = sum.Mixed || (sum.Successes > 0 && sum.SuccessKind != r.Kind)
+	sum.SuccessKind = r.Kind
 	sum.Successes++
 	sum.Run, c.next.lastSuccess = 0, now
 	if rule.Alert && r.Confirmed {

@@ -130,8 +130,8 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 	}
 	for _, c := range out.circuits {
 		// In this order, a call that ends in between is counted twice, not missed.
-		underWay := s.guard.UnderWay(c.Key)
-		if s.guard.Waiting(c.Key) {
+		underWay := s.guard.UnderWay(c.key)
+		if s.guard.Waiting(c.key) {
 			underWay += veto
 		}
 		e := c.takeBatch(now, out.Rule)
@@ -200,9 +200,9 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 	if wiped || recovered || reply.AllChanged {
 		s.markAllStale()
 	}
-	read := make(map[Subject]bool, len(out.circuits))
+	read := make(map[string]bool, len(out.circuits))
 	for _, c := range out.circuits {
-		read[c.Subject] = true
+		read[c.key] = true
 	}
 	for _, key := range reply.Changed {
 		if !read[key] {
@@ -230,7 +230,6 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 	}
 	for i, c := range out.circuits {
 		s.checkRule(now, out.Rule, &reply.Views[i])
-		c.followListings(&reply.Views[i])
 		c.applyView(now, out.Rule, &out.Entries[i], &reply.Views[i])
 	}
 }

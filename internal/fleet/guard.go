@@ -20,9 +20,6 @@ type Guard interface {
 	UnderWay(key string) int64
 	// Waiting reports whether any of those calls is waiting out an outage.
 	Waiting(key string) bool
-	// Follow takes the parts and the pauses that the store lists for the circuit for key.
-	// It must give each part to Circuit.SharePart.
-	Follow(key string, parts, pauses []Listing)
 	// Prepare makes the circuits that change names, and has later ones start with
 	// its guard-wide setting, if it has one. The Syncer then applies it.
 	Prepare(change ManualChange)

@@ -145,17 +145,17 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 	s.guard.Prepare(change)
 	var circuits []*Circuit
 	if change.Whole {
-		circuits = slices.DeleteFunc(s.all(), (*Circuit).isPart) // their owner restarts those
+		circuits = s.all()
 	} else {
 		for _, key := range slices.Sorted(maps.Keys(change.Circuits)) {
-			if c := s.find(Subject{Key: key}); c != nil {
+			if c := s.find(key); c != nil {
 				circuits = append(circuits, c)
 			}
 		}
 	}
 	now := time.Now()
 	for _, c := range circuits {
-		force, named := change.Circuits[c.Key]
+		force, named := change.Circuits[c.key]
 		if !named {
 			force = change.All
 		}
@@ -167,7 +167,7 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 			l.Force(now, c.rule(now), force)
 		case l.Status().Forced != force:
 			c.forgetFleet()
-			c.announce(s.manual.log.stampFor(c.Key), func() { l.Force(now, c.rule(now), force) })
+			c.announce(s.manual.log.stampFor(c.key), func() { l.Force(now, c.rule(now), force) })
 		}
 		l.UnlockNoWait()
 	}

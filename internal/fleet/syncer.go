@@ -76,7 +76,7 @@ func (c *Client) Join(g Guard) *Syncer {
 // Share ties local to the fleet's circuit for key. From then on its calls must be
 // admitted and settled through the result.
 func (s *Syncer) Share(key string, local *breaker.Circuit, rule func(now time.Time) *breaker.Rule) *Circuit {
-	c := &Circuit{syncer: s, Subject: Subject{Key: key}, local: local, rule: rule, epoch: Unknown, storeNextSuccess: true}
+	c := &Circuit{syncer: s, key: key, local: local, rule: rule, epoch: Unknown, storeNextSuccess: true}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.circuits[key] = c
@@ -93,9 +93,6 @@ func (s *Syncer) Forget(key string) {
 	defer s.mu.Unlock()
 	if c := s.circuits[key]; c != nil {
 		s.unqueue(c)
-		for _, part := range c.parts {
-			s.unqueue(part)
-		}
 	}
 	delete(s.circuits, key)
 }
@@ -106,24 +103,16 @@ func (s *Syncer) unqueue(c *Circuit) {
 	delete(s.later, c)
 }
 
-func (s *Syncer) find(subject Subject) *Circuit {
+func (s *Syncer) find(key string) *Circuit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.circuits[subject.Key]
-	if c == nil || subject == c.Subject {
-		return c
-	}
-	return c.parts[subject.Part]
+	return s.circuits[key]
 }
 
-// all returns the circuits and their parts.
-func (s *Syncer) all() (list []*Circuit) {
+func (s *Syncer) all() []*Circuit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range s.circuits {
-		list = slices.AppendSeq(append(list, c), maps.Values(c.parts))
-	}
-	return list
+	return slices.Collect(maps.Values(s.circuits))
 }
 
 // CircuitSharing says whose outcomes the circuits go by. A nil Syncer is Local.
@@ -220,9 +209,9 @@ func (s *Syncer) wakeUp() {
 	}
 }
 
-// reread has a circuit or a part read again, if the guard has it.
-func (s *Syncer) reread(subject Subject) {
-	if c := s.find(subject); c != nil && s.usable() {
+// reread has a circuit read again, if the guard has it.
+func (s *Syncer) reread(key string) {
+	if c := s.find(key); c != nil && s.usable() {
 		defer c.local.Lock().UnlockNoWait()
 		c.markStale()
 		s.sendNow(c)

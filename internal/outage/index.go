@@ -28,7 +28,7 @@ func (x *Index[V]) Add(p Pattern, v V) {
 	if x.values == nil {
 		x.values, x.uses = map[Pattern]V{}, map[mask]int{}
 	}
-	m := p.mask()
+	m := p.mask
 	x.values[p] = v
 	x.uses[m]++
 	if x.uses[m] == 1 {
@@ -39,7 +39,7 @@ func (x *Index[V]) Add(p Pattern, v V) {
 
 // Delete removes a pattern that x has.
 func (x *Index[V]) Delete(p Pattern) {
-	m := p.mask()
+	m := p.mask
 	delete(x.values, p)
 	x.uses[m]--
 	if x.uses[m] == 0 {

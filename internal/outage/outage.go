@@ -44,7 +44,6 @@ type outage struct {
 	throttledAt time.Time // when the latest 429 came
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
-	pausedUntil time.Time // by the word of the fleet
 
 	probed     time.Time // when the last probe left, or the outage was noticed
 	probedNew  time.Time // when the last did that was unlike every failure

@@ -113,7 +113,6 @@ type Ending struct {
 // A Finding is what a failure shows.
 type Finding struct {
 	Group            // the widest that is failing with it
-	Down   bool      // calls of that group are held
 	Proven bool      // the group is to be opened
 	Since  time.Time // when its outage began
 }
@@ -183,7 +182,7 @@ func (t *Tracker) deny(at int, e Ending) Finding {
 	if rule.FailureRate == 0 {
 		enough = rule.Consecutive
 	}
-	return Finding{Group: e.Traits.OfCredential(), Proven: r.length >= enough && s.beyondChance(r)}
+	return Finding{Group: e.Traits.group(onlyCredential, ""), Proven: r.length >= enough && s.beyondChance(r)}
 }
 
 // fail prolongs the outage that a failure belongs to, or looks for a new one.
@@ -222,7 +221,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 		t.dismissHopeless(now, o, ticket.began)
 	}
 	o.wakeHead()
-	return Finding{Group: o.Group, Down: !o.throttled, Proven: proven, Since: o.since}
+	return Finding{Group: o.Group, Proven: proven, Since: o.since}
 }
 
 // mustKeep returns the traits that no widening may drop. However many tenants are throttled,
@@ -282,7 +281,7 @@ func (t *Tracker) outageOf(g Group) *outage {
 func (t *Tracker) stop(now time.Time, o *outage) {
 	o.resumed, o.unanswered, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
 	for other := range t.outages.All() {
-		narrower := other.mask().has(o.mask()) && len(other.failures) > 0 && o.Covers(&other.failures[0])
+		narrower := other.mask.has(o.mask) && len(other.failures) > 0 && o.Covers(&other.failures[0])
 		if other == o || (other.holding() && !narrower) {
 			continue
 		}
@@ -344,33 +343,13 @@ func (t *Tracker) forgive(p Pattern) {
 	}
 }
 
-// Pause holds the calls of g until then, as a run of 429s would. It reports whether that is
-// longer, by more than slack, than they were to wait.
-func (t *Tracker) Pause(now time.Time, g Group, until time.Time, slack time.Duration) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	isNew := t.outages.Get(g.Pattern) == nil
-	o := t.outageOf(g)
-	if o == nil || !until.After(o.pausedUntil.Add(slack)) {
-		return o == nil
-	}
-	if isNew || !o.holding() {
-		o.since, o.first, o.failTime = now, t.started.Load()+1, 0
-		t.stop(now, o)
-	}
-	o.pausedUntil, o.notBefore, o.lastFailure = until, latest(o.notBefore, until), now
-	o.cause, o.throttled, o.harmless = "the vendor asked for a pause", true, true
-	o.wakeHead()
-	return true
-}
-
 // Forget drops the outages and the failures of p, whose breaker has opened or started again.
 func (t *Tracker) Forget(p Pattern) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forgive(p)
 	for o := range t.outages.All() {
-		narrower := o.mask().has(p.mask()) && len(o.failures) > 0 && p.Covers(&o.failures[0])
+		narrower := o.mask.has(p.mask) && len(o.failures) > 0 && p.Covers(&o.failures[0])
 		if narrower || o.Pattern == p || p == (Pattern{}) {
 			t.remove(o)
 		}

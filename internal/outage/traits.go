@@ -94,57 +94,31 @@ func (t *Traits) agreement(other *Traits) (m mask) {
 	return m
 }
 
+// Kind returns a digest of t that a store may hold. It is never zero.
+func (t *Traits) Kind() uint32 { return max(uint32(Conceal(t.pattern(allTraits).sum)>>32), 1) }
+
 // A Pattern is the calls that share some traits. The zero Pattern is all calls.
 type Pattern struct {
-	Route      uint64 // which traits other than the credential, and their hash; zero for none
+	mask       mask
+	sum        uint64 // of those traits
 	Credential uint64 // zero for any
 }
 
-const hashBits = 64 - traitCount
-
-func (t *Traits) pattern(m mask) (p Pattern) {
+func (t *Traits) pattern(m mask) Pattern {
+	p := Pattern{mask: m}
 	if m.has(onlyCredential) {
 		p.Credential = t[credential]
 	}
-	m &^= onlyCredential
-	if m == 0 {
-		return p
-	}
-	sum := uint64(fnvOffset)
 	for i := range t {
 		if m.has(1 << i) {
-			sum = bits.RotateLeft64((sum^t[i])*fnvPrime, 29)
+			p.sum = bits.RotateLeft64((p.sum^t[i])*fnvPrime, 29)
 		}
 	}
-	p.Route = uint64(m)<<hashBits | sum>>traitCount
 	return p
 }
 
-func (p Pattern) mask() mask {
-	m := mask(p.Route >> hashBits)
-	if p.Credential != 0 {
-		m |= onlyCredential
-	}
-	return m
-}
-
 // Covers reports whether a request with traits t is one of p's.
-func (p Pattern) Covers(t *Traits) bool { return t.pattern(p.mask()) == p }
-
-// Name describes p in words that hold no secret, given the Route of its Group. It is empty for all calls.
-func (p Pattern) Name(route string) string {
-	var words []string
-	if p.Route != 0 && route != "" {
-		words = append(words, route)
-	}
-	if p.Credential > None {
-		// So few bits tell credentials apart, and give none away.
-		words = append(words, fmt.Sprintf("credential %06x", p.Credential>>40))
-	} else if p.Credential == None && p.Route == 0 {
-		words = append(words, "calls with no credential")
-	}
-	return strings.Join(words, ", ")
-}
+func (p Pattern) Covers(t *Traits) bool { return t.pattern(p.mask) == p }
 
 // A Group is a Pattern, with the words for all of it but its credential.
 type Group struct {
@@ -152,7 +126,20 @@ type Group struct {
 	Route string // such as "GET /v1/users/*/avatar"
 }
 
-func (g Group) String() string { return g.Name(g.Route) }
+// String describes g in words that hold no secret. It is empty for all calls.
+func (g Group) String() string {
+	var words []string
+	if g.Route != "" {
+		words = append(words, g.Route)
+	}
+	if g.Credential > None {
+		// So few bits tell credentials apart, and give none away.
+		words = append(words, fmt.Sprintf("credential %06x", g.Credential>>40))
+	} else if g.Credential == None && g.Route == "" {
+		words = append(words, "calls with no credential")
+	}
+	return strings.Join(words, ", ")
+}
 
 // IsAll reports whether g's calls share nothing but what they lack.
 func (g Group) IsAll() bool { return g.Route == "" && g.Credential <= None }
@@ -188,6 +175,3 @@ func (t *Traits) group(m mask, route string) Group {
 	}
 	return Group{t.pattern(m), strings.TrimPrefix(text, ", ")}
 }
-
-// OfCredential returns the calls that have t's credential.
-func (t *Traits) OfCredential() Group { return t.group(onlyCredential, "") }

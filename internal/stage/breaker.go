@@ -87,7 +87,7 @@ func (r *Record) settleUnlessFollowed(redirect *call.Result) {
 		if pass := r.pass.Load(); pass != nil && !pass.Circuit.Outages.Quiet() {
 			var ticket outage.Ticket
 			pass.Circuit.Outages.Start(time.Now(), &ticket, nil)
-			pass.Circuit.Attempted(r.caller, &ticket, r.Settings, r, redirect)
+			pass.Circuit.Attempted(&ticket, r.Settings, r, redirect)
 		}
 		r.settle(redirect)
 	})

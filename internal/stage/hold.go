@@ -33,7 +33,7 @@ func (c *Call) newTicket() *outage.Ticket {
 // numbered runs an attempt that has been given its number.
 func numbered(ctx context.Context, c Call, next Next) call.Result {
 	r := call.Abandoned
-	defer c.Circuit.Attempted(ctx, c.ticket, c.Settings, c.Record, &r)
+	defer c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &r)
 	r = next(ctx, c)
 	return r
 }

@@ -92,7 +92,7 @@ func (q *queued) Check() error {
 	if q.ticket != nil && !q.ticket.Probe && !q.unnumbered {
 		q.unnumbered = true
 		if q.ticket.Started() {
-			q.Circuit.Attempted(q.ctx, q.ticket, q.Settings, q.Record, new(call.Refused(nil, call.NoStop)))
+			q.Circuit.Attempted(q.ticket, q.Settings, q.Record, new(call.Refused(nil, call.NoStop)))
 		}
 	}
 	return q.Call.Check()

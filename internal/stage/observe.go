@@ -56,7 +56,7 @@ func (t imaginedTimeout) Watch(a *Attempt) {
 		r.Fault, r.Timeout, r.Outage = call.Unavailable, true, true
 	}
 	if c.ticket != nil {
-		c.Circuit.Attempted(a, c.ticket, c.Settings, c.Record, &r)
+		c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &r)
 	}
 	c.settle(&r)
 }

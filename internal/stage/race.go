@@ -116,7 +116,7 @@ func (r *rival) awaitSilence() bool {
 			return false
 		}
 		if c := &r.first.Call; left <= 0 && counts {
-			c.Circuit.Attempted(r.ctx, c.ticket, c.Settings, c.Record, &silent)
+			c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &silent)
 		}
 		if left <= 0 {
 			return true

@@ -1,4 +1,4 @@
-// Package redisstore shares circuits, pauses and limits through Redis or Valkey, so that many
+// Package redisstore shares circuits and limits through Redis or Valkey, so that many
 // processes act as one.
 //
 //	store := redisstore.New(client)
@@ -19,9 +19,7 @@
 // own, so that broken instances cannot keep the rest out. A dead vendor may therefore get a few
 // probes in each period.
 //
-// A 429 with Retry-After pauses its route and credential everywhere, or with Limit.Pause every
-// route of that credential. A policy with neither Hold nor Pause keeps sending. Of two manual
-// settings, the one made later wins.
+// Of two manual settings, the one made later wins.
 //
 // # Shared limits
 //
@@ -37,7 +35,7 @@
 //
 // A healthy call on a guard that is in use makes no round trip. A call waits for Redis when
 // it is the first after a start, an idle spell or a change to its circuit. It also waits when
-// it fails, ends a run of failures, probes or is told to pause. So a process may exit as soon
+// it fails, ends a run of failures or probes. So a process may exit as soon
 // as its only call returns. [WithTimeout] bounds each wait. A wait before the work takes at
 // most a tenth of the caller's deadline, and none of Timeout.Total.
 //

@@ -64,7 +64,7 @@ func (b *backend) subscribe(ctx context.Context, notify func(fleet.Notice)) erro
 			if words := strings.SplitN(received.Payload, " ", 3); len(words) > 1 {
 				n := fleet.Notice{Sender: words[0], Name: unescape(words[1]), HasCircuit: len(words) > 2}
 				if n.HasCircuit {
-					n.Circuit = parseSubject(words[2])
+					n.Circuit = unescape(words[2])
 				}
 				notify(n)
 			}

@@ -7,26 +7,22 @@ import (
 )
 
 func TestANewProcessDoesNotLogAnOldOpeningAsAnError(t *testing.T) {
-	for name, c := range map[string]struct {
-		tenant string
-		open   func(a, b *instance)
-	}{
-		"the circuit": {"", trip},
-		"a part":      {"t", func(a, b *instance) { a.playAs("t", "ff"); b.playAs("t", "ff"); a.playAs("t", "f") }},
-		"by hand":     {"", func(a, _ *instance) { a.ForceOpen("") }},
-		"all by hand": {"", func(a, _ *instance) { a.play("s"); a.ForceOpen() }},
+	for name, open := range map[string]func(a, b *instance){
+		"the circuit": trip,
+		"by hand":     func(a, _ *instance) { a.ForceOpen("") },
+		"all by hand": func(a, _ *instance) { a.play("s"); a.ForceOpen() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, _ := newFleet(t, rateRule)
 			a := f.join()
-			c.open(a, f.join())
+			open(a, f.join())
 			a.logged(`level=ERROR msg="circuit opened"`, 1)
 			for _, looksFirst := range []bool{false, true} {
 				late := f.join()
 				if looksFirst {
 					late.Stats()
 				}
-				testkit.Equal(t, "admitted", late.playAs(c.tenant, "s"), 0)
+				testkit.Equal(t, "admitted", late.play("s"), 0)
 				late.logged("refusing calls", 1)
 				late.logged(`level=INFO msg="circuit already open"`, 1)
 				late.logged("level=ERROR", 0)

@@ -3,59 +3,68 @@ package redisstore_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/outage"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
 )
 
-func TestOneInstancesFailingTenantStopsNoOneElse(t *testing.T) {
-	f, s := newFleet(t, rateRule)
-	all := f.warm(s, 3, noPolls)
-	testkit.Equal(t, "admitted on the broken instance", all[0].playAs("a", "sfffff"), 5)
-	testkit.Equal(t, "a stray failure elsewhere", all[1].playAs("b", "f"), 1)
-	testkit.Equal(t, "its other tenants", all[0].playAs("b", "s"), 1)
-	testkit.Equal(t, "that tenant elsewhere", all[2].playAs("a", "s")+f.oneCallEachAs("a", "s"), 2)
-}
-
-func TestATenantThatFailsEverywhereIsShutOutAlone(t *testing.T) {
-	f, s := newFleet(t, rateRule)
-	all := f.warm(s, 3, noPolls)
-	testkit.Equal(t, "admitted", f.oneCallEachAs("a", "fffffs"), 5)
-	awaitState(policy.Open, all...)
-	for _, in := range all {
-		testkit.Equal(t, "the failing tenant", in.playAs("a", "s"), 0)
-		testkit.Equal(t, "another", in.playAs("b", "sfs"), 3)
-		in.logged("circuit opened", 1)
-	}
-
-	f.elapse(61 * time.Second)
-	testkit.Equal(t, "probes that fail", f.oneCallEachAs("a", "fff"), 1)
-	f.elapse(61 * time.Second)
-	prober := f.join()
-	_, err := policy.Do(policy.ContextWithTenant(t.Context(), "a"), prober.Guard, func(context.Context) (int, error) {
-		testkit.Equal(t, "admitted during the probe", f.oneCallEachAs("a", "ss"), 0)
-		return 0, nil
-	})
-	testkit.Must(t, err)
-	awaitState(policy.Closed, all...)
-	testkit.Equal(t, "admitted afterwards", all[0].playAs("a", "s")+f.oneCallEachAs("a", "s"), 2)
-}
-
-func TestARunOnOneTenantOpensItAmidOthersSuccesses(t *testing.T) {
-	rule := rateRule
-	rule.Consecutive = 6
-	for script, want := range map[string]int{"fffffffff": 0, "ffffffsff": 1} {
-		f, _ := newFleet(t, rule)
-		for _, step := range script {
-			testkit.Equal(t, "the healthy tenant", f.oneCallEachAs("b", "ss"), 2)
-			f.oneCallEachAs("a", string(step))
+func TestAFailingTenantStopsNoOneElse(t *testing.T) {
+	for _, before := range []string{"b", "ab", "ba"} {
+		f, s := newFleet(t, rateRule)
+		all := f.warm(s, 3, noPolls)
+		for _, tenant := range before {
+			f.oneCallEachAs(string(tenant), "s")
 		}
-		testkit.Equal(t, "admitted after "+script, f.oneCallEachAs("a", "s"), want)
+		for _, in := range all {
+			testkit.Equal(t, "admitted for the failing tenant", in.playAs("a", "fffffs"), 5)
+		}
+		testkit.Equal(t, "admitted for another", all[0].playAs("b", "s")+f.oneCallEachAs("b", "s"), 2)
 	}
+}
+
+func TestSuccessesOfSeveralKindsInOneBatchAreAllRemembered(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	in := f.join(noPolls)
+	for _, tenant := range "aaba" {
+		in.playAs(string(tenant), "s")
+	}
+	in.store.Close()
+	testkit.Equal(t, "admitted", f.oneCallEachAs("a", "ffffffff")+f.oneCallEachAs("b", "s"), 9)
+}
+
+func TestAFleetThatSendsOneKindOfRequestOpensAsOne(t *testing.T) {
+	f, _ := newFleet(t, rateRule)
+	f.oneCallEachAs("b", "s")
+	f.elapse(rateRule.Window)
+	testkit.Equal(t, "admitted", f.oneCallEachAs("a", "sssfffs"), 6)
+}
+
+func TestADeadRouteStopsNoOtherInTheFleet(t *testing.T) {
+	s := newService(t, presets.Twilio())
+	testkit.Must(t, s.start().call("POST /v1/calls"))
+	s.answer(holdfasttest.Status(http.StatusInternalServerError))
+	for range 8 {
+		testkit.Equal(t, "failed", s.start().call("POST /v1/messages") != nil, true)
+	}
+	s.answer(holdfasttest.Status(http.StatusOK))
+	testkit.Must(t, s.start().call("POST /v1/calls"))
+}
+
+func TestARefusedCredentialStopsNoOtherInTheFleet(t *testing.T) {
+	s := newService(t, presets.Twilio())
+	s.answer(holdfasttest.Status(http.StatusUnauthorized))
+	for range 8 {
+		testkit.Equal(t, "failed", s.start().call("POST /v1/messages a") != nil, true)
+	}
+	s.answer(holdfasttest.Status(http.StatusOK))
+	testkit.Must(t, s.start().call("POST /v1/messages b"))
 }
 
 func TestFailuresOfManyTenantsOpenTheCircuit(t *testing.T) {
@@ -71,12 +80,13 @@ func TestManualControlCoversParts(t *testing.T) {
 		for _, keys := range [][]string{nil, {""}} {
 			f, s := newFleet(t, rateRule)
 			all := f.warm(s, 2, noPolls)
-			f.oneCallEachAs("a", "fffff")
-			awaitState(policy.Open, all...)
+			f.oneCallEachAs("b", "s")
+			for _, in := range all {
+				testkit.Equal(t, "admitted before", in.playAs("a", "fffffs"), 5)
+			}
 			control(all[0].Guard, keys...)
 			testkit.Equal(t, "admitted at once", all[0].playAs("a", "s")+f.oneCallEachAs("a", "s"), 2)
-			awaitState(policy.Closed, all...)
-			testkit.Equal(t, "admitted elsewhere", all[1].playAs("a", "s"), 1)
+			testkit.Await(t, "admitted elsewhere", func() bool { return all[1].playAs("a", "s") == 1 })
 		}
 	}
 }
@@ -95,13 +105,13 @@ func TestSlowCallsOpenTheFleet(t *testing.T) {
 func TestRedisHoldsNoCredential(t *testing.T) {
 	const secret = "hunter2"
 	f, s := newFleet(t, rateRule)
-	f.oneCallEachAs(secret, "fffffs")
+	f.oneCallEachAs(secret, "sf")
 	var dump strings.Builder
 	for _, key := range s.client.Keys(t.Context(), "*").Val() {
 		fmt.Fprintln(&dump, key, s.client.HGetAll(t.Context(), key).Val())
 	}
 	sum := outage.Hash(0, secret)
-	for text, want := range map[string]bool{secret: false, fmt.Sprintf("%x", sum): false, fmt.Sprintf("%x", outage.Conceal(sum)): true} {
-		testkit.Equal(t, "Redis holds "+text, strings.Contains(dump.String(), text), want)
+	for _, text := range []string{secret, fmt.Sprintf("%x", sum), fmt.Sprint(sum)} {
+		testkit.Equal(t, "Redis holds "+text, strings.Contains(dump.String(), text), false)
 	}
 }

@@ -83,21 +83,6 @@ func TestForceOpenCoversRoutesOnANewInstance(t *testing.T) {
 	}
 }
 
-func TestPauseOnARouteHoldsOtherRoutesElsewhere(t *testing.T) {
-	t.Parallel()
-	cfg := presets.Default("api")
-	cfg.Routes = []policy.Route{{Match: "GET /reports"}}
-	cfg.Limit.Pause = true
-	s := newService(t, cfg)
-	all := s.startWarm(2)
-	s.answer(holdfasttest.Answer(429, "", "Retry-After", "50"))
-	_ = all[0].call("GET /reports")
-	time.Sleep(1500 * time.Millisecond)
-	before := s.requests.Load()
-	_ = all[1].call("GET /other")
-	testkit.Equal(t, "requests during the pause", s.requests.Load()-before, 0)
-}
-
 func TestForceOpenStopsARoutesRetries(t *testing.T) {
 	t.Parallel()
 	for _, request := range []string{"GET /other", "GET /reports"} {

@@ -12,7 +12,7 @@ var lua embed.FS
 
 // Redis cannot import one script into another, so each is made of files, joined in order.
 var (
-	exchangeSource = join("common", "request", "record", "manual", "tally", "parts", "closed", "open", "entries")
+	exchangeSource = join("common", "request", "record", "manual", "tally", "closed", "open", "entries")
 	exchangeScript = redis.NewScript(exchangeSource)
 	limitSource    = join("common", "instances", "limit", "places", "rate", "grants")
 	limitScript    = redis.NewScript(limitSource)

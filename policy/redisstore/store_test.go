@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"context"
 	"maps"
 	"regexp"
 	"slices"
@@ -61,14 +60,4 @@ func TestGoroutinesEnd(t *testing.T) {
 			testkit.Equal(t, "admitted afterwards", in.play("ffffff"), 3)
 		})
 	}
-}
-
-func TestAHealthyCallAllocatesNoMore(t *testing.T) {
-	f, s := newFleet(t, rateRule)
-	local, err := policy.NewGuard(f.policy)
-	testkit.Must(t, err)
-	allocations := func(g *policy.Guard) float64 {
-		return testing.AllocsPerRun(2000, func() { play(context.Background(), g, "s") })
-	}
-	testkit.Equal(t, "allocations", allocations(f.warm(s, 1, noPolls)[0].Guard), allocations(local))
 }

@@ -144,12 +144,11 @@ func TestOldAndNewInstancesShareOneRedis(t *testing.T) {
 	old.send("release")
 	awaitState(policy.Closed, in)
 
-	// An old instance neither obeys an open part nor disturbs it, and can release it.
-	testkit.Equal(t, "admitted for a failing tenant", f.oneCallEachAs("a", "fffffs"), 5)
-	testkit.Equal(t, "open for the old one with a part open", old.seesOpen(), false)
-	old.send("fail")
-	testkit.Equal(t, "admitted after it has written", f.oneCallEachAs("a", "s"), 0)
-	old.send("release")
-	testkit.Equal(t, "admitted after it has released", f.oneCallEachAs("a", "s"), 1)
+	// The parts that the second release lists are neither obeyed nor disturbed.
+	const part = "0.5eed:1:4000000000000000:4000000000000000:%2F"
+	s.do("hset", circuitKey, "parts", part, "pauses", part)
+	s.do("publish", "holdfast:v1:changes", "old vendor :0.5eed")
+	testkit.Equal(t, "admitted beside an open part", in.play("fs"), 2)
+	testkit.Equal(t, "the listed part", s.field(circuitKey, "parts"), part)
 	in.logged("store", 0)
 }

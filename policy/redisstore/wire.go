@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -86,22 +85,9 @@ type entry struct {
 	Claims      []string  `json:"claims,omitzero"`
 	Hold        int64     `json:"hold"`
 	FailingFor  int64     `json:"failing_for"`
-	Blamed      []part    `json:"blamed,omitzero"`
-	Pauses      []part    `json:"pauses,omitzero"`
-	// The rest is for an entry about a part of the circuit.
-	Part     string `json:"part,omitzero"`
-	PartSlot int    `json:"part_slot,omitzero"`
-	Route    string `json:"route,omitzero"`
-	Watch    bool   `json:"watch,omitzero"`
-}
-
-// A part is one that is blamed, listed or paused.
-type part struct {
-	Part    string `json:"part"`
-	Route   string `json:"route"`
-	Account bool   `json:"account,omitzero"`
-	Since   int64  `json:"since,string,omitzero"`
-	Left    int64  `json:"left,string,omitzero"`
+	SuccessKind uint32    `json:"success_kind"`
+	FailureKind uint32    `json:"failure_kind"`
+	Mixed       bool      `json:"mixed,omitzero"`
 }
 
 type verdict struct {
@@ -140,8 +126,6 @@ type view struct {
 	VerdictIn    int64  `json:"verdict_in,string"`
 	OtherRule    string `json:"other_rule"`
 	OtherRuleAge int64  `json:"other_rule_age,string"`
-	Parts        []part `json:"parts"`
-	Pauses       []part `json:"pauses"`
 }
 
 var (
@@ -177,13 +161,7 @@ func encode(n names, req *fleet.Request) ([]string, *request) {
 		r.Settings = append(r.Settings, out)
 	}
 	for _, e := range req.Entries {
-		out := encodeEntry(&e, place(e.Key))
-		if e.Part != (breaker.Part{}) {
-			out.Part, out.Route, out.Watch = partName(e.Part), escape(cmp.Or(e.Route, "/")), e.Watch
-			keys = append(keys, keys[len(keys)-1]+":"+out.Part)
-			out.PartSlot = len(keys)
-		}
-		r.Entries = append(r.Entries, out)
+		r.Entries = append(r.Entries, encodeEntry(&e, place(e.Key)))
 	}
 	return keys, r
 }
@@ -203,16 +181,11 @@ func encodeEntry(e *fleet.Entry, c circuit) entry {
 	out := entry{
 		circuit: c, Epoch: e.Epoch,
 		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
+		SuccessKind: e.Outcomes.SuccessKind, FailureKind: e.Outcomes.FailureKind, Mixed: e.Outcomes.Mixed,
 		SuccessAge: e.SuccessAge.Microseconds(), Cause: e.Cause,
 		Proven: e.Proven, ProofAge: e.ProofAge.Microseconds(), Recovered: e.Recovered,
 		UnderWay: e.UnderWay, Recount: e.Answered.Recount, Declared: e.Answered.UnderWay, Judge: e.Judge,
 		LastFailure: e.LastFailure, Claims: e.Claims, Hold: e.Hold.Microseconds(), FailingFor: e.FailingFor.Microseconds(),
-	}
-	for _, b := range e.Blamed {
-		out.Blamed = append(out.Blamed, part{Part: partName(b.Part), Route: escape(b.Route), Account: b.Account})
-	}
-	for _, p := range e.Pauses {
-		out.Pauses = append(out.Pauses, part{Part: partName(p.Part), Route: escape(p.Route), Left: p.Left.Microseconds()})
 	}
 	for _, v := range e.Verdicts {
 		out.Verdicts = append(out.Verdicts, verdict{v.Lease.Name, v.Lease.Period, outcomeNames[v.Outcome], v.Cause})
@@ -229,28 +202,19 @@ func (r *reply) decode() *fleet.Reply {
 		out.Misconfigured = string(explain(r.PublishError))
 	}
 	for _, key := range r.Changed {
-		out.Changed = append(out.Changed, parseSubject(key))
+		out.Changed = append(out.Changed, unescape(key))
 	}
 	for _, u := range r.Unreadable {
-		out.Unreadable = append(out.Unreadable, fleet.Unreadable{Circuit: parseSubject(u.Key).Key, What: u.What})
+		out.Unreadable = append(out.Unreadable, fleet.Unreadable{Circuit: unescape(u.Key), What: u.What})
 	}
 	for _, v := range r.Views {
 		out.Views = append(out.Views, fleet.View{
 			Epoch: v.Epoch, Period: v.Period, Length: micros(v.Length), Remaining: micros(v.Remaining), Cause: v.Cause,
 			Busy: micros(v.Busy), Granted: v.Granted, InRun: v.InRun, Recount: v.Recount, VerdictIn: micros(v.VerdictIn),
-			OtherRule: v.OtherRule, OtherRuleAge: micros(v.OtherRuleAge), Parts: decodeListings(v.Parts), Pauses: decodeListings(v.Pauses),
+			OtherRule: v.OtherRule, OtherRuleAge: micros(v.OtherRuleAge),
 		})
 	}
 	return out
-}
-
-func decodeListings(parts []part) (list []fleet.Listing) {
-	for _, p := range parts {
-		if id, ok := parsePart(p.Part); ok {
-			list = append(list, fleet.Listing{Part: id, Route: unescape(p.Route), Since: p.Since, Left: micros(p.Left)})
-		}
-	}
-	return list
 }
 
 func (l *manualLog) decode() *fleet.ManualLog {

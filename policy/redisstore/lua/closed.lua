@@ -11,7 +11,6 @@ local function trips(c, r, under_way)
     if r.alert then return now - c.run_start < r.window end
     if c.run >= under_way then return true end
   end
-  if c.listed > 0 then return false end -- a part's earlier successes are unknown, so it has no rate
   local calls, failures = 0, 0
   for _, b in ipairs(c.buckets) do
     if now - b.start < r.window then calls, failures = calls + b.calls, failures + b.failures end
@@ -51,16 +50,11 @@ local function while_closed(c, e)
   if counts then
     if e.recovered and c.failer == req.instance and not several_failed(c) then forget_failures(c) end
     news = tally(c, e) or news
-    news = note_blame(c, e) or news
   end
   if due and all_rules_trip(c, c.under_way) then
-    local parts = not rule.alert and culprits(c)
-    if not parts then
-      local o = opened(c, rule.alert and c.run_start + rule.window - now or rule.first_reset, c.cause)
-      if largest_share(c, rule.window) == 1 then o.widespread = o.opened end
-      return o, announce
-    end
-    c.verdict_due, news = 0, shut(c, parts) or news
+    local o = opened(c, rule.alert and c.run_start + rule.window - now or rule.first_reset, c.cause)
+    if largest_share(c, rule.window) == 1 then o.widespread = o.opened end
+    return o, announce
   elseif due then
     c.verdict_due = 0
   elseif counts and e.failures > 0 and c.verdict_due == 0 and all_rules_trip(c, recounting(c) and c.under_way or 0) then

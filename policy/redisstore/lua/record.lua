@@ -27,20 +27,6 @@ local function rule_in_use(text)
   }
 end
 
-local function blame(text)
-  local part, instance, at, account, route = string.match(text, '^(%x+%.%x+):(%w+):(%d+):([01]):(.*)$')
-  if number(at) then return {part = part, instance = instance, at = number(at), account = account == '1', route = route} end
-end
-
-local function listing(text)
-  local part, since, ends, expires, route = string.match(text, '^(%x+%.%x+):(%d+):(%d+):(%d+):(.*)$')
-  local l = {part = part, since = number(since), ends = number(ends), expires = number(expires), route = route}
-  if l.since and l.ends and l.expires then return l end
-end
-
-local function joined(...) return table.concat({...}, ':') end
-
-local LISTINGS = list_of(listing, function(l) return joined(l.part, int(l.since), int(l.ends), int(l.expires), l.route) end)
 local TIME = {zero = '0', parse = number, show = int}
 local COUNT = {zero = '0', parse = count, show = int}
 local TEXT = {zero = '', parse = phrase, show = tostring}
@@ -55,8 +41,7 @@ local FIELDS = {
   failer = TEXT, failed = TIME, other_failed = TIME,
   rules = list_of(rule_in_use, function(r) return r.terms .. ':' .. r.sender .. ':' .. int(r.used) end),
   recount = TIME, verdict_due = TIME, under_way = COUNT,
-  succeeded = TIME, hold = TIME, listed = TIME, parts = LISTINGS, pauses = LISTINGS,
-  blamed = list_of(blame, function(b) return joined(b.part, b.instance, int(b.at), b.account and 1 or 0, b.route) end),
+  succeeded = TIME, hold = TIME, kind = COUNT, other_succeeded = TIME,
 }
 
 local function parse_circuit(hash) return hash and hash.epoch and parse_fields(FIELDS, hash) end
@@ -73,7 +58,6 @@ local function save(key, c)
   save_fields(FIELDS, key, c)
   local life = longest_window(c) + MINUTE
   if c.ends > 0 or c.run > 0 then life = life + math.max(c.ends - now, 0) + DAY end
-  for _, l in ipairs(c.parts) do life = math.max(life, l.expires - now) end
   expire(key, life)
 end
 
@@ -105,26 +89,18 @@ local function load_record(key, name, wiped)
   local function unexpired(l) return now < l.expires end
   c.buckets = keep(c.buckets, function(b) return now - b.start < window end)
   c.leases, c.spared_leases = keep(c.leases, unexpired), keep(c.spared_leases, unexpired)
-  c.parts, c.pauses = keep(c.parts, unexpired), keep(c.pauses, unexpired)
   -- The first release opens and closes circuits without clearing the fields that it does not know.
   c.shares = keep(c.shares, function(s) return c.buckets[1] and s.start >= c.buckets[1].start end)
-  c.blamed = keep(c.blamed, function(b) return c.buckets[1] and b.at >= c.buckets[1].start end)
-  c.parts = keep(c.parts, function(l) return l.since >= c.epoch end)
   if #c.buckets == 0 then c.verdict_due = 0 end
   if #c.spared ~= 4 or c.spared[1] ~= c.opened then c.spared, c.spared_leases = {}, {} end
   return c
 end
 
-local function closed(c)
-  local fresh = closed_since(math.max(now, c.epoch + 1))
-  fresh.listed, fresh.pauses = c.listed, c.pauses
-  return fresh
-end
+local function closed(c) return closed_since(math.max(now, c.epoch + 1)) end
 
 local function opened(c, length, cause)
   local o = closed_since(c.epoch)
   o.opened, o.ends, o.cause = now, now + length, cause
-  o.listed, o.pauses = c.listed, c.pauses
   return o
 end
 

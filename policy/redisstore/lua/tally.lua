@@ -15,7 +15,7 @@ local function outlasted(c) return c.hold > 0 and now - c.run_start >= 0.9 * c.h
 
 -- riding_out says that a vendor that was well looks down, and may yet come back in time.
 local function riding_out(c)
-  return c.run >= OUTAGE_RUN and c.hold > 0 and not outlasted(c) and (c.listed > 0 or now - c.succeeded < rule.window)
+  return c.run >= OUTAGE_RUN and c.hold > 0 and not outlasted(c) and now - c.succeeded < rule.window
 end
 
 -- Successes arrive late, and end only the part of the run that came before them.
@@ -76,6 +76,18 @@ local function note_rule(c)
   return not known and #c.rules > 1
 end
 
+-- note_success keeps when a request last succeeded, its kind, and when one of another kind last did.
+local function note_success(c, e, at)
+  if c.kind ~= 0 and c.kind ~= e.success_kind then c.other_succeeded = c.succeeded end
+  if e.mixed then c.other_succeeded = math.max(c.other_succeeded, at) end
+  c.succeeded, c.kind = math.max(math.min(c.succeeded, now), at), e.success_kind
+end
+
+-- only_a_part says that a failure is no reason to stop all calls, since unlike ones have been succeeding.
+local function only_a_part(c, kind)
+  return kind ~= 0 and now - (c.kind == kind and c.other_succeeded or c.succeeded) < rule.window
+end
+
 -- tally counts outcomes, and returns whether the run has just become long.
 local function tally(c, e)
   local last = c.buckets[#c.buckets]
@@ -84,9 +96,10 @@ local function tally(c, e)
     table.insert(c.buckets, last)
   end
   if e.successes > 0 then
-    c.succeeded = math.max(math.min(c.succeeded, now), now - e.success_age)
+    note_success(c, e, now - e.success_age)
     end_run(c, now - e.success_age)
   end
+  if only_a_part(c, e.failure_kind) then e.failures, e.run = 0, 0 end
   -- The failures of a short outage must not open the circuit once it is over.
   local rated = e.hold > 0 and riding_out(c) and 0 or e.failures
   last.calls, last.failures = last.calls + e.successes + rated, last.failures + rated
@@ -99,13 +112,13 @@ local function tally(c, e)
   local long = e.run > 0 and extend_run(c, e.run)
   -- A call that was held had been failing for a time before it ended.
   if e.run > 0 and e.hold > 0 then
-    c.run_start = math.min(c.run_start, math.max(now - e.failing_for, c.succeeded, c.listed))
+    c.run_start = math.min(c.run_start, math.max(now - e.failing_for, c.succeeded))
   end
   return long
 end
 
 local function forget_failures(c)
   for _, b in ipairs(c.buckets) do b.calls, b.failures = b.calls - b.failures, 0 end
-  c.failer, c.failed, c.other_failed, c.shares, c.blamed = '', 0, 0, {}, {}
+  c.failer, c.failed, c.other_failed, c.shares = '', 0, 0, {}
   c.run, c.run_start, c.run_times = 0, 0, {}
 end
