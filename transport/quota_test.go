@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,6 +156,43 @@ func TestACallInsideDoPaysOnce(t *testing.T) {
 			})
 			testkit.Must(t, err)
 			testkit.Equal(t, fmt.Sprint("what is left in case ", c), r.GetMany(300, 1), 200)
+		})
+	}
+}
+
+func TestADoDoesNotPayForAnotherTenantsCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := limited(t, policy.Limit{Rate: 100, Per: time.Hour, PerTenant: true}, 0)
+		a := policy.ContextWithTenant(policy.ContextWithCost(policy.ContextWithCircuit(t.Context(), "vendor.test"), 100), "a")
+		_, err := policy.Do(a, r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(policy.ContextWithTenant(ctx, "b")) })
+		testkit.Must(t, err)
+		wantRefusedAtOnce(policy.ContextWithTenant(a, "b"), r, "has no room")
+		testkit.Must(t, r.Try(a))
+	})
+}
+
+func TestAnAttemptWithNoConnectionCostsNoQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit = policy.Limit{Rate: 100, Per: time.Hour}
+		r := rig.New(t, cfg, holdfasttest.Fail(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}))
+		time.AfterFunc(time.Millisecond, func() { r.SetVendor(holdfasttest.Status(http.StatusOK)) })
+		testkit.Must(t, r.Try(policy.ContextWithCost(t.Context(), 100)))
+		wantRefusedAtOnce(t.Context(), r, "has no room")
+	})
+}
+
+func TestAQuotaOutlastsAFloodOfCircuits(t *testing.T) {
+	for _, tenant := range []string{"", "acme"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := limited(t, policy.Limit{Rate: 100, Per: 24 * time.Hour, PerTenant: true}, 0)
+			capped := policy.ContextWithTenant(t.Context(), tenant)
+			testkit.Must(t, r.Try(policy.ContextWithCost(capped, 100)))
+			time.Sleep(time.Second)
+			for i := range 5000 {
+				testkit.Must(t, r.Try(policy.ContextWithCircuit(t.Context(), fmt.Sprint(i))))
+			}
+			wantRefusedAtOnce(capped, r, "has no room")
 		})
 	}
 }

@@ -84,21 +84,23 @@ func boundKey(key string) string {
 	return fmt.Sprintf("%.48s…%x", key, sum[:16])
 }
 
-// evict drops the circuits that matter least, the longest unused first.
+// evict drops the circuits that matter least: of equal worth, those that have spent least of a
+// quota, and then the longest unused.
 func (t *table) evict(now time.Time) {
 	type candidate struct {
 		key   string
 		worth int
+		spent float64
 		used  int64
 	}
 	candidates := make([]candidate, 0, len(t.byKey))
 	for key, c := range t.byKey {
 		if key != "" {
-			candidates = append(candidates, candidate{key, c.worth(now, t.forced), c.used.Load()})
+			candidates = append(candidates, candidate{key, c.worth(now, t.forced), c.spent(now), c.used.Load()})
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(a.used, b.used))
+		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(a.spent, b.spent), cmp.Compare(a.used, b.used))
 	})
 	for _, c := range candidates[:evictBatch] {
 		evicted := t.byKey[c.key]

@@ -116,6 +116,12 @@ func (c *Circuit) eachGate(f func(*gate.Gate)) {
 	}
 }
 
+// spent adds up the quotas that would start again if c were forgotten.
+func (c *Circuit) spent(now time.Time) (sum float64) {
+	c.eachGate(func(g *gate.Gate) { sum += g.Spent(now) })
+	return sum
+}
+
 // limitStatus adds up the circuit's gates. Its concurrency and its pause are those of the
 // calls that name no tenant.
 func (c *Circuit) limitStatus(now time.Time, s *call.Settings) (sum gate.Status) {

@@ -38,7 +38,7 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 		w, wait := waiters[i], time.Duration(at-a.Now)*time.Microsecond
 		to := grant{start: now.Add(wait), booked: wait > q.Ahead}
 		if q.Config.Per > 0 {
-			to.spent = Spend{at, w.cost()}
+			to.spent = Spend{at, w.Cost}
 		}
 		if w.place == nil {
 			s.refund(to.spent) // it has left
@@ -47,7 +47,7 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 		g.giveGrant(w, to)
 		s.lastStart = latest(s.lastStart, to.start)
 		if to.booked {
-			s.turn += w.cost()
+			s.turn += w.Cost
 		}
 	}
 	if s.lastStart.Sub(now) > q.Ahead {
@@ -110,7 +110,7 @@ func (g *Gate) deny(now time.Time, waiters []*waiter, a *Answer) {
 	case a.Denial != NoRate:
 		s.nextAsk = latest(s.nextAsk, now.Add(poll))
 	case len(a.Starts) == 0:
-		bookable := g.rateAt(now, next.cost(), 1).Add(-maxPatience)
+		bookable := g.rateAt(now, next.Cost, 1).Add(-maxPatience)
 		s.nextAsk = latest(s.nextAsk, sooner(bookable, now.Add(maxPatience)), now.Add(poll))
 	}
 	s.denial = a.Denial
@@ -125,7 +125,7 @@ func (g *Gate) whyNotWait(now time.Time, w *waiter, d Denial, first bool) error 
 		return err
 	}
 	switch {
-	case d == NoRate && !first && !g.rateAt(now, w.cost(), 1).After(now):
+	case d == NoRate && !first && !g.rateAt(now, w.Cost, 1).After(now):
 		return nil // only the one before it did not fit
 	case w.NoWait || g.config.Queue < 0:
 		return QueueFull

@@ -63,7 +63,7 @@ type Request struct {
 	Now      time.Time
 	GiveUp   time.Time // the latest useful start; zero is any
 	Deadline time.Time // of its call; zero is none
-	Cost     *int      // how much of the rate it takes; nil is 1
+	Cost     float64   // how much of the rate it takes
 	Ahead    bool      // it has queued before, for the same call
 	NoWait   bool      // it is of use only now
 	Check    Checker   // may be nil
@@ -82,9 +82,11 @@ type Permit struct {
 	// Remaining is how many more attempts the vendor said that it would take. Its holder sets it;
 	// zero is unknown.
 	Remaining int
-	granted   bool // by the store
-	round     int32
-	spent     Spend // of a quota
+	// Refund says that the attempt never reached the vendor. Its holder sets it.
+	Refund  bool
+	granted bool // by the store
+	round   int32
+	spent   Spend // of a quota
 }
 
 // Configure applies c to the attempts that are waiting, and to later ones.
@@ -120,7 +122,7 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.configure(r.Now, c)
-	if err := c.checkCost(r.cost()); err != nil {
+	if err := c.checkCost(r.Cost); err != nil {
 		return Permit{}, false, err
 	}
 	before := g.queuedCost
@@ -131,7 +133,7 @@ func (g *Gate) Acquire(ctx context.Context, c *Config, r Request) (_ Permit, wai
 		return g.acquireShared(ctx, r, before)
 	}
 	if r.Ahead || g.queue.Len() == 0 {
-		permit, _, ok := g.admit(r.Now, r.cost(), false)
+		permit, _, ok := g.admit(r.Now, r.Cost, false)
 		if ok {
 			return permit, false, nil
 		}
@@ -205,7 +207,7 @@ func (g *Gate) hopeless(now time.Time, r *Request, before float64) error {
 	if g.paused.After(last) {
 		return NoTime
 	}
-	if at := g.rateAt(now, before+r.cost(), 1); at.After(last) {
+	if at := g.rateAt(now, before+r.Cost, 1); at.After(last) {
 		return g.config.noTime(at.Sub(now))
 	}
 	return nil
@@ -240,8 +242,10 @@ func (g *Gate) Advise(concurrency int, pause time.Duration) {
 func (g *Gate) Release(p Permit, s Signal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s == Unsent {
+	if s == Unsent || p.Refund {
 		g.refund(p)
+	}
+	if s == Unsent {
 		s = Silent
 	}
 	if g.config.Adaptive {

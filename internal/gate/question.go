@@ -175,7 +175,7 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 		if w.NoWait || s.booked+i >= g.config.Queue {
 			patience = min(patience, q.Ahead) // round trips bunch attempts that came apart
 		}
-		q.Wants = append(q.Wants, Want{Cost: w.cost(), Waited: now.Sub(w.Now), Patience: patience})
+		q.Wants = append(q.Wants, Want{Cost: w.Cost, Waited: now.Sub(w.Now), Patience: patience})
 		if w.hurried(now) {
 			q.Keep = q.Config.Concurrency
 		}

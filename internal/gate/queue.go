@@ -29,7 +29,7 @@ func waiterAt(place *list.Element) *waiter {
 func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	w := &waiter{Request: r, woken: make(chan struct{}, 1), recheck: true}
 	w.place = g.queue.PushBack(w)
-	g.queuedCost += r.cost()
+	g.queuedCost += r.Cost
 	if r.Ahead {
 		g.queue.MoveToFront(w.place)
 	}
@@ -80,7 +80,7 @@ func (g *Gate) leave(w *waiter) {
 	g.dropGrant(w, false)
 	g.queue.Remove(w.place)
 	w.place = nil
-	g.queuedCost -= w.cost()
+	g.queuedCost -= w.Cost
 	if g.queue.Len() == 0 {
 		g.queuedCost = 0 // huge costs are rounded
 	}
@@ -111,7 +111,7 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 	if w.grant != nil {
 		return g.grantedTurn(now, w)
 	}
-	if err := g.config.checkCost(w.cost()); err != nil {
+	if err := g.config.checkCost(w.Cost); err != nil {
 		return Permit{}, now, true, err // the limit has been lowered
 	}
 	if g.shared() && !g.alone(now) {
@@ -119,7 +119,7 @@ func (g *Gate) turn(now time.Time, w *waiter, head bool) (_ Permit, alarm time.T
 		return permit, sooner(alarm, minute), over, err
 	}
 	if head || lastChance || w.NoWait {
-		permit, retryAt, ok := g.admit(now, w.cost(), lastChance)
+		permit, retryAt, ok := g.admit(now, w.Cost, lastChance)
 		if ok {
 			return permit, now, true, nil
 		}

@@ -6,14 +6,6 @@ import (
 	"time"
 )
 
-// cost returns how much of the rate r takes.
-func (r *Request) cost() float64 {
-	if r.Cost == nil {
-		return 1
-	}
-	return float64(*r.Cost)
-}
-
 // checkCost refuses a cost that no wait would make room for.
 func (c *Config) checkCost(cost float64) error {
 	switch {
@@ -100,4 +92,15 @@ func (g *Gate) unspent(now time.Time) bool {
 		whole = g.config.Rate
 	}
 	return !g.rateAt(now, whole, 1).After(now)
+}
+
+// Spent returns how much of a quota a new Gate would not know to be spent.
+func (g *Gate) Spent(now time.Time) (sum float64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.window.expire(now, &g.config)
+	for _, s := range g.window.slots {
+		sum += s.Cost
+	}
+	return sum
 }

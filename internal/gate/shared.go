@@ -138,7 +138,7 @@ func (g *Gate) grantedTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time,
 
 func (g *Gate) giveGrant(w *waiter, to grant) {
 	w.grant = &to
-	g.queuedCost -= w.cost()
+	g.queuedCost -= w.Cost
 	g.share.granted++
 	if to.booked {
 		g.share.booked++
@@ -151,7 +151,7 @@ func (g *Gate) dropGrant(w *waiter, used bool) {
 	if w.grant == nil {
 		return
 	}
-	g.queuedCost += w.cost()
+	g.queuedCost += w.Cost
 	g.share.granted--
 	if w.grant.booked {
 		g.share.booked--
@@ -196,6 +196,6 @@ func (g *Gate) askingTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, 
 	if overdue := since.Add(w.Deadline.Sub(since) / 2); now.Before(overdue) {
 		return Permit{}, sooner(alarm, overdue), false, nil
 	}
-	permit, retryAt, ok := g.admit(now, w.cost(), lastChance)
+	permit, retryAt, ok := g.admit(now, w.Cost, lastChance)
 	return permit, sooner(alarm, retryAt), ok, nil
 }

@@ -75,7 +75,7 @@ func TestWhateverTheStoreDoesEveryWaitEndsAndNoPlaceIsLost(t *testing.T) {
 			config.Store(&configs[rand.N(len(configs))])
 			attempt := func() {
 				ctx := t.Context()
-				r := gate.Request{Now: time.Now(), Cost: new(rand.N(4)), Ahead: rand.N(10) == 0, NoWait: rand.N(20) == 0}
+				r := gate.Request{Now: time.Now(), Cost: float64(rand.N(4)), Ahead: rand.N(10) == 0, NoWait: rand.N(20) == 0}
 				if rand.N(2) == 0 {
 					allowed := rand.N(time.Second)
 					var cancel context.CancelFunc

@@ -100,7 +100,7 @@ func (q *queued) Check() error {
 
 // await returns the attempt's place. With an error it may have one too, which is of no use.
 func (q *queued) await(ahead, noWait bool) (p *place, err error) {
-	r := gate.Request{Now: time.Now(), GiveUp: q.lastStart(q.ctx), Cost: q.Overrides.Cost, Check: q, Ahead: ahead, NoWait: noWait}
+	r := gate.Request{Now: time.Now(), GiveUp: q.lastStart(q.ctx), Cost: float64(q.cost()), Check: q, Ahead: ahead, NoWait: noWait}
 	r.Deadline, _ = q.Deadline(q.ctx)
 	if q.Guard.Plan().Scheduled != nil {
 		r.ConfigAt = func(now time.Time) *gate.Config { return q.Circuit.Limits(now, q.Settings) }
@@ -128,6 +128,14 @@ func (q *queued) await(ahead, noWait bool) (p *place, err error) {
 	return p, q.Call.Check()
 }
 
+// cost returns how much of the rate each attempt takes.
+func (c *Call) cost() int {
+	if c.Overrides.Cost == nil {
+		return 1
+	}
+	return *c.Overrides.Cost
+}
+
 // turnAway returns the result of an attempt that err kept from its place.
 func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result {
 	reason, limited := errors.AsType[gate.Refusal](err)
@@ -148,7 +156,7 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 
 // borrowPlace sees to it that an attempt never waits for the place of one that it is inside, which
 // would deadlock. A request shares its own, and a plain function gives its place up. If that is
-// too old to use, the attempt is to queue ahead of the others.
+// too old to use, or was for another cost, the attempt is to queue ahead of the others.
 func (c *Call) borrowPlace() (shared, ahead bool) {
 	for outer := c.outerOnGuard(); outer != nil; outer = outer.outerOnGuard() {
 		p := outer.place
@@ -157,7 +165,10 @@ func (c *Call) borrowPlace() (shared, ahead bool) {
 		case !outer.Function:
 			return true, false
 		case p.gone.Swap(true):
-		case time.Since(p.given) < permitLife && outer.Overrides.Cost == c.Overrides.Cost && outer.Overrides.Tenant == c.Overrides.Tenant:
+		case p.gate != c.Circuit.Gate(time.Now(), c.Settings, c.Overrides.Tenant):
+			p.gate.Release(p.permit, gate.Unsent)
+			return false, false
+		case time.Since(p.given) < permitLife && outer.cost() == c.cost():
 			c.place = &place{gate: p.gate, permit: p.permit, given: p.given}
 			return true, false
 		default:
@@ -196,6 +207,7 @@ func placed(ctx context.Context, c Call, next Next) call.Result {
 		p.permit.Load = float64(r.Took) / float64(timeout)
 	}
 	signal := signalOf(&r)
+	p.permit.Refund = r.Unsent || r.Fault == call.Unreachable
 	if c.ticket != nil && c.ticket.Probe && !r.Succeeded() {
 		signal = gate.Silent // a vendor that is refusing everything shows nothing of its capacity
 	}
