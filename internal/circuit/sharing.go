@@ -22,7 +22,10 @@ const (
 )
 
 // Join makes g share its circuits through client. It must come before any other use of g.
-func (g *Guard) Join(client *fleet.Client) { g.syncer = client.Join(fleetGuard{g}) }
+func (g *Guard) Join(client *fleet.Client) {
+	g.syncer = client.Join(fleetGuard{g})
+	g.syncer.Start()
+}
 
 // share ties a new circuit to the fleet's, if the guard has a store.
 func (c *Circuit) share() {

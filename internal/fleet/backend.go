@@ -153,13 +153,12 @@ type View struct {
 	Length    time.Duration // of that open period
 	Remaining time.Duration // of that period; negative once it is over
 	Cause     string        // of that period
+	Own       bool          // the sender began it
 	Busy      time.Duration // no lease is to be had for this long, barring a change
 	Granted   int           // how many of the Entry's Claims, from the first
 
 	// The rest is for a closed circuit.
-	InRun        bool          // the last outcome stored was a failure
-	Recount      int64         // the stamp of a recount that wants answers; zero if there is none
-	VerdictIn    time.Duration // until that recount is judged; zero once it has been
-	OtherRule    string        // the Terms of another sender's rule, if they differ
-	OtherRuleAge time.Duration // since that was last used
+	InRun     bool          // the last outcome stored was a failure
+	Recount   int64         // the stamp of a recount that wants answers; zero if there is none
+	VerdictIn time.Duration // until that recount is judged; zero once it has been
 }

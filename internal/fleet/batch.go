@@ -78,7 +78,7 @@ func (c *Circuit) applyView(now time.Time, rule *breaker.Rule, sent *Entry, v *V
 	defer func() { c.current.Store(!c.staleView && !c.ignoreView) }()
 	if l.Status().Forced != breaker.Released {
 		c.epoch = v.Epoch
-		c.announce(c.syncer.manual.log.stampFor(c.key), func() { l.Advance(now, rule) }) // it may have been made forced
+		c.announce(true, func() { l.Advance(now, rule) }) // it may have been made forced
 		return
 	}
 	if !c.ignoreView {
@@ -149,7 +149,7 @@ func (c *Circuit) follow(l breaker.Locked, now time.Time, rule *breaker.Rule, v 
 	}
 	// When the fleet opens just after this process has, that is one opening, not two.
 	period := breaker.Period{Since: c.since, Until: c.until, Cause: v.Cause, Joins: fleetWasClosed}
-	c.announce(v.Period, func() { l.Follow(now, rule, period) })
+	c.announce(!v.Own, func() { l.Follow(now, rule, period) })
 }
 
 // failBatch handles a batch that the store did not answer. The local breaker takes

@@ -235,13 +235,13 @@ func (c *Circuit) overdue(now time.Time, rule *breaker.Rule) bool {
 	return held == c.sentSuccesses+1 && (held == 1 || c.syncer.client.noticesLost.Load())
 }
 
-// OldNews reports whether the change that the breaker is announcing was made by the fleet before
-// the guard existed. The caller holds the breaker's lock. c may be nil.
+// OldNews reports whether the change that the breaker is announcing was made by another guard,
+// which has reported it. The caller holds the breaker's lock. c may be nil.
 func (c *Circuit) OldNews() bool { return c != nil && c.oldNews }
 
-// announce runs change, which brings the breaker into line with what the fleet did at stamp.
-func (c *Circuit) announce(stamp int64, change func()) {
-	c.oldNews = stamp > 0 && stamp < c.syncer.clock.latest(c.syncer.born)
+// announce runs change, which brings the breaker into line with the fleet.
+func (c *Circuit) announce(oldNews bool, change func()) {
+	c.oldNews = oldNews
 	change()
 	c.oldNews = false
 }

@@ -58,16 +58,16 @@ func (c *Client) Close() {
 	running, syncers := slices.Collect(maps.Values(c.running)), c.living()
 	c.mu.Unlock()
 	defer time.AfterFunc(c.timeout, c.cancel).Stop()
-	var leaving sync.WaitGroup
-	for _, s := range syncers {
-		leaving.Go(s.leave)
-	}
 	go func() {
 		for _, stopped := range running {
 			<-stopped
 		}
+		c.asking.Wait() // a question that arrived later would have the instance counted again
+		var leaving sync.WaitGroup
+		for _, s := range syncers {
+			leaving.Go(s.leave)
+		}
 		leaving.Wait()
-		c.asking.Wait()
 		c.cancel()
 	}()
 	<-c.ctx.Done() // a backend may outlast it
@@ -190,7 +190,7 @@ func (c *Client) notify(n Notice) {
 			s.reread(n.Circuit)
 		case n.HasCircuit: // it will read before its next call
 		default:
-			s.refreshManual()
+			s.Start()
 		}
 	}
 }

@@ -101,7 +101,6 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 		Test: trial || s.outageReported, Rule: s.guard.Rule(now), RecountFor: min(s.client.timeout/2, maxRecount),
 		Cursor: s.cursor, ManualStamp: s.manual.log.Stamp, Forced: s.manual.log.forces(),
 	}}
-	s.rules.use(now, out.Rule)
 	if trial {
 		return out
 	}
@@ -229,7 +228,6 @@ func (s *Syncer) applyReply(out *outgoing, reply *Reply, inTime bool) {
 		s.guard.Report(Event{Kind: StoreUp, Logged: !s.client.noteUp()})
 	}
 	for i, c := range out.circuits {
-		s.checkRule(now, out.Rule, &reply.Views[i])
 		c.applyView(now, out.Rule, &out.Entries[i], &reply.Views[i])
 	}
 }

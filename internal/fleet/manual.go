@@ -167,7 +167,7 @@ func (s *Syncer) forceHere(change ManualChange, justMade bool) {
 			l.Force(now, c.rule(now), force)
 		case l.Status().Forced != force:
 			c.forgetFleet()
-			c.announce(s.manual.log.stampFor(c.key), func() { l.Force(now, c.rule(now), force) })
+			c.announce(true, func() { l.Force(now, c.rule(now), force) })
 		}
 		l.UnlockNoWait()
 	}

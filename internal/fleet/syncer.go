@@ -54,7 +54,6 @@ type Syncer struct {
 	serial         int64
 	cursor         int64
 	clock          storeClock
-	rules          ruleWatch
 	outageLasted   bool      // the store has failed a test since it was last in use
 	satOut         bool      // the last request was skipped, because the guard was observing
 	lastGoodWrite  time.Time // when it began
@@ -62,7 +61,7 @@ type Syncer struct {
 	outageReports  *rate.Limiter // keeps a store that comes and goes from flooding the log
 }
 
-// Join returns the Syncer for g, which starts when g is first used.
+// Join returns the Syncer for g. Call Start once g is ready for it.
 func (c *Client) Join(g Guard) *Syncer {
 	s := &Syncer{
 		guard: g, client: c, id: newID(), born: time.Now(), wake: make(chan struct{}, 1),
@@ -190,13 +189,13 @@ func (s *Syncer) keepTrying(now time.Time) {
 	s.start()
 }
 
-// refreshManual has the manual settings read, even if the guard is at rest.
-func (s *Syncer) refreshManual() {
+// Start has the manual settings read, even if the guard is at rest or has never been used.
+func (s *Syncer) Start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running {
 		s.wakeUp()
-	} else if s.hasRested {
+	} else {
 		s.start()
 	}
 }

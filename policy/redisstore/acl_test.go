@@ -46,6 +46,7 @@ func newRestrictedFleet(t *testing.T) (*fleet, *server) {
 }
 
 func TestTheDocumentedACLIsEnough(t *testing.T) {
+	t.Parallel()
 	f, s := newRestrictedFleet(t)
 	lifeCycle(t, f, noPolls)
 	s.forbadeNothing()

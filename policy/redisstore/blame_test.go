@@ -1,7 +1,6 @@
 package redisstore_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -149,6 +148,7 @@ func TestAnInstanceThatOnceFailedAProbeGetsAnother(t *testing.T) {
 }
 
 func TestADeadVendorGetsFewProbes(t *testing.T) {
+	t.Parallel()
 	const periods = 12
 	f, s := newFleet(t, rateRule)
 	all := f.warm(s, 20, noPolls)
@@ -168,42 +168,4 @@ func TestADeadVendorGetsFewProbes(t *testing.T) {
 	if probes[0] != 1 || total > 3*periods {
 		t.Errorf("probes in each period: %v", probes)
 	}
-}
-
-func TestAStricterRuleOpensOnlyItsOwnInstances(t *testing.T) {
-	const disagree = "instances disagree on the breaker's rule"
-	for i, strict := range []policy.Breaker{
-		{FailureRate: 0.1, MinCalls: 2}, {Consecutive: 2}, {Alert: true, Consecutive: 2}, {FailureRate: 0.5, MinCalls: 2, Window: time.Minute},
-	} {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			f, s := newFleet(t, rateRule)
-			usual := f.warm(s, 1, brisk)[0]
-			usual.play("s")
-			f.policy.Breaker = strict
-			canaries := f.warm(s, 2, brisk)
-			canaries[0].play("f")
-			canaries[1].play("f")
-			testkit.Equal(t, "admitted by a canary", canaries[0].play("fs"), 1)
-			testkit.Equal(t, "admitted by the other instance", usual.play("sss"), 3)
-			for _, in := range append(canaries, usual) {
-				in.logged(disagree, 1)
-			}
-		})
-	}
-}
-
-func TestChangingTheRuleEverywhereIsNoDisagreement(t *testing.T) {
-	f, s := newFleet(t, rateRule)
-	all := f.warm(s, 2, noPolls)
-	all[0].play("s")
-	all[1].play("s")
-	f.policy.Breaker = policy.Breaker{Consecutive: 2}
-	for _, in := range all {
-		testkit.Must(t, in.Update(f.policy))
-	}
-	all[0].play("f")
-	all[1].play("f")
-	testkit.Equal(t, "admitted under the new rule", f.oneCallEach("s"), 0)
-	all[0].logged("disagree", 0)
-	all[1].logged("disagree", 0)
 }

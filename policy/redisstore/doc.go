@@ -10,10 +10,10 @@
 // # How a fleet decides
 //
 // A fleet opens on the calls of all its instances, which get 50 ms to report their successes
-// and their calls under way. One instance cannot open it. If the instances' Breakers differ,
-// they warn once, and the fleet opens only when all their rules say so. Under Retry.Hold it
-// opens when an outage outlasts the hold, and sooner only if no call is waiting and none has
-// succeeded lately.
+// and their calls under way. One instance cannot open it. Each instance judges
+// that tally by its own Breaker. Under Retry.Hold the fleet opens when an outage outlasts the
+// hold, and sooner only if no call is waiting and none has succeeded lately. The instance that
+// opens it logs that at ERROR, and the others at INFO.
 //
 // When a probe fails, instances that have gone longer without a failure may still send their
 // own, so that broken instances cannot keep the rest out. A dead vendor may therefore get a few

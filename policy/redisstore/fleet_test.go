@@ -28,11 +28,14 @@ func TestOpeningAndClosingArePushed(t *testing.T) {
 	f.elapse(61 * time.Second)
 	testkit.Equal(t, "probes", f.oneCallEach("s"), 1)
 	awaitState(policy.Closed, all...)
+	errorLines := 0
 	for _, in := range all {
-		in.logged("circuit opened", 1)
 		in.logged("circuit recovered", 1)
+		errorLines += in.log.Count("level=ERROR")
+		in.loggedOpenings(1)
 		testkit.Equal(t, "sharing", in.circuit("").Sharing, policy.Shared)
 	}
+	testkit.Equal(t, "errors in all the logs", errorLines, 1)
 }
 
 func TestPollsStandInForPushes(t *testing.T) {
@@ -55,7 +58,7 @@ func TestOneOpeningIsReportedOnce(t *testing.T) {
 	f.oneCallEach("f")
 	testkit.Equal(t, "admitted", in.play("ffffsss"), 4)
 	testkit.Equal(t, "admitted elsewhere", f.oneCallEach("s"), 0)
-	in.logged("circuit opened", 1)
+	in.loggedOpenings(1)
 	in.logged("refusing calls", 1)
 
 	// Here the instance's own breaker opens first.
@@ -64,7 +67,7 @@ func TestOneOpeningIsReportedOnce(t *testing.T) {
 	in.play("fffff")
 	f.oneCallEach("f")
 	testkit.Equal(t, "admitted after both", f.oneCallEach("s")+in.play("s"), 0)
-	in.logged("circuit opened", 1)
+	in.loggedOpenings(1)
 }
 
 func TestARecoveredInstanceWithdrawsItsFailures(t *testing.T) {
@@ -250,7 +253,7 @@ func TestReleaseClosesRunningInstances(t *testing.T) {
 		all[0].Release(keys...)
 		testkit.Equal(t, "admitted at once", all[0].play("s"), 1)
 		awaitState(policy.Closed, all...)
-		all[0].logged("circuit opened", 1)
+		all[0].loggedOpenings(1)
 	}
 }
 
@@ -265,7 +268,7 @@ func TestAShorterResetCutsTheFleetsPeriodShort(t *testing.T) {
 	testkit.Must(t, all[0].Update(f.policy))
 	testkit.Await(t, "a probe", func() bool { return all[0].play("s") == 1 })
 	awaitState(policy.Closed, all...)
-	all[0].logged("circuit opened", 1)
+	all[0].loggedOpenings(1)
 }
 
 func TestAClockSetBackStartsThePeriodAgainAtWorst(t *testing.T) {
@@ -321,6 +324,7 @@ func TestAListenerMayUseManualControl(t *testing.T) {
 }
 
 func TestNamesCannotCollide(t *testing.T) {
+	t.Parallel()
 	f, _ := newFleet(t, policy.Breaker{Alert: true, Consecutive: 2})
 	type place struct{ prefix, name, key string }
 	places := []place{

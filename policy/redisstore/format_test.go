@@ -79,7 +79,7 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 		"hset|forces|stamp|1|all|ajar:1", "hset|forces|stamp|1|circuit:|open", "set|changes|junk", "zadd|changes|1e300|junk",
 	}
 	for _, field := range []string{
-		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "shares|1:x", "rules|x", "rules|rate=..,min=1,run=1,window=1s,alert=true:A:1", "spared|x",
+		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "shares|1:x", "kind|x", "spared|x",
 		"run_times|1 x",
 		"cause|" + strings.Repeat("x", 2000),
 	} {
@@ -88,7 +88,9 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 	for _, command := range damage {
 		s.do("flushall")
 		s.command(strings.Replace(command, "|", "|"+stem, 1))
-		a, b := f.join(), f.join()
+		a := f.join()
+		a.Stats() // so that it is the first to read
+		b := f.join()
 		trip(a, b)
 		testkit.Equal(t, command+": admitted once open", f.oneCallEach("s"), 0)
 		a.logged("level=WARN msg=\"unreadable value", 1)

@@ -65,7 +65,22 @@ func (c *crowd) await(t *testing.T, running, refused int64) {
 	}
 }
 
-func TestAFleetUnderItsLimitIsRefusedNothing(t *testing.T) {
+// These measure rates against the real clock, so they run beside each other and no other test.
+func TestRatesInRealTime(t *testing.T) {
+	for name, test := range map[string]func(*testing.T){
+		"a fleet under its limit is refused nothing": fleetUnderItsLimit,
+		"a shared rate is kept and used":             sharedRateIsKeptAndUsed,
+		"without Redis a rate is divided":            rateIsDivided,
+		"instances take turns at a quota":            turnsAtAQuota,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+func fleetUnderItsLimit(t *testing.T) {
 	_, s, all := limitedFleet(t, policy.Limit{Rate: 2000}, 12, redisstore.WithTimeout(100*time.Millisecond))
 	ctx := policy.ContextWithTimeout(t.Context(), 250*time.Millisecond)
 	var calls sync.WaitGroup
@@ -156,9 +171,9 @@ func TestIdleInstancesTakeNothingAndAreStillCounted(t *testing.T) {
 	testkit.Equal(t, "calls of all without Redis", total.Load(), 10+10*9+8)
 }
 
-func TestWithoutRedisARateIsDivided(t *testing.T) {
+func rateIsDivided(t *testing.T) {
 	const rate = 100
-	_, s, all := limitedFleet(t, policy.Limit{Rate: rate}, 12)
+	_, s, all := limitedFleet(t, policy.Limit{Rate: rate}, 12, redisstore.WithTimeout(500*time.Millisecond))
 	m := &meter{}
 	busy := func(int) (int, time.Duration) { return 2, 0 }
 	stop := m.drive(all, busy)
@@ -235,7 +250,7 @@ func TestASharedQuotaIsExact(t *testing.T) {
 	testkit.Must(t, all[2].spend(acme, 30_000))
 }
 
-func TestInstancesTakeTurnsAtAQuota(t *testing.T) {
+func turnsAtAQuota(t *testing.T) {
 	const quota = 100
 	_, _, all := limitedFleet(t, policy.Limit{Rate: quota, Per: time.Second}, 5)
 	for _, in := range all {
@@ -323,7 +338,9 @@ func TestAQuotaTakesLittleRoomAndExpires(t *testing.T) {
 func TestQuietInstancesKeepASettingThatRedisLoses(t *testing.T) {
 	t.Parallel()
 	f, s := newFleet(t, rateRule)
-	quiet := f.warm(s, 3, brisk)
+	quiet := []*instance{f.join(brisk), f.join(brisk)} // never used
+	f.awaitSubscribers(s, len(quiet))
+	testkit.Await(t, "they have read", func() bool { return quiet[0].tap.scripts.Load() > 0 && quiet[1].tap.scripts.Load() > 0 })
 	testkit.Await(t, "they rest", func() bool {
 		before := s.stat("cmdstat_evalsha:calls=")
 		time.Sleep(time.Second)

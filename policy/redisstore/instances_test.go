@@ -182,11 +182,15 @@ func (f *fleet) warm(s *server, n int, opts ...redisstore.Option) []*instance {
 		list[i] = f.join(opts...)
 		list[i].play("n")
 	}
+	f.awaitSubscribers(s, n)
+	return list
+}
+
+func (f *fleet) awaitSubscribers(s *server, n int) {
 	const channel = "holdfast:v1:changes"
 	testkit.Await(f.t, "all subscribe", func() bool {
 		return s.client.PubSubNumSub(context.Background(), channel).Val()[channel] >= int64(n)
 	})
-	return list
 }
 
 func (in *instance) play(script string) int { return play(context.Background(), in.Guard, script) }
@@ -261,4 +265,16 @@ func (in *instance) logged(text string, n int) {
 	if in.log.Count(text) != n {
 		in.t.Errorf("want %q %d times in:\n%s", text, n, &in.log)
 	}
+}
+
+// openings returns how many the instance has logged: as its own, or as the fleet's.
+func (in *instance) openings() int {
+	return in.log.Count("circuit opened") + in.log.Count("circuit already open")
+}
+
+// loggedOpenings waits for n openings to be logged, and fails if it was more.
+func (in *instance) loggedOpenings(n int) {
+	in.t.Helper()
+	testkit.Await(in.t, "log of an opening", func() bool { return in.openings() >= n })
+	testkit.Equal(in.t, "openings logged", in.openings(), n)
 }

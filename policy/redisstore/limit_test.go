@@ -115,7 +115,7 @@ func uneven(i int) (workers int, rest time.Duration) {
 	}
 }
 
-func TestASharedRateIsKeptAndUsed(t *testing.T) {
+func sharedRateIsKeptAndUsed(t *testing.T) {
 	const rate = 200
 	_, _, all := limitedFleet(t, policy.Limit{Rate: rate, Burst: 2}, fleetSize)
 	m, began := &meter{latency: 5 * time.Millisecond}, time.Now()

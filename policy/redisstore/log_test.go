@@ -14,9 +14,10 @@ func TestANewProcessDoesNotLogAnOldOpeningAsAnError(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, _ := newFleet(t, rateRule)
-			a := f.join()
-			open(a, f.join())
-			a.logged(`level=ERROR msg="circuit opened"`, 1)
+			a, b := f.join(), f.join()
+			open(a, b)
+			const line = `level=ERROR msg="circuit opened"`
+			testkit.Await(t, "one logs the opening", func() bool { return a.log.Count(line)+b.log.Count(line) == 1 })
 			for _, looksFirst := range []bool{false, true} {
 				late := f.join()
 				if looksFirst {

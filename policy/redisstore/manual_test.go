@@ -14,6 +14,7 @@ import (
 const forcesKey = "holdfast:v1:{vendor}:forces"
 
 func TestTheLaterSettingWinsWhicheverArrivesFirst(t *testing.T) {
+	t.Parallel()
 	one := []string{"a"}
 	for _, c := range []struct {
 		released, opened []string
@@ -33,6 +34,7 @@ func TestTheLaterSettingWinsWhicheverArrivesFirst(t *testing.T) {
 }
 
 func TestASettingThatIsHeldUpOnItsWayKeepsItsDate(t *testing.T) {
+	t.Parallel()
 	f, s := newFleet(t, rateRule)
 	slow, operator := f.warm(s, 1, noPolls, redisstore.WithTimeout(300*time.Millisecond))[0], f.join()
 	operator.Stats()
@@ -44,6 +46,7 @@ func TestASettingThatIsHeldUpOnItsWayKeepsItsDate(t *testing.T) {
 }
 
 func TestSettingsAreObeyedWhileRedisRefusesWrites(t *testing.T) {
+	t.Parallel()
 	needRedis(t)
 	for cause, refuse := range map[string]string{
 		"out of memory":       "config|set|maxmemory|1",

@@ -108,7 +108,7 @@ func TestTheLatestManualSettingOutlivesAnOlderCopy(t *testing.T) {
 	in.Release()
 	testkit.Must(t, s.client.HSet(context.Background(), key, older).Err())
 	testkit.Await(t, "the release is put back", func() bool { return strings.HasPrefix(s.field(key, "all"), "released:") })
-	in.logged("circuit opened", 0)
+	in.loggedOpenings(0)
 }
 
 func TestAManualChangeAfterAFlushKeepsTheOthers(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -33,6 +34,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(child(job[0], job[1], job[2]))
 		return
 	}
+	_ = flag.Set("test.parallel", "64") // they mostly wait; the command line can still override it
 	m.Run()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,13 +52,15 @@ func TestCluster(t *testing.T) {
 			return strings.Contains(node.client.ClusterInfo(context.Background()).Val(), "cluster_state:ok")
 		})
 	}
+	var fleets sync.WaitGroup
 	for _, name := range []string{"Twilio", "b", "{}", "}a{b}", "a:b"} {
 		f := &fleet{t: t, policy: vendor(rateRule), connect: func() redis.UniversalClient {
 			return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].addr}, Username: "holdfast", Password: "PASSWORD"})
 		}}
 		f.policy.Name = name
-		lifeCycle(t, f, noPolls)
+		fleets.Go(func() { lifeCycle(t, f, noPolls) })
 	}
+	fleets.Wait()
 	for i, node := range nodes {
 		node.forbadeNothing()
 		if node.do("dbsize") == int64(0) {

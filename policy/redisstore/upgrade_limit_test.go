@@ -43,6 +43,7 @@ func TestOldAndNewInstancesShareThePlaces(t *testing.T) {
 }
 
 func TestOldAndNewInstancesDivideTheRate(t *testing.T) {
+	t.Parallel()
 	_, s, all := limitedFleet(t, policy.Limit{Rate: 2}, 1)
 	const wantsTwo = `"concurrency":0,"wanted":0,"rate":2,"demand":1000,"waiting":2`
 	gap := func() time.Duration {

@@ -31,16 +31,18 @@ type request struct {
 }
 
 type rule struct {
-	On      bool   `json:"on"`
-	Terms   string `json:"terms"`
-	Window  int64  `json:"window"`
-	Bucket  int64  `json:"bucket"`
-	Reset   int64  `json:"reset"`
-	First   int64  `json:"first_reset"`
-	Lease   int64  `json:"lease"`
-	Probes  int    `json:"probes"`
-	Alert   bool   `json:"alert"`
-	LongRun int    `json:"long_run"` // a run that others are told of, so that their successes can end it
+	On      bool    `json:"on"`
+	Rate    float64 `json:"rate"`
+	Min     int     `json:"min"`
+	Run     int     `json:"run"`
+	Window  int64   `json:"window"`
+	Bucket  int64   `json:"bucket"`
+	Reset   int64   `json:"reset"`
+	First   int64   `json:"first_reset"`
+	Lease   int64   `json:"lease"`
+	Probes  int     `json:"probes"`
+	Alert   bool    `json:"alert"`
+	LongRun int     `json:"long_run"` // a run that others are told of, so that their successes can end it
 }
 
 type manualLog struct {
@@ -114,18 +116,17 @@ type reply struct {
 }
 
 type view struct {
-	Epoch        int64  `json:"epoch,string"`
-	Period       int64  `json:"period,string"`
-	Length       int64  `json:"length,string"`
-	Remaining    int64  `json:"remaining,string"`
-	Cause        string `json:"cause"`
-	Busy         int64  `json:"busy,string"`
-	Granted      int    `json:"granted,string"`
-	InRun        bool   `json:"in_run"`
-	Recount      int64  `json:"recount,string"`
-	VerdictIn    int64  `json:"verdict_in,string"`
-	OtherRule    string `json:"other_rule"`
-	OtherRuleAge int64  `json:"other_rule_age,string"`
+	Epoch     int64  `json:"epoch,string"`
+	Period    int64  `json:"period,string"`
+	Length    int64  `json:"length,string"`
+	Remaining int64  `json:"remaining,string"`
+	Cause     string `json:"cause"`
+	Busy      int64  `json:"busy,string"`
+	Granted   int    `json:"granted,string"`
+	Own       bool   `json:"own"`
+	InRun     bool   `json:"in_run"`
+	Recount   int64  `json:"recount,string"`
+	VerdictIn int64  `json:"verdict_in,string"`
 }
 
 var (
@@ -146,7 +147,7 @@ func encode(n names, req *fleet.Request) ([]string, *request) {
 		Serial: req.Serial, Writes: req.Writes(), RecountFor: req.RecountFor.Microseconds(), Cursor: req.Cursor,
 		ManualStamp: req.ManualStamp, Forced: req.Forced, Restore: encodeLog(req.Restore), ArriveBy: req.ArriveBy,
 		Rule: rule{
-			On: req.Rule.On(), Terms: fleet.Terms(req.Rule),
+			On: req.Rule.On(), Rate: req.Rule.FailureRate, Min: req.Rule.MinCalls, Run: req.Rule.Consecutive,
 			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
 			Reset: req.Rule.Reset.Microseconds(), First: req.Rule.First().Microseconds(), Lease: req.Rule.Lease.Microseconds(),
 			Probes: req.Rule.Probes, Alert: req.Rule.Alert,
@@ -211,7 +212,7 @@ func (r *reply) decode() *fleet.Reply {
 		out.Views = append(out.Views, fleet.View{
 			Epoch: v.Epoch, Period: v.Period, Length: micros(v.Length), Remaining: micros(v.Remaining), Cause: v.Cause,
 			Busy: micros(v.Busy), Granted: v.Granted, InRun: v.InRun, Recount: v.Recount, VerdictIn: micros(v.VerdictIn),
-			OtherRule: v.OtherRule, OtherRuleAge: micros(v.OtherRuleAge),
+			Own: v.Own,
 		})
 	}
 	return out

@@ -64,5 +64,6 @@ local function open_view(c, e)
   return {
     epoch = int(c.epoch), period = int(period_name(start)), length = int(ends - start), remaining = int(ends - now),
     cause = c.cause, busy = int(math.max(ends, full(c, c[leases]) and free or now) - now), granted = int(granted),
+    own = c.opener == req.sender,
   }
 end

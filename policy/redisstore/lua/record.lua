@@ -16,30 +16,18 @@ local function share(text)
   if number(start) and count(failures) then return {start = number(start), instance = instance, failures = count(failures)} end
 end
 
-local function rule_in_use(text)
-  local terms, sender, used = string.match(text, '^([%w=,.]+):(%w+):(%d+)$')
-  local rate, min, run, window, alert =
-    string.match(terms or '', '^rate=([%d.]+),min=(%d+),run=(%d+),window=([%d.]+)s,alert=(%l+)')
-  if not (rate and tonumber(rate) and tonumber(window) and number(used) and phrase(terms)) then return nil end
-  return {
-    terms = terms, sender = sender, used = number(used),
-    rate = tonumber(rate), min = tonumber(min), run = tonumber(run), window = tonumber(window) * SECOND, alert = alert == 'true',
-  }
-end
-
 local TIME = {zero = '0', parse = number, show = int}
 local COUNT = {zero = '0', parse = count, show = int}
 local TEXT = {zero = '', parse = phrase, show = tostring}
 local TIMES = list_of(number, int)
 local LEASES = list_of(lease, function(l) return l.name .. ':' .. int(l.expires) end)
 local FIELDS = {
-  epoch = TIME, opened = TIME, ends = TIME, cause = TEXT,
+  epoch = TIME, opened = TIME, ends = TIME, cause = TEXT, opener = TEXT,
   passed = COUNT, leases = LEASES, widespread = TIME, spared = TIMES, spared_leases = LEASES,
   buckets = list_of(bucket, function(b) return int(b.start) .. ':' .. int(b.calls) .. ':' .. int(b.failures) end),
   shares = list_of(share, function(s) return int(s.start) .. ':' .. s.instance .. ':' .. int(s.failures) end),
   run = COUNT, run_start = TIME, run_times = TIMES,
   failer = TEXT, failed = TIME, other_failed = TIME,
-  rules = list_of(rule_in_use, function(r) return r.terms .. ':' .. r.sender .. ':' .. int(r.used) end),
   recount = TIME, verdict_due = TIME, under_way = COUNT,
   succeeded = TIME, hold = TIME, kind = COUNT, other_succeeded = TIME,
 }
@@ -48,15 +36,9 @@ local function parse_circuit(hash) return hash and hash.epoch and parse_fields(F
 
 local function closed_since(epoch) return parse_circuit({epoch = int(epoch)}) end
 
-local function longest_window(c)
-  local window = rule.window
-  for _, r in ipairs(c.rules) do window = math.max(window, r.window) end
-  return window
-end
-
 local function save(key, c)
   save_fields(FIELDS, key, c)
-  local life = longest_window(c) + MINUTE
+  local life = rule.window + MINUTE
   if c.ends > 0 or c.run > 0 then life = life + math.max(c.ends - now, 0) + DAY end
   expire(key, life)
 end
@@ -84,10 +66,8 @@ local function load_record(key, name, wiped)
     announce(name)
   end
   if rule.alert and c.ends > 0 and now >= c.ends then return closed_since(c.ends) end
-  c.rules = keep(c.rules, function(r) return now - r.used < r.window end)
-  local window = longest_window(c)
   local function unexpired(l) return now < l.expires end
-  c.buckets = keep(c.buckets, function(b) return now - b.start < window end)
+  c.buckets = keep(c.buckets, function(b) return now - b.start < rule.window end)
   c.leases, c.spared_leases = keep(c.leases, unexpired), keep(c.spared_leases, unexpired)
   -- The first release opens and closes circuits without clearing the fields that it does not know.
   c.shares = keep(c.shares, function(s) return c.buckets[1] and s.start >= c.buckets[1].start end)
@@ -100,7 +80,7 @@ local function closed(c) return closed_since(math.max(now, c.epoch + 1)) end
 
 local function opened(c, length, cause)
   local o = closed_since(c.epoch)
-  o.opened, o.ends, o.cause = now, now + length, cause
+  o.opened, o.ends, o.cause, o.opener = now, now + length, cause, req.sender
   return o
 end
 

@@ -1,7 +1,6 @@
 -- Counts the outcomes of a closed circuit.
 
 local MAX_RUN_TIMES = 32
-local MAX_RULES = 4
 local SHARES_PER_BUCKET = 2
 local OUTAGE_RUN = 4 -- failures in a row that look like an outage
 
@@ -54,26 +53,14 @@ local function add_share(c, start, failures)
   end
 end
 
--- largest_share returns the most failures that one instance has had within window.
-local function largest_share(c, window)
+-- largest_share returns the most failures that one instance has had.
+local function largest_share(c)
   local sums, largest = {}, 0
   for _, s in ipairs(c.shares) do
-    if now - s.start < window then
-      sums[s.instance] = (sums[s.instance] or 0) + s.failures
-      largest = math.max(largest, sums[s.instance])
-    end
+    sums[s.instance] = (sums[s.instance] or 0) + s.failures
+    largest = math.max(largest, sums[s.instance])
   end
   return largest
-end
-
--- note_rule lists the sender's rule in place of any that it had before, and returns
--- whether that starts a disagreement.
-local function note_rule(c)
-  local known = #keep(c.rules, function(r) return r.terms == rule.terms end) > 0
-  c.rules = keep(c.rules, function(r) return r.terms ~= rule.terms and r.sender ~= req.sender end)
-  table.insert(c.rules, rule_in_use(rule.terms .. ':' .. req.sender .. ':' .. int(now)))
-  if #c.rules > MAX_RULES then table.remove(c.rules, 1) end
-  return not known and #c.rules > 1
 end
 
 -- note_success keeps when a request last succeeded, its kind, and when one of another kind last did.
