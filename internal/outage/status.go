@@ -102,7 +102,7 @@ func Shared(route string, all []*Traits) Group {
 
 // Includes reports whether all of other's calls are p's. sample is one of them, or nil.
 func (p Pattern) Includes(other Pattern, sample *Traits) bool {
-	return p == other || p == Pattern{} || (sample != nil && other.mask().has(p.mask()) && p.Covers(sample))
+	return p == other || p == Pattern{} || (sample != nil && other.mask.has(p.mask) && p.Covers(sample))
 }
 
 // Fingerprint returns what stands for a tenant or a subject in the name of a Group.
