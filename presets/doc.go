@@ -4,9 +4,9 @@
 //	t, err := transport.New(presets.Stripe())
 //
 // Each function returns a fresh value, which you may change before use. Turn the SDK's own
-// retries off, or they multiply holdfast's and can repeat a write. Call the vendor's Check
-// function at start-up, to find a missing or mistyped credential early.
+// retries off, or they multiply holdfast's. Call the vendor's Check function at start-up,
+// to find a missing or mistyped credential early.
 //
 // Unlike Default, the presets of API vendors send no trace headers, and count a 401 as a
-// failure of its credential. All but GitHub's leave redirects unfollowed.
+// failure of its credential. They follow no redirect, except for GitHub and for Slack's files.
 package presets

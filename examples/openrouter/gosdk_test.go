@@ -23,7 +23,7 @@ func newGoSDKClient(t *transport.Transport) *openrouter.OpenRouter {
 	return openrouter.New(
 		openrouter.WithSecurity(os.Getenv("OPENROUTER_API_KEY")),
 		openrouter.WithClient(t.Client()),
-		openrouter.WithRetryConfig(retry.Config{Strategy: "none"}), // or it goes on for up to an hour
+		openrouter.WithRetryConfig(retry.Config{Strategy: "none"}),
 	)
 }
 

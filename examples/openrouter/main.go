@@ -54,7 +54,7 @@ func newClient(t *transport.Transport) openai.Client {
 		option.WithBaseURL("https://openrouter.ai/api/v1"),
 		option.WithAPIKey(os.Getenv("OPENROUTER_API_KEY")),
 		option.WithHTTPClient(t.Client()),
-		option.WithMaxRetries(0), // or it repeats calls that were billed
+		option.WithMaxRetries(0),
 	)
 }
 
