@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/policy"
@@ -28,8 +27,12 @@ import (
 
 const childVariable = "HOLDFAST_TEST_CHILD"
 
+type silence struct{}
+
+func (silence) Printf(context.Context, string, ...any) {}
+
 func TestMain(m *testing.M) {
-	logging.Disable() // go-redis logs each failed dial
+	redis.SetLogger(silence{}) // go-redis logs each failed dial
 	if job := strings.Fields(os.Getenv(childVariable)); len(job) == 3 {
 		fmt.Println(child(job[0], job[1], job[2]))
 		return
