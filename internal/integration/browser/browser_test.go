@@ -35,15 +35,16 @@ func TestInABrowser(t *testing.T) {
 	var tests sync.WaitGroup
 	defer tests.Wait()
 	for name, test := range map[string]func(context.Context, *testing.T){
-		"follows the circuit":  followsTheCircuit,
-		"buttons":              buttons,
-		"names stay text":      namesStayText,
-		"lost connection":      lostConnection,
-		"a thousand circuits":  thousandCircuits,
-		"limits and fallbacks": limitsAndFallbacks,
-		"on call, by a proxy":  onCall,
-		"freeze":               freeze,
-		"sharing":              sharing,
+		"follows the circuit":   followsTheCircuit,
+		"buttons":               buttons,
+		"names stay text":       namesStayText,
+		"lost connection":       lostConnection,
+		"a thousand circuits":   thousandCircuits,
+		"limits and fallbacks":  limitsAndFallbacks,
+		"on call, by a proxy":   onCall,
+		"forcing during a hold": forcingDuringAHold,
+		"freeze":                freeze,
+		"sharing":               sharing,
 	} {
 		tests.Go(func() { t.Run(name, func(t *testing.T) { test(browser, t) }) })
 	}
@@ -63,7 +64,7 @@ func followsTheCircuit(browser context.Context, t *testing.T) {
 	traffic.Call(g, "", nil)
 	tab.await("article .badge", "Closed")
 	testkit.Equal(t, "story", tab.text(".doing"), "Calls are going through.")
-	testkit.Equal(t, "latest cause", tab.text(".transitions .cause"), "a call succeeded")
+	tab.await(".past", "ago (a call succeeded). Calls: 0 saved")
 	testkit.Equal(t, "details still open", tab.eval(`document.querySelector("details").open`), "true")
 	testkit.Equal(t, "charts drawn", tab.eval(
 		`["successes", "failures", "share", "p50", "p99"].every((c) => document.querySelector("path." + c).getBBox().width > 0)`), "true")
@@ -133,9 +134,11 @@ func lostConnection(browser context.Context, t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 		h.ServeHTTP(w, r)
-	}))
+	}), chromedp.EmulateViewport(320, 240))
 	down.Store(true)
 	tab.await("#lost", "Connection lost: no answer")
+	testkit.Equal(t, "the notice is in view at the foot of a phone's page", tab.eval(
+		`(scrollTo(0, 1e6), (({ top, bottom }) => top >= 0 && bottom <= innerHeight)(document.getElementById("lost").getBoundingClientRect()))`), "true")
 	testkit.Equal(t, "title", tab.eval("document.title"), "Connection lost · holdfast")
 	testkit.Equal(t, "the age of the figures is shown", strings.HasSuffix(tab.text("#feed"), " old"), true)
 	traffic.Call(g, traffic.Host(0), traffic.ErrDown)
@@ -206,7 +209,7 @@ func freeze(browser context.Context, t *testing.T) {
 		document.dispatchEvent(new ClipboardEvent("copy", { clipboardData }));
 		return clipboardData.getData("text/plain");
 	})()`)
-	for _, want := range []string{traffic.Host(7), "\nTaken 20", tab.text("#feed")[:len("12:00:00 UTC")]} {
+	for _, want := range []string{traffic.Host(7), "All calls: error of type", "\nTaken 20", tab.text("#feed")[:len("12:00:00 UTC")]} {
 		if !strings.Contains(copied, want) {
 			t.Errorf("no %q in %s", want, copied)
 		}
@@ -227,7 +230,7 @@ func limitsAndFallbacks(browser context.Context, t *testing.T) {
 	tab := openTab(browser, t, "/", dashboard.Handler([]*policy.Guard{g}))
 	tab.await(".tags", "Schedule 00:00–24:00 UTCNo breaker1 of 1 in flight1 queued")
 	tab.await(".counters", "Retries0Retries denied0Retries held0Hedges0Refused by limits1Fallbacks1")
-	testkit.Equal(t, "badge", tab.text("article .badge"), "Throttled")
+	testkit.Equal(t, "badge", tab.text("article .badge"), "Queueing")
 }
 
 func sharing(browser context.Context, t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"sync"
 	"testing"
 	"time"
 
@@ -61,9 +62,10 @@ func onCall(browser context.Context, t *testing.T) {
 	var off policy.Breaker
 	bad := holdfasttest.Status(502)
 	vendor("Held", time.Hour, off, false, bad.When(traffic.ToRefunds))
-	vendor("Partly", 0, policy.Breaker{Consecutive: 2, Reset: time.Hour}, false, bad.When(traffic.ToRefunds))
+	vendor("Partly", time.Second, policy.Breaker{Consecutive: 2, Reset: time.Hour}, false, bad.When(traffic.ToRefunds))
 	vendor("Bare", 0, off, false, holdfasttest.Broken)
 	vendor("Hung", 0, off, false, holdfasttest.Hang)
+	vendor("Stalled", 0, off, false, traffic.Stall)
 	vendor("Busy", 0, off, false, holdfasttest.Throttle(time.Second))
 	vendor("Watched", 0, traffic.HairTrigger, true, holdfasttest.Refused)
 	filed := rig.Guard(t, policy.Policy{Name: "Filed"})
@@ -77,28 +79,30 @@ func onCall(browser context.Context, t *testing.T) {
 		return fmt.Sprintf(`article:has(summary[aria-label^="Details of %s"]) `, name)
 	}
 	for _, c := range [][3]string{
-		{"Held", ".badge", "Holding"},
-		{"Held", ".affected", "GET /v1/refundsheld for"},
+		{"Held", ".badge", "Partly holding"},
+		{"Held", ".affected", "GET /v1/refunds: status 502, for "},
+		{"Held", ".countdown", "Calls start to give up in 5"},
 		{"Held", ".tags", " waiting"},
 		{"Held", ".policy", "holds calls for up to 1h"},
 		{"Partly", ".badge", "Partly open"},
-		{"Partly", ".affected", "GET /v1/refundsrefused (opened"},
-		{"Bare", ".doing", "there is no breaker"},
-		{"Bare", ".causes", "connection reset"},
+		{"Partly", ".affected", " refused"},
+		{"Bare", ".tags", "No breaker"},
+		{"Bare", ".affected", "connection reset"},
 		{"Bare", ".reports", "attempt took"},
 		{"Busy", ".badge", "Throttled"},
-		{"Busy", ".causes", "status 429"},
+		{"Busy", ".affected", "status 429"},
 		{"Watched", ".badge", "Would be open"},
 		{"Watched", ".totals", "Refused (would be)"},
-		{"Watched", ".transitions", "Would be open"},
+		{"Watched", ".affected", "would have been refused, of which 0 in fact succeeded"},
 		{"Watched", ".reports", "only observing: it would have been refused"},
 		{"Filed", ".doing", "Release cannot lift"},
 		{"Hung", ".badge", "Hanging"},
+		{"Stalled", ".badge", "Hanging"},
 	} {
 		tab.await(cardOf(c[0])+c[1], c[2])
 	}
 	tab.await("#census", "2 open, 1 would be open")
-	tab.await("#range", "7 circuits")
+	tab.await("#range", "8 circuits")
 	tab.wantTextInsideCards()
 
 	tab.do(chromedp.SendKeys(chromedp.CSS("#filter"), " filed "))
@@ -109,4 +113,32 @@ func onCall(browser context.Context, t *testing.T) {
 	tab.click(proceed)
 	tab.await("#outcome", "Done")
 	testkit.Equal(t, "uses logged", log.Count(`used" who=ana`), 1)
+}
+
+func forcingDuringAHold(browser context.Context, t *testing.T) {
+	cfg := presets.Stripe()
+	cfg.Timeout.Total, cfg.Retry.Hold = time.Hour, time.Hour
+	r := rig.New(t, cfg, holdfasttest.Status(503, "Retry-After", "600"))
+	var calls sync.WaitGroup
+	t.Cleanup(calls.Wait)
+	for range 4 {
+		_ = r.Try(policy.ContextWithTimeout(t.Context(), time.Second)) // too short to wait, and shows the outage
+	}
+	for range 12 {
+		calls.Go(func() { _ = r.Try(t.Context()) })
+	}
+	tab := openTab(browser, t, "/?filter=is:holding", dashboard.Handler([]*policy.Guard{r.Guard()}, allowAna, dashboard.WithLogger(testkit.Quiet)))
+	tab.await(".tags", "12 waiting")
+	tab.await(".countdown", "Next probe in 9 min")
+	tab.click("summary")
+	tab.click("[value=force-open]")
+	tab.await("#effect", "That ends 12 waiting calls")
+	tab.click("#cancel")
+
+	r.SetVendor(holdfasttest.Healthy)
+	tab.click("[value=force-closed]")
+	tab.click(proceed)
+	tab.await(".past", "12 saved")
+	tab.await("article .badge", "Closed by hand")
+	testkit.Equal(t, "focus, on a card that the filter no longer finds", tab.eval("document.activeElement.value"), "force-closed")
 }
