@@ -94,7 +94,7 @@ func TestObservingCountsAHangAndLetsItGoOn(t *testing.T) {
 }
 
 func TestObserveIsSwitchedLive(t *testing.T) {
-	g := rig.Guard(t, observing(presets.Default("db")).Policy)
+	g := rig.Guard(t, observing(rig.NoHold(presets.Default("db"))).Policy)
 	runs := 0
 	call := func() error {
 		_, _, err := policy.DoWithFallback(t.Context(), g, func(context.Context) (int, error) { runs++; return 0, policy.Retryable(io.EOF) },
@@ -132,7 +132,7 @@ func TestObservingKeepsNoResponseBack(t *testing.T) {
 
 func TestObservingWaitsForNoErrorBodyAndNoListener(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, observing(presets.Default("api")), testkit.Func(func(*http.Request) (*http.Response, error) {
+		r := rig.New(t, observing(rig.NoHold(presets.Default("api"))), testkit.Func(func(*http.Request) (*http.Response, error) {
 			silent, _ := io.Pipe()
 			return &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{}, Body: silent, ContentLength: -1}, nil
 		}), policy.WithListener(func(policy.Event) { <-t.Context().Done() }))

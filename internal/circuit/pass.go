@@ -154,7 +154,7 @@ func (p *Pass) report(ctx context.Context, now time.Time, result breaker.Result)
 func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	c, now := p.Circuit, e.Now
 	rule, ending := c.rule(now), c.ending(e.Settings, e.Who, e.Result)
-	result.Facts = breaker.Facts{UnderWay: c.sent(), Waiting: e.Spared && c.VendorKnown()}
+	result.Facts = breaker.Facts{UnderWay: c.sent(), Waiting: e.Spared}
 	if !rule.On() || rule.Alert || p.Probing() || !c.whole.Counts(p.whole) {
 		p.report(ctx, now, result)
 		return
@@ -173,7 +173,7 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	if down.Down() && now.Sub(down.Since) < hold {
 		// A vendor that has been well gets all of Retry.Hold to come back.
 		result.Facts.Holding = true
-		result.Facts.Waiting = down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
+		result.Facts.Waiting = e.Spared || down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
 	}
 	suspect, failedCalls := c.Outages.Suspect(ending)
 	if down.Down() {

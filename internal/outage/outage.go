@@ -30,8 +30,9 @@ const (
 // all resumed. The Tracker's lock guards it.
 type outage struct {
 	Group
-	queue    list.List // of *Waiter, oldest first
-	imagined int       // calls that would have waited, under Observe
+	queue         list.List // of *Waiter, oldest first
+	imagined      int       // calls that would have waited, under Observe
+	imaginedUntil time.Time // when the latest of them would give up
 
 	// While calls are held.
 	first       uint64    // the number of the first attempt that failed
@@ -63,7 +64,7 @@ func (o *outage) holding() bool { return o.resumed.IsZero() }
 
 // stale reports whether nothing has borne the outage out for a while.
 func (o *outage) stale(now time.Time) bool {
-	return o.queue.Len()+o.running == 0 && now.Sub(latest(o.lastFailure, o.notBefore, o.resumed)) > evidenceLife
+	return o.queue.Len()+o.running == 0 && now.After(o.imaginedUntil) && now.Sub(latest(o.lastFailure, o.notBefore, o.resumed)) > evidenceLife
 }
 
 // noteFailure takes the failure of an attempt that began then.

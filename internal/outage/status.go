@@ -82,12 +82,13 @@ func (t *Tracker) Failing(now time.Time) bool {
 	return false
 }
 
-// Imagine counts a call that would have been held, had its guard not been observing.
-func (t *Tracker) Imagine(now time.Time, traits *Traits) {
+// Imagine counts a call that would have been held until then, had its guard not been observing.
+func (t *Tracker) Imagine(now time.Time, traits *Traits, until time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if o := t.covering(now, traits); o != nil && o.holding() {
 		o.imagined++
+		o.imaginedUntil = until
 	}
 }
 

@@ -299,7 +299,7 @@ func (t *Tracker) stop(now time.Time, o *outage) {
 }
 
 func (o *outage) resume(now time.Time) {
-	o.resumed, o.width, o.notBefore, o.imagined = now, 1, time.Time{}, 0
+	o.resumed, o.width, o.notBefore, o.imagined, o.imaginedUntil = now, 1, time.Time{}, 0, time.Time{}
 }
 
 // remove forgets o. Its waiters arrive again.

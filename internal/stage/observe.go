@@ -53,7 +53,7 @@ func (t imaginedTimeout) Watch(a *Attempt) {
 	c.would("cut by the total timeout")
 	r := call.Result{Err: &call.TimeoutError{Passed: *t.Timeout}, Fault: call.Ours}
 	if a.Silence() >= c.fairTime() {
-		r.Fault, r.Timeout, r.Outage = call.Unavailable, true, true
+		r.Fault, r.Timeout, r.Outage = call.Unavailable, true, a.FarSlowerThanUsual()
 	}
 	if c.ticket != nil {
 		c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &r)
@@ -67,14 +67,8 @@ func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
 	if c.wouldRefuse {
 		return next(ctx, c)
 	}
-	now, hold, down := time.Now(), c.Settings.Retry.Hold, c.outage()
-	if down.Down() && !c.passesHolds() {
-		c.Circuit.Outages.Imagine(now, c.Traits())
-		c.countHeld(now, down)
-		c.releaseOutage() // the call does not wait, and nothing ends it if it hangs
-		c.would("held while the vendor was down")
-	}
-	if hold > 0 && !c.probing {
+	c.imagineHold()
+	if c.Settings.Retry.Hold > 0 && !c.probing {
 		c.watcher = imaginedRace{c.watcher}
 	}
 	c.ticket = c.newTicket()
@@ -90,14 +84,29 @@ func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
 	return r
 }
 
+// imagineHold counts a call that would now be held. If the vendor is back in time, it would not fail.
+func (c *Call) imagineHold() {
+	now, down := time.Now(), c.outage()
+	if !down.Down() {
+		return
+	}
+	c.spared.Store(now.Sub(down.Since) < c.Settings.Retry.Hold)
+	if !c.passesHolds() && !c.held.Load() {
+		c.Circuit.Outages.Imagine(now, c.Traits(), c.lastWait(c.caller, now))
+		c.countHeld(now, down)
+		c.releaseOutage() // the call does not wait, and nothing ends it if it hangs
+		c.would("held while the vendor was down")
+	}
+}
+
 // imagineRetry counts a call that would have been retried. One that was held would not have been sent.
 func (c *Call) imagineRetry() {
 	if !c.held.Load() && !c.fate.helped.Swap(true) {
 		c.Circuit.Count(circuit.Retries)
 		c.would("retried")
 	}
-	down := c.outage()
-	c.spared.Store(!down.Down() || time.Since(down.Since) < c.Settings.Retry.Hold)
+	c.spared.Store(c.Settings.Retry.Hold > 0 || c.Circuit.VendorKnown())
+	c.imagineHold()
 }
 
 // An imaginedRace counts a silence as Race would, beside the watcher that it replaces, if any.

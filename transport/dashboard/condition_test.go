@@ -44,7 +44,7 @@ func TestTroubleShowsWithinSeconds(t *testing.T) {
 	}{
 		"down":                      {api, time.Minute, bad, 3 * time.Second, []string{"holding | The calls below wait while one probes. [", "status 502, for 3s from 00:01:00 UTC", " waiting, 0 lost"}},
 		"down for too long":         {api, time.Minute, bad, 40 * time.Second, []string{"open | Refusing the calls below. [", "status 502, for 40s from 00:01:00 UTC", " refused"}},
-		"no breaker":                {stripe, time.Minute, holdfasttest.Status(401), 8 * time.Second, []string{"errors | Calls are failing, and still go out. [", "status 401, for 8s", "81 lost"}},
+		"no breaker":                {stripe, time.Minute, holdfasttest.Status(401), 8 * time.Second, []string{"errors | Attempts are failing, and calls still go out. [", "status 401, for 8s", "81 lost"}},
 		"no breaker and no hold":    {rig.NoHold(stripe), time.Minute, holdfasttest.Broken, 2 * time.Second, []string{"errors |", "connection reset by peer, for 2s"}},
 		"hangs":                     {api, time.Minute, hang, 4 * time.Second, []string{"holding |", "no answer, for 4s", "answers were taking up to 100ms"}},
 		"hangs with no hold":        {rig.NoHold(stripe), time.Minute, hang, 3 * time.Second, []string{"hanging | Answers are overdue. [", "for up to 3s"}},
@@ -95,7 +95,7 @@ func TestAHoldHasACountdownAndLeavesARecord(t *testing.T) {
 			t.Errorf("the next try is in %d ms; %d and %d calls give up in %d ms", c.NextTry, c.Waiting, c.GuardWaiting, c.GiveUp)
 		}
 		wantIn(t, glance(after(9*time.Second)), "resuming |")
-		wantIn(t, glance(after(5*time.Second)), "closed | Calls are going through", "Last outage (GET /v1/*) status 503, for 13s from 00:01:00 UTC; ended 5s ago", " saved, 0 lost")
+		wantIn(t, glance(after(5*time.Second)), "closed | Calls are going through", "Last outage, GET /v1/* status 503, for 13s from 00:01:00 UTC; ended 5s ago", " saved, 0 lost")
 	})
 }
 

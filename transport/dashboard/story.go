@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/trail"
 )
 
-const maxOutagesShown = 5
+const maxOutagesShown, allCalls = 5, "All calls"
 
 // A story puts into words what is wrong with a circuit, and what the kit is doing about it.
 type story struct {
@@ -25,7 +25,7 @@ var headlines = [conditionCount][2]string{
 	open:         {"Refusing the calls below.", "Would refuse the calls below."},
 	holding:      {"The calls below wait while one probes.", "The calls below would wait while one probed."},
 	hanging:      {"Answers are overdue."},
-	erring:       {"Calls are failing, and still go out."},
+	erring:       {"Attempts are failing, and calls still go out."},
 	throttled:    {"The vendor is throttling."},
 	queueing:     {"Attempts are waiting their turn under the limits."},
 	halfOpen:     {"Letting only probes through, of the calls below.", "Would let only probes through, of the calls below."},
@@ -121,7 +121,7 @@ func (s story) outage(o circuit.OutageSnapshot) line {
 	if len(totals) > 0 {
 		text += ". Calls: " + strings.Join(totals, ", ")
 	}
-	return line{cmp.Or(visible(o.String()), "All calls"), text}
+	return line{cmp.Or(visible(o.String()), allCalls), text}
 }
 
 // notes lists the latest outage while it is on the charts, and the ways in which attempts have
@@ -134,7 +134,7 @@ func (s story) notes() (lines []line) {
 	var ended time.Time
 	if len(c.Past) > 0 && len(c.Outages) == 0 && s.now.Sub(c.Past[0].Ended) < trail.MaxPoints*trail.PointSpan {
 		last := s.outage(circuit.OutageSnapshot{Outage: c.Past[0]})
-		lines, ended = append(lines, line{"Last outage (" + last[0] + ")", last[1]}), c.Past[0].Ended
+		lines, ended = append(lines, line{strings.TrimSuffix("Last outage, "+last[0], ", "+allCalls), last[1]}), c.Past[0].Ended
 	}
 	for i, cause := range c.Results.Causes {
 		recent := s.now.Sub(cause.Last) < trail.RecentSpan || (i == 0 && (s.condition == erring || s.condition == halfOpen))

@@ -35,7 +35,7 @@ function showCountdown(element, card, elapsed) {
   const sentences = [
     card.nextTry > 0 && `${next} in ${left(card.nextTry)}.`,
     card.nextTry === 0 && card.pausedFor > 0 && `${words("Resumes", "Would resume")} in ${left(card.pausedFor)}.`,
-    card.giveUp > 0 && `Calls start to give up in ${left(card.giveUp)}.`,
+    card.giveUp > 0 && (card.giveUp > 2000 ? `Calls start to give up in ${left(card.giveUp)}.` : "Calls are giving up."),
   ];
   setText(element.querySelector(".countdown"), sentences.filter(Boolean).join(" "));
 }
