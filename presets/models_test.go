@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -319,4 +320,27 @@ func TestAStreamMustHaveItsFinalEvent(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAModelThatIsWellProbesAmongManyThatAreOverloaded(t *testing.T) {
+	overloaded := func(req *http.Request, body []byte) (*http.Response, error) {
+		if bytes.Contains(body, []byte("well")) {
+			return jsonReply(200, `{}`)(req, body)
+		}
+		return jsonReply(529, `{"type":"error","error":{"type":"overloaded_error"}}`)(req, body)
+	}
+	withScript(t, "", presets.Anthropic(), []holdfasttest.Behavior{overloaded}, func(t *testing.T, r *scripted) {
+		ask := func(model string) testkit.Result {
+			return testkit.Do(r.Client(), testkit.Request(t.Context(), t, http.MethodPost, origin+"/v1/messages", strings.NewReader(`{"model":"`+model+`"}`)))
+		}
+		var doomed sync.WaitGroup
+		for _, model := range []string{"a", "b", "c", "d", "e"} {
+			doomed.Go(func() { ask(model) })
+			time.Sleep(time.Second)
+		}
+		if got := ask("well"); got.Err != nil || got.Took > 2*time.Second {
+			t.Errorf("got %v after %v", got.Err, got.Took)
+		}
+		doomed.Wait()
+	})
 }

@@ -137,10 +137,14 @@ func (s search) beyondChance(r run) bool {
 // traits in keep. The last is tried with no more than those in reach.
 func (s search) widen(keep, reach mask) []run {
 	var others []int
+	var subjects []uint64
 	for i := len(s.log) - 1; i >= 0 && len(others) < candidates; i-- {
 		if s.log[i].state == s.log[s.at].state && s.like[i].has(keep) {
-			others = append(others, i)
+			others, subjects = append(others, i), append(subjects, s.log[i].traits[subject])
 		}
+	}
+	if s.log[s.at].traits.fewSubjects(subjects) {
+		others = slices.DeleteFunc(others, func(i int) bool { return !s.like[i].has(onlySubject) })
 	}
 	slices.SortStableFunc(others, func(a, b int) int { return s.like[b].size() - s.like[a].size() })
 

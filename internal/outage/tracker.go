@@ -203,7 +203,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	}
 	t.log[at].explained = true
 	o.noteFailure(now, ticket.began, e.Traits)
-	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect
+	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect || e.Harmless
 	if o.throttled {
 		o.throttledAt = now
 	}
@@ -408,9 +408,14 @@ func (t *Tracker) Suspect(e Ending) (g Group, calls int) {
 // credential and they do not all share that, which leaves other credentials as good as they were.
 func Common(latest Ending, others []Failure) (Group, bool) {
 	shared, denied := latest.reach(), latest.Fault == call.Account
+	var subjects []uint64
 	for i := range others {
 		shared &= latest.Traits.agreement(&others[i].Traits)
 		denied = denied || others[i].Fault == call.Account
+		subjects = append(subjects, others[i].Traits[subject])
+	}
+	if latest.Traits.fewSubjects(subjects) {
+		shared |= latest.reach() & onlySubject
 	}
 	return latest.Traits.group(shared, latest.Route), !denied || shared.has(onlyCredential)
 }

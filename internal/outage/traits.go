@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -78,6 +79,7 @@ type mask uint16
 const (
 	allTraits      mask = 1<<traitCount - 1
 	onlyCredential mask = 1 << credential
+	onlySubject    mask = 1 << subject
 )
 
 func (m mask) has(other mask) bool { return m&other == other }
@@ -96,6 +98,13 @@ func (t *Traits) agreement(other *Traits) (m mask) {
 
 // Kind returns a digest of t that a store may hold. It is never zero.
 func (t *Traits) Kind() uint32 { return max(uint32(Conceal(t.pattern(allTraits).sum)>>32), 1) }
+
+// fewSubjects reports whether t and the other failures concern too few subjects to speak for the
+// rest. Two models may be down while a third is well.
+func (t *Traits) fewSubjects(others []uint64) bool {
+	subjects := slices.Compact(slices.Sorted(slices.Values(append(others, t[subject]))))
+	return t[subject] != None && len(subjects) < minRun
+}
 
 // A Pattern is the calls that share some traits. The zero Pattern is all calls.
 type Pattern struct {

@@ -3,6 +3,7 @@ package sdktest
 import (
 	"context"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,7 +43,9 @@ func every(gap time.Duration, n int, call func(i int)) {
 // the others are neither lost nor kept waiting.
 func (s Topics) StayApart(t *testing.T, sick holdfasttest.Behavior) {
 	const latency = 50 * time.Millisecond
-	for name, oneIn := range map[string]int{"two in five are well": 0, "one in fifty is well": 50} {
+	for name, c := range map[string]struct{ sick, well, of int }{
+		"two calls in five are well": {1, 2, 5}, "one call in fifty is well": {1, 1, 50}, "two topics are sick": {2, 2, 5},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := rig.New(t, s.Preset(), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
@@ -52,12 +55,8 @@ func (s Topics) StayApart(t *testing.T, sick holdfasttest.Behavior) {
 					return s.good(latency)(req, body)
 				}))
 				every(200*time.Millisecond, 1000, func(i int) {
-					well := i%5 >= 3
-					if oneIn > 0 {
-						well = i%oneIn == oneIn-1
-					}
-					if !well {
-						_ = s.Call(t.Context(), r.Transport, "sickly") // it is doomed
+					if i%c.of < c.of-c.well {
+						_ = s.Call(t.Context(), r.Transport, "sickly"+strconv.Itoa(i%c.sick)) // it is doomed
 						return
 					}
 					began := time.Now()
