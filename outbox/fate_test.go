@@ -133,6 +133,7 @@ func TestTheReportDecides(t *testing.T) {
 		"at least once, with no context":   {send: textWithoutContext, atLeastOnce: true, script: times(4, down), requests: 5, effects: 1},
 		"at least once, with an old key":   {send: pay, atLeastOnce: true, tweak: forgetsKeys, script: []fault{lostAnswer}, requests: 2, effects: 1},
 		"at least once, but refused":       {send: text, atLeastOnce: true, script: []fault{{status: 400}}, want: Refused, requests: 1},
+		"at least once, a refusal ignored": {send: ignoreError, atLeastOnce: true, script: times(9, fault{status: 400}), want: InDoubt, requests: 1},
 		"at least once, but it panics":     {send: func(*sdks, context.Context, string) error { panic("oops") }, atLeastOnce: true, want: InDoubt},
 		"an error of its own":              {send: returns(errors.New("oops")), want: InDoubt},
 		"Reject":                           {send: returns(Reject(errors.New("too long"))), want: Refused},

@@ -47,6 +47,7 @@ type verdict struct {
 	maybeKeyed             bool
 	tookKeyed, tookUnkeyed bool
 	unseen                 bool // Send may have done something that neither the report nor the check saw
+	ignoredRefusal         bool // Send returned nil after the vendor turned it down
 	notBefore              time.Time
 	detail                 string // holds no secret
 }
@@ -90,6 +91,7 @@ func judge(f facts) (v verdict) {
 		v.ending, v.detail = rejected, strings.TrimPrefix(f.stopped.Error(), "outbox: ")
 	case f.err == nil:
 		// It may have ignored the failure, or found another way.
+		v.ignoredRefusal = turnedDown
 		v.ending, v.doubt, v.detail = unclear, mustAsk, "Send returned nil, but its write was not confirmed: "+v.detail
 	case isMarked && marked.final:
 		v.ending, v.detail = rejected, policy.Redact(marked).Error()

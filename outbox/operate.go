@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -34,6 +35,7 @@ WHERE (` + whereAside + " OR " + whereIdle + ")" + oneMessage
 	stopMessage = `
 UPDATE {jobs} SET state = CASE WHEN state = 'pending' THEN state ELSE 'scheduled' END, scheduled_at = '2200-01-01 00:00:00+00:00'
 WHERE ` + whereIdle + oneMessage
+	noteStopped = "UPDATE {jobs} SET metadata = {metadata, with $2} WHERE id = $1 AND attempted_at = $3 AND " + whereAside
 )
 
 // edit runs one of those statements. missing is the error if it finds no such message.
@@ -121,14 +123,30 @@ func (q *Queue[T]) cancel(ctx context.Context, id int64) error {
 	if err := q.edit(ctx, stopMessage, id, ErrNotWaiting); err != nil {
 		return q.orRunning(ctx, id, err)
 	}
-	m, err := q.reread(ctx, id)
+	job, err := q.box.store.JobGet(ctx, id)
 	if err != nil {
 		return err
 	}
-	if !m.Reason.harmless() {
-		return fmt.Errorf("%w: it may have taken effect, and is now set aside", ErrTooLate)
+	var m Message[T]
+	m.explain(job)
+	if m.Reason.harmless() {
+		return q.edit(ctx, dropMessage, id, ErrNotWaiting)
 	}
-	return q.edit(ctx, dropMessage, id, ErrNotWaiting)
+	return errors.Join(fmt.Errorf("%w: it may have taken effect, and is now set aside", ErrTooLate), q.noteAside(ctx, job, m))
+}
+
+// noteAside stores why a stopped job is set aside. Only by that does its next run know that it was resent.
+func (q *Queue[T]) noteAside(ctx context.Context, job *rivertype.JobRow, m Message[T]) error {
+	p := progressAtRest(job)
+	if p.Aside != "" || job.AttemptedAt == nil {
+		return nil
+	}
+	p.Aside, p.Detail = m.Reason, m.Detail
+	text, err := json.Marshal(map[string]progress{"outbox": p})
+	if err != nil {
+		return err
+	}
+	return q.box.db.exec(ctx, noteStopped, job.ID, string(text), q.box.db.time(*job.AttemptedAt))
 }
 
 // orRunning returns err, unless the reason for it is that a worker has the message.

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,29 @@ func TestCancelKnowsOfACrash(t *testing.T) {
 		must(t, q.box.db.exec(t.Context(), "UPDATE {jobs} SET attempt = 1, state = 'retryable'")) // as River rescues it
 		wantError(t, q.Cancel(t.Context(), id), ErrTooLate)
 		wantFate(t, q, InDoubt)
+	})
+}
+
+func TestAMessageCancelledTooLateIsResentLikeAnyOther(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		ctx, cfg := t.Context(), quick()
+		cfg.Backoff = time.Hour
+		v := startVendor(t, lostAnswer)
+		kind := text.kind(newSDKs(v.addr, once), false)
+		kind.AtLeastOnce = true
+		q := register(t, open(cfg), kind)
+		first := enqueue(t, q, "first", InOrder("k"), Expires(time.Now().Add(time.Hour)))
+		enqueue(t, q, "second", InOrder("k"))
+		must(t, q.box.Start(ctx))
+		await(t, "its wait", func() bool { return count(t, q.box, "state = 'scheduled'") == 1 })
+		wantError(t, q.Cancel(ctx, first), ErrTooLate)
+		job, err := q.box.store.JobGet(ctx, first)
+		must(t, err)
+		expired := regexp.MustCompile(`"expires": ?"\d+`).ReplaceAllString(string(job.EncodedArgs), `"expires":"2001`)
+		must(t, q.box.db.exec(ctx, "UPDATE {jobs} SET args = $2 WHERE id = $1", first, expired))
+		must(t, q.Resend(ctx, first))
+		wantFate(t, q, "")
+		testkit.Equal(t, "sent", v.order(), "first first second")
 	})
 }
 

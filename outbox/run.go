@@ -133,7 +133,7 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 		return r.askLater()
 	case f.stopped != nil:
 		return r.setAside(InDoubt)
-	case v.ending == rejected:
+	case v.ending == rejected, v.ignoredRefusal:
 		return r.setAside(Refused)
 	case v.ending == broken:
 		p.Tries++

@@ -24,8 +24,8 @@ type Rules struct {
 
 	// Subject names what a request is about, where its URL does not: a model, a channel, a GraphQL
 	// operation. Failures that are confined to one subject then neither hold nor refuse the others.
-	// It is called only while some of a circuit's calls are failing. body is nil unless it is in
-	// memory; req.Body must not be read. Only a hash of the result is kept.
+	// Without a store, it is called only while some of a circuit's calls are failing. body is nil
+	// unless it is in memory; req.Body must not be read. Only a hash of the result is kept.
 	Subject func(req *http.Request, body []byte) string
 
 	// MayBeSlow picks the requests whose time depends on what they ask, such as a model's
