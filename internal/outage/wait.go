@@ -105,6 +105,10 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 		t.probe(now, w)
 	case !o.holding() && o.queue.Len() == 0 && !now.Before(o.resumeTime(now, w)):
 		t.release(now, w)
+	case o.holding() && o.queue.Len() >= fewWaiting && w.farTooLate(o):
+		w.answer = Down
+		o.late++
+		o.wakeHead()
 	case w.Woken == nil:
 	case t.hasRoom(w):
 		t.enqueue(o, w)
@@ -113,6 +117,12 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 	default:
 		t.release(now, w) // the vendor is back, so going too soon is better than not at all
 	}
+}
+
+// farTooLate reports whether o has lasted so many of w's deadlines that it is unlikely to end in this one.
+func (w *Waiter) farTooLate(o *outage) bool {
+	const deadlines = 5
+	return !w.Deadline.IsZero() && w.Began.Sub(o.since)/deadlines > w.Deadline.Sub(w.Began)
 }
 
 // advance lets go the waiters of o whose turn it is. It returns when time alone could change
