@@ -146,18 +146,7 @@ func (t *member) isSending(req *http.Request) bool {
 
 // Client returns a client to hand to any SDK. See [Transport.Client].
 func (m *Mux) Client() *http.Client {
-	return &http.Client{Transport: m, CheckRedirect: m.checkRedirect}
-}
-
-func (m *Mux) checkRedirect(_ *http.Request, via []*http.Request) error {
-	switch {
-	case m.memberFor(via[len(via)-1].URL).cfg.Rules.NoRedirects:
-		return http.ErrUseLastResponse
-	case len(via) >= 10:
-		return errors.New("stopped after 10 redirects")
-	default:
-		return nil
-	}
+	return &http.Client{Transport: m, CheckRedirect: checkRedirect}
 }
 
 // ClientFor is like [Transport.ClientFor].
@@ -165,7 +154,7 @@ func (m *Mux) ClientFor(ctx context.Context) *http.Client {
 	if ctx == nil {
 		return m.Client()
 	}
-	return &http.Client{Transport: &bound{Next: httpx.NewNext(m), ctx: ctx}, CheckRedirect: m.checkRedirect}
+	return &http.Client{Transport: &bound{Next: httpx.NewNext(m), ctx: ctx}, CheckRedirect: checkRedirect}
 }
 
 // Guards returns the guards that the Mux has now: the program's in order of name, and then those

@@ -105,8 +105,11 @@ func TestMuxFollowsRedirectsAsEachPresetDoes(t *testing.T) {
 	moved := holdfasttest.Status(http.StatusTemporaryRedirect, "Location", "https://elsewhere.test/new")
 	mux := newMux(t, moved.When(func(req *http.Request) bool { return req.URL.Path == "/old" }))
 	for host, want := range map[string]bool{"api.stripe.com": false, "other.test": true} {
-		status, _, _ := testkit.Fetch(t.Context(), mux.Client(), http.MethodGet, "https://"+host+"/old", "")
-		testkit.Equal(t, host+" was followed", status == http.StatusOK, want)
+		for _, client := range []*http.Client{mux.Client(), {Transport: mux}} {
+			status, _, err := testkit.Fetch(t.Context(), client, http.MethodGet, "https://"+host+"/old", "")
+			testkit.Must(t, err)
+			testkit.Equal(t, host+" was followed", status == http.StatusOK, want)
+		}
 	}
 }
 

@@ -63,3 +63,12 @@ func TestRefuseAfterARedirectLeavesTheWriteInDoubt(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnAttemptLayersRefusalReachesTheFallbacks(t *testing.T) {
+	answer := transport.WithFallback(func(*http.Request, error) (*http.Response, error) { return testkit.Reply(http.StatusOK, ""), nil })
+	always := refusing(func(*http.Request) bool { return true }, nil)
+	testkit.Must(t, rig.New(t, presets.Default("api"), holdfasttest.Healthy, answer, transport.WithAttemptLayer(always)).Try(t.Context()))
+	if rig.New(t, presets.Default("api"), holdfasttest.Healthy, answer, transport.WithCallLayer(always)).Try(t.Context()) == nil {
+		t.Error("a fallback answered for a call layer")
+	}
+}
