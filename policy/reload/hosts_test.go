@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -127,4 +128,20 @@ func TestWatchReachesAGuardThatTheMuxIsGivenLater(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		testkit.Equal(t, "observing", named(w.Mux, "stock").Policy().Observe, true)
 	})
+}
+
+func TestCallsGoOnWhileAMuxChanges(t *testing.T) {
+	w := muxWatcher(t)
+	files := []string{saved(t, "a.yaml", "a.test: {preset: default}"), saved(t, "b.yaml", "a.test: {preset: github}"), saved(t, "c.yaml", "{}")}
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		testkit.Spread(1000, 4, func() {
+			testkit.Equal(t, "the error", testkit.Get(t.Context(), w.Mux.Client(), "https://a.test/"), nil)
+		})
+	})
+	for i := range 60 {
+		must(t, w.Apply(files[i%len(files)]))
+		must(t, w.Mux.Handle(presets.Default("Default"), nil))
+	}
+	wg.Wait()
 }
