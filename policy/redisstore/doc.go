@@ -10,10 +10,12 @@
 // # How a fleet decides
 //
 // A fleet opens on the calls of all its instances, which get 50 ms to report their successes
-// and their calls under way. One instance cannot open it. Each instance judges
-// that tally by its own Breaker. Under Retry.Hold the fleet opens when an outage outlasts the
-// hold, and sooner only if no call is waiting and none has succeeded lately. The instance that
-// opens it logs that at ERROR, and the others at INFO.
+// and their calls under way. One instance cannot open it, and each judges the tally by its own
+// Breaker. Under Retry.Hold it opens when an outage outlasts the hold, and sooner only if no
+// call is waiting and none has succeeded lately.
+//
+// Only whole circuits are shared. A failure that may concern only one route, tenant or subject
+// counts for the fleet only while no different request has succeeded within the window.
 //
 // When a probe fails, instances that have gone longer without a failure may still send their
 // own, so that broken instances cannot keep the rest out. A dead vendor may therefore get a few

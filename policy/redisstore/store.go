@@ -15,9 +15,9 @@ import (
 // A Store is one process's place in a fleet. Make one, and share it among the
 // process's guards: each Store counts as one instance.
 //
-// It connects in the background when a guard is made. It stops polling at most five minutes after
-// any guard was last used, unless a circuit is forced: it then stays, to put the setting back
-// if Redis loses it. It listens for such settings until it or its client is closed, or its
+// It connects in the background when a guard is made. It stops polling at most five minutes
+// after any guard was last used, unless a circuit is forced: it then stays, to put the setting
+// back if Redis loses it. It listens for such settings until it or its client is closed, or its
 // guards have been collected.
 type Store struct{ handle }
 
