@@ -151,7 +151,7 @@ func (c *Circuit) open(now time.Time, g outage.Group, cause string) bool {
 	c.followRestart() // or an old restart would close it again
 	b := &c.whole
 	if !g.IsAll() {
-		b = c.part(now, g)
+		b = c.part(g)
 	}
 	if b == nil {
 		return false

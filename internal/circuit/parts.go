@@ -25,7 +25,7 @@ type parts struct {
 }
 
 // part returns the breaker of g, making it if need be. It is nil if g is all calls, or there is no room.
-func (c *Circuit) part(now time.Time, g outage.Group) *namedBreaker {
+func (c *Circuit) part(g outage.Group) *namedBreaker {
 	defer c.tidyLater()
 	t := &c.parts
 	t.mu.Lock()
