@@ -42,7 +42,7 @@ const (
 	Working  Health = "working"  // calls succeed
 	Impaired Health = "impaired" // some do: others, such as one route's or one tenant's, fail, hang, or are throttled
 	Failing  Health = "failing"  // none has since the trouble began, or all are refused
-	Unknown  Health = "unknown"  // there is no result yet, or there has been no call for five minutes
+	Unknown  Health = "unknown"  // no call has ended for five minutes, or none since the start or the last outage
 )
 
 // Stats is a guard's state at one moment.

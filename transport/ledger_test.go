@@ -104,6 +104,18 @@ func TestHealthOutlastsTheHoldWhenCallsStop(t *testing.T) {
 	})
 }
 
+func TestAReleaseIsNoSignOfHealth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Default("api"))
+		time.Sleep(time.Second)
+		r.SetVendor(unavailable)
+		steadily(5, 40*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
+		testkit.Equal(t, "while it is open", r.Stats().Health, policy.Failing)
+		r.Guard().Release()
+		testkit.Equal(t, "once it is released", r.Stats().Health, policy.Unknown)
+	})
+}
+
 func TestAReportNamesTheOutageOfItsCredential(t *testing.T) {
 	r := rig.New(t, presets.Stripe(), holdfasttest.Status(401))
 	ctx, report := policy.ContextWithReport(policy.ContextWithTenant(t.Context(), "acme"))

@@ -42,7 +42,7 @@ func (s *screen) event(e policy.Event) {
 	case policy.Holding:
 		s.note(fmt.Sprintf("  %s calls wait, while one at a time tries the vendor", e.Name))
 	case policy.HoldEnded:
-		s.note(fmt.Sprintf("  %s calls wait no longer", e.Name))
+		s.note(fmt.Sprintf("  %s calls wait no longer: %d saved, %d lost", e.Name, e.Saved, e.Lost))
 	case policy.Opened:
 		s.note(fmt.Sprintf("  %s circuit %s (%s)", e.Name, policy.Open, e.Cause))
 	case policy.HalfOpened:

@@ -55,7 +55,7 @@ func (c *CircuitSnapshot) health(now time.Time) Health {
 		return Failing
 	case results.SomeFail(now):
 		return Impaired
-	case results.GoodEnded.IsZero() && len(c.Past) == 0:
+	case results.GoodEnded.IsZero(), len(c.Past) > 0 && results.GoodEnded.Before(c.Past[0].Began):
 		return Unknown
 	default:
 		return Working

@@ -51,7 +51,6 @@ type card struct {
 	Policy    []line  `json:"policy"`
 
 	Counts   []count   `json:"counts"`
-	Minute   tally     `json:"minute"`
 	Points   []point   `json:"points"`
 	Failures []failure `json:"failures"` // newest first
 }
@@ -62,23 +61,6 @@ type line [2]string
 // A point is a trail.Point in few bytes: its slot on the chart, then
 // successes, failures, ignored, rejects, and p50 and p99 in microseconds.
 type point [7]int64
-
-// A tally sums the calls of several points.
-type tally struct {
-	Successes int64 `json:"successes"`
-	Failures  int64 `json:"failures"`
-	Ignored   int64 `json:"ignored"`
-	Rejects   int64 `json:"rejects"`
-}
-
-func lastMinute(points []trail.Point, now time.Time) (t tally) {
-	for _, p := range points {
-		if now.Sub(p.Start) <= trail.RecentSpan {
-			t = tally{t.Successes + p.Successes, t.Failures + p.Failures, t.Ignored + p.Ignored, t.Rejects + p.Rejects}
-		}
-	}
-	return t
-}
 
 // A failure is the report of a call that failed, and when that ended.
 type failure struct {
@@ -129,7 +111,7 @@ func newCard(e entry, now time.Time) card {
 		Breaker: settings.Breaker.On(), Alert: settings.Breaker.Alert, Threshold: settings.Breaker.FailureRate,
 		Period: settings.Period, Policy: describe(settings),
 
-		Counts: countsOf(c), Minute: lastMinute(points, now), Points: make([]point, 0, len(points)), Failures: []failure{},
+		Counts: countsOf(c), Points: make([]point, 0, len(points)), Failures: []failure{},
 	}
 	v.Waiting, v.GuardWaiting = e.waiting()
 	for _, p := range points {

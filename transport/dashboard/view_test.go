@@ -73,7 +73,6 @@ func TestCardTellsTheCircuitsStory(t *testing.T) {
 
 		c := poll(t, Handler([]*policy.Guard{g}), "").Cards[0]
 		testkit.Equal(t, "countdown", c.NextTry, 42_000)
-		testkit.Equal(t, "last minute", c.Minute, tally{Failures: 1, Rejects: 1})
 		testkit.Equal(t, "counters", len(c.Counts), len(circuit.Counts{}))
 		testkit.Equal(t, "calls", c.Counts[circuit.Fires].Value, 3)
 		testkit.Equal(t, "points", len(c.Points), 2)

@@ -167,6 +167,7 @@ func thousandCircuits(browser context.Context, t *testing.T) {
 	testkit.Equal(t, "range", tab.text("#range"), "1–20 of 1,000 circuits")
 	testkit.Equal(t, "first", tab.text(".key"), traffic.Host(700))
 	tab.await(".countdown", "Next probe in 5")
+	testkit.Equal(t, "the last minute", tab.text(".traffic b")+" "+tab.text(".rate b"), "2 50%")
 
 	for _, want := range []string{"2 circuits", "1–20 of 1,000"} {
 		tab.click("#census button")

@@ -4,6 +4,12 @@ const secondsPerSlot = 5;
 
 const greatest = (points, value) => Math.max(0, ...points.map(value));
 
+// lastMinute adds up the calls of the latest twelve slots.
+function lastMinute(points) {
+  const sum = (outcome) => points.reduce((n, p) => n + (p.slot >= 48 ? p[outcome] : 0), 0);
+  return { successes: sum("successes"), failures: sum("failures"), ignored: sum("ignored"), rejects: sum("rejects") };
+}
+
 function bars(points, base, height) {
   return points.map((p) => `M${p.slot + 0.1} ${base}h.8v${height(p)}h-.8z`).join("");
 }
@@ -36,7 +42,7 @@ function trafficChart(card, points) {
   const peak = rounded(greatest(points, (p) => above(p) + below(p)) / secondsPerSlot);
   const sum = (outcome) => count(points.reduce((n, p) => n + p[outcome], 0));
   return {
-    figures: [brief(above(card.minute) + below(card.minute))],
+    figures: [brief(above(lastMinute(points)) + below(lastMinute(points)))],
     scale: points.length > 0 ? `peak ${peak}/s` : "",
     label: `In 5 minutes: ${sum("successes")} succeeded, ${sum("failures")} failed, ${sum("rejects")} ${card.observing ? "would be refused" : "refused"}, ${sum("ignored")} ignored`,
     paths: {
@@ -54,7 +60,7 @@ function rateChart(card, judged) {
   const failed = judged.filter((p) => p.failures > 0);
   const worst = failed.length > 0 ? failureRate(failed.reduce((a, b) => (share(b) > share(a) ? b : a))) : "";
   return {
-    figures: [failureRate(card.minute)],
+    figures: [failureRate(lastMinute(judged))],
     scale: worst && `peak ${worst}`,
     label: "Failure rate over 5 minutes",
     paths: {
