@@ -63,7 +63,9 @@ func newMeters(provider metric.MeterProvider) *meters {
 		lastGiveUp: reported(meter.Int64Gauge("holdfast.last_give_up", metric.WithUnit("s"),
 			metric.WithDescription("Unix time of the latest give-up."))),
 	}
-	reported(meter.RegisterCallback(m.collect, m.observed.create(meter)...))
+	var all []metric.Observable
+	m.observed, all = newObserved(meter)
+	reported(meter.RegisterCallback(m.collect, all...))
 	return m
 }
 

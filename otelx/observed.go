@@ -2,7 +2,6 @@ package otelx
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -12,116 +11,116 @@ import (
 	"github.com/holdfast/holdfast/internal/circuit"
 )
 
-// observed are the instruments that are read at collection, and so cost a call
-// nothing. None is a gauge: all can be summed over circuits, guards and processes.
-type observed struct {
-	calls, transitions                    metric.Int64Observable
-	plain                                 map[int]metric.Int64Observable
-	active, state, sharing                metric.Int64Observable
-	concurrency, inFlight, queued, paused metric.Int64Observable
-	holding, waiting                      metric.Int64Observable
-}
+// observed are the instruments that are read at collection, and so cost a call nothing, by name.
+// None is a gauge: all can be summed over circuits, guards and processes.
+type observed map[string]metric.Int64Observable
 
-// create makes the instruments, and returns them all.
-func (o *observed) create(meter metric.Meter) (all []metric.Observable) {
-	keep := func(i metric.Int64Observable, err error) metric.Int64Observable {
-		all = append(all, reported(i, err))
-		return i
+func newObserved(meter metric.Meter) (o observed, all []metric.Observable) {
+	o = observed{}
+	counter := func(name, unit, about string) {
+		o[name] = reported(meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(about)))
 	}
-	counter := func(name, unit, about string) metric.Int64Observable {
-		return keep(meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(about)))
+	level := func(name, unit, about string) {
+		o[name] = reported(meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(about)))
 	}
-	level := func(name, unit, about string) metric.Int64Observable {
-		return keep(meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(about)))
-	}
-	*o = observed{
-		calls:       counter("holdfast.calls", "{call}", "Calls that have ended, by outcome."),
-		transitions: counter("holdfast.circuit.transitions", "{transition}", "Changes of state, by the state entered."),
-		plain:       map[int]metric.Int64Observable{},
-		active:      level("holdfast.active_calls", "{call}", "Calls under way."),
-		state:       level("holdfast.circuit.state", "{circuit}", "Circuits in each state."),
-		sharing:     level("holdfast.circuit.sharing", "{circuit}", "Circuits that reach their store, and that do not."),
-		concurrency: level("holdfast.limit.concurrency", "{attempt}", "The concurrency limit in force; zero is none."),
-		inFlight:    level("holdfast.limit.in_flight", "{attempt}", "Attempts that hold a place within the limits."),
-		queued:      level("holdfast.limit.queued", "{attempt}", "Attempts that wait for a place."),
-		paused:      level("holdfast.limit.paused", "{circuit}", "Circuits paused at the vendor's request."),
-		holding:     level("holdfast.hold.circuits", "{circuit}", "Circuits that hold calls for a vendor that is down."),
-		waiting:     level("holdfast.hold.waiting", "{call}", "Calls that are being held."),
-	}
-	for i, c := range circuit.Counters {
+	counter("holdfast.calls", "{call}", "Calls that have ended, by outcome.")
+	counter("holdfast.circuit.transitions", "{transition}", "Changes of state, by the state entered.")
+	for _, c := range circuit.Counters {
 		if c.Metric != "" {
-			o.plain[i] = counter(c.Metric, c.Unit, c.About)
+			counter(c.Metric, c.Unit, c.About)
 		}
 	}
-	return all
+	level("holdfast.active_calls", "{call}", "Calls under way.")
+	level("holdfast.circuit.state", "{circuit}", "Circuits in each state.")
+	level("holdfast.circuit.sharing", "{circuit}", "Circuits that reach their store, and that do not.")
+	level("holdfast.limit.concurrency", "{attempt}", "The concurrency limit in force; zero is none.")
+	level("holdfast.limit.in_flight", "{attempt}", "Attempts that hold a place within the limits.")
+	level("holdfast.limit.queued", "{attempt}", "Attempts that wait for a place.")
+	level("holdfast.limit.paused", "{circuit}", "Circuits paused at the vendor's request.")
+	level("holdfast.hold.circuits", "{circuit}", "Circuits that hold calls for a vendor that is down.")
+	level("holdfast.hold.waiting", "{call}", "Calls that are being held.")
+	for _, instrument := range o {
+		all = append(all, instrument)
+	}
+	return o, all
+}
+
+// A series is one instrument, with the attributes that it has beside the guard's.
+type series struct {
+	instrument string
+	circuit    string             // empty for none
+	kind       attribute.KeyValue // such as a state; zero for none
+}
+
+// values are those of the guards of one name.
+type values map[series]int64
+
+func stateAttribute(s breaker.State) attribute.KeyValue {
+	return stateKey.String(strings.ToLower(s.String()))
+}
+
+// countsOf returns what a guard has counted. That is more than its circuits have, since it forgets those.
+func countsOf(s *circuit.Snapshot) values {
+	v := values{}
+	for i, c := range circuit.Counters {
+		if c.Outcome != "" {
+			v[series{instrument: "holdfast.calls", kind: outcomeKey.String(c.Outcome)}] = s.Counts[i]
+		} else if c.Metric != "" {
+			v[series{instrument: c.Metric}] = s.Counts[i]
+		}
+	}
+	for state := range breaker.Open + 1 {
+		v[series{instrument: "holdfast.circuit.transitions", kind: stateAttribute(state)}] = s.Transitions[state]
+	}
+	return v
+}
+
+// addCircuit adds c to the circuits that share its label.
+func (v values) addCircuit(label string, c *circuit.CircuitSnapshot) {
+	add := func(instrument string, n int) { v[series{instrument: instrument, circuit: label}] += int64(n) }
+	for state := range breaker.Open + 1 {
+		v[series{"holdfast.circuit.state", label, stateAttribute(state)}] += int64(oneIf(c.State == state))
+	}
+	if c.Sharing == circuit.Shared || c.Sharing == circuit.Degraded {
+		for _, kind := range []circuit.Sharing{circuit.Shared, circuit.Degraded} {
+			v[series{"holdfast.circuit.sharing", label, sharingKey.String(string(kind))}] += int64(oneIf(c.Sharing == kind))
+		}
+	}
+	if c.Settings.Retry.Hold > 0 {
+		add("holdfast.hold.circuits", oneIf(c.Holding()))
+		add("holdfast.hold.waiting", c.Held)
+	}
+	if c.Settings.Limit.On() {
+		add("holdfast.limit.concurrency", c.Limits.Concurrency)
+		add("holdfast.limit.in_flight", c.Limits.InFlight)
+		add("holdfast.limit.queued", c.Limits.Queued)
+		add("holdfast.limit.paused", oneIf(!c.Limits.PausedUntil.IsZero()))
+	}
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 // collect is the provider's callback.
 func (m *meters) collect(_ context.Context, to metric.Observer) error {
-	for name, r := range m.roster.read() {
-		guard := recorder{to, []attribute.KeyValue{nameKey.String(name)}}
-		if r.observing {
-			guard = guard.with(observedKey.Bool(true))
-		}
-		m.observed.guard(guard, r)
-		for label, t := range r.circuits {
-			circuit := guard
-			if label != "" {
-				circuit = guard.with(circuitKey.String(label))
+	for _, r := range m.roster.read() {
+		for s, value := range r.values {
+			attrs := []attribute.KeyValue{nameKey.String(r.name)}
+			if r.observing {
+				attrs = append(attrs, observedKey.Bool(true))
 			}
-			m.observed.circuit(circuit, t)
+			if s.circuit != "" {
+				attrs = append(attrs, circuitKey.String(s.circuit))
+			}
+			if s.kind.Valid() {
+				attrs = append(attrs, s.kind)
+			}
+			to.ObserveInt64(m.observed[s.instrument], value, metric.WithAttributes(attrs...))
 		}
 	}
 	return nil
-}
-
-func (o *observed) guard(to recorder, r *reading) {
-	for i, c := range circuit.Counters {
-		if c.Outcome != "" {
-			to.with(outcomeKey.String(c.Outcome)).observe(o.calls, r.counts[i])
-		}
-	}
-	for counter, instrument := range o.plain {
-		to.observe(instrument, r.counts[counter])
-	}
-	to.observe(o.active, r.active)
-	to.observeStates(o.transitions, r.transitions)
-}
-
-func (o *observed) circuit(to recorder, t *tally) {
-	to.observeStates(o.state, t.states)
-	if t.shared+t.degraded > 0 {
-		to.with(sharingKey.String(string(circuit.Shared))).observe(o.sharing, t.shared)
-		to.with(sharingKey.String(string(circuit.Degraded))).observe(o.sharing, t.degraded)
-	}
-	if t.holds {
-		to.observe(o.holding, t.holding)
-		to.observe(o.waiting, t.waiting)
-	}
-	if t.limited {
-		to.observe(o.concurrency, t.concurrency)
-		to.observe(o.inFlight, t.inFlight)
-		to.observe(o.queued, t.queued)
-		to.observe(o.paused, t.paused)
-	}
-}
-
-// A recorder observes values under some attributes.
-type recorder struct {
-	observer metric.Observer
-	attrs    []attribute.KeyValue
-}
-
-func (r recorder) with(attr attribute.KeyValue) recorder {
-	return recorder{r.observer, append(slices.Clip(r.attrs), attr)}
-}
-
-func (r recorder) observe(instrument metric.Int64Observable, value int64) {
-	r.observer.ObserveInt64(instrument, value, metric.WithAttributes(r.attrs...))
-}
-
-func (r recorder) observeStates(instrument metric.Int64Observable, byState [breaker.Open + 1]int64) {
-	for state := range breaker.Open + 1 {
-		r.with(stateKey.String(strings.ToLower(state.String()))).observe(instrument, byState[state])
-	}
 }
