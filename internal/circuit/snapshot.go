@@ -28,7 +28,7 @@ type Snapshot struct {
 }
 
 // A CircuitSnapshot is one circuit's state at one moment.
-type CircuitSnapshot struct {
+type CircuitSnapshot struct { //nolint:revive // a Snapshot is a guard's
 	Key      string
 	State    breaker.State // the worst of Whole and its parts
 	Whole    breaker.State // of the breaker of all its calls

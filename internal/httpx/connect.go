@@ -99,7 +99,10 @@ func (s *SendTrace) Queued() (took time.Duration, still bool) {
 // ask again, or zero if there is no need. net/http goes on with the dial, for the next to use.
 func (s *SendTrace) StopConnecting(limit time.Duration) (again time.Duration) {
 	s.mu.Lock()
-	left := limit - (s.waited() - s.wait.queued)
+	left := limit
+	if s.waiting() {
+		left -= s.waited() - s.wait.queued
+	}
 	switch {
 	case s.over || s.wait.connections > 0:
 	case !s.waiting() || (s.wait.watching && !s.wait.dialing):

@@ -64,9 +64,11 @@ func traceIn(ctx context.Context) *SendTrace {
 	return s
 }
 
-// Follow returns the context under which to send attempt. Call it before s is shared.
+// Follow returns the context under which to send attempt. The attempt's timer may be running already.
 func (s *SendTrace) Follow(attempt Stopper, pool *Pool, plan Plan) context.Context {
+	s.mu.Lock()
 	s.Context, s.attempt, s.outer, s.plan, s.pool = attempt, attempt, traceIn(attempt), plan, pool
+	s.mu.Unlock()
 	s.hooks.GetConn, s.hooks.GotConn = s.getConn, s.gotConn
 	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.answered
 	if pool.slow.Load() {
