@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -22,6 +23,7 @@ import (
 const (
 	keepAlive  = ": wait\n\nevent: ping\ndata: {}\n\n"
 	someText   = "data: text\n\n"
+	lastEvent  = `data: {"type":"message_stop"}` + "\n\n"
 	errorEvent = "event: error\ndata: {}\n\n"
 )
 
@@ -94,9 +96,9 @@ func TestFailoverThatMayPayTwice(t *testing.T) {
 		"only pings":          {paced(1000, keepAlive), answers, second, 1},
 		"error first":         {paced(1, keepAlive, errorEvent), answers, second, 1},
 		"error after content": {paced(1, someText, errorEvent), answers, someText + errorEvent, 0},
-		"long answer":         {paced(30, someText), answers, strings.Repeat(someText, 30), 0},
-		"slow, but first":     {paced(1, someText).After(22 * time.Second), answers, someText, 1},
-		"slow, second down":   {paced(1, someText).After(30 * time.Second), holdfasttest.Status(500), someText, 1},
+		"long answer":         {paced(1, append(slices.Repeat([]string{someText}, 30), lastEvent)...), answers, strings.Repeat(someText, 30) + lastEvent, 0},
+		"slow, but first":     {paced(1, someText, lastEvent).After(22 * time.Second), answers, someText + lastEvent, 1},
+		"slow, second down":   {paced(1, someText, lastEvent).After(30 * time.Second), holdfasttest.Status(500), someText + lastEvent, 1},
 		"bad request":         {holdfasttest.Answer(400, "no"), answers, "no", 0},
 	} {
 		for _, firstEvent := range []time.Duration{0, time.Minute} {
