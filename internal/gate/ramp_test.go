@@ -102,7 +102,7 @@ func TestRecheckKeepsTheOrderOfThoseItSpares(t *testing.T) {
 	inLine(t, Config{Rate: 1, Burst: 1}, func(l *line) {
 		var refusal error
 		for _, name := range []string{"a", "b", "refused", "c"} {
-			l.join(name, Request{Check: checkFunc(func() error {
+			l.join(name, Request{Cost: 1, Check: checkFunc(func() error {
 				if name == "refused" {
 					return refusal
 				}
