@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,12 +17,8 @@ import (
 // Anthropic's messages. OpenRouter speaks all three. This file reads them, and each vendor's own
 // file says what its errors mean.
 
-var (
-	// modelInPath finds the model where a cloud has it in the path: Azure, Vertex AI, then Bedrock.
-	modelInPath = regexp.MustCompile(`/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/[\w-]+$`)
-	// knownStreams matches the paths that stream in one of the three formats.
-	knownStreams = regexp.MustCompile(`(/completions|/responses|/messages|:streamRawPredict)/?$`)
-)
+// modelInPath finds the model where a cloud has it in the path: Azure, Vertex AI, then Bedrock.
+var modelInPath = regexp.MustCompile(`/deployments/([^/]+)/|/models/([^/]+):\w+$|/model/(.+)/[\w-]+$`)
 
 // modelRules is what all model vendors share. generates picks the responses that hold a model's output.
 func modelRules(generates func(*http.Response) bool, judge transport.JudgeFunc) transport.Rules {
@@ -241,21 +238,27 @@ func skipPreamble(resp *http.Response, judge transport.JudgeFunc) transport.Judg
 
 // finalEvent is a Rules.FinalEvent for the streams whose format is known.
 func finalEvent(resp *http.Response) func([]byte) bool {
-	if isEventStream(resp) && knownStreams.MatchString(resp.Request.URL.Path) {
-		return isFinalEvent
+	if !isEventStream(resp) {
+		return nil
 	}
-	return nil
+	switch route := path.Base(resp.Request.URL.Path); {
+	case route == "completions":
+		// Some servers that speak this format leave [DONE] out. The output is whole without it.
+		return func(data []byte) bool { return string(data) == "[DONE]" || mentions(data, "finish_reason") }
+	case route == "responses":
+		return ofType("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
+	case route == "messages", strings.HasSuffix(route, ":streamRawPredict"):
+		return ofType("message_stop")
+	default:
+		return nil
+	}
 }
 
-func isFinalEvent(data []byte) bool {
-	switch string(member(data, "type")) {
-	case "message_stop", "response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done":
-		return json.Valid(data) // the stream may have ended inside it
-	case "":
-		// Some servers that speak OpenAI's format leave [DONE] out. The output is whole without it.
-		return string(data) == "[DONE]" || mentions(data, "finish_reason")
-	default:
-		return false
+// ofType returns the test for an event of one of those types. A stream may end inside one.
+func ofType(types ...string) func([]byte) bool {
+	return func(data []byte) bool {
+		found := member(data, "type")
+		return string(data) == "[DONE]" || (slices.ContainsFunc(types, func(t string) bool { return t == string(found) }) && json.Valid(data))
 	}
 }
 

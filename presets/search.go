@@ -84,7 +84,7 @@ func parameter(name string) func(*http.Request, []byte) string {
 	return func(req *http.Request, body []byte) string {
 		switch kind := req.Header.Get("Content-Type"); {
 		case len(body) == 0:
-			return formValue([]byte(req.URL.RawQuery), name)
+			return req.URL.Query().Get(name)
 		case strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
 			return formValue(body, name)
 		case strings.HasPrefix(kind, "multipart/"):

@@ -2,11 +2,11 @@ package presets
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"net/http"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -91,36 +91,40 @@ func slackAccount(req *http.Request) string {
 	return formValue(form, "token")
 }
 
+// slackErrors says what Slack's errors mean. Any other under status 200 is about its one request.
+var slackErrors = map[string]transport.Verdict{
+	"invalid_auth":     {Outcome: transport.AccountFailure},
+	"not_authed":       {Outcome: transport.AccountFailure},
+	"account_inactive": {Outcome: transport.AccountFailure},
+	"token_revoked":    {Outcome: transport.AccountFailure},
+	"token_expired":    {Outcome: transport.AccountFailure},
+
+	"ratelimited":  {Outcome: transport.Throttled, Retry: transport.RetryHarmless},
+	"rate_limited": {Outcome: transport.Throttled, Retry: transport.RetryHarmless},
+
+	// Part of the work may have been done.
+	"internal_error":      {Outcome: transport.Failure, Retry: transport.RetryIfRepeatable},
+	"fatal_error":         {Outcome: transport.Failure, Retry: transport.RetryIfRepeatable},
+	"service_unavailable": {Outcome: transport.Unavailable, Retry: transport.RetryIfRepeatable},
+}
+
+// slackChannelErrors are the answers of an older webhook, which can still post to other channels.
+var slackChannelErrors = []string{"channel_not_found", "channel_is_archived", "posting_to_general_channel_denied"}
+
 func judgeSlack(resp *http.Response, body []byte, v transport.Verdict) transport.Verdict {
-	// To parse every good answer would take far longer than to search it.
-	if resp.StatusCode < http.StatusBadRequest && (bytes.HasPrefix(body, []byte(`{"ok":true`)) || !bytes.Contains(body, []byte(`"error"`))) {
+	status := resp.StatusCode
+	if status < http.StatusBadRequest && (bytes.HasPrefix(body, []byte(`{"ok":true`)) || !mentions(body, "error")) {
 		return v
 	}
-	var reply struct {
-		OK    bool
-		Error string
+	code := string(member(body, "error"))
+	if known, ok := slackErrors[code]; ok {
+		return known
 	}
-	_ = json.Unmarshal(body, &reply) // a webhook answers in plain text
-	switch reply.Error {
-	case "invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired":
-		return transport.Verdict{Outcome: transport.AccountFailure}
-	case "ratelimited", "rate_limited":
-		return transport.Verdict{Outcome: transport.Throttled, Retry: transport.RetryHarmless}
-	case "internal_error", "fatal_error": // part of the work may have been done
-		return transport.Verdict{Outcome: transport.Failure, Retry: transport.RetryIfRepeatable}
-	case "service_unavailable":
-		return transport.Verdict{Outcome: transport.Unavailable, Retry: transport.RetryIfRepeatable}
-	}
-	switch string(bytes.TrimSpace(body)) {
-	case "channel_not_found", "channel_is_archived", "posting_to_general_channel_denied":
-		return transport.Verdict{Outcome: transport.Rejected} // an older webhook can post to other channels
-	}
-	switch status := resp.StatusCode; {
-	case status == http.StatusUnauthorized,
-		strings.HasPrefix(resp.Request.URL.Path, "/services/") && (status == http.StatusForbidden || status == http.StatusNotFound || status == http.StatusGone):
-		return transport.Verdict{Outcome: transport.AccountFailure}
-	case status < http.StatusBadRequest && !reply.OK && reply.Error != "":
+	switch isHook := strings.HasPrefix(resp.Request.URL.Path, "/services/"); {
+	case status < http.StatusBadRequest && code != "", slices.Contains(slackChannelErrors, string(bytes.TrimSpace(body))):
 		return transport.Verdict{Outcome: transport.Rejected}
+	case status == http.StatusUnauthorized, isHook && (status == http.StatusForbidden || status == http.StatusNotFound || status == http.StatusGone):
+		return transport.Verdict{Outcome: transport.AccountFailure}
 	default:
 		return v
 	}

@@ -52,7 +52,7 @@ func ZenRows() transport.Config {
 
 // zenRowsSite returns the host of the page that is scraped. The query already tells its pages apart.
 func zenRowsSite(req *http.Request, _ []byte) string {
-	page, err := url.Parse(formValue([]byte(req.URL.RawQuery), "url"))
+	page, err := url.Parse(req.URL.Query().Get("url"))
 	if err != nil {
 		return ""
 	}
@@ -65,7 +65,7 @@ func ZenRowsKey(key string) func(*http.Request) error {
 	pair := "apikey=" + url.QueryEscape(key)
 	return func(req *http.Request) error {
 		u := req.URL
-		if !strings.EqualFold(strings.TrimSuffix(u.Host, ":443"), zenRowsHost) || hasAPIKey(u.RawQuery) {
+		if !strings.EqualFold(strings.TrimSuffix(u.Host, ":443"), zenRowsHost) || u.Query().Has("apikey") {
 			return nil
 		}
 		switch {
@@ -77,17 +77,6 @@ func ZenRowsKey(key string) func(*http.Request) error {
 		u.RawQuery = strings.TrimSuffix(pair+"&"+u.RawQuery, "&")
 		return nil
 	}
-}
-
-// hasAPIKey is url.Values.Has without the cost of decoding the target's address.
-func hasAPIKey(query string) bool {
-	for pair := range strings.SplitSeq(query, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); name == "apikey" { // a malformed name is another name
-			return true
-		}
-	}
-	return false
 }
 
 // zenRowsCode matches the codes of ZenRows' own errors.

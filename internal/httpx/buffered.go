@@ -108,7 +108,7 @@ func newBuffered(resp *http.Response) *BufferedBody {
 	b.progress.L = &b.mu
 	size := int64(512)
 	if resp.ContentLength > 0 {
-		size = min(resp.ContentLength, aheadBytes-1) + 1 // the spare byte is for the read that finds the end
+		size = min(resp.ContentLength, 32<<10) + 1 // the spare byte is for the read that finds the end
 	}
 	b.head = make([]byte, 0, size)
 	resp.Body = b

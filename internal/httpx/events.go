@@ -34,12 +34,14 @@ func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 			if !found {
 				break
 			}
-			if text, s.afterCR = after, true; s.endLine(line) && !s.emit(yield) {
+			text, s.afterCR = after, true
+			if s.endLine(line) && !s.emit(yield) {
 				return
 			}
 		}
 		pair := s.afterCR && len(text) == 0
-		switch p, s.afterCR = rest, pair && !ended; {
+		p, s.afterCR = rest, pair && !ended
+		switch {
 		case !ended:
 			s.line = appendBounded(s.line, text)
 		case !pair && s.endLine(text) && !s.emit(yield):
@@ -67,7 +69,8 @@ func (s *Splitter) endLine(last []byte) bool {
 	switch s.Framing {
 	case SSE:
 		name, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(name) {
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(name) {
 		case "data":
 			s.addData(value)
 		case "event":

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/holdfast/holdfast/internal/httpx"
 )
 
 // maxAbsent bounds the context keys that an entry holds.
@@ -26,8 +24,9 @@ var impersonalPackages = []string{
 // shows what no request does, such as the choice of a client certificate.
 type audit struct {
 	context.Context
-	original digest // the fingerprint of the request that the tap passed down
-	ignored  []string
+	cache    *lastGood
+	owner    owner
+	original digest // the key of the request that the tap passed down
 
 	mu       sync.Mutex
 	found    conditions
@@ -41,15 +40,9 @@ type conditions struct {
 	// absent are the context keys that were looked up and had no value. A caller
 	// must have none either.
 	absent []any
-	// changedTo is the fingerprint of the request as it was sent, or zero if it was
+	// changedTo is the key of the request as it was sent, or zero if it was
 	// not changed. Sign must make the same of a caller's request.
 	changedTo digest
-}
-
-func newAudit(req *http.Request, original digest, ignored []string) *audit {
-	a := &audit{original: original, ignored: ignored}
-	a.Context = httpx.WithRequestObserver(req.Context(), a.see)
-	return a
 }
 
 // see checks the request as one of the layers below sent it. req may be nil.
@@ -57,7 +50,7 @@ func (a *audit) see(req *http.Request) {
 	if req == nil || req.URL == nil {
 		return
 	}
-	sum := fingerprint(req, a.ignored)
+	sum := a.cache.fingerprintOf(req, a.owner).key
 	if sum == a.original {
 		return
 	}

@@ -88,7 +88,8 @@ func Failover(to Secondary) transport.Option {
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
-		if s.AddFallback(f.answer); to.MayPayTwice != nil {
+		s.AddFallback(f.answer)
+		if to.MayPayTwice != nil {
 			s.Standbys = append(s.Standbys, option.Standby{Match: f.mayPayTwice, Answer: s.Fallbacks[len(s.Fallbacks)-1]})
 		}
 	})

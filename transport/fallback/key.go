@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -23,49 +24,22 @@ var perCallHeaders = []string{
 	"X-Stainless-Retry-Count", "X-Stripe-Client-Telemetry",
 }
 
+var (
+	// versionHeaders have no bearing on the body of a 200.
+	versionHeaders  = slices.Concat(conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
+	credentialWords = []string{"auth", "cookie", "key", "passw", "secret", "session", "token"}
+)
+
 // A digest is a hash of parts of a request, kept in their place because they may be secret.
 type digest [sha256.Size]byte
 
 // usualBytes holds the parts of most requests, so that hashing them allocates nothing.
 const usualBytes = 1024
 
-func digestOf(parts ...string) digest {
-	return sha256.Sum256(appendParts(make([]byte, 0, usualBytes), parts...))
-}
-
 // appendParts adds each part after its length, so that no two lists give the same bytes.
 func appendParts(data []byte, parts ...string) []byte {
 	for _, part := range parts {
 		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
-	}
-	return data
-}
-
-// fingerprint hashes a request's URL, and its headers apart from those in any of the lists.
-func fingerprint(req *http.Request, ignored ...[]string) digest {
-	u := req.URL
-	data := appendParts(make([]byte, 0, usualBytes), u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI())
-	return sha256.Sum256(appendFields(data, req.Header, func(name string) bool {
-		return !slices.ContainsFunc(ignored, func(list []string) bool { return listed(list, name) })
-	}))
-}
-
-// appendFields adds the wanted names of a header or a query in order, each before its value.
-func appendFields(data []byte, fields map[string][]string, wanted func(name string) bool) []byte {
-	names := make([]string, 0, 32)
-	for name := range fields {
-		if wanted(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		for _, value := range fields[name] {
-			if strings.EqualFold(name, "Baggage") { // OpenTelemetry writes its members in random order
-				value = strings.Join(slices.Sorted(strings.SplitSeq(value, ",")), ",")
-			}
-			data = appendParts(data, name, value)
-		}
 	}
 	return data
 }
@@ -81,10 +55,79 @@ func (l *lastGood) ownerOf(req *http.Request) owner {
 	return o
 }
 
-// key is the same for two GETs only if they ask the same thing for the same user. It takes
-// the fingerprint of one.
-func (o owner) key(request digest) digest {
-	return digestOf("request", string(request[:]), o.tenant, o.scope)
+// A fingerprint says what one user's GET asks for, each field more exactly than the one before.
+type fingerprint struct {
+	resource digest // the URL, in any format or language
+	topic    digest // one format of it, in any version
+	key      digest // the very same request
+}
+
+func (l *lastGood) fingerprintOf(req *http.Request, o owner) (f fingerprint) {
+	u := req.URL
+	data := appendParts(make([]byte, 0, usualBytes), o.tenant, o.scope, u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI())
+	var formats, versions []byte
+	for _, name := range sortedNames(req.Header) {
+		switch values := req.Header[name]; {
+		case listed(l.ignored, name):
+		case listed(contentHeaders, name):
+			formats = appendField(formats, name, values)
+		case listed(versionHeaders, name):
+			versions = appendField(versions, name, values)
+		default:
+			data = appendField(data, name, values)
+		}
+	}
+	f.resource = sha256.Sum256(data)
+	f.topic = sha256.Sum256(append(f.resource[:], formats...))
+	f.key = sha256.Sum256(append(f.topic[:], versions...))
+	return f
+}
+
+// samePath groups every user's responses for req's path, with any query.
+func samePath(req *http.Request) digest {
+	return sha256.Sum256(appendParts(make([]byte, 0, usualBytes), "path", host(req), pathOf(req.URL).Path))
+}
+
+// sameCredentials groups the responses that req's host gave to req's credentials. If nothing
+// shows whose request it is, the group is that of its resource.
+func (l *lastGood) sameCredentials(req *http.Request, o owner, f fingerprint) digest {
+	found := l.appendCredentials(make([]byte, 0, usualBytes), req.Header)
+	if len(found) == 0 {
+		// The query comes second, because names such as page_token match too.
+		found = l.appendCredentials(found, req.URL.Query())
+	}
+	if len(found) == 0 && req.URL.User == nil && o == (owner{}) && !l.signsBelowTap() {
+		return f.resource
+	}
+	return sha256.Sum256(appendParts(found, "credentials", host(req), req.URL.User.String(), o.tenant, o.scope))
+}
+
+// appendCredentials adds the fields that usually hold one. They only decide what a 401 forgets,
+// never who may share a response.
+func (l *lastGood) appendCredentials(data []byte, fields map[string][]string) []byte {
+	for _, name := range sortedNames(fields) {
+		lower := strings.ToLower(name)
+		if slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(lower, word) }) && !listed(l.ignored, name) {
+			data = appendField(data, name, fields[name])
+		}
+	}
+	return data
+}
+
+func sortedNames(fields map[string][]string) []string {
+	names := slices.AppendSeq(make([]string, 0, len(fields)), maps.Keys(fields))
+	slices.Sort(names)
+	return names
+}
+
+func appendField(data []byte, name string, values []string) []byte {
+	for _, value := range values {
+		if strings.EqualFold(name, "Baggage") { // OpenTelemetry writes its members in random order
+			value = strings.Join(slices.Sorted(strings.SplitSeq(value, ",")), ",")
+		}
+		data = appendParts(data, name, value)
+	}
+	return data
 }
 
 func host(req *http.Request) string { return strings.ToLower(req.URL.Hostname()) }

@@ -82,8 +82,10 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	if tapped == nil {
 		return nil, cause
 	}
-	kept, ok := l.store.find(l.ownerOf(tapped).key(fingerprint(tapped, l.ignored)))
-	if !ok || !l.meets(req, kept.conditions) {
+	o := l.ownerOf(tapped)
+	key := l.fingerprintOf(tapped, o).key
+	kept, ok := l.store.find(key)
+	if !ok || !l.meets(req, o, key, kept.conditions) {
 		return nil, cause
 	}
 	resp := respond(req, http.StatusOK, kept.header, kept.body)
@@ -92,7 +94,8 @@ func (l *lastGood) answer(req *http.Request, cause error) (*http.Response, error
 	return resp, nil
 }
 
-func (l *lastGood) meets(req *http.Request, c conditions) bool {
+// meets reports whether req, which has that owner and key, may be given an answer kept on conditions c.
+func (l *lastGood) meets(req *http.Request, o owner, key digest, c conditions) bool {
 	if slices.ContainsFunc(c.absent, func(key any) bool { return req.Context().Value(key) != nil }) {
 		return false
 	}
@@ -100,7 +103,7 @@ func (l *lastGood) meets(req *http.Request, c conditions) bool {
 		return true
 	}
 	signed := l.signed(req)
-	return signed != nil && fingerprint(signed, l.ignored) == cmp.Or(c.changedTo, fingerprint(req, l.ignored))
+	return signed != nil && l.fingerprintOf(signed, o).key == cmp.Or(c.changedTo, key)
 }
 
 func (l *lastGood) signsBelowTap() bool { return l.stack.TapsOnTop && l.stack.Sign != nil }

@@ -48,7 +48,8 @@ func apply(rules *transport.Rules, fallbacks []transport.Option) (*option.Transp
 			continue
 		}
 		before := len(set.Fallbacks)
-		if opt.ApplyToTransport(set); len(set.Fallbacks) == before {
+		opt.ApplyToTransport(set)
+		if len(set.Fallbacks) == before {
 			return nil, fmt.Errorf("holdfast: fallback.Layer takes only fallbacks, and option %d is not one", i+1)
 		}
 	}

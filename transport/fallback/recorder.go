@@ -95,7 +95,8 @@ func (r *recorder) Close() error {
 		case <-time.After(tailWait):
 		}
 	}
-	if r.unhook(); !r.whole.Load() {
+	r.unhook()
+	if !r.whole.Load() {
 		r.store.abandon(r.entry)
 	}
 	return r.body.Close()

@@ -18,7 +18,6 @@ type store struct {
 	maxBytes int64
 
 	mu               sync.Mutex
-	whole            map[digest]*entry
 	byAge            list.List // of the whole entries, oldest first
 	groups           map[digest]map[*entry]struct{}
 	used, unfinished int64 // bytes of all entries, and of those still being recorded
@@ -34,26 +33,24 @@ type response struct {
 
 type entry struct {
 	response
-	key     digest
-	topic   digest   // shared by the entries that are versions of one answer
-	groups  []digest // forgetting any of these drops it
-	serial  uint64   // the order in which the requests began
+	topic   digest    // shared by the entries that are versions of one answer
+	groups  [5]digest // forgetting any of these drops it
+	serial  uint64    // the order in which the requests began
 	size    int64
 	place   *list.Element // in byAge, once it is whole
 	dropped bool
 }
 
 func newStore(maxAge time.Duration, maxBytes int64) *store {
-	return &store{maxAge: maxAge, maxBytes: maxBytes, whole: map[digest]*entry{}, groups: map[digest]map[*entry]struct{}{}}
+	return &store{maxAge: maxAge, maxBytes: maxBytes, groups: map[digest]map[*entry]struct{}{}}
 }
 
-// begin returns an entry that must end in finish, abandon or leave. Its key and its topic are
-// among its groups.
-func (s *store) begin(key, topic digest, groups ...digest) *entry {
+// begin returns an entry that must end in finish, abandon or leave.
+func (s *store) begin(f fingerprint, path, credentials digest) *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.serial++
-	e := &entry{key: key, topic: topic, groups: append(groups, key, topic), serial: s.serial}
+	e := &entry{topic: f.topic, groups: [...]digest{f.key, f.topic, f.resource, path, credentials}, serial: s.serial}
 	for _, group := range e.groups {
 		if s.groups[group] == nil {
 			s.groups[group] = map[*entry]struct{}{}
@@ -126,7 +123,7 @@ func (s *store) finish(e *entry) {
 	}
 	s.dropOlder(e)
 	s.unfinished -= e.size
-	s.whole[e.key], e.place = e, s.byAge.PushBack(e)
+	e.place = s.byAge.PushBack(e)
 }
 
 // abandon drops e unless it is whole.
@@ -180,7 +177,12 @@ func (s *store) forget(group digest) {
 func (s *store) find(key digest) (response, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.whole[key]
+	var e *entry
+	for other := range s.groups[key] {
+		if other.place != nil {
+			e = other
+		}
+	}
 	if e == nil || s.expired(e) {
 		return response{}, false
 	}
@@ -217,10 +219,10 @@ func (s *store) drop(e *entry) {
 		s.unfinished -= e.size
 	} else {
 		s.byAge.Remove(e.place)
-		delete(s.whole, e.key)
 	}
 	for _, group := range e.groups {
-		if delete(s.groups[group], e); len(s.groups[group]) == 0 {
+		delete(s.groups[group], e)
+		if len(s.groups[group]) == 0 {
 			delete(s.groups, group)
 		}
 	}

@@ -30,22 +30,21 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 			whenJudged(req, resp, func(r *call.Result) {
 				t.forgetOutdated(req, o, r)
 				if r.Good() && r.Status == http.StatusOK && cmp.Or(req.Method, http.MethodGet) == http.MethodGet {
-					t.store.forget(t.sameTopic(req, o)) // a newer version, which may not be kept
+					t.store.forget(t.fingerprintOf(req, o).topic) // a newer version, which may not be kept
 				}
 			})
 		}
 		return resp, err
 	}
-	asked := fingerprint(req, t.ignored)
-	key, topic := o.key(asked), t.sameTopic(req, o)
-	e := t.store.begin(key, topic, samePath(req), t.sameResource(req, o), t.sameCredentials(req, o))
+	asked := t.fingerprintOf(req, o)
+	e := t.store.begin(asked, samePath(req), t.sameCredentials(req, o, asked))
 	recording := false
 	defer func() {
 		if !recording {
 			t.store.abandon(e)
 		}
 	}()
-	resp, found, keep, err := t.sendAudited(req, asked, o)
+	resp, found, keep, err := t.sendAudited(req, asked.key, o)
 	if err != nil {
 		return nil, err
 	}
@@ -55,9 +54,9 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		switch {
 		case !r.Good() || r.Status >= http.StatusBadRequest:
 		case r.Status == http.StatusNotModified: // it brings no newer version for other requests
-			t.store.forget(key)
+			t.store.forget(asked.key)
 		case !keep || r.Stream:
-			t.store.forget(topic) // what was kept is older than this answer
+			t.store.forget(asked.topic) // what was kept is older than this answer
 		}
 	})
 	if !keep {
@@ -75,6 +74,28 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		record(req.Context(), resp, t.store, e, judged, t.stack.Inspects)
 	}
 	return resp, nil
+}
+
+// forgetOutdated drops the responses that the answer to req contradicts.
+func (l *lastGood) forgetOutdated(req *http.Request, o owner, r *call.Result) {
+	status := r.Status
+	claimsSuccess := status < http.StatusBadRequest
+	switch {
+	case claimsSuccess && !httpx.IsRead(req.Method) && !r.Rejected && r.Fault != call.Throttled && r.Fault != call.Account:
+		l.store.forget(samePath(req)) // even a write that failed may have done part of its work
+	case r.Transient || (r.Fault != call.NoFault && r.Fault != call.Account):
+		// A throttle, or the vendor's failure, says nothing of what this user may see.
+	case status == http.StatusUnauthorized && !r.Rejected,
+		r.Fault == call.Account && (claimsSuccess || status == http.StatusForbidden):
+		// Otherwise such answers could open the circuit, and a revoked key go on getting answers from memory.
+		l.store.forget(l.sameCredentials(req, o, l.fingerprintOf(req, o)))
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, claimsSuccess && r.Rejected:
+		if httpx.IsRead(req.Method) { // a user who may not write may still read
+			l.store.forget(l.fingerprintOf(req, o).resource)
+		}
+	case status == http.StatusNotFound, status == http.StatusGone:
+		l.store.forget(l.fingerprintOf(req, o).resource)
+	}
 }
 
 // whenJudged calls f with the verdict on resp, which the layers above have yet to give. It
@@ -104,7 +125,8 @@ func (t *tap) sendAudited(req *http.Request, asked digest, o owner) (resp *http.
 		resp, err = t.Send(req)
 		return resp, found, true, err
 	}
-	audit := newAudit(req, asked, t.ignored)
+	audit := &audit{cache: t.lastGood, owner: o, original: asked}
+	audit.Context = httpx.WithRequestObserver(req.Context(), audit.see)
 	sent := req.WithContext(audit)
 	if resp, err = t.Send(sent); err != nil {
 		return nil, found, false, err
