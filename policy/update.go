@@ -25,7 +25,8 @@ func (g *Guard) Update(p Policy) error {
 	if p.Name != g.inner().Name() {
 		problems.Add("Name", "must stay %q", g.inner().Name())
 	}
-	if p.validate(problems); problems.Err() != nil {
+	p.validate(problems)
+	if problems.Err() != nil {
 		return problems
 	}
 	g.inner().Update(p.plan(), func(old *circuit.Plan) string {

@@ -91,7 +91,8 @@ func (b *responseBody) interrupt() {
 }
 
 func (b *responseBody) drop() error {
-	if b.dropped.Swap(true) {
+	already := b.dropped.Swap(true)
+	if already {
 		return nil
 	}
 	return b.inner.Close()

@@ -31,10 +31,8 @@ func (a *attempt) After() time.Duration {
 // so that the next dials again.
 func (a *attempt) Watch(*stage.Attempt) {
 	limit := a.After()
-	for again := limit; again > 0; {
-		again = a.trace.StopConnecting(limit)
-		if !a.Sleep(again) {
-			return
-		}
+	for watching := limit > 0; watching; {
+		again := a.trace.StopConnecting(limit)
+		watching = again > 0 && a.Sleep(again)
 	}
 }

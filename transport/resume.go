@@ -52,7 +52,8 @@ func (a *attempt) makeResumable() {
 
 func (b *resumedBody) Read(p []byte) (int, error) {
 	for {
-		if b.broke != nil && !b.resume() {
+		whole := b.broke == nil || b.resume()
+		if !whole {
 			return 0, b.broke
 		}
 		n, err := b.part.Read(p)

@@ -151,7 +151,8 @@ func (c *Circuit) Refusing(now time.Time, r *Rule) bool {
 func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
 	l := c.Lock()
 	defer l.Unlock()
-	if s := l.Advance(now, r); s.State != Closed || s.Forced != Released || !r.On() {
+	s := l.Advance(now, r)
+	if s.State != Closed || s.Forced != Released || !r.On() {
 		return false
 	}
 	c.machine.open(r, now, now.Add(r.OpenFor(Tally{})))

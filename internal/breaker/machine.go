@@ -137,7 +137,8 @@ func (m *machine) endProbe(now time.Time, r *Rule, p *probe, o Outcome) bool {
 		}
 		// A late answer still counts, or a vendor slower than the lease could never recover.
 		m.withdraw(func(*probe) bool { return true })
-		if p = m.startProbe(now, r); p == nil {
+		p = m.startProbe(now, r)
+		if p == nil {
 			return false
 		}
 	}

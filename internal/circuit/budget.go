@@ -63,16 +63,17 @@ func (c *Circuit) Earn(r *call.Result, isRetry bool) {
 // Pay takes a retry after r from the budgets, and reports whether they allow it. One that a hold
 // will pace costs the circuit nothing.
 func (c *Circuit) Pay(size int, held bool, r *call.Result) bool {
-	if !held && !c.budget.take(size) {
+	paid := held || c.budget.take(size)
+	if !paid {
 		c.Count(RetriesDenied)
 		return false
 	}
-	if !c.VendorKnown() && !c.guard.budget.take(sharedBudgets*min(size, math.MaxInt32/100)) {
+	paid = c.VendorKnown() || c.guard.budget.take(sharedBudgets*min(size, math.MaxInt32/100))
+	if !paid {
 		c.Count(RetriesDenied)
 		c.guard.warnOfBudget(r.Cause())
-		return false
 	}
-	return true
+	return paid
 }
 
 // Refund gives back what the circuit paid for a retry that was not sent.
@@ -81,7 +82,8 @@ func (c *Circuit) Refund() { c.budget.earn(token) }
 // warnOfBudget raises BudgetSpent, at most once a minute.
 func (g *Guard) warnOfBudget(cause string) {
 	now, last := time.Now(), g.budgetWarned.Load()
-	if now.UnixNano()-last >= int64(time.Minute) && g.budgetWarned.CompareAndSwap(last, now.UnixNano()) {
+	due := now.UnixNano()-last >= int64(time.Minute) && g.budgetWarned.CompareAndSwap(last, now.UnixNano())
+	if due {
 		g.owner.Publish(Event{Kind: BudgetSpent, Time: now, Cause: cause})()
 	}
 }

@@ -118,7 +118,8 @@ func (g *Guard) room() int {
 
 // tidyLater has what the circuit remembers of failures freed once they are old.
 func (c *Circuit) tidyLater() {
-	if c.tidying.Load() || c.tidying.Swap(true) {
+	arranged := c.tidying.Swap(true)
+	if arranged {
 		return
 	}
 	c.guard.troubled.Add(1)

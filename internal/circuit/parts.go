@@ -91,7 +91,8 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 // hand, here or elsewhere in the fleet.
 func (c *Circuit) followRestart() {
 	t, restarts := &c.parts, c.whole.Restarts()
-	if t.restarts.Load() == restarts || t.restarts.Swap(restarts) == restarts {
+	followed := t.restarts.Swap(restarts)
+	if followed == restarts {
 		return
 	}
 	now := time.Now()

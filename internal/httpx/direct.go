@@ -79,7 +79,8 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 		if !first {
 			return nil, refusal
 		}
-		if body, err = req.GetBody(); err != nil || body == nil {
+		body, err = req.GetBody()
+		if err != nil || body == nil {
 			return nil, refusal
 		}
 		for s := traces; s != nil; s = s.outer {

@@ -189,7 +189,8 @@ func (b *ReplayBody) keep(n int, err error) (room []byte) {
 	defer b.mu.Unlock()
 	last := &b.chunks[len(b.chunks)-1]
 	*last = (*last)[:len(*last)+n]
-	if b.total += int64(n); !b.closed {
+	b.total += int64(n)
+	if !b.closed {
 		b.err = err
 	}
 	if n > 0 && err == nil && b.total == b.length && !b.closed && b.current.err == nil {

@@ -51,7 +51,8 @@ func (r *replayReader) replay(p []byte) (n int, more bool) {
 	for chunks := r.body.chunks; r.chunk < len(chunks); r.chunk, r.offset = r.chunk+1, 0 {
 		copied := copy(p[n:], chunks[r.chunk][r.offset:])
 		n, r.offset = n+copied, r.offset+copied
-		if more = r.offset < len(chunks[r.chunk]); more || r.chunk == len(chunks)-1 {
+		more = r.offset < len(chunks[r.chunk])
+		if more || r.chunk == len(chunks)-1 {
 			break
 		}
 	}

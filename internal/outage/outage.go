@@ -62,6 +62,20 @@ type outage struct {
 
 func (o *outage) holding() bool { return o.resumed.IsZero() }
 
+func (o *outage) resume(now time.Time) {
+	o.resumed, o.width, o.notBefore = now, 1, time.Time{}
+	o.imagined, o.imaginedUntil = 0, time.Time{}
+}
+
+// within reports whether all of o's calls are p's.
+func (o *outage) within(p Pattern) bool {
+	var sample *Traits
+	if len(o.failures) > 0 {
+		sample = &o.failures[0]
+	}
+	return p.Includes(o.Pattern, sample)
+}
+
 // stale reports whether nothing has borne the outage out for a while.
 func (o *outage) stale(now time.Time) bool {
 	return o.queue.Len()+o.running == 0 && now.After(o.imaginedUntil) && now.Sub(latest(o.lastFailure, o.notBefore, o.resumed)) > evidenceLife
@@ -135,10 +149,10 @@ func (o *outage) probeTime(w *Waiter) time.Time {
 	return latest(o.probed.Add(gap), w.Ready, o.notBefore)
 }
 
-// mayDefy reports whether a call that cannot wait for the time that the vendor named may see if
+// claimEarlyProbe reports whether a call that cannot wait for the time that the vendor named may see if
 // the vendor has relented. Those unlike every failure have a pace of their own, since the time
 // may never have been meant for them.
-func (o *outage) mayDefy(now time.Time, w *Waiter) bool {
+func (o *outage) claimEarlyProbe(now time.Time, w *Waiter) bool {
 	if len(o.failures) == 0 {
 		return false // it is another instance that was told, and that will see
 	}

@@ -155,117 +155,6 @@ func stateOf(r *call.Result) state {
 	}
 }
 
-// succeed resumes the calls whose outage a success disproves, or lets one more of them go.
-func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
-	for _, o := range t.outages.Covering(e.Traits) {
-		if ticket.number < o.first {
-			continue // it began before the trouble did
-		}
-		if o.holding() {
-			o.resume(now)
-		} else if ticket.number > o.halved {
-			o.width++
-		}
-		o.answerTime, o.since = e.Took, time.Time{}
-		t.advance(now, o)
-		if o.queue.Len() == 0 && o.width > float64(2*o.running+8) {
-			t.remove(o)
-		}
-	}
-}
-
-// deny looks for a run of refusals of one credential. Waiting would not mend that.
-func (t *Tracker) deny(at int, e Ending) Finding {
-	s, rule := t.log.around(at), &e.Settings.Breaker
-	r := s.run(onlyCredential)
-	enough := rule.Fewest()
-	if rule.FailureRate == 0 {
-		enough = rule.Consecutive
-	}
-	return Finding{Group: e.Traits.group(onlyCredential, ""), Proven: r.length >= enough && s.beyondChance(r)}
-}
-
-// fail prolongs the outage that a failure belongs to, or looks for a new one.
-func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding {
-	o := t.covering(now, e.Traits)
-	if o == nil || !o.holding() {
-		s := t.log.around(at)
-		runs := s.widen(e.mustKeep(), e.reach())
-		widest := runs[len(runs)-1]
-		runs = slices.DeleteFunc(runs, func(r run) bool { return !s.beyondChance(r) })
-		o = nil
-		if len(runs) > 0 {
-			o = t.hold(now, s, runs[len(runs)-1], e.Route)
-		}
-		if o == nil {
-			return Finding{Group: e.Traits.group(widest.shared, e.Route)}
-		}
-	}
-	t.log[at].explained = true
-	o.noteFailure(now, ticket.began, e.Traits)
-	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect || e.Harmless
-	if o.throttled {
-		o.throttledAt = now
-	}
-	hold := e.Settings.Retry.Hold
-	// A vendor that is failing does not know when it will be back, so only a throttle's distant time is believed.
-	if e.After > 0 && (o.throttled || e.After <= hold) {
-		o.notBefore = now.Add(e.After)
-	}
-	probe, waiting := ticket.Probe, o.queue.Len()
-	if e.Settings.Observe {
-		probe, waiting = hold > 0, o.imagined // no call really waits, and any could have been the probe
-	}
-	proven := probe && !o.throttled && now.Sub(latest(o.since, o.throttledAt)) >= hold && waiting+1 >= e.Settings.Breaker.Fewest()
-	if !proven && (ticket.Probe || e.After > 0 && o.queue.Len() < probeCandidates) {
-		t.dismissHopeless(now, o, ticket.began)
-	}
-	o.wakeHead()
-	return Finding{Group: o.Group, Proven: proven, Since: o.since}
-}
-
-// mustKeep returns the traits that no widening may drop. However many tenants are throttled,
-// the others have allowances of their own.
-func (e Ending) mustKeep() mask {
-	if e.Fault == call.Throttled && e.Settings.Limit.PerTenant {
-		return onlyCredential
-	}
-	return 0
-}
-
-// reach returns the traits of the calls that a failure speaks of by itself.
-func (e Ending) reach() mask {
-	switch {
-	case e.Fault == call.Unreachable:
-		return 0
-	case e.Fault == call.Account, e.AllRoutes:
-		return onlyCredential
-	default:
-		return allTraits
-	}
-}
-
-// hold begins to hold the calls of r. It returns nil if there is no room for another outage.
-func (t *Tracker) hold(now time.Time, s search, r run, route string) *outage {
-	o := t.outageOf(s.log[s.at].traits.group(r.shared, route))
-	if o == nil {
-		return nil
-	}
-	first := &s.log[r.first]
-	if o.since.IsZero() { // or else it has resumed with no success, and is the same outage
-		o.since = latest(first.began, now.Add(-evidenceLife))
-	}
-	o.first, o.failures = first.number, nil
-	for i := r.first; i < len(s.log); i++ {
-		if e := &s.log[i]; e.state == failed && s.like[i].has(r.shared) {
-			e.explained = true
-			o.noteFailure(now, e.began, &e.traits)
-		}
-	}
-	t.stop(now, o)
-	return o
-}
-
 func (t *Tracker) outageOf(g Group) *outage {
 	o := t.outages.Get(g.Pattern)
 	if o == nil && t.outages.Len() < 2*max(t.room, candidates) {
@@ -281,7 +170,7 @@ func (t *Tracker) outageOf(g Group) *outage {
 func (t *Tracker) stop(now time.Time, o *outage) {
 	o.resumed, o.unanswered, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
 	for other := range t.outages.All() {
-		narrower := other.mask.has(o.mask) && len(other.failures) > 0 && o.Covers(&other.failures[0])
+		narrower := other.within(o.Pattern)
 		if other == o || (other.holding() && !narrower) {
 			continue
 		}
@@ -296,10 +185,6 @@ func (t *Tracker) stop(now time.Time, o *outage) {
 			t.remove(other)
 		}
 	}
-}
-
-func (o *outage) resume(now time.Time) {
-	o.resumed, o.width, o.notBefore, o.imagined, o.imaginedUntil = now, 1, time.Time{}, 0, time.Time{}
 }
 
 // remove forgets o. Its waiters arrive again.
@@ -349,8 +234,7 @@ func (t *Tracker) Forget(p Pattern) {
 	defer t.mu.Unlock()
 	t.forgive(p)
 	for o := range t.outages.All() {
-		narrower := o.mask.has(p.mask) && len(o.failures) > 0 && p.Covers(&o.failures[0])
-		if narrower || o.Pattern == p || p == (Pattern{}) {
+		if o.within(p) {
 			t.remove(o)
 		}
 	}
@@ -360,7 +244,8 @@ func (t *Tracker) Forget(p Pattern) {
 func (t *Tracker) Resume(now time.Time, g Group) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if o := t.outageOf(g); o != nil {
+	o := t.outageOf(g)
+	if o != nil {
 		o.resume(now)
 	}
 }
@@ -379,50 +264,4 @@ func (t *Tracker) Tidy(now time.Time) bool {
 		t.active.Store(false)
 	}
 	return t.active.Load()
-}
-
-// Suspect returns the widest group that is failing along with a call that has just failed, and how
-// many calls in it have failed since one succeeded.
-func (t *Tracker) Suspect(e Ending) (g Group, calls int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	at := len(t.log) - 1
-	for at >= 0 && (t.log[at].traits != *e.Traits || (t.log[at].state != failed && t.log[at].state != broken)) {
-		at--
-	}
-	if at < 0 || e.Fault == call.Account {
-		return e.Traits.group(e.reach(), e.Route), 0
-	}
-	s := t.log.around(at)
-	runs := s.widen(0, e.reach())
-	widest, failing := runs[len(runs)-1], map[uint64]bool{}
-	for i := widest.success + 1; i < len(s.log); i++ {
-		if s.like[i].has(widest.shared) && s.log[i].state == s.log[at].state {
-			failing[s.log[i].call] = true
-		}
-	}
-	return e.Traits.group(widest.shared, e.Route), len(failing)
-}
-
-// Common returns what the failed calls have in common. It is false if some were refused for their
-// credential and they do not all share that, which leaves other credentials as good as they were.
-func Common(latest Ending, others []Failure) (Group, bool) {
-	shared, denied := latest.reach(), latest.Fault == call.Account
-	var subjects []uint64
-	for i := range others {
-		shared &= latest.Traits.agreement(&others[i].Traits)
-		denied = denied || others[i].Fault == call.Account
-		subjects = append(subjects, others[i].Traits[subject])
-	}
-	if latest.Traits.fewSubjects(subjects) {
-		shared |= latest.reach() & onlySubject
-	}
-	return latest.Traits.group(shared, latest.Route), !denied || shared.has(onlyCredential)
-}
-
-// A Failure is a failed call, as Common needs it.
-type Failure struct {
-	At     time.Time
-	Traits Traits
-	Fault  call.Fault
 }

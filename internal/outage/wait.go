@@ -98,7 +98,8 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 	switch {
 	case o.holding() && o.notBefore.After(latest(now, w.GiveUp)):
 		w.answer = Down
-		if o.mayDefy(now, w) {
+		defies := o.claimEarlyProbe(now, w)
+		if defies {
 			t.release(now, w)
 		}
 	case o.holding() && o.queue.Len() == 0 && !now.Before(o.probeTime(w)):

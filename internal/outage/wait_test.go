@@ -55,12 +55,13 @@ func TestCallsResumeByDegrees(t *testing.T) {
 	var widths []int
 	for round := range 6 {
 		for i, a := range running {
-			if round == 4 && i < 3 {
-				b.end(a, unavailable)
-			} else if round == 4 {
-				b.Leave(b.now, &a.Waiter)
-			} else {
+			switch {
+			case round != 4:
 				b.end(a, served)
+			case i < 3: // failures that were under way together halve the width once
+				b.end(a, unavailable)
+			default:
+				b.Leave(b.now, &a.Waiter)
 			}
 		}
 		running, waiting = b.going(waiting)

@@ -16,7 +16,8 @@ const FollowTime = 500 * time.Millisecond
 
 // Breaker refuses a call whose circuit is open, and counts any other once it has ended.
 func Breaker(ctx context.Context, c Call, next Next) call.Result {
-	if err := c.admit(ctx); err != nil {
+	err := c.admit(ctx)
+	if err != nil {
 		return c.refuse(ctx, err, call.CircuitOpen)
 	}
 	return counted(ctx, c, next)
@@ -72,7 +73,8 @@ func counted(ctx context.Context, c Call, next Next) call.Result {
 
 // settle counts the call. Only the first result counts.
 func (r *Record) settle(result *call.Result) {
-	if pass := r.pass.Swap(nil); pass != nil {
+	pass := r.pass.Swap(nil)
+	if pass != nil {
 		age := r.age()
 		pass.Settle(r.caller, circuit.Ending{
 			Result: result, Settings: r.Settings, Who: r, Now: r.Began.Add(age), Age: age, Retried: r.retried.Load(), Spared: r.spared.Load(),

@@ -85,7 +85,8 @@ func (e *early) run(c Call, next Next) call.Result {
 	e.cancel = cancel
 	timer := time.AfterFunc(max(time.Duration(share*float64(deadline.Sub(c.Began))), 1), func() {
 		defer func() { _ = recover() }() // if the call fails, the fallback will panic again for the caller
-		if e.try(beside, call.MarkSent(context.DeadlineExceeded), standbys) {
+		answered := e.try(beside, call.MarkSent(context.DeadlineExceeded), standbys)
+		if answered {
 			stopCall(&call.TimeoutError{Passed: call.Timeout{Guard: c.Guard.Name(), Kind: call.Total, After: c.age()}})
 		}
 	})
@@ -101,7 +102,8 @@ func (e *early) run(c Call, next Next) call.Result {
 // tryInstead asks the fallbacks, once, in place of a wait that would follow r. It reports whether
 // they have the call's outcome. e may be nil.
 func (e *early) tryInstead(c *Call, r call.Result) bool {
-	if e == nil || e.asked.Swap(true) {
+	first := e != nil && !e.asked.Swap(true)
+	if !first {
 		return false
 	}
 	running := int32(0)
@@ -142,7 +144,8 @@ func (e *early) close(failed bool) *fallbackOutcome {
 		e.running <- struct{}{}
 		defer func() { <-e.running }()
 	}
-	if !e.outcome.CompareAndSwap(nil, &tooLate) {
+	unanswered := e.outcome.CompareAndSwap(nil, &tooLate)
+	if !unanswered {
 		return e.outcome.Load()
 	}
 	if e.cancel != nil {

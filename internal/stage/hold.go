@@ -17,7 +17,8 @@ func Hold(ctx context.Context, c Call, next Next) call.Result {
 		return call.Refused(call.ContextError(ctx), call.Interrupted)
 	}
 	c.ticket = c.newTicket()
-	if refusal := c.awaitVendor(ctx); refusal.Unsent {
+	refusal := c.awaitVendor(ctx)
+	if refusal.Unsent {
 		return refusal
 	}
 	return numbered(ctx, c, next)
@@ -75,21 +76,7 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 		return call.Result{}
 	}
 	now := time.Now()
-	w := &outage.Waiter{
-		Ticket: c.ticket, Traits: c.Traits(), Safe: c.series.repeatable || c.retry != nil, Failures: c.Resend(),
-		Began: c.Began, LastStart: c.lastStart(ctx), GiveUp: now.Add(c.Settings.Retry.Hold),
-		Room: c.Settings.Limit.Queue, PerTenant: c.Settings.Limit.PerTenant,
-	}
-	w.Deadline, _ = c.Deadline(ctx)
-	if w.LastStart.IsZero() {
-		w.LastStart = now.Add(max(c.Settings.Retry.Hold, call.MaxRetryAfter))
-	}
-	if c.retry != nil {
-		w.Ready = c.retry.ready
-	}
-	if c.retry != nil && c.retry.after.After == 0 { // a wait that the vendor asked for uses up no Hold
-		w.GiveUp = c.lastWait(ctx, now)
-	}
+	w := c.waiter(ctx, now)
 	answer, met, _ := c.Circuit.Outages.Poll(now, w)
 	if answer == outage.Go {
 		return call.Result{}
@@ -97,7 +84,8 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 	if c.retry != nil && c.retry.hedge {
 		return call.Refused(call.ErrHeld, call.StillDown) // it is of use only now
 	}
-	if met.Down() && c.early.tryInstead(c, c.heldResult(met)) {
+	fellBack := met.Down() && c.early.tryInstead(c, c.heldResult(met))
+	if fellBack {
 		r := c.heldResult(met)
 		r.Stop = call.FellBack
 		return r
@@ -120,6 +108,26 @@ func (c *Call) awaitVendor(ctx context.Context) call.Result {
 	r := c.heldResult(met)
 	c.refuse(ctx, r.Err, r.Stop)
 	return r
+}
+
+// waiter describes c's attempt to the circuit's outages.
+func (c *Call) waiter(ctx context.Context, now time.Time) *outage.Waiter {
+	w := &outage.Waiter{
+		Ticket: c.ticket, Traits: c.Traits(), Safe: c.series.repeatable || c.retry != nil, Failures: c.Resend(),
+		Began: c.Began, LastStart: c.lastStart(ctx), GiveUp: now.Add(c.Settings.Retry.Hold),
+		Room: c.Settings.Limit.Queue, PerTenant: c.Settings.Limit.PerTenant,
+	}
+	w.Deadline, _ = c.Deadline(ctx)
+	if w.LastStart.IsZero() {
+		w.LastStart = now.Add(max(c.Settings.Retry.Hold, call.MaxRetryAfter))
+	}
+	if c.retry != nil {
+		w.Ready = c.retry.ready
+	}
+	if c.retry != nil && c.retry.after.After == 0 { // a wait that the vendor asked for uses up no Hold
+		w.GiveUp = c.lastWait(ctx, now)
+	}
+	return w
 }
 
 // queue waits for w's answer, and describes the latest outage that held it.

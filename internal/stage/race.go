@@ -32,8 +32,12 @@ func Race(ctx context.Context, c Call, next Next) call.Result {
 	c.watcher = r
 	returned := false
 	defer func() {
-		if !returned && r.close(true) {
-			r.rival.result.Discard()
+		if returned {
+			return
+		}
+		second := r.close(true)
+		if second != nil {
+			second.result.Discard()
 		}
 	}()
 	first := next(ctx, c)
@@ -90,10 +94,12 @@ func (r *race) Watch(first *Attempt) {
 	}
 	defer close(second.done)
 	defer func() { second.panicked = recover() }() // for the caller's goroutine to raise
-	if r.hedgeAfter > 0 && first.Sleep(r.hedgeAfter-first.Age()) {
+	slow := r.hedgeAfter > 0 && first.Sleep(r.hedgeAfter-first.Age())
+	if slow {
 		second.hedge(r.hedgeAfter)
 	}
-	if c.Settings.Retry.Hold > 0 && second.awaitSilence() {
+	stuck := c.Settings.Retry.Hold > 0 && second.awaitSilence()
+	if stuck {
 		second.retry()
 	}
 }
@@ -102,7 +108,9 @@ func (r *race) Watch(first *Attempt) {
 func (r *rival) hedge(after time.Duration) {
 	c := r.call
 	c.retry = &retry{resend: c.Resend() + 1, hedge: true, since: time.Now().Add(-after)}
-	if c.hasTimeAfter(r.ctx, 0) && c.Check() == nil && c.outage() == (outage.Status{}) && c.Circuit.TakeHedge() {
+	useful := c.hasTimeAfter(r.ctx, 0) && c.Check() == nil && c.outage() == (outage.Status{})
+	paid := useful && c.Circuit.TakeHedge()
+	if paid {
 		r.send(c, 1)
 	}
 }
@@ -112,7 +120,8 @@ func (r *rival) awaitSilence() bool {
 	for {
 		patience, counts := r.patience()
 		left := patience - r.first.Silence()
-		if patience == 0 || !r.first.Sleep(left) {
+		unanswered := patience > 0 && r.first.Sleep(left)
+		if !unanswered {
 			return false
 		}
 		if c := &r.first.Call; left <= 0 && counts {
@@ -194,29 +203,29 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 }
 
 // close lets no further second attempt start, and waits for the one that is being sent. If the first
-// has won, that is cancelled. It reports whether there is a rival.
-func (r *race) close(firstWon bool) bool {
+// has won, that is cancelled. It returns the rival, or nil.
+func (r *race) close(firstWon bool) *rival {
 	r.mu.Lock()
 	r.over = true
 	second := r.rival
 	r.mu.Unlock()
 	if second == nil {
-		return false
+		return nil
 	}
 	if firstWon || !second.sending.Load() {
 		second.cancel()
 	}
 	<-second.done
-	return true
+	return second
 }
 
 // choose returns the result that speaks for both attempts, and discards the other.
 func (r *race) choose(c *Call, first call.Result) call.Result {
 	settled := c.settles(&first)
-	if !r.close(settled) {
+	second := r.close(settled)
+	if second == nil {
 		return first
 	}
-	second := r.rival
 	// An answer serves the caller better than a first attempt that never got one.
 	better := second.won.Load() || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
 	if !settled && second.raced && better && second.panicked == nil {

@@ -145,7 +145,8 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 	if stop := c.whyStop(ctx, &last); stop != call.NoStop {
 		return stop
 	}
-	if made == quickAttempts && c.early.tryInstead(c, last) {
+	fellBack := made == quickAttempts && c.early.tryInstead(c, last)
+	if fellBack {
 		return call.FellBack
 	}
 	settings := &c.Settings.Retry
@@ -171,7 +172,8 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 	if timed && (isHeld || !c.outage().Down()) {
 		return call.NoStop
 	}
-	if !c.Circuit.Pay(settings.Budget, isHeld, &last) {
+	paid := c.Circuit.Pay(settings.Budget, isHeld, &last)
+	if !paid {
 		return call.NoBudget
 	}
 	c.retry.paid = !isHeld
