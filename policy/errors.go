@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -56,6 +57,9 @@ type LimitError struct {
 	Name    string // the policy's
 	Circuit string // the key; empty for a guard's only circuit
 	Reason  string
+	// Until is the earliest that the rate, the quota or a pause could have let it go. It is zero if
+	// that is unknown, as when the queue is full.
+	Until time.Time
 }
 
 func (e *LimitError) Error() string {
@@ -86,6 +90,22 @@ func (e *HeldError) Error() string {
 
 // Unwrap returns [ErrHeld].
 func (e *HeldError) Unwrap() error { return ErrHeld }
+
+func init() { call.NotBefore = notBefore }
+
+// notBefore returns the time that a refusal names, or zero.
+func notBefore(err error) time.Time {
+	if open, ok := errors.AsType[*OpenError](err); ok {
+		return open.Until
+	}
+	if held, ok := errors.AsType[*HeldError](err); ok {
+		return held.NotBefore
+	}
+	if limit, ok := errors.AsType[*LimitError](err); ok {
+		return limit.Until
+	}
+	return time.Time{}
+}
 
 func describePart(part string) string {
 	if part == "" {

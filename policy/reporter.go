@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/trail"
 )
@@ -76,19 +76,11 @@ func (r *reporter) Held(key, part, cause string, notBefore time.Time) error {
 	return &HeldError{Name: r.name, Circuit: key, Part: part, Cause: cause, NotBefore: notBefore}
 }
 
-func (r *reporter) Overload(key, reason string) error {
-	return &LimitError{Name: r.name, Circuit: key, Reason: reason}
+func (r *reporter) Overload(key, reason string, until time.Time) error {
+	return &LimitError{Name: r.name, Circuit: key, Reason: reason, Until: until}
 }
 
-func (r *reporter) Later(err error) time.Time {
-	if open, ok := errors.AsType[*OpenError](err); ok {
-		return open.Until
-	}
-	if held, ok := errors.AsType[*HeldError](err); ok {
-		return held.NotBefore
-	}
-	return time.Time{}
-}
+func (r *reporter) Later(err error) time.Time { return call.NotBefore(err) }
 
 func (r *reporter) Debugging(ctx context.Context) bool {
 	defer func() { _ = recover() }() // a logger that panics wants nothing

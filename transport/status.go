@@ -9,7 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/policy"
 )
 
 // statusCancelled is what nginx and gRPC gateways record for a caller that has gone.
@@ -33,7 +32,7 @@ func StatusFor(err error) (status int, retryAfter time.Duration) {
 	case err == nil:
 		return http.StatusOK, 0
 	case call.Refusal(err) && call.NotSent(err):
-		wait := max(time.Until(notBefore(err)), 0)
+		wait := max(time.Until(call.NotBefore(err)), 0)
 		return http.StatusServiceUnavailable, (wait + time.Second - 1).Truncate(time.Second)
 	case errors.Is(err, context.Canceled) && !redact.IsTimeout(err):
 		return statusCancelled, 0
@@ -46,15 +45,4 @@ func StatusFor(err error) (status int, retryAfter time.Duration) {
 	default:
 		return http.StatusBadGateway, 0
 	}
-}
-
-// notBefore returns the time that a refusal names, or zero.
-func notBefore(err error) time.Time {
-	if open, ok := errors.AsType[*policy.OpenError](err); ok {
-		return open.Until
-	}
-	if held, ok := errors.AsType[*policy.HeldError](err); ok {
-		return held.NotBefore
-	}
-	return time.Time{}
 }

@@ -33,10 +33,14 @@ func TestStatusFor(t *testing.T) {
 		status     int
 		retryAfter time.Duration
 	}{
-		"well":                   {vendor: holdfasttest.Healthy, status: 200},
-		"open":                   {vendor: holdfasttest.Status(401), config: count401s, before: failFirst(5), status: 503, retryAfter: time.Minute},
-		"forced":                 {vendor: holdfasttest.Healthy, before: func(_ context.Context, r *rig.Rig) { r.Guard().ForceOpen() }, status: 503},
-		"told to wait":           {vendor: holdfasttest.Throttle(20 * time.Second), before: failFirst(10), status: 503, retryAfter: 20 * time.Second},
+		"well":         {vendor: holdfasttest.Healthy, status: 200},
+		"open":         {vendor: holdfasttest.Status(401), config: count401s, before: failFirst(5), status: 503, retryAfter: time.Minute},
+		"forced":       {vendor: holdfasttest.Healthy, before: func(_ context.Context, r *rig.Rig) { r.Guard().ForceOpen() }, status: 503},
+		"told to wait": {vendor: holdfasttest.Throttle(20 * time.Second), before: failFirst(10), status: 503, retryAfter: 20 * time.Second},
+		"quota spent": {
+			vendor: holdfasttest.Healthy, config: func(cfg *transport.Config) { cfg.Limit = policy.Limit{Rate: 1, Per: time.Minute} },
+			before: failFirst(1), status: 503, retryAfter: 61 * time.Second, // a quota is kept for a little longer than Per
+		},
 		"no connection":          {vendor: holdfasttest.Refused, status: 503},
 		"lost reply":             {vendor: holdfasttest.LostReply, status: 502},
 		"the handler's deadline": {vendor: holdfasttest.Hang, status: 504},

@@ -48,6 +48,10 @@ func Refusal(err error) bool {
 	return errors.As(err, new(refusal))
 }
 
+// NotBefore returns the time before which a refusal says not to try again, or zero. Package policy,
+// which has their types, sets it.
+var NotBefore func(err error) time.Time
+
 // deliveryError says whether the call that ended in err can have taken effect.
 type deliveryError struct {
 	err    error

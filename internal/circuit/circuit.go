@@ -73,7 +73,7 @@ func (c *Circuit) Publish(e Event) (await func()) {
 // Attempted takes the result of an attempt that Outages has numbered, or the news that it has been
 // silent for too long. It opens what that proves to be down.
 func (c *Circuit) Attempted(ticket *outage.Ticket, s *call.Settings, who Caller, result *call.Result) {
-	if c.Outages.Quiet() && result.Fault <= call.Ours && result.Pause == 0 {
+	if c.Outages.Quiet() && result.Fault <= call.Ours {
 		return
 	}
 	r := new(*result) // so that the caller's can stay on its stack

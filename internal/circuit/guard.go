@@ -21,7 +21,7 @@ type Owner interface {
 	// Refusal returns the error for calls to an open circuit.
 	Refusal(circuit, part string, until time.Time) error
 	// Overload returns the error for an attempt that the limits turned away.
-	Overload(circuit, reason string) error
+	Overload(circuit, reason string, until time.Time) error
 	// Held returns the error for a call that waited in vain for a vendor that was down.
 	Held(circuit, part, cause string, notBefore time.Time) error
 	// Later returns the time before which one of those errors says not to try again, or zero.

@@ -35,6 +35,14 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// TooSoon is a Refusal that names the earliest time at which there could be room.
+type TooSoon struct {
+	Refusal
+	Until time.Time
+}
+
+func (e TooSoon) Unwrap() error { return e.Refusal }
+
 // The reasons for a refusal.
 const (
 	QueueFull Refusal = "the queue is full"
@@ -205,10 +213,10 @@ func (g *Gate) hopeless(now time.Time, r *Request, before float64) error {
 	}
 	last := latest(r.GiveUp, now)
 	if g.paused.After(last) {
-		return NoTime
+		return TooSoon{NoTime, g.paused}
 	}
 	if at := g.rateAt(now, before+r.Cost, 1); at.After(last) {
-		return g.config.noTime(at.Sub(now))
+		return TooSoon{g.config.noTime(at.Sub(now)), at}
 	}
 	return nil
 }

@@ -144,7 +144,8 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 		return call.Refused(call.ErrLimit, call.Limits) // no one is told of a hedge that found no room
 	case limited:
 		c.Circuit.Count(circuit.Limited)
-		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason)), call.Limits)
+		early, _ := errors.AsType[gate.TooSoon](err)
+		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason), early.Until), call.Limits)
 	case errors.Is(err, call.ErrShutdown):
 		return c.refuse(ctx, err, call.ShuttingDown)
 	case call.Refusal(err):
