@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -112,11 +113,7 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 		}
 		return a.inspect(hasBody)
 	}
-	var body []byte
-	var end error
-	if !a.Call.Settings.Observe { // the caller must not wait for it
-		body, end = httpx.ReadAhead(a, resp).Head()
-	}
+	body, end := a.errorBody()
 	v := ask(a.rules.Judge, resp, body, standardVerdict(resp, body, busy))
 	if end == nil {
 		a.body.await(a)
@@ -128,6 +125,21 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 		v.Retry = max(v.Retry, RetryIfRepeatable) // such rules want whole answers
 	}
 	return v, nil
+}
+
+// errorBody reads ahead the body of an error response. Under Observe the caller must not be kept
+// waiting, so a Judge gets only what came with the headers.
+func (a *attempt) errorBody() (body []byte, end error) {
+	const withHeaders = 5 * time.Millisecond
+	if !a.Call.Settings.Observe {
+		return httpx.ReadAhead(a, a.resp).Head()
+	}
+	if a.rules.Judge == nil {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(a, withHeaders)
+	defer cancel()
+	return httpx.ReadAhead(ctx, a.resp).Head()
 }
 
 // inspect judges a response whose status claims success.

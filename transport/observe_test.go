@@ -176,3 +176,46 @@ func TestObservingStillFollowsNoForbiddenRedirect(t *testing.T) {
 	_, _, _ = r.Post(t.Context())
 	r.WantRequests(1)
 }
+
+func TestObservingDoesNotAwaitASlowErrorBodyForAJudge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow, w := io.Pipe()
+		r := rig.New(t, observing(presets.Resend()), testkit.Func(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusBadRequest, Header: http.Header{}, Body: slow, ContentLength: -1}, nil
+		}))
+		time.AfterFunc(time.Second, func() {
+			_, _ = io.WriteString(w, "late")
+			_ = w.Close()
+		})
+		began := time.Now()
+		resp, err := r.RoundTrip(testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil))
+		testkit.Must(t, err)
+		defer resp.Body.Close()
+		testkit.Equal(t, "wait for the headers", time.Since(began), 5*time.Millisecond)
+		body, err := io.ReadAll(resp.Body)
+		testkit.Must(t, err)
+		testkit.Equal(t, "body", string(body), "late")
+	})
+}
+
+func TestObservingJudgesAnErrorByItsBody(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg    transport.Config
+		answer holdfasttest.Behavior
+		want   policy.State
+	}{
+		"quota spent":      {presets.Resend(), holdfasttest.Answer(429, `{"name":"daily_quota_exceeded"}`), policy.Open},
+		"a send-only key":  {presets.Resend(), holdfasttest.Answer(401, `{"name":"restricted_api_key"}`), policy.Closed},
+		"too large to pay": {presets.OpenRouter(), holdfasttest.Answer(402, `{"error":{"code":402,"message":"fewer max_tokens"}}`), policy.Closed},
+	} {
+		for _, cfg := range []transport.Config{c.cfg, observing(c.cfg)} {
+			synctest.Test(t, func(t *testing.T) {
+				r := rig.New(t, cfg, c.answer)
+				r.GetMany(10, 1)
+				if got := r.Stats().State; got != c.want {
+					t.Errorf("%s, observing %t: the circuit is %s", name, cfg.Observe, got)
+				}
+			})
+		}
+	}
+}
