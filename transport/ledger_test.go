@@ -151,3 +151,57 @@ func TestForcingClosedEndsAHold(t *testing.T) {
 		}
 	})
 }
+
+func TestARedirectToADeadBackendIsNoSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), behindRedirects(time.Millisecond, unavailable))
+		steadily(5, 10*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
+		s := r.Stats()
+		testkit.Equal(t, "saved", s.Saved, 0)
+		testkit.Equal(t, "lost or refused", s.Lost+s.Rejects, s.Fires)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		cfg := rig.NoHold(presets.Default("api"))
+		cfg.Breaker = policy.Breaker{}
+		r := rig.New(t, cfg, behindRedirects(time.Millisecond, unavailable))
+		steadily(5, 10*time.Second, func() (int, string, error) { return r.Get(t.Context()) })
+		testkit.Equal(t, "health", r.Stats().Health, policy.Failing)
+	})
+}
+
+func TestACallIsSavedOrLostByHowItEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		retry  holdfasttest.Behavior
+		follow bool
+		want   string
+	}{
+		"a redirect to an answer":       {behindRedirects(time.Millisecond, healthy), true, "1 saved, 0 lost"},
+		"a redirect to a failure":       {behindRedirects(time.Millisecond, unavailable), true, "0 saved, 1 lost"},
+		"a redirect that is the answer": {behindRedirects(time.Millisecond, healthy), false, "1 saved, 0 lost"},
+		"a body that stalls":            {traffic.Stall, true, "0 saved, 1 lost"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(unavailable.For(time.Nanosecond), c.retry))
+			client := r.Client()
+			if !c.follow {
+				client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+			}
+			_ = testkit.Get(t.Context(), client, rig.URL)
+			time.Sleep(2 * time.Second)
+			s := r.Stats()
+			testkit.Equal(t, name, fmt.Sprintf("%d saved, %d lost", s.Saved, s.Lost), c.want)
+		})
+	}
+}
+
+func TestAnOutageThatSpreadsToAllCallsIsFailing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quick := holdfasttest.Healthy.After(100 * time.Millisecond)
+		r := rig.New(t, presets.Stripe(), holdfasttest.NewVendor(quick.For(10*time.Second), unavailable.When(traffic.ToRefunds).For(20*time.Second), unavailable))
+		traffic.KeepCalling(t, r.Transport, 200*time.Millisecond)
+		time.Sleep(29 * time.Second)
+		testkit.Equal(t, "while one route fails", r.Stats().Health, policy.Impaired)
+		time.Sleep(11 * time.Second)
+		testkit.Equal(t, "once all do", r.Stats().Health, policy.Failing)
+	})
+}

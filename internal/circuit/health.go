@@ -39,8 +39,8 @@ func (c *CircuitSnapshot) health(now time.Time) Health {
 	}
 	for _, o := range c.Outages {
 		// Under Observe an open breaker refuses nothing, so the results say more than it does.
-		if o.Began.After(trouble) && (o.State == breaker.Closed || !c.Settings.Observe) {
-			trouble = o.Began
+		if o.Spread.After(trouble) && (o.State == breaker.Closed || !c.Settings.Observe) {
+			trouble = o.Spread
 		}
 	}
 	results, inTrouble := &c.Results, !trouble.IsZero()

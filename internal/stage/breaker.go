@@ -76,6 +76,7 @@ func (r *Record) settle(result *call.Result) {
 	pass := r.pass.Swap(nil)
 	if pass != nil {
 		age := r.age()
+		r.fate.lasted.Store(int64(age))
 		pass.Settle(r.caller, circuit.Ending{
 			Result: result, Settings: r.Settings, Who: r, Now: r.Began.Add(age), Age: age, Retried: r.retried.Load(), Spared: r.spared.Load(),
 		})

@@ -147,6 +147,7 @@ func (r *Record) Begin(ctx context.Context, s Start) Call {
 	r.readOverrides(s.SameRequest)
 	if s.Before != nil {
 		r.Began = s.Before.Began
+		r.fate.takeOver(&s.Before.fate)
 		r.story.Store(s.Before.tell())
 		r.tell().Edit(func(rec *trail.Record) { rec.Ended = false })
 	} else if r.Overrides.Report != nil {

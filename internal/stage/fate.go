@@ -17,8 +17,16 @@ type fate struct {
 	troubled    atomic.Pointer[outage.Traits] // of the request that failed or was held; nil if none did
 	helped      atomic.Bool                   // it was held, or a retry succeeded
 	wouldRefuse atomic.Bool                   // under Observe
-	counted     atomic.Bool
-	release     atomic.Pointer[func()] // tells its outage that it has ended; nil unless it was held
+	counted     atomic.Bool                   // or handed on to the request that follows its redirect
+	lasted      atomic.Int64                  // the call's age when its circuit counted it; zero if none has
+	release     atomic.Pointer[func()]        // tells its outage that it has ended; nil unless it was held
+}
+
+// takeOver continues the fate of the call whose redirect is being followed.
+func (f *fate) takeOver(before *fate) {
+	f.counted.Store(before.counted.Swap(true))
+	f.troubled.Store(before.troubled.Load())
+	f.helped.Store(before.helped.Load())
 }
 
 // noteTrouble notes that the call failed or was held, and whether the kit did something about that.
@@ -54,8 +62,13 @@ func (r *Record) releaseOutage() {
 
 // countFate counts a call that was saved or lost. One that was refused has been counted as that.
 func (r *Record) countFate(result *call.Result) {
+	defer r.releaseOutage()
 	switch {
-	case result.FellBack && result.Err == nil, r.fate.wouldRefuse.Load():
+	case result.FellBack && result.Err == nil:
+	case r.fate.wouldRefuse.Load():
+		if result.Succeeded() {
+			r.countAs(circuit.RejectsSucceeded)
+		}
 	case result.Succeeded():
 		if r.fate.helped.Load() && !result.Transient && !r.Settings.Observe {
 			r.countAs(circuit.Saved)
@@ -66,10 +79,29 @@ func (r *Record) countFate(result *call.Result) {
 	}
 }
 
+// awaitFollower takes a redirect for the call's answer, unless a request follows it in time.
+func (r *Record) awaitFollower() {
+	r.releaseOutage()
+	time.AfterFunc(FollowTime, func() {
+		if !r.fate.counted.Load() {
+			r.ended(new(call.Result))
+		}
+	})
+}
+
+// noteSuccess adds a call that has ended well to its circuit's latest results.
+func (r *Record) noteSuccess() {
+	lasted := time.Duration(r.fate.lasted.Load())
+	if lasted == 0 {
+		lasted = r.age()
+	}
+	r.circuit.Load().History.Succeeded(r.Began, lasted)
+}
+
 // noteUp lets a call that was answered well end its outage, once all of the answer has come.
 func (r *Record) noteUp(result *call.Result) {
 	c := r.circuit.Load()
-	if c.Ledger.Quiet() || result.Redirect {
+	if c.Ledger.Quiet() {
 		return
 	}
 	began := time.Now().Add(-result.Took)

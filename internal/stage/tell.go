@@ -134,8 +134,10 @@ func (r *Record) noteResult(result *call.Result) {
 // finish notes what the caller gets.
 func (r *Record) finish(result *call.Result) {
 	r.noteResult(result)
-	r.countFate(result)
-	r.releaseOutage()
+	answered := result.Succeeded() && !result.FellBack
+	if !answered || (result.Stream && !result.Redirect) { // a stream may go on for hours
+		r.countFate(result)
+	}
 	if story := r.story.Load(); story != nil {
 		story.Edit(func(rec *trail.Record) {
 			rec.FellBack = result.FellBack && result.Err == nil
@@ -145,7 +147,10 @@ func (r *Record) finish(result *call.Result) {
 		})
 	}
 	r.publish(result)
-	if result.Succeeded() && !result.FellBack {
+	switch {
+	case result.Redirect:
+		r.awaitFollower()
+	case answered:
 		result.OnEnd(r.ended)
 		r.noteUp(result)
 	}
@@ -154,10 +159,8 @@ func (r *Record) finish(result *call.Result) {
 // ended notes the end of a call that was answered well, which its body may yet have spoilt.
 func (r *Record) ended(final *call.Result) {
 	if final.Succeeded() {
-		r.circuit.Load().History.Succeeded(r.Began, r.age())
-		if r.fate.wouldRefuse.Load() {
-			r.countAs(circuit.RejectsSucceeded)
-		}
+		r.noteSuccess()
+		r.countFate(final)
 		return
 	}
 	r.noteFailure(final)

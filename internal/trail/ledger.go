@@ -35,6 +35,8 @@ type Outage struct {
 	State        breaker.State
 	Began, Ended time.Time
 	EndedBy      string
+	// Spread is when all of its calls began to fail. Began is earlier if it grew out of a narrower outage.
+	Spread time.Time
 	Totals
 
 	sample  *outage.Traits // of one of its calls; nil if none is known
@@ -106,6 +108,7 @@ func (l *Ledger) begin(now time.Time, o Outage, sample *outage.Traits) *Outage {
 		}
 		return own
 	})
+	o.Spread = o.Began
 	for other := range l.ongoing.All() {
 		if other.State == breaker.Closed && o.Includes(other.Pattern, other.sample) {
 			o.add(other.Totals)
@@ -150,7 +153,7 @@ func (l *Ledger) Up(now, began time.Time, traits *outage.Traits) (ended bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, o := range l.ongoing.Covering(traits) {
-		if o.State == breaker.Closed && !began.Before(o.Began) {
+		if o.State == breaker.Closed && !began.Before(o.Spread) {
 			l.end(now, o, "a call succeeded")
 			ended = true
 		}

@@ -99,6 +99,15 @@ func TestAHoldHasACountdownAndLeavesARecord(t *testing.T) {
 	})
 }
 
+func TestErrorsAreInThePastOnceCallsStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Stripe(), holdfasttest.Status(401))
+		r.GetMany(10, 1)
+		time.Sleep(2 * time.Minute)
+		wantIn(t, glance(poll(t, Handler([]*policy.Guard{r.Guard()}), "").Cards[0]), "errors | Attempts were failing")
+	})
+}
+
 func TestTheFilterFindsARouteAndATenant(t *testing.T) {
 	r := rig.New(t, presets.Stripe(), holdfasttest.Status(401))
 	for range 5 {

@@ -47,6 +47,8 @@ func (s story) doing() string {
 		return "Forced open by the policy file, until force_open is taken out of it. Release cannot lift this."
 	case c.Forced == circuit.ForcedOpen:
 		return "Forced open until it is released."
+	case s.condition == erring && idle(c, s.now):
+		return "Attempts were failing, and no call has come for over a minute."
 	case s.partly():
 		return text + " Others are going through."
 	case s.condition == open && c.Health == circuit.Working:
