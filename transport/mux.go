@@ -28,12 +28,14 @@ import (
 type Mux struct {
 	opts  []Option // for every transport
 	other string   // the name of the member for any other host
+	// running ends at Shutdown. The guards watch it, so it also reaches those that have been replaced.
+	running  context.Context
+	shutDown context.CancelFunc
 
 	mu       sync.RWMutex
 	members  map[string]*member // by name
 	names    map[string]string  // of members, by hostKey
 	fromFile map[string]*member // by hostKey
-	shutDown bool
 }
 
 // A member is one of the transports of a Mux.
@@ -52,6 +54,8 @@ func NewMux(other Config, opts ...Option) (*Mux, error) {
 		return nil, err
 	}
 	m := &Mux{opts: slices.Clone(opts), other: other.Name, members: map[string]*member{}, names: map[string]string{}}
+	m.running, m.shutDown = context.WithCancel(context.Background())
+	m.running.Done() // makes its channel here, and not in the synctest bubble of some call
 	if err := m.Handle(other, nil); err != nil {
 		return nil, err
 	}
@@ -76,21 +80,29 @@ func (m *Mux) Handle(cfg Config, hosts []string, opts ...Option) error {
 		}
 		names[key] = cfg.Name
 	}
-	t, err := New(cfg, slices.Concat(m.opts, opts)...)
+	t, err := m.newMember(cfg, opts)
 	if err != nil {
 		return err
 	}
-	cfg.Policy = t.Guard().Policy() // the caller may change its slices
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(hosts) == 0 && m.members[cfg.Name] == nil && cfg.Name != m.other {
 		return fmt.Errorf("holdfast: %q needs a host, since the Mux has no configuration of that name to replace", cfg.Name)
 	}
-	m.members[cfg.Name] = &member{Transport: t, cfg: cfg}
+	m.members[cfg.Name] = t
 	maps.Copy(m.names, names)
-	m.passOnShutdown()
 	return nil
+}
+
+func (m *Mux) newMember(cfg Config, opts []Option) (*member, error) {
+	t, err := New(cfg, slices.Concat(m.opts, opts)...)
+	if err != nil {
+		return nil, err
+	}
+	circuit.Of(t.Guard()).ShutDownWith(m.running)
+	cfg.Policy = t.Guard().Policy() // the caller may change its slices
+	return &member{Transport: t, cfg: cfg}, nil
 }
 
 func (m *Mux) made() bool { return m != nil && m.other != "" }
@@ -181,7 +193,7 @@ func (m *Mux) CloseIdleConnections() {
 		return
 	}
 	m.mu.RLock()
-	all := m.all()
+	all := slices.AppendSeq(slices.Collect(maps.Values(m.members)), maps.Values(m.fromFile))
 	m.mu.RUnlock()
 	for _, t := range all {
 		t.CloseIdleConnections()
@@ -191,25 +203,7 @@ func (m *Mux) CloseIdleConnections() {
 // Shutdown ends the waits of the calls to every host, as [policy.Guard.Shutdown] describes. It suits
 // http.Server.RegisterOnShutdown.
 func (m *Mux) Shutdown() {
-	if !m.made() {
-		return
+	if m.made() {
+		m.shutDown()
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.shutDown = true
-	m.passOnShutdown()
-}
-
-// passOnShutdown needs the lock.
-func (m *Mux) passOnShutdown() {
-	if m.shutDown {
-		for _, t := range m.all() {
-			t.Shutdown()
-		}
-	}
-}
-
-// all needs the lock.
-func (m *Mux) all() []*member {
-	return slices.AppendSeq(slices.Collect(maps.Values(m.members)), maps.Values(m.fromFile))
 }

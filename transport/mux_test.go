@@ -178,3 +178,15 @@ func TestMuxDoesNotGrowWithUnknownHosts(t *testing.T) {
 		})
 	}
 }
+
+func TestMuxShutsDownTheCallsOfAReplacedConfiguration(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mux, began := newMux(t, holdfasttest.Throttle(20*time.Second)), time.Now()
+		time.AfterFunc(time.Second, func() {
+			testkit.Equal(t, "the error", mux.Handle(presets.Default("Default"), nil), nil)
+			mux.Shutdown()
+		})
+		_ = testkit.Get(t.Context(), mux.Client(), "https://a.test")
+		testkit.Equal(t, "the wait", time.Since(began), 1100*time.Millisecond)
+	})
+}

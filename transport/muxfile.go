@@ -40,7 +40,6 @@ func (m fileSide) SetHosts(hosts []muxfile.Host) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.fromFile = members
-	m.passOnShutdown()
 	return nil
 }
 
@@ -54,6 +53,10 @@ func (m fileSide) memberOf(host muxfile.Host) (*member, error) {
 	}
 	cfg := preset.cfg
 	cfg.Name = host.Key
-	t, err := New(cfg, m.opts...)
-	return &member{Transport: t, cfg: cfg, preset: preset}, err
+	t, err := m.newMember(cfg, nil)
+	if err != nil {
+		return nil, err
+	}
+	t.preset = preset
+	return t, nil
 }

@@ -74,6 +74,7 @@ type Guard struct {
 	// running ends at Shutdown.
 	running  context.Context
 	shutDown context.CancelFunc
+	group    context.Context // see ShutDownWith
 	// fileForce is nil until a policy file is applied.
 	fileForce atomic.Pointer[FileForce]
 	// transitions counts changes of state by the state entered.
@@ -82,7 +83,7 @@ type Guard struct {
 
 // New returns a Guard with no circuits yet.
 func New(name string, plan *Plan, owner Owner, observer call.Observer) *Guard {
-	g := &Guard{name: name, owner: owner, observer: observer, first: plan}
+	g := &Guard{name: name, owner: owner, observer: observer, first: plan, group: context.Background()}
 	g.plan.Store(plan)
 	g.running, g.shutDown = context.WithCancel(context.Background())
 	g.running.Done() // makes its channel here, and not in the synctest bubble of some call
@@ -102,8 +103,18 @@ func (g *Guard) Unlisted() *Circuit { return g.unlisted }
 // Shutdown says that the program is ending, so that calls should no longer wait.
 func (g *Guard) Shutdown() { g.shutDown() }
 
-// OnShutdown runs f on a goroutine of its own once Shutdown has been called, unless stop comes first.
-func (g *Guard) OnShutdown(f func()) (stop func() bool) { return context.AfterFunc(g.running, f) }
+// ShutDownWith makes the end of group a Shutdown too. It must come before the first call. group
+// keeps no hold on a guard that has no call waiting.
+func (g *Guard) ShutDownWith(group context.Context) { g.group = group }
+
+// OnShutdown runs f on a goroutine of its own at each kind of shutdown, unless stop comes first.
+func (g *Guard) OnShutdown(f func()) (stop func()) {
+	stopOwn, stopGroup := context.AfterFunc(g.running, f), context.AfterFunc(g.group, f)
+	return func() {
+		stopOwn()
+		stopGroup()
+	}
+}
 
 // Observer returns the guard's observer, or nil.
 func (g *Guard) Observer() call.Observer { return g.observer }
