@@ -41,8 +41,10 @@ type Mux struct {
 // A member is one of the transports of a Mux.
 type member struct {
 	*Transport
-	cfg    Config
-	preset *member // that a policy file had it copy; nil for the program's own
+	cfg  Config
+	opts []Option // beside the Mux's
+	// For a policy file's host, preset gave cfg and usual gave opts. For the program's own they are nil.
+	preset, usual *member
 }
 
 var errNoMux = errors.New("holdfast: the Mux is nil or did not come from NewMux or presets.ByHost")
@@ -102,7 +104,7 @@ func (m *Mux) newMember(cfg Config, opts []Option) (*member, error) {
 	}
 	circuit.Of(t.Guard()).ShutDownWith(m.running)
 	cfg.Policy = t.Guard().Policy() // the caller may change its slices
-	return &member{Transport: t, cfg: cfg}, nil
+	return &member{Transport: t, cfg: cfg, opts: slices.Clone(opts)}, nil
 }
 
 func (m *Mux) made() bool { return m != nil && m.other != "" }

@@ -1,6 +1,9 @@
 package transport
 
 import (
+	"cmp"
+	"net"
+
 	"github.com/holdfast/holdfast/internal/muxfile"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -43,20 +46,23 @@ func (m fileSide) SetHosts(hosts []muxfile.Host) error {
 	return nil
 }
 
-// memberOf returns the transport that host has, with its state, or a new one if its preset is new.
+// memberOf returns the transport that host has, with its state, or a new one if what that was made
+// from has changed. Options, such as a client certificate, belong to the host and not to the preset.
 func (m fileSide) memberOf(host muxfile.Host) (*member, error) {
+	name, _, _ := net.SplitHostPort(host.Key) // empty if it has no port
 	m.mu.RLock()
 	current, preset := m.fromFile[host.Key], m.members[host.Preset]
+	usual := m.members[cmp.Or(m.names[host.Key], m.names[name], m.other)]
 	m.mu.RUnlock()
-	if current != nil && current.preset == preset {
+	if current != nil && current.preset == preset && current.usual == usual {
 		return current, nil
 	}
 	cfg := preset.cfg
 	cfg.Name = host.Key
-	t, err := m.newMember(cfg, nil)
+	t, err := m.newMember(cfg, usual.opts)
 	if err != nil {
 		return nil, err
 	}
-	t.preset = preset
+	t.preset, t.usual = preset, usual
 	return t, nil
 }

@@ -17,8 +17,8 @@
 //
 // With [Watcher.Mux], an entry that is named after a host and has a preset gives that host a guard
 // of its own. The preset is the name of one of the Mux's guards, such as default or openai. The
-// host gets that guard's rules and policy as the program built them, under its own entry. A file
-// can have 500 hosts.
+// host gets that guard's rules and policy as the program built them, under its own entry. It
+// keeps the options that it had, and takes none from the preset. A file can have 500 hosts.
 //
 //	all_guards: {observe: true}
 //	reports.internal: {preset: default, timeout: {total: 5m}}

@@ -145,3 +145,14 @@ func TestCallsGoOnWhileAMuxChanges(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestAHostKeepsItsOwnOptionsAndTakesNoneFromItsPreset(t *testing.T) {
+	w, private := muxWatcher(t), holdfasttest.NewVendor()
+	must(t, w.Mux.Handle(presets.Default("stock"), []string{"stock.test"}, transport.WithBase(private)))
+	must(t, w.Apply(saved(t, "p.yaml", "stock.test: {preset: default}\nstock.test:81: {preset: stock}\nother.test: {preset: stock}")))
+	for host, want := range map[string]int{"stock.test": 1, "stock.test:81": 1, "other.test": 0} {
+		before := private.Requests()
+		must(t, testkit.Get(t.Context(), w.Mux.Client(), "https://"+host))
+		testkit.Equal(t, "requests for "+host+" through the base of stock.test", private.Requests()-before, want)
+	}
+}
