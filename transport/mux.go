@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/httpx"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/internal/stage"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -149,7 +150,24 @@ func (m *Mux) RoundTrip(req *http.Request) (*http.Response, error) {
 		// Its base has turned to http.DefaultTransport, and found the Mux there.
 		return httpx.DefaultBase().RoundTrip(req)
 	}
+	if nesting(req.Context()) >= maxNesting {
+		return broken{errCircling}.RoundTrip(req)
+	}
 	return t.RoundTrip(req)
+}
+
+// maxNesting is far more calls, one inside another, than any program means to make.
+const maxNesting = 16
+
+var errCircling = redact.Plain("holdfast: a request keeps coming back to the Mux; " +
+	"a base that changes requests needs a transport of its own, not http.DefaultTransport")
+
+// nesting returns how many attempts are sending a request under ctx.
+func nesting(ctx context.Context) (n int) {
+	for a := stage.Sending(ctx); a != nil; a = a.Call.Outer {
+		n++
+	}
+	return n
 }
 
 // isSending reports whether req has already been through t.

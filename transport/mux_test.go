@@ -190,3 +190,21 @@ func TestMuxShutsDownTheCallsOfAReplacedConfiguration(t *testing.T) {
 		testkit.Equal(t, "the wait", time.Since(began), 1100*time.Millisecond)
 	})
 }
+
+func TestMuxStopsARequestThatItsBaseKeepsChangingAndHandingBack(t *testing.T) {
+	var mux *transport.Mux
+	passes := 0
+	mux = newMux(t, testkit.Func(func(req *http.Request) (*http.Response, error) {
+		passes++
+		if passes > 100 {
+			return nil, transport.Refuse(req, errors.New("it goes round in circles"))
+		}
+		req = req.Clone(req.Context())
+		req.URL.Path = "/gateway" + req.URL.Path
+		return mux.RoundTrip(req)
+	}))
+	err := testkit.Get(t.Context(), mux.Client(), "https://a.test/")
+	if !policy.NotSent(err) || !strings.Contains(err.Error(), "keeps coming back") || passes > 20 {
+		t.Errorf("got %v after %d passes", err, passes)
+	}
+}
