@@ -3,6 +3,7 @@ package circuit
 import (
 	"maps"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -87,9 +88,9 @@ func foldKey(key string) string {
 	if u, err := url.Parse(key); err == nil && u.Host != "" {
 		key = u.Host + u.Path
 	}
-	host, path, _ := strings.Cut(key, "/")
+	host, rest, _ := strings.Cut(key, "/")
 	host = strings.TrimSuffix(strings.TrimSuffix(host, ":443"), ":80")
-	return boundKey(strings.TrimRight(host+"/"+path, "/"))
+	return boundKey(strings.TrimSuffix(host, ".") + strings.TrimSuffix(path.Clean("/"+rest), "/"))
 }
 
 // keysOf returns the keys of the circuits that names stand for, however they are spelt. A name with
@@ -153,7 +154,7 @@ func namesOf(key, route string, u *url.URL) []string {
 		return names
 	}
 	start := foldKey(u.Host)
-	for segment := range strings.SplitSeq(strings.ToLower(strings.TrimPrefix(u.Path, "/"))+"/", "/") {
+	for segment := range strings.SplitSeq(strings.ToLower(path.Clean("/" + u.Path)[1:])+"/", "/") {
 		if len(start) > maxKeyBytes {
 			break
 		}

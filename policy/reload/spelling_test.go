@@ -98,3 +98,13 @@ func TestAQuotaInTheFile(t *testing.T) {
 		}
 	}
 }
+
+func TestForceOpenStopsARequestHoweverItsURLIsWritten(t *testing.T) {
+	tr := rig.Transport(t, presets.Default("search"), transport.WithBase(holdfasttest.Status(200)))
+	must(t, apply(t, "search: {force_open: [a.test/v1/sms]}", tr.Guard()))
+	for url, want := range map[string]bool{
+		"https://a.test//v1/sms": true, "https://a.test/v1/./sms/7": true, "https://a.test./v1/sms": true, "https://a.test/v1/sms/../mail": false,
+	} {
+		testkit.Equal(t, url+" is refused", errors.Is(testkit.Get(t.Context(), tr.Client(), url), policy.ErrOpen), want)
+	}
+}
