@@ -39,7 +39,7 @@ func (g *Guard) Force(f Force, names []string) {
 		g.syncer.Force(change)
 		circuits = g.covered(change, now)
 	} else {
-		g.circuits.setDefault(change)
+		g.setDefault(change)
 		circuits = g.covered(change, now)
 		for _, c := range circuits {
 			c.whole.Force(now, c.rule(now), f)
@@ -64,7 +64,8 @@ func (g *Guard) covered(change fleet.ManualChange, now time.Time) (circuits []*C
 }
 
 // setDefault keeps what a change means for the calls that have no circuit yet.
-func (t *table) setDefault(change fleet.ManualChange) {
+func (g *Guard) setDefault(change fleet.ManualChange) {
+	t := &g.circuits
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if change.Whole {
@@ -80,6 +81,7 @@ func (t *table) setDefault(change fleet.ManualChange) {
 		}
 		t.opened[key] = true
 	}
+	g.anyOpened.Store(len(t.opened) > 0)
 }
 
 // foldKey gives one spelling to the ways in which people write a key, a host or a URL.
@@ -121,11 +123,11 @@ func (g *Guard) keysOf(names []string) (keys []string) {
 // is none, that is key itself. u may be nil.
 func (g *Guard) stopping(key, route string, u *url.URL) string {
 	file, t := g.fileForce.Load(), &g.circuits
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if len(t.opened) == 0 && (file == nil || len(file.Keys) == 0) {
+	if !g.anyOpened.Load() && (file == nil || len(file.Keys) == 0) {
 		return key
 	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
 	for _, name := range namesOf(key, route, u) {
 		if t.opened[name] || file.covers(name) {
 			return name

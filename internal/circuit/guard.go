@@ -77,6 +77,8 @@ type Guard struct {
 	group    context.Context // see ShutDownWith
 	// fileForce is nil until a policy file is applied.
 	fileForce atomic.Pointer[FileForce]
+	// anyOpened says whether any key is forced open by hand, so that other calls need no lock.
+	anyOpened atomic.Bool
 	// transitions counts changes of state by the state entered.
 	transitions [breaker.Open + 1]atomic.Int64
 }

@@ -72,7 +72,7 @@ func (g fleetGuard) Prepare(change fleet.ManualChange) {
 	for key := range change.Circuits {
 		g.circuit(key, now)
 	}
-	g.circuits.setDefault(change)
+	g.setDefault(change)
 }
 
 func (g fleetGuard) Report(e fleet.Event) {
