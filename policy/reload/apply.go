@@ -87,17 +87,16 @@ type reading struct {
 // decode reads files for guards, and changes nothing.
 func (w Watcher) decode(files []file, guards []*policy.Guard) (*reading, error) {
 	r := &reading{report: report{files: files}, entries: make([][]pair, len(files)), byName: map[string][]*decoder{}}
-	parsed := true
 	for i, f := range files {
 		if f.err != nil {
 			return nil, f.err
 		}
 		r.current = i
-		if root := parse(&r.report, f.text); root != nil {
-			r.entries[i] = newDecoder(&r.report, "the file", maxValues+len(guards)).pairs(root, foldName)
-		} else {
-			parsed = false
+		root := parse(&r.report, f.text)
+		if root == nil {
+			return nil, r.err()
 		}
+		r.entries[i] = newDecoder(&r.report, "the file", maxValues+len(guards)).pairs(root, foldName)
 	}
 	for _, g := range guards {
 		r.addDecoder(builtWith(g))
@@ -110,7 +109,6 @@ func (w Watcher) decode(files []file, guards []*policy.Guard) (*reading, error) 
 		w.decodeFile(r, entries)
 	}
 	for _, d := range r.decoders {
-		d.failed = d.failed || !parsed
 		d.finish()
 		d.validate()
 	}
@@ -169,10 +167,6 @@ func (w Watcher) unknownName(r *report, entry pair, names []string) {
 	switch {
 	case !w.Shared:
 		r.add(line, "%s%s", cause, hint(foldName(name), names))
-		d := newDecoder(r, quoteKey(name), maxValues)
-		d.foreign = true
-		d.entry(entry, d.name) // for its other mistakes
-		d.finish()
 	case nearest(foldName(name), names) != "":
 		r.note(slog.LevelWarn, "policy file entry skipped", line, cause+hint(foldName(name), names))
 	default:

@@ -294,7 +294,7 @@ func TestOneMistakeGivesOneLineAndChangesNothing(t *testing.T) {
 }
 
 func TestAllMistakesAreReportedInOrder(t *testing.T) {
-	err := apply(t, "twilio:\n  breaker: {failure_rate: 50}\n  timeout: {total: 5}\nserch:\n  retry: {tries: 1}\n", newGuard(t, twilio()), newGuard(t, search()))
+	err := apply(t, "twilio:\n  breaker: {failure_rate: 50}\n  timeout: {total: 5}\nserch: {}\nsearch: {retry: {tries: 1}}\n", newGuard(t, twilio()), newGuard(t, search()))
 	lines := strings.Split(fmt.Sprint(err), "\n")
 	if len(lines) != 4 {
 		t.Fatalf("got %v, want four mistakes", err)

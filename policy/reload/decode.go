@@ -32,8 +32,6 @@ type decoder struct {
 	last   []func()         // what finish decodes
 	failed bool
 	isHost bool // it is for a host to which the file gives a preset
-	// foreign says that the entry names no guard, so the file may be another program's.
-	foreign bool
 }
 
 func newDecoder(r *report, name string, nodes int) *decoder {
@@ -57,6 +55,18 @@ func (d *decoder) entry(entry pair, name string) {
 func (d *decoder) applyTo(g *policy.Guard) error {
 	circuit.Of(g).SetFileForce(d.force)
 	return g.Update(d.policy)
+}
+
+// postpone leaves a list of sections to finish.
+func (d *decoder) postpone(at pair, path string, v reflect.Value) {
+	file, name := d.report.current, d.name
+	d.last = append(d.last, func() {
+		if !isNull(at.value) { // this list replaces any from an earlier file
+			maps.DeleteFunc(d.places, func(inner string, _ place) bool { return strings.HasPrefix(inner, path+"[") })
+		}
+		d.report.current, d.name = file, name
+		d.value(at, path, v)
+	})
 }
 
 // finish decodes the lists of sections, such as the schedule. They come last
@@ -113,7 +123,7 @@ func (d *decoder) wrong(n *yaml.Node, path, want string) {
 		got = "keys"
 	case n.Kind == yaml.SequenceNode:
 		got = "a list"
-	case d.foreign || path == "":
+	case path == "":
 		// Outside a known key the value may be a secret, as in "stripe: sk_live_…".
 		got = "this value" + spaceHint(n.Value)
 	default:
@@ -133,40 +143,23 @@ func (d *decoder) section(n *yaml.Node, path string, v reflect.Value) {
 		return
 	}
 	for _, p := range d.pairs(n, foldKey) {
-		if d.stopped() {
+		field, known := fieldFor(t, p.key.Value)
+		switch key := foldKey(p.key.Value); {
+		case d.stopped():
 			return
-		}
-		if t == policyType && foldKey(p.key.Value) == foldKey(forceKey) {
+		case t == policyType && key == foldKey(forceKey):
 			d.forceOpen(p)
-			continue
-		}
-		if t == policyType && foldKey(p.key.Value) == presetKey {
+		case t == policyType && key == presetKey:
 			if !d.isHost || d.name == allKey {
 				d.fail(p.key.Line, presetKey, "is only for an entry that names a host of Watcher.Mux, and no guard of the program's")
 			}
-			continue
-		}
-		field, ok := fieldFor(t, p.key.Value)
-		if !ok {
+		case !known:
 			d.fail(p.key.Line, path, "has no key %s%s", quoteKey(p.key.Value), keyHint(t, p.key.Value))
-			continue
+		case t == policyType && field.Type.Kind() == reflect.Slice:
+			d.postpone(p, field.Name, v.FieldByIndex(field.Index))
+		default:
+			d.value(p, strings.TrimPrefix(path+"."+field.Name, "."), v.FieldByIndex(field.Index))
 		}
-		inner, file, name := strings.TrimPrefix(path+"."+field.Name, "."), d.report.current, d.name
-		if t != policyType || field.Type.Kind() != reflect.Slice {
-			d.value(p, inner, v.FieldByIndex(field.Index))
-			continue
-		}
-		d.last = append(d.last, func() {
-			if !isNull(p.value) { // this list replaces any from an earlier file
-				maps.DeleteFunc(d.places, func(path string, _ place) bool { return strings.HasPrefix(path, inner+"[") })
-			}
-			d.report.current, d.name = file, name
-			d.value(p, inner, v.FieldByIndex(field.Index))
-		})
-	}
-	if route, ok := reflect.TypeAssert[policy.Route](v); ok && !route.Repeatable && !hasSection(v) && len(n.Content) > 0 {
-		d.report.note(slog.LevelInfo, "policy file route has no section", n.Line,
-			d.name+"."+snake(path)+" has only a circuit of its own; a section that is not indented under it applies to every request")
 	}
 	if t == periodType && !hasSection(v) {
 		d.report.note(slog.LevelWarn, "policy file period changes nothing", n.Line,
