@@ -14,7 +14,7 @@ type FileForce struct {
 	All  bool
 	Keys []string
 
-	folded map[string]bool // the Keys, by foldKey
+	spellings map[string]bool // each key as it is, and by foldKey
 }
 
 func (f FileForce) String() string {
@@ -26,14 +26,10 @@ func (f FileForce) String() string {
 
 // SetFileForce replaces the circuits that the policy file keeps open.
 func (g *Guard) SetFileForce(f FileForce) {
-	var keys []string
-	f.folded = map[string]bool{}
+	f.Keys, f.spellings = slices.Sorted(slices.Values(f.Keys)), map[string]bool{}
 	for _, key := range f.Keys {
-		f.folded[foldKey(key)] = true
-		keys = append(keys, boundKey(key))
+		f.spellings[boundKey(key)], f.spellings[foldKey(key)] = true, true
 	}
-	slices.Sort(keys)
-	f.Keys = keys
 	var old FileForce
 	if p := g.fileForce.Swap(&f); p != nil {
 		old = *p
@@ -54,13 +50,9 @@ func (g *Guard) SetFileForce(f FileForce) {
 	await()
 }
 
-// covers needs sorted keys. A nil f covers nothing.
+// covers is false for a nil f.
 func (f *FileForce) covers(key string) bool {
-	if f == nil {
-		return false
-	}
-	_, named := slices.BinarySearch(f.Keys, key)
-	return f.All || named || f.folded[key] || f.folded[foldKey(key)]
+	return f != nil && (f.All || f.spellings[key] || f.spellings[foldKey(key)])
 }
 
 func (c *Circuit) obeyFile(now time.Time) {
