@@ -156,3 +156,11 @@ func TestAHostKeepsItsOwnOptionsAndTakesNoneFromItsPreset(t *testing.T) {
 		testkit.Equal(t, "requests for "+host+" through the base of stock.test", private.Requests()-before, want)
 	}
 }
+
+func TestTheManualsLineForAllGuardsSuitsEveryPreset(t *testing.T) {
+	w := muxWatcher(t)
+	must(t, w.Apply(saved(t, "p.yaml", "all_guards: {timeout: {total: 10s}}")))
+	for _, g := range w.Mux.Guards() {
+		testkit.Equal(t, g.Policy().Name+"'s total", g.Policy().Timeout.Total, 10*time.Second)
+	}
+}
