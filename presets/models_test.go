@@ -2,6 +2,7 @@ package presets_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"io"
 	"net/http"
@@ -319,6 +320,24 @@ func TestAStreamMustHaveItsFinalEvent(t *testing.T) {
 				r.want(1, map[bool][3]int64{true: success, false: failure}[c.whole])
 			})
 		}
+	}
+}
+
+// A proxy passes its client's Accept-Encoding on, and net/http then leaves the body compressed.
+func TestACompressedStreamArrivesWhole(t *testing.T) {
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err := io.WriteString(w, strings.Repeat(`data: {"choices":[{"delta":{"content":"Hi"}}]}`+"\n\n", 50)+"data: [DONE]\n\n")
+	testkit.Must(t, errors.Join(err, w.Close()))
+	reply := holdfasttest.Answer(200, zipped.String(), "Content-Type", "text/event-stream", "Content-Encoding", "gzip")
+	for _, cfg := range []transport.Config{presets.OpenAI(), presets.OpenRouter()} {
+		withScript(t, "gzip", cfg, []holdfasttest.Behavior{reply}, func(t *testing.T, r *scripted) {
+			got := r.call("POST /v1/chat/completions")
+			if got.Err != nil || got.Body != zipped.String() {
+				t.Errorf("got %q and %v", got.Body, got.Err)
+			}
+			r.want(1, success)
+		})
 	}
 }
 

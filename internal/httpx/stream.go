@@ -17,8 +17,17 @@ const (
 	Records          // each JSON value follows a record separator
 )
 
-// FramingOf returns the framing of resp, the answer to req.
+// FramingOf returns the framing of resp, the answer to req. Events that are still compressed,
+// because the caller set Accept-Encoding, are Binary.
 func FramingOf(req *http.Request, resp *http.Response) Framing {
+	framing, encoding := framingByType(req, resp), resp.Header.Get("Content-Encoding")
+	if framing != Unframed && encoding != "" && !SameToken(encoding, "identity") {
+		return Binary
+	}
+	return framing
+}
+
+func framingByType(req *http.Request, resp *http.Response) Framing {
 	name, parameters := mediaType(resp.Header)
 	watch := strings.Contains(parameters, "stream=watch") || isWatch(req)
 	if name == "application/json" && !watch {
@@ -61,6 +70,6 @@ func isWatch(req *http.Request) bool {
 // IsStream reports whether resp, the answer to req, is of a kind that may go on without end.
 // Apart from server-sent events, a body that states its length is a download.
 func IsStream(req *http.Request, resp *http.Response) bool {
-	framing := FramingOf(req, resp)
+	framing := framingByType(req, resp)
 	return framing == SSE || (framing != Unframed && resp.ContentLength <= 0)
 }
