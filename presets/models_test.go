@@ -303,6 +303,7 @@ func TestAStreamMustHaveItsFinalEvent(t *testing.T) {
 		"a completion":           {chat, []string{role, chunk}, false},
 		"a response":             {respond, []string{text}, false},
 		"inside the final event": {respond, []string{text, `{"type":"response.completed","respo`}, false},
+		"after a huge image":     {respond, []string{`{"partial_image_b64":"` + strings.Repeat("x", 2<<20) + `"}`, text}, false},
 		"a message":              {message, []string{delta, `{"type":"message_delta"}`}, false},
 	} {
 		own := presets.OpenAI()

@@ -31,7 +31,8 @@ type inspectedBody struct {
 	verdict    Verdict
 	content    bool // an event has been judged a success
 	complete   bool // its final event has come
-	unfinished bool // it has ended without that
+	lastIsCut  bool // the latest event was too long to keep, so it may have been the final one
+	unfinished bool // it has ended without its final event
 	over       bool
 }
 
@@ -120,8 +121,8 @@ func (b *inspectedBody) judgeEvent(e httpx.Event) bool {
 		v.Outcome = Neither
 	}
 	v = ask(b.judge, b.attempt.resp, e.Data, v)
-	// Of an event that is too long to keep there is no telling.
-	b.complete = b.complete || (b.isFinal != nil && (e.IsCut || b.isFinal(e.Data)))
+	b.complete = b.complete || (b.isFinal != nil && b.isFinal(e.Data))
+	b.lastIsCut = e.IsCut || (b.lastIsCut && e.IsPing)
 	switch {
 	case v.Outcome == Success && v.Retry == NoRetry:
 		b.content = true
@@ -136,7 +137,7 @@ func (b *inspectedBody) endEvents() {
 	if !b.faulty() {
 		b.events.Flush(b.judgeEvent)
 	}
-	if !b.faulty() && b.isFinal != nil && !b.complete {
+	if !b.faulty() && b.isFinal != nil && !b.complete && !b.lastIsCut {
 		b.verdict, b.unfinished = Verdict{Outcome: Failure, Retry: RetryIfRepeatable}, true
 	}
 }
