@@ -31,7 +31,7 @@ func privateNames(t *testing.T, name string) (private []string) {
 	file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 	testkit.Must(t, err)
 	imported := map[string]bool{}
-	for _, shared := range []string{"mentions", "member", "parameter", "formValue", "modelVendor", "errorTable", "unnamed", "isPostTo", "hasKey"} {
+	for _, shared := range []string{"mentions", "member", "parameter", "modelVendor", "errorTable", "unnamed", "isPostTo", "hasKey"} {
 		imported[shared] = true
 	}
 	for _, spec := range file.Imports {

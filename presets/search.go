@@ -86,22 +86,12 @@ func parameter(name string) func(*http.Request, []byte) string {
 		case len(body) == 0:
 			return req.URL.Query().Get(name)
 		case strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
-			return formValue(body, name)
+			form, _ := url.ParseQuery(string(body)) // it leaves out only the malformed pairs
+			return form.Get(name)
 		case strings.HasPrefix(kind, "multipart/"):
 			return ""
 		default:
 			return string(member(body, name))
 		}
 	}
-}
-
-// formValue is url.Values.Get without the cost of decoding the other values.
-func formValue(form []byte, name string) string {
-	for pair := range bytes.SplitSeq(form, []byte("&")) {
-		if key, value, _ := bytes.Cut(pair, []byte("=")); string(key) == name {
-			text, _ := url.QueryUnescape(string(value)) // a malformed one is none
-			return text
-		}
-	}
-	return ""
 }

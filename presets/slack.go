@@ -88,7 +88,7 @@ func slackAccount(req *http.Request) string {
 	}
 	defer body.Close()
 	form, _ := io.ReadAll(io.LimitReader(body, 4<<20)) // a form that is cut short may still hold the token
-	return formValue(form, "token")
+	return parameter("token")(req, form)
 }
 
 // slackErrors says what Slack's errors mean. Any other under status 200 is about its one request.

@@ -31,14 +31,8 @@ const (
 )
 
 func protocolOf(h http.Header) rpcProtocol {
-	values := h["Content-Type"]
-	if len(values) == 0 || values[0] == "application/json" {
-		return notRPC
-	}
-	name := values[0]
-	if end := strings.IndexAny(name, "+;"); end >= 0 {
-		name = name[:end]
-	}
+	name, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	name, _, _ = strings.Cut(name, "+")
 	switch name {
 	case "application/grpc":
 		return grpc

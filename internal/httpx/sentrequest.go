@@ -3,7 +3,6 @@ package httpx
 import (
 	"context"
 	"net/http"
-	"sync/atomic"
 )
 
 // A requestObserver is shown a request as the layers below it have changed it.
@@ -14,13 +13,9 @@ type requestObserver struct {
 
 type observerKey struct{}
 
-// anyObserver spares a program that has no observer the search for one.
-var anyObserver atomic.Bool
-
 // WithRequestObserver returns a context under which each layer passes observe the request
 // that it sent in place of its caller's. observe must be safe for concurrent use.
 func WithRequestObserver(ctx context.Context, observe func(*http.Request)) context.Context {
-	anyObserver.Store(true)
 	outer, _ := ctx.Value(observerKey{}).(*requestObserver)
 	return context.WithValue(ctx, observerKey{}, &requestObserver{observe: observe, outer: outer})
 }
@@ -28,13 +23,11 @@ func WithRequestObserver(ctx context.Context, observe func(*http.Request)) conte
 // RestoreRequest makes resp, the answer to sent, point at original, so that neither our
 // contexts nor added credentials reach the caller.
 func RestoreRequest(resp *http.Response, sent, original *http.Request) {
-	if anyObserver.Load() {
-		o, _ := original.Context().Value(observerKey{}).(*requestObserver)
-		for ; o != nil; o = o.outer {
-			o.observe(sent)
-			if resp.Request != nil && resp.Request != sent {
-				o.observe(resp.Request)
-			}
+	o, _ := original.Context().Value(observerKey{}).(*requestObserver)
+	for ; o != nil; o = o.outer {
+		o.observe(sent)
+		if resp.Request != nil && resp.Request != sent {
+			o.observe(resp.Request)
 		}
 	}
 	resp.Request = original

@@ -30,9 +30,6 @@ func FramingOf(req *http.Request, resp *http.Response) Framing {
 func framingByType(req *http.Request, resp *http.Response) Framing {
 	name, parameters := mediaType(resp.Header)
 	watch := strings.Contains(parameters, "stream=watch") || isWatch(req)
-	if name == "application/json" && !watch {
-		return Unframed // the usual answer, at a fraction of the cost
-	}
 	base, suffix, _ := strings.Cut(strings.ToLower(name), "+")
 	switch base {
 	case "text/event-stream":
