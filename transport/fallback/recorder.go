@@ -2,7 +2,6 @@ package fallback
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"net/http"
 	"runtime"
@@ -29,27 +28,16 @@ type recorder struct {
 	judged    *stage.Attempt // whose verdict decides; nil if the status says all
 	inspected bool           // the rules look for errors inside a body
 	whole     atomic.Bool    // it has been read to its end, and may await its verdict
-	unhook    func() bool    // stops watching the request's context
+	cleanup   runtime.Cleanup
 
-	cleanup runtime.Cleanup
-
-	reading *sync.Mutex // apart from the recorder, which the context must not keep alive
-	left    int64       // bytes of Content-Length still to come; negative if it is unknown
+	reading sync.Mutex
+	left    int64 // bytes of Content-Length still to come; negative if it is unknown
 }
 
-// record has resp's body copied into e. The entry's room is freed if ctx ends
-// first, or if the caller drops the body without closing it.
-func record(ctx context.Context, resp *http.Response, s *store, e *entry, judged *stage.Attempt, inspected bool) {
-	reading := new(sync.Mutex)
-	r := &recorder{body: resp.Body, store: s, entry: e, judged: judged, inspected: inspected, reading: reading, left: resp.ContentLength}
-	r.unhook = context.AfterFunc(ctx, func() {
-		if !reading.TryLock() {
-			s.abandon(e) // the caller was waiting for more
-			return
-		}
-		defer reading.Unlock()
-		s.leave(e)
-	})
+// record has resp's body copied into e. The entry's room is freed even if the caller drops the
+// body without closing it.
+func record(resp *http.Response, s *store, e *entry, judged *stage.Attempt, inspected bool) {
+	r := &recorder{body: resp.Body, store: s, entry: e, judged: judged, inspected: inspected, left: resp.ContentLength}
 	r.cleanup = runtime.AddCleanup(r, s.leave, e)
 	resp.Body = r
 }
@@ -72,7 +60,6 @@ func (r *recorder) note(p []byte, err error) {
 	switch {
 	case err == io.EOF && r.left <= 0: //nolint:errorlint // a wrapped EOF is a body that broke
 		r.whole.Store(true)
-		r.unhook()
 		r.cleanup.Stop()
 		r.store.finishIfGood(r.entry, r.judged)
 	case err != nil:
@@ -95,7 +82,6 @@ func (r *recorder) Close() error {
 		case <-time.After(tailWait):
 		}
 	}
-	r.unhook()
 	if !r.whole.Load() {
 		r.store.abandon(r.entry)
 	}

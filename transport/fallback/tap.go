@@ -71,7 +71,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		t.store.finishIfGood(e, judged)
 	default:
 		recording = true
-		record(req.Context(), resp, t.store, e, judged, t.stack.Inspects)
+		record(resp, t.store, e, judged, t.stack.Inspects)
 	}
 	return resp, nil
 }
