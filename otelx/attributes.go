@@ -2,7 +2,6 @@ package otelx
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -38,9 +37,6 @@ func text(key attribute.Key, s string) attribute.KeyValue { return key.String(cl
 func clean(s string) string {
 	if len(s) > maxTextBytes {
 		s = s[:maxTextBytes] + "…"
-	}
-	if utf8.ValidString(s) {
-		return s // checking is much faster than ToValidUTF8
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }

@@ -3,10 +3,13 @@ package otelx
 import (
 	"context"
 	"net/http"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -25,23 +28,21 @@ type layer struct {
 	maskPath    func(string) string
 	sendHeaders bool
 	// alone says that nothing above is known to close a body whose context ends.
-	alone     bool
-	endpoints endpoints
+	alone bool
+
+	mu      sync.Mutex
+	servers labels
 }
 
 // A trip is one attempt, from its start to the end of its response body.
 type trip struct {
 	httpx.Watched
 	layer    *layer
-	endpoint *endpoint
+	endpoint endpoint
 	span     trace.Span
-	ctx      context.Context // with span
 	original *http.Request
-	sent     http.Request
-	headers  headers
-	resp     *http.Response
-	start    time.Time // zero if the duration is not wanted
-	answer   answer
+	resp     *http.Response // a copy, since the caller may change its own; nil if there is none
+	start    time.Time
 	judged   *stage.Attempt // whose rules may find an error in a successful response; may be nil
 	unhook   func() bool
 	ended    atomic.Bool
@@ -55,7 +56,9 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if a := stage.AttemptIn(req.Context()); a != nil {
 		attempt = a.Call.Info()
 	}
-	t := l.begin(req, &attempt)
+	t := &trip{layer: l, original: req, endpoint: endpointOf(&attempt, req, l.methods), start: time.Now()}
+	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName(), trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(t.endpoint.attributes()...))
+	t.span = span
 	panicking := true
 	defer func() {
 		if panicking {
@@ -63,69 +66,40 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.end(faultOf(call.Abandoned.Err, nil))
 		}
 	}()
-	resp, err := t.send(&attempt)
+	resp, err := t.send(ctx, &attempt)
 	panicking = false
 	return resp, err
 }
 
-func (l *layer) begin(req *http.Request, attempt *call.Info) *trip {
-	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(attempt, l.methods.name(req.Method), req)}
-	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
-	t.ctx, t.span = ctx, span
-	if l.meters.duration.Enabled(t.ctx) {
-		t.start = time.Now()
-	}
-	return t
-}
-
-// headersFor returns req's headers as they are to be sent, using h to build them.
-func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) http.Header {
-	h.header = req.Header
-	if l.sendHeaders {
-		l.propagator.Inject(ctx, h)
-	} else {
-		h.withhold()
-	}
-	return h.header
-}
-
-func (t *trip) send(attempt *call.Info) (*http.Response, error) {
-	t.sent = *t.original.WithContext(t.ctx)
+func (t *trip) send(ctx context.Context, attempt *call.Info) (*http.Response, error) {
+	sent := t.original.WithContext(ctx)
 	if !attempt.Observed {
-		t.sent.Header = t.layer.headersFor(t.ctx, t.original, &t.headers)
+		sent.Header = t.layer.headersFor(ctx, t.original)
 	}
-
-	resp, err := t.layer.Send(&t.sent)
+	resp, err := t.layer.Send(sent)
 	if err == nil {
-		httpx.RestoreRequest(resp, &t.sent, t.original)
-		t.resp, t.answer = resp, answerOf(resp)
+		httpx.RestoreRequest(resp, sent, t.original)
+		t.resp = new(*resp)
 	}
-	recording := t.span.IsRecording()
-	if err == nil && resp.StatusCode < http.StatusBadRequest && (recording || !t.start.IsZero()) {
-		t.judged = stage.Sending(t.original.Context())
-	}
-	if recording {
+	if t.span.IsRecording() {
 		t.describe(attempt)
 	}
 	switch {
 	case err != nil:
 		t.end(faultOf(err, interruption(t.original)))
-	case httpx.Finished(t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
-		t.end(statusFault(resp.StatusCode))
-	case recording || !t.start.IsZero():
-		t.watch(resp)
+	case resp.StatusCode >= http.StatusBadRequest:
+		t.end(fault{kind: strconv.Itoa(resp.StatusCode)}) // by the conventions, a 4xx is an error for a client
 	default:
-		t.end(fault{})
+		t.judged = stage.Sending(t.original.Context())
+		t.watch(ctx, resp)
 	}
 	return resp, err
 }
 
-// describe sets the attributes that could not be cached, in one call because each
-// makes the SDK copy those before.
+// describe sets the attributes that a sampler does not see.
 func (t *trip) describe(attempt *call.Info) {
 	req := t.original
-	attrs := append(make([]attribute.KeyValue, 0, 4), text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath)))
-	attrs = t.answer.append(attrs)
+	attrs := appendResponse([]attribute.KeyValue{text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath))}, t.resp)
 	if t.endpoint.method == other {
 		attrs = append(attrs, text(semconv.HTTPRequestMethodOriginalKey, req.Method))
 	}
@@ -137,9 +111,14 @@ func (t *trip) describe(attempt *call.Info) {
 	t.span.SetAttributes(appendAttempt(attrs, attempt, semconv.HTTPRequestResendCountKey)...)
 }
 
-func (t *trip) watch(resp *http.Response) {
+// watch ends t when the body of resp ends.
+func (t *trip) watch(ctx context.Context, resp *http.Response) {
+	if httpx.Finished(ctx, t.original, resp) {
+		t.end(fault{})
+		return
+	}
 	t.Watch(resp, t)
-	if ctx := t.original.Context(); t.layer.alone && ctx.Done() != nil {
+	if t.layer.alone {
 		t.unhook = context.AfterFunc(ctx, func() {
 			defer func() { _ = recover() }() // a span processor's panic has no caller here
 			t.endBody(nil)
@@ -176,14 +155,26 @@ func (t *trip) end(f fault) {
 }
 
 func (t *trip) record(f fault) {
-	if !t.start.IsZero() {
-		// Before version 1.45, the SDK keeps the context of each exemplar. The trip's would
-		// keep the request and the response alive, and an exemplar needs only the span.
-		ctx := context.Background()
-		if t.span.SpanContext().IsSampled() {
-			ctx = trace.ContextWithSpan(ctx, t.span)
+	// Before version 1.45, the SDK keeps the context of each exemplar. The trip's would
+	// keep the request and the response alive, and an exemplar needs only the span.
+	ctx := trace.ContextWithSpanContext(context.Background(), t.span.SpanContext())
+	if duration := t.layer.meters.duration; duration.Enabled(ctx) {
+		attrs := appendResponse(t.layer.bounded(t.endpoint).attributes(), t.resp)
+		if f.kind != "" {
+			attrs = append(attrs, semconv.ErrorTypeKey.String(f.kind))
 		}
-		t.layer.meters.duration.Record(ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
+		duration.Record(ctx, time.Since(t.start).Seconds(), metric.WithAttributeSet(attribute.NewSet(attrs...)))
 	}
 	f.end(t.span)
+}
+
+// bounded returns e as metrics name it, which is without its server once there are too many.
+func (l *layer) bounded(e endpoint) endpoint {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	admitted := l.servers.admit(e.address+":"+strconv.Itoa(e.port), maxLabels)
+	if !admitted {
+		e.address = other
+	}
+	return e
 }
