@@ -77,7 +77,7 @@ func (gr *group) read(name string) reading {
 			gr.counts[counter] += n - last[counter]
 		}
 		r.values[series{instrument: "holdfast.active_calls"}] += s.Counts.UnderWay()
-		r.observing = r.observing || s.Observing
+		r.observing = r.observing || s.Settings.Observe
 		if len(s.Circuits) == 0 {
 			s.Circuits = []circuit.CircuitSnapshot{{State: s.State, Settings: s.Settings}} // it may be forced open before its first call
 		}

@@ -42,9 +42,11 @@ const (
 )
 
 // An Outcome says how a call ended at its vendor, whatever a fallback then did.
+// It is unrelated to transport.Outcome, which is a rule's verdict on one response.
 type Outcome string
 
-// The kinds of [Outcome].
+// The kinds of [Outcome]. CallRejected is the vendor's no, and counts among the Successes of
+// [Counters]. The Rejects there were refused by an open circuit, and here they are CallFailed.
 const (
 	CallSucceeded Outcome = "succeeded"
 	CallRejected  Outcome = "rejected"  // the vendor is well, and turned this request down
@@ -130,14 +132,11 @@ func (c Call) LogValue() slog.Value {
 	for _, s := range c.Steps {
 		steps = append(steps, trail.Describe(call.Step{Kind: call.StepKind(s.Kind), Took: s.Took, Status: s.Status, Cause: s.Cause, After: s.After}))
 	}
-	for _, field := range [][2]string{
-		{"name", c.Name}, {"circuit", c.Circuit}, {"route", c.Route}, {"cause", c.Cause}, {"part", c.Part},
-		{"steps", strings.Join(steps, "; ")}, {"stop", c.Stop}, {"would", strings.Join(c.Would, "; ")},
-	} {
-		if field[1] != "" {
-			attrs = append(attrs, slog.String(field[0], field[1]))
-		}
-	}
+	attrs = append(attrs, nonEmpty(
+		slog.String("name", c.Name), slog.String("circuit", c.Circuit), slog.String("route", c.Route),
+		slog.String("cause", c.Cause), slog.String("part", c.Part), slog.String("steps", strings.Join(steps, "; ")),
+		slog.String("stop", c.Stop), slog.String("would", strings.Join(c.Would, "; ")),
+	)...)
 	if c.Status != 0 {
 		attrs = append(attrs, slog.Int("status", c.Status))
 	}

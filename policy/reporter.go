@@ -225,58 +225,52 @@ func (r *reporter) logLeftOut() {
 
 func (r *reporter) slog() *slog.Logger { return cmp.Or(r.logger, slog.Default()) }
 
+// logLines has the level and the message of each kind of event.
+var logLines = map[circuit.EventKind]struct {
+	level   slog.Level
+	message string
+}{
+	circuit.Opened:             {slog.LevelError, "circuit opened"},
+	circuit.HalfOpened:         {slog.LevelInfo, "circuit half-open"},
+	circuit.Closed:             {slog.LevelInfo, "circuit recovered"},
+	circuit.Refused:            {slog.LevelWarn, "circuit open, refusing calls"},
+	circuit.GaveUp:             {slog.LevelError, "gave up"},
+	circuit.Updated:            {slog.LevelInfo, "policy updated"},
+	circuit.Holding:            {slog.LevelWarn, "vendor down, holding calls"},
+	circuit.HoldEnded:          {slog.LevelInfo, "hold ended"},
+	circuit.BudgetSpent:        {slog.LevelError, "many circuits failing, retries stopped"},
+	circuit.StoreDown:          {slog.LevelWarn, "store unavailable, circuits are local"},
+	circuit.StoreUp:            {slog.LevelInfo, "store recovered, circuits are shared"},
+	circuit.StoreUnreadable:    {slog.LevelWarn, "unreadable value in store, discarded"},
+	circuit.StoreMisconfigured: {slog.LevelWarn, "store is misconfigured"},
+}
+
 func (r *reporter) log(e circuit.Event) {
+	level, message := logLines[e.Kind].level, cmp.Or(e.Message, logLines[e.Kind].message)
 	attrs := []slog.Attr{slog.String("name", r.name)}
-	if e.Circuit != "" {
-		attrs = append(attrs, slog.String("circuit", e.Circuit))
-	}
-	if e.Part != "" {
-		attrs = append(attrs, slog.String("part", e.Part))
-	}
-	if e.Cause != "" {
-		attrs = append(attrs, slog.String("cause", e.Cause))
-	}
+	attrs = append(attrs, nonEmpty(slog.String("circuit", e.Circuit), slog.String("part", e.Part), slog.String("cause", e.Cause))...)
 	if !e.Until.IsZero() {
 		attrs = append(attrs, slog.Time("until", e.Until))
 	}
-	level, message := slog.LevelInfo, ""
-	switch e.Kind {
-	case circuit.Opened:
-		level, message = slog.LevelError, "circuit opened"
-		if e.Old {
-			level, message = slog.LevelInfo, "circuit already open"
-		}
-	case circuit.HalfOpened:
-		message = "circuit half-open"
-	case circuit.Closed:
-		message, attrs = "circuit recovered", append(attrs, totals(e)...)
-	case circuit.Refused:
-		level, message = slog.LevelWarn, "circuit open, refusing calls"
-	case circuit.Holding:
-		level, message = slog.LevelWarn, "vendor down, holding calls"
-	case circuit.HoldEnded:
-		message, attrs = "hold ended", append(attrs, totals(e)...)
-	case circuit.BudgetSpent:
-		level, message = slog.LevelError, "many circuits failing, retries stopped"
-	case circuit.Updated:
-		message = "policy updated"
+	switch {
+	case e.Kind == circuit.Opened && e.Old:
+		level, message = slog.LevelInfo, cmp.Or(e.Message, "circuit already open")
+	case e.Kind == circuit.Closed, e.Kind == circuit.HoldEnded:
+		attrs = append(attrs, totals(e)...)
+	case e.Kind == circuit.Updated:
 		attrs[len(attrs)-1].Key = "changes"
-	case circuit.StoreDown:
-		level, message = slog.LevelWarn, "store unavailable, circuits are local"
-	case circuit.StoreUp:
-		message = "store recovered, circuits are shared"
-	case circuit.StoreUnreadable:
-		level, message = slog.LevelWarn, "unreadable value in store, discarded"
-	case circuit.StoreMisconfigured:
-		level, message = slog.LevelWarn, "store is misconfigured"
-	case circuit.GaveUp:
-		level, message, attrs = slog.LevelError, "gave up", append(attrs, slog.Int("attempts", e.Attempts))
+	case e.Kind == circuit.GaveUp:
+		attrs = append(attrs, slog.Int("attempts", e.Attempts))
 	}
-	if message = cmp.Or(e.Message, message); e.Observed {
+	if e.Observed {
 		// Nothing was done to any call, so no one should be woken.
 		level, message, attrs = min(level, slog.LevelWarn), "only observing: "+message, append(attrs, slog.Bool("observed", true))
 	}
 	r.slog().LogAttrs(context.Background(), level, message, attrs...)
+}
+
+func nonEmpty(attrs ...slog.Attr) []slog.Attr {
+	return slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.String() == "" })
 }
 
 // totals returns what the line that ends an outage says of it.

@@ -145,7 +145,8 @@ type Counters struct {
 	// Ignored calls say nothing of the dependency's health: a 429, a
 	// cancellation, a malformed request, a refusal by the Limit.
 	Ignored int64 `json:"ignored"`
-	// Rejects were refused by an open circuit.
+	// Rejects were refused by an open circuit. A call that the vendor turned down ([CallRejected])
+	// is not one of them, but one of Successes.
 	Rejects int64 `json:"rejects"`
 	// Timeouts are the Failures that ran out of time.
 	Timeouts int64 `json:"timeouts"`
@@ -191,7 +192,7 @@ func (g *Guard) Stats() Stats {
 		State:     State(snapshot.State.String()),
 		Health:    Health(snapshot.Health.String()),
 		Sharing:   Sharing(snapshot.Sharing),
-		Observing: snapshot.Observing,
+		Observing: snapshot.Settings.Observe,
 		Counters:  publicCounters(snapshot.Counts),
 		Circuits:  make([]CircuitStats, len(snapshot.Circuits)),
 	}
@@ -229,18 +230,9 @@ func publicCircuit(c *circuit.CircuitSnapshot) CircuitStats {
 	return s
 }
 
-// counterFields holds the index in Counters of each of the engine's counters.
-var counterFields = func() (fields [len(circuit.Counters)]int) {
-	for i, counter := range circuit.Counters {
-		field, _ := reflect.TypeFor[Counters]().FieldByName(counter.Field)
-		fields[i] = field.Index[0]
-	}
-	return fields
-}()
-
 func publicCounters(n circuit.Counts) (c Counters) {
-	for i, field := range counterFields {
-		reflect.ValueOf(&c).Elem().Field(field).SetInt(n[i])
+	for i, count := range n {
+		reflect.ValueOf(&c).Elem().Field(i).SetInt(count) // they are in the same order
 	}
 	c.FailureRate = fmt.Sprintf("%.2f%%", 100*float64(c.Failures)/float64(max(c.Successes+c.Failures, 1)))
 	return c

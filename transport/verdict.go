@@ -34,6 +34,7 @@ type Verdict struct {
 type JudgeFunc = func(resp *http.Response, body []byte, standard Verdict) Verdict
 
 // An Outcome says how a response counts: as a success, a failure, a throttle or neither.
+// It is unrelated to policy.Outcome, which says in a report how a whole call ended.
 type Outcome uint8
 
 // The outcomes of a response. The standard verdict is Success, Failure or Neither, or

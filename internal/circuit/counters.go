@@ -5,7 +5,7 @@ import "sync/atomic"
 // A Counter names one of a guard's counts.
 type Counter uint8
 
-// The counters. To add one, give it a row in Counters and a field in policy.Counters.
+// The counters. To add one, give it a row in Counters and a field at the same place in policy.Counters.
 const (
 	Fires Counter = iota
 	Successes
@@ -29,7 +29,6 @@ const (
 
 // A CounterInfo says how a Counter is shown.
 type CounterInfo struct {
-	Field string // of policy.Counters
 	Label string // on the dashboard
 	// Outcome is set for the counters that make up the metric holdfast.calls.
 	Outcome string
@@ -39,25 +38,25 @@ type CounterInfo struct {
 
 // Counters is the one table from which the stats, the metrics and the dashboard are made.
 var Counters = [counterCount]CounterInfo{
-	Fires:     {Field: "Fires", Label: "Calls"},
-	Successes: {Field: "Successes", Label: "Succeeded", Outcome: "success"},
-	Failures:  {Field: "Failures", Label: "Failed", Outcome: "failure"},
-	Ignored:   {Field: "Ignored", Label: "Ignored", Outcome: "ignored"},
-	Rejects:   {Field: "Rejects", Label: "Refused", Outcome: "rejected"},
+	Fires:     {Label: "Calls"},
+	Successes: {Label: "Succeeded", Outcome: "success"},
+	Failures:  {Label: "Failed", Outcome: "failure"},
+	Ignored:   {Label: "Ignored", Outcome: "ignored"},
+	Rejects:   {Label: "Refused", Outcome: "rejected"},
 
-	Timeouts:      {"Timeouts", "Timed out", "", "holdfast.timeouts", "{call}", "Failed calls that ran out of time."},
-	Retries:       {"Retries", "Retries", "", "holdfast.retries", "{attempt}", "Attempts after a call's first."},
-	RetriesDenied: {"RetriesDenied", "Retries denied", "", "holdfast.retries_denied", "{attempt}", "Retries not made because the budget was empty."},
-	RetriesHeld:   {"RetriesHeld", "Retries held", "", "holdfast.retries_held", "{attempt}", "Retries that waited for a vendor that was down."},
-	Hedges:        {"Hedges", "Hedges", "", "holdfast.hedges", "{attempt}", "Attempts that raced a slow one."},
-	Limited:       {"Limited", "Refused by limits", "", "holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."},
-	Fallbacks:     {"Fallbacks", "Fallbacks", "", "holdfast.fallbacks", "{call}", "Calls that a fallback answered."},
-	Held:          {"Held", "Held", "", "holdfast.held", "{call}", "Calls that waited for a vendor that was down."},
-	Slow:          {"Slow", "Too slow", "", "holdfast.slow", "{call}", "Successes that the breaker counted as failures for being slow."},
-	Saved:         {"Saved", "Saved", "", "holdfast.saved", "{call}", "Calls that succeeded after a retry or a hold."},
-	Lost:          {"Lost", "Lost", "", "holdfast.lost", "{call}", "Calls that the vendor failed or throttled to the end, or that were held in vain."},
+	Timeouts:      {"Timed out", "", "holdfast.timeouts", "{call}", "Failed calls that ran out of time."},
+	Retries:       {"Retries", "", "holdfast.retries", "{attempt}", "Attempts after a call's first."},
+	RetriesDenied: {"Retries denied", "", "holdfast.retries_denied", "{attempt}", "Retries not made because the budget was empty."},
+	RetriesHeld:   {"Retries held", "", "holdfast.retries_held", "{attempt}", "Retries that waited for a vendor that was down."},
+	Hedges:        {"Hedges", "", "holdfast.hedges", "{attempt}", "Attempts that raced a slow one."},
+	Limited:       {"Refused by limits", "", "holdfast.limit.refusals", "{attempt}", "Attempts that the limits refused."},
+	Fallbacks:     {"Fallbacks", "", "holdfast.fallbacks", "{call}", "Calls that a fallback answered."},
+	Held:          {"Held", "", "holdfast.held", "{call}", "Calls that waited for a vendor that was down."},
+	Slow:          {"Too slow", "", "holdfast.slow", "{call}", "Successes that the breaker counted as failures for being slow."},
+	Saved:         {"Saved", "", "holdfast.saved", "{call}", "Calls that succeeded after a retry or a hold."},
+	Lost:          {"Lost", "", "holdfast.lost", "{call}", "Calls that the vendor failed or throttled to the end, or that were held in vain."},
 
-	RejectsSucceeded: {"RejectsSucceeded", "Refused, but in fact succeeded", "", "holdfast.rejects_succeeded", "{call}", "Calls that succeeded, and would have been refused had the guard not been observing."},
+	RejectsSucceeded: {"Refused, but in fact succeeded", "", "holdfast.rejects_succeeded", "{call}", "Calls that succeeded, and would have been refused had the guard not been observing."},
 }
 
 // Counts holds a value for each Counter.

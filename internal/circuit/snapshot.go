@@ -21,7 +21,6 @@ type Snapshot struct {
 	Sharing     Sharing        // Shared only if the store also has every manual setting
 	ByFile      bool           // the policy file keeps every circuit open
 	Settings    *call.Settings // what a new circuit would have
-	Observing   bool
 	Counts      Counts
 	Transitions [breaker.Open + 1]int64 // by the state entered
 	Circuits    []CircuitSnapshot       // by key
@@ -69,7 +68,7 @@ func (g *Guard) Snapshot() Snapshot {
 	now := time.Now()
 	settings := g.settings(now)
 	circuits, forced := g.circuits.all()
-	s := Snapshot{Forced: forced, Settings: settings, Observing: settings.Observe, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
+	s := Snapshot{Forced: forced, Settings: settings, Sharing: g.syncer.GuardSharing(), Circuits: make([]CircuitSnapshot, len(circuits))}
 	var sweep breaker.Sweep
 	for i, c := range circuits {
 		s.Circuits[i] = c.snapshot(now, c.settings(now), &sweep)
@@ -79,7 +78,7 @@ func (g *Guard) Snapshot() Snapshot {
 	if s.Forced == ForcedOpen {
 		s.State = breaker.Open
 	}
-	if s.State == breaker.Open && len(circuits) == 0 && !s.Observing {
+	if s.State == breaker.Open && len(circuits) == 0 && !settings.Observe {
 		s.Health = Failing
 	}
 	slices.SortFunc(s.Circuits, func(a, b CircuitSnapshot) int { return strings.Compare(a.Key, b.Key) })

@@ -2,7 +2,6 @@ package trail
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,10 +19,11 @@ const (
 	RecentSpan  = time.Minute
 	maxFailures = 3
 
-	// Latencies are counted in steps of a quarter octave, from latencyUnit up to
-	// about half an hour, so a percentile is off by an eighth at most.
-	latencyUnit  = 64 * time.Microsecond
-	latencySteps = 96
+	// Latencies are counted in steps from latencyUnit up to about half an hour, so a
+	// percentile is off by a tenth at most.
+	latencyUnit    = 64 * time.Microsecond
+	latencySteps   = 100
+	stepsPerOctave = 4
 )
 
 // A Point sums up the calls that ended in one PointSpan.
@@ -141,33 +141,22 @@ func (h *History) Points(now time.Time) []Point {
 type latencyCounts [latencySteps]uint32
 
 func (l *latencyCounts) percentile(q float64) time.Duration {
-	var total int64
+	var total, seen float64
 	for _, n := range l {
-		total += int64(n)
+		total += float64(n)
 	}
-	rank := int64(math.Ceil(q * float64(total)))
-	if rank == 0 {
-		return 0
-	}
-	step := 0
-	for ; step < latencySteps-1; step++ {
-		rank -= int64(l[step])
-		if rank <= 0 {
-			break
+	for step, n := range l {
+		seen += float64(n)
+		if n > 0 && seen >= q*total {
+			return time.Duration(float64(latencyUnit) * math.Exp2(float64(step)/stepsPerOctave))
 		}
 	}
-	return (stepStart(step) + stepStart(step+1)) / 2
+	return 0
 }
 
 func latencyStep(d time.Duration) int {
-	units := max(int(d/latencyUnit), 0)
-	shift := max(bits.Len(uint(units))-3, 0)
-	return min(4*shift+units>>shift, latencySteps-1)
-}
-
-func stepStart(step int) time.Duration {
-	shift := max(step/4-1, 0)
-	return time.Duration(step-4*shift) << shift * latencyUnit
+	octaves := math.Log2(float64(max(d, latencyUnit)) / float64(latencyUnit))
+	return min(int(math.Round(stepsPerOctave*octaves)), latencySteps-1)
 }
 
 func appendBounded[T any](list []T, v T, limit int) []T {
