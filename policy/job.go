@@ -96,7 +96,7 @@ func (j *job[T]) run(ctx context.Context) (err error) {
 
 func (j *job[T]) hasFallback() bool { return j.fallback != nil }
 
-func (j *job[T]) Traits(tenant uint64) outage.Traits {
+func (j *job[T]) Traits(tenant uint64, _ bool) outage.Traits {
 	return outage.Request{Credential: tenant}.Traits()
 }
 func (j *job[T]) RouteName() string                 { return "" }

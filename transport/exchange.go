@@ -115,7 +115,7 @@ func (x *exchange) RouteName() string {
 	return name[:min(len(name), longest)]
 }
 
-func (x *exchange) Traits(tenant uint64) outage.Traits {
+func (x *exchange) Traits(tenant uint64, withSubject bool) outage.Traits {
 	req := x.req
 	r := outage.Request{Method: x.method(), Path: req.URL.Path, Query: req.URL.RawQuery, Credential: tenant}
 	if tenant == 0 {
@@ -126,7 +126,7 @@ func (x *exchange) Traits(tenant uint64) outage.Traits {
 			r.Credential = outage.Hash(max(r.Credential, outage.None), account)
 		}
 	}
-	if x.rules.Subject != nil {
+	if withSubject && x.rules.Subject != nil {
 		r.Subject = x.rules.Subject(req, x.upload.bytes())
 	}
 	return r.Traits()

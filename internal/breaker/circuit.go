@@ -47,8 +47,9 @@ type Result struct {
 
 	// The rest is for a store.
 
-	// Kind is the same for requests that are alike. It is zero for a failure that speaks of all calls.
-	Kind uint32
+	// Kind has a digest of each trait of a request. A failure has only those that it shares with
+	// other failures, and zero for the rest, so the zero Kind speaks of all calls.
+	Kind [12]uint16
 	// Hold is how long calls wait out such a failure, or zero if waiting would not help.
 	// The call had been failing since Since.
 	Hold  time.Duration

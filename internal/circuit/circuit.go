@@ -45,9 +45,12 @@ type Circuit struct {
 	tidier  atomic.Pointer[time.Timer]
 }
 
-// A Caller says what a call is about. Without a store, it is asked only once the circuit has had a failure.
+// A Caller says what a call is about.
 type Caller interface {
+	// Traits is asked only once the circuit has had a failure.
 	Traits() *outage.Traits
+	// Outline is Traits without the subject, which may take a whole body to find. A store needs it of each success.
+	Outline() outage.Traits
 	// RouteName returns the method and the path, in words that hold no secret.
 	RouteName() string
 }

@@ -119,7 +119,9 @@ func (p *Pass) Settle(ctx context.Context, e Ending) {
 		p.fail(ctx, e, result)
 		return
 	}
-	result.Kind = c.kind(e.Who)
+	if c.whole.shared != nil {
+		result.Kind = new(e.Who.Outline()).Kind()
+	}
 	p.report(ctx, e.Now, result)
 }
 
@@ -181,7 +183,7 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	}
 	if !suspect.IsAll() {
 		// A credential that is refused says nothing of those that other instances use.
-		result.Kind, result.Local = c.kind(e.Who), e.Fault == call.Account
+		result.Kind, result.Local = ending.Traits.KindOf(suspect), e.Fault == call.Account
 	}
 	if e.Retried && (e.Outage || e.Unsent) {
 		result.Hold, result.Since = hold, now.Add(-e.Age)

@@ -79,14 +79,6 @@ func (g fleetGuard) Report(e fleet.Event) {
 	g.owner.Publish(Event{Kind: EventKind(e.Kind), Time: time.Now(), Circuit: e.Circuit, Cause: e.Cause, Logged: e.Logged})
 }
 
-// kind returns a call's breaker.Result.Kind, which only a store needs.
-func (c *Circuit) kind(who Caller) uint32 {
-	if c.whole.shared == nil {
-		return 0
-	}
-	return who.Traits().Kind()
-}
-
 // shareGivingUp tells the fleet of an outage that has outlasted its hold. The calls that
 // waited were refused, so this stands for their failures.
 func (c *Circuit) shareGivingUp(now time.Time, who Caller, found outage.Finding, cause string) {
@@ -95,9 +87,7 @@ func (c *Circuit) shareGivingUp(now time.Time, who Caller, found outage.Finding,
 	}
 	s := c.settings(now)
 	result := breaker.Result{Outcome: breaker.Failure, Cause: cause, Hold: s.Retry.Hold, Since: found.Since}
-	if !found.IsAll() {
-		result.Kind = c.kind(who)
-	}
+	result.Kind = who.Traits().KindOf(found.Group)
 	c.whole.shared.Count(now, &s.Breaker, result, s.Breaker.Fewest())
 }
 

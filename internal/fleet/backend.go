@@ -115,9 +115,8 @@ type RecountAnswer struct{ Recount, UnderWay int64 }
 type Outcomes struct {
 	Successes, Failures int
 	Run                 int // failures after the last success
-	// These are the breaker.Result.Kind of the last success and of the last failure.
-	SuccessKind, FailureKind uint32
-	Mixed                    bool // the successes were of several kinds
+	// These are what the breaker.Result.Kind of the successes have in common, and that of the last failure.
+	SuccessKind, FailureKind [12]uint16
 }
 
 // A ProbeVerdict is the outcome of a leased probe.

@@ -205,7 +205,11 @@ func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result
 		sum.FailureKind, c.next.failure = r.Kind, r
 		return true
 	}
-	sum.Mixed = sum.Mixed || (sum.Successes > 0 && sum.SuccessKind != r.Kind)
+	for i, trait := range sum.SuccessKind {
+		if sum.Successes > 0 && trait != r.Kind[i] {
+			r.Kind[i] = 0
+		}
+	}
 	sum.SuccessKind = r.Kind
 	sum.Successes++
 	sum.Run, c.next.lastSuccess = 0, now

@@ -96,8 +96,25 @@ func (t *Traits) agreement(other *Traits) (m mask) {
 	return m
 }
 
-// Kind returns a digest of t that a store may hold. It is never zero.
-func (t *Traits) Kind() uint32 { return max(uint32(Conceal(t.pattern(allTraits).sum)>>32), 1) }
+// Kind returns digests of t that are so short that a store may hold them. They are never zero.
+func (t *Traits) Kind() (k [traitCount]uint16) {
+	const mix = 0x9e3779b97f4a7c15 // the top bits of a Hash hardly depend on the end of its text
+	for i := range t {
+		k[i] = max(uint16(t[i]*mix>>48), 1)
+	}
+	return k
+}
+
+// KindOf is Kind, with zero for each trait in which g's calls may differ. t must be one of them.
+func (t *Traits) KindOf(g Group) [traitCount]uint16 {
+	k := t.Kind()
+	for i := range k {
+		if g.IsAll() || !g.mask.has(1<<i) {
+			k[i] = 0
+		}
+	}
+	return k
+}
 
 // fewSubjects reports whether t and the other failures concern too few subjects to speak for the
 // rest. Two models may be down while a third is well.

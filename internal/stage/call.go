@@ -37,7 +37,7 @@ func Chain(last Next, stages ...Stage) Next {
 // Work is what a call attempts: an HTTP request, or a plain function.
 type Work interface {
 	// Traits says what the work is about. credential is zero unless the caller named a tenant.
-	Traits(credential uint64) outage.Traits
+	Traits(credential uint64, withSubject bool) outage.Traits
 	// RouteName returns the method and the path, in words that hold no secret.
 	RouteName() string
 	// Shape says which other requests take as long. It is false if there is no telling.
@@ -233,9 +233,14 @@ func (r *Record) Nested() bool { return r.outerOnGuard() != nil }
 // Traits implements circuit.Caller.
 func (r *Record) Traits() *outage.Traits {
 	if r.traits.Load() == nil {
-		r.traits.Store(new(r.work.Traits(circuit.TenantHash(r.Overrides.Tenant))))
+		r.traits.Store(new(r.work.Traits(circuit.TenantHash(r.Overrides.Tenant), true)))
 	}
 	return r.traits.Load()
+}
+
+// Outline implements circuit.Caller.
+func (r *Record) Outline() outage.Traits {
+	return r.work.Traits(circuit.TenantHash(r.Overrides.Tenant), false)
 }
 
 // RouteName implements circuit.Caller.

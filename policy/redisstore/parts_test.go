@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -114,4 +115,56 @@ func TestRedisHoldsNoCredential(t *testing.T) {
 	for _, text := range []string{secret, fmt.Sprintf("%x", sum), fmt.Sprint(sum)} {
 		testkit.Equal(t, "Redis holds "+text, strings.Contains(dump.String(), text), false)
 	}
+}
+
+// users returns a request for another user each time.
+func users() func() string {
+	var n atomic.Int64
+	return func() string { return fmt.Sprint("POST /v1/users/", n.Add(1)) }
+}
+
+func TestAnOutageOfAllThatWasInUseOpensTheFleet(t *testing.T) {
+	t.Parallel()
+	cfg := presets.Twilio()
+	cfg.Retry.Hold = 2 * time.Second
+	s, requests := newService(t, cfg), []string{"GET /v1/messages", "GET /v1/calls", "GET /v1/users"}
+	all := s.startWarm(4)
+	for _, request := range requests {
+		testkit.Must(t, all[1].call(request))
+	}
+	s.answer(holdfasttest.Status(http.StatusServiceUnavailable))
+	late := after(15 * time.Second)
+	traffic(all[1:], func() bool { return all[0].Stats().State == policy.Open || late() }, requests...)
+	testkit.Equal(t, "state of the idle instance", all[0].Stats().State, policy.Open)
+}
+
+func TestFailuresOfManyItemsOnManyInstancesOpenTheFleetUnlessAnotherRouteIsWell(t *testing.T) {
+	for other, want := range map[string]int64{"POST /v1/users/me": 5, "POST /v1/messages/1": 10} {
+		s, next := newService(t, presets.Twilio()), users()
+		for _, request := range []string{next(), other, next(), next()} {
+			testkit.Must(t, s.start().call(request))
+		}
+		s.answer(holdfasttest.Status(http.StatusInternalServerError))
+		s.requests.Store(0)
+		for range 10 {
+			_ = s.start().call(next())
+		}
+		testkit.Equal(t, "requests after "+other, s.requests.Load(), want)
+	}
+}
+
+func TestAHealthyCallIsNotAskedForItsSubject(t *testing.T) {
+	var asked atomic.Int64
+	cfg := presets.Twilio()
+	cfg.Rules.Subject = func(*http.Request, []byte) string { return fmt.Sprint("model ", asked.Add(1)%2) }
+	s := newService(t, cfg)
+	testkit.Must(t, s.start().call("POST /v1/messages"))
+	testkit.Equal(t, "times asked", asked.Load(), 0)
+
+	s.answer(holdfasttest.Status(http.StatusInternalServerError))
+	for range 8 {
+		_ = s.start().call("POST /v1/messages")
+	}
+	s.answer(holdfasttest.Status(http.StatusOK))
+	testkit.Must(t, s.start().call("POST /v1/messages")) // two subjects say nothing of a third
 }

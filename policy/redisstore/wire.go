@@ -69,27 +69,26 @@ type setting struct {
 
 type entry struct {
 	circuit
-	Epoch       int64     `json:"epoch"`
-	Successes   int       `json:"successes"`
-	Failures    int       `json:"failures"`
-	Run         int       `json:"run"`
-	SuccessAge  int64     `json:"success_age"`
-	Cause       string    `json:"cause,omitzero"`
-	Proven      bool      `json:"proven,omitzero"`
-	ProofAge    int64     `json:"proof_age,omitzero"`
-	Recovered   bool      `json:"recovered,omitzero"`
-	UnderWay    int64     `json:"under_way"`
-	Recount     int64     `json:"recount"`
-	Declared    int64     `json:"declared"`
-	Judge       bool      `json:"judge,omitzero"`
-	LastFailure int64     `json:"last_failure"`
-	Verdicts    []verdict `json:"verdicts,omitzero"`
-	Claims      []string  `json:"claims,omitzero"`
-	Hold        int64     `json:"hold"`
-	FailingFor  int64     `json:"failing_for"`
-	SuccessKind uint32    `json:"success_kind"`
-	FailureKind uint32    `json:"failure_kind"`
-	Mixed       bool      `json:"mixed,omitzero"`
+	Epoch       int64      `json:"epoch"`
+	Successes   int        `json:"successes"`
+	Failures    int        `json:"failures"`
+	Run         int        `json:"run"`
+	SuccessAge  int64      `json:"success_age"`
+	Cause       string     `json:"cause,omitzero"`
+	Proven      bool       `json:"proven,omitzero"`
+	ProofAge    int64      `json:"proof_age,omitzero"`
+	Recovered   bool       `json:"recovered,omitzero"`
+	UnderWay    int64      `json:"under_way"`
+	Recount     int64      `json:"recount"`
+	Declared    int64      `json:"declared"`
+	Judge       bool       `json:"judge,omitzero"`
+	LastFailure int64      `json:"last_failure"`
+	Verdicts    []verdict  `json:"verdicts,omitzero"`
+	Claims      []string   `json:"claims,omitzero"`
+	Hold        int64      `json:"hold"`
+	FailingFor  int64      `json:"failing_for"`
+	SuccessKind [12]uint16 `json:"success_kind,omitzero"`
+	FailureKind [12]uint16 `json:"failure_kind,omitzero"`
 }
 
 type verdict struct {
@@ -182,7 +181,7 @@ func encodeEntry(e *fleet.Entry, c circuit) entry {
 	out := entry{
 		circuit: c, Epoch: e.Epoch,
 		Successes: e.Outcomes.Successes, Failures: e.Outcomes.Failures, Run: e.Outcomes.Run,
-		SuccessKind: e.Outcomes.SuccessKind, FailureKind: e.Outcomes.FailureKind, Mixed: e.Outcomes.Mixed,
+		SuccessKind: e.Outcomes.SuccessKind, FailureKind: e.Outcomes.FailureKind,
 		SuccessAge: e.SuccessAge.Microseconds(), Cause: e.Cause,
 		Proven: e.Proven, ProofAge: e.ProofAge.Microseconds(), Recovered: e.Recovered,
 		UnderWay: e.UnderWay, Recount: e.Answered.Recount, Declared: e.Answered.UnderWay, Judge: e.Judge,

@@ -19,6 +19,7 @@ end
 local TIME = {zero = '0', parse = number, show = int}
 local COUNT = {zero = '0', parse = count, show = int}
 local TEXT = {zero = '', parse = phrase, show = tostring}
+local COUNTS = list_of(count, int)
 local TIMES = list_of(number, int)
 local LEASES = list_of(lease, function(l) return l.name .. ':' .. int(l.expires) end)
 local FIELDS = {
@@ -29,7 +30,7 @@ local FIELDS = {
   run = COUNT, run_start = TIME, run_times = TIMES,
   failer = TEXT, failed = TIME, other_failed = TIME,
   recount = TIME, verdict_due = TIME, under_way = COUNT,
-  succeeded = TIME, hold = TIME, kind = COUNT, other_succeeded = TIME,
+  succeeded = TIME, hold = TIME, well = COUNTS, unlike = TIMES, failing = COUNTS,
 }
 
 local function parse_circuit(hash) return hash and hash.epoch and parse_fields(FIELDS, hash) end

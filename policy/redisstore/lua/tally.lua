@@ -2,6 +2,7 @@
 
 local MAX_RUN_TIMES = 32
 local SHARES_PER_BUCKET = 2
+local TRAITS, SUBJECT = 12, 3 -- how many a request has, and which is its subject
 local OUTAGE_RUN = 4 -- failures in a row that look like an outage
 
 local function several_failed(c) return #c.buckets > 0 and c.other_failed >= c.buckets[1].start end
@@ -63,16 +64,33 @@ local function largest_share(c)
   return largest
 end
 
--- note_success keeps when a request last succeeded, its kind, and when one of another kind last did.
-local function note_success(c, e, at)
-  if c.kind ~= 0 and c.kind ~= e.success_kind then c.other_succeeded = c.succeeded end
-  if e.mixed then c.other_succeeded = math.max(c.other_succeeded, at) end
-  c.succeeded, c.kind = math.max(math.min(c.succeeded, now), at), e.success_kind
+-- A kind has a digest for each trait of a request, or 0 where requests differ in it.
+
+-- note_success keeps the kind of the last successes, and for each trait when a request that
+-- differed in it last succeeded.
+local function note_success(c, kind, at)
+  for i = 1, TRAITS do
+    local trait, before = kind[i] or 0, c.well[i]
+    c.unlike[i] = before and before ~= trait and c.succeeded or c.unlike[i] or 0
+    c.well[i] = trait
+  end
+  c.succeeded, c.failing = math.max(math.min(c.succeeded, now), at), {}
 end
 
--- only_a_part says that a failure is no reason to stop all calls, since unlike ones have been succeeding.
-local function only_a_part(c, kind)
-  return kind ~= 0 and now - (c.kind == kind and c.other_succeeded or c.succeeded) < rule.window
+-- note_failure keeps what the failures since the last success have in common. Successes do not
+-- tell their subject, so a few subjects that fail never speak for the rest.
+local function note_failure(c, kind)
+  for i = 1, TRAITS do
+    local trait, before = kind[i] or 0, c.failing[i]
+    c.failing[i] = before and before ~= trait and i ~= SUBJECT and 0 or trait
+  end
+end
+
+-- only_a_part says that the failures are no reason to stop all calls, since unlike ones have been succeeding.
+local function only_a_part(c)
+  for i, trait in ipairs(c.failing) do
+    if trait ~= 0 and now - (c.well[i] == trait and c.unlike[i] or c.succeeded) < rule.window then return true end
+  end
 end
 
 -- tally counts outcomes, and returns whether the run has just become long.
@@ -83,10 +101,11 @@ local function tally(c, e)
     table.insert(c.buckets, last)
   end
   if e.successes > 0 then
-    note_success(c, e, now - e.success_age)
+    note_success(c, e.success_kind or {}, now - e.success_age)
     end_run(c, now - e.success_age)
   end
-  if only_a_part(c, e.failure_kind) then e.failures, e.run = 0, 0 end
+  if e.failures > 0 then note_failure(c, e.failure_kind or {}) end
+  if only_a_part(c) then e.failures, e.run = 0, 0 end
   -- The failures of a short outage must not open the circuit once it is over.
   local rated = e.hold > 0 and riding_out(c) and 0 or e.failures
   last.calls, last.failures = last.calls + e.successes + rated, last.failures + rated
