@@ -169,3 +169,32 @@ func TestADeadVendorGetsFewProbes(t *testing.T) {
 		t.Errorf("probes in each period: %v", probes)
 	}
 }
+
+func TestAStricterRuleOpensOnlyItsOwnInstances(t *testing.T) {
+	for _, strict := range []policy.Breaker{
+		{FailureRate: 0.1, MinCalls: 2}, {Consecutive: 2}, {Alert: true, Consecutive: 2}, {FailureRate: 0.5, MinCalls: 2, Window: time.Minute},
+	} {
+		f, s := newFleet(t, rateRule)
+		usual := f.warm(s, 1, brisk)[0]
+		usual.play("s")
+		f.policy.Breaker = strict
+		canaries := f.warm(s, 2, brisk)
+		canaries[0].play("f")
+		canaries[1].play("f")
+		testkit.Equal(t, "admitted by a canary", canaries[0].play("fs"), 1)
+		testkit.Equal(t, "admitted by the other instance", usual.play("sss"), 3)
+	}
+}
+
+func TestARuleThatIsChangedEverywhereAppliesAtOnce(t *testing.T) {
+	f, s := newFleet(t, rateRule)
+	all := f.warm(s, 2, noPolls)
+	f.policy.Breaker = policy.Breaker{Consecutive: 2}
+	for _, in := range all {
+		in.play("s")
+		testkit.Must(t, in.Update(f.policy))
+	}
+	all[0].play("f")
+	all[1].play("f")
+	testkit.Equal(t, "admitted under the new rule", f.oneCallEach("s"), 0)
+}

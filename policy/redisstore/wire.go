@@ -1,7 +1,9 @@
 package redisstore
 
 import (
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -31,18 +33,16 @@ type request struct {
 }
 
 type rule struct {
-	On      bool    `json:"on"`
-	Rate    float64 `json:"rate"`
-	Min     int     `json:"min"`
-	Run     int     `json:"run"`
-	Window  int64   `json:"window"`
-	Bucket  int64   `json:"bucket"`
-	Reset   int64   `json:"reset"`
-	First   int64   `json:"first_reset"`
-	Lease   int64   `json:"lease"`
-	Probes  int     `json:"probes"`
-	Alert   bool    `json:"alert"`
-	LongRun int     `json:"long_run"` // a run that others are told of, so that their successes can end it
+	On      bool   `json:"on"`
+	Terms   string `json:"terms"`
+	Window  int64  `json:"window"`
+	Bucket  int64  `json:"bucket"`
+	Reset   int64  `json:"reset"`
+	First   int64  `json:"first_reset"`
+	Lease   int64  `json:"lease"`
+	Probes  int    `json:"probes"`
+	Alert   bool   `json:"alert"`
+	LongRun int    `json:"long_run"` // a run that others are told of, so that their successes can end it
 }
 
 type manualLog struct {
@@ -146,7 +146,7 @@ func encode(n names, req *fleet.Request) ([]string, *request) {
 		Serial: req.Serial, Writes: req.Writes(), RecountFor: req.RecountFor.Microseconds(), Cursor: req.Cursor,
 		ManualStamp: req.ManualStamp, Forced: req.Forced, Restore: encodeLog(req.Restore), ArriveBy: req.ArriveBy,
 		Rule: rule{
-			On: req.Rule.On(), Rate: req.Rule.FailureRate, Min: req.Rule.MinCalls, Run: req.Rule.Consecutive,
+			On: req.Rule.On(), Terms: terms(req.Rule),
 			Window: req.Rule.Window.Microseconds(), Bucket: (req.Rule.Window / breaker.Buckets).Microseconds(),
 			Reset: req.Rule.Reset.Microseconds(), First: req.Rule.First().Microseconds(), Lease: req.Rule.Lease.Microseconds(),
 			Probes: req.Rule.Probes, Alert: req.Rule.Alert,
@@ -164,6 +164,13 @@ func encode(n names, req *fleet.Request) ([]string, *request) {
 		r.Entries = append(r.Entries, encodeEntry(&e, place(e.Key)))
 	}
 	return keys, r
+}
+
+// terms returns r as it is stored, for other instances to judge by.
+func terms(r *breaker.Rule) string {
+	decimal := func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
+	return fmt.Sprintf("rate=%s,min=%d,run=%d,window=%ss,alert=%t,reset=%ss,probes=%d",
+		decimal(r.FailureRate), r.MinCalls, r.Consecutive, decimal(r.Window.Seconds()), r.Alert, decimal(r.Reset.Seconds()), r.Probes)
 }
 
 func encodeLog(l *fleet.ManualLog) *manualLog {

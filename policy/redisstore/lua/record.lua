@@ -16,6 +16,17 @@ local function share(text)
   if number(start) and count(failures) then return {start = number(start), instance = instance, failures = count(failures)} end
 end
 
+local function rule_in_use(text)
+  local terms, sender, used = string.match(text, '^([%w=,.]+):(%w+):(%d+)$')
+  local rate, min, run, window, alert =
+    string.match(terms or '', '^rate=([%d.]+),min=(%d+),run=(%d+),window=([%d.]+)s,alert=(%l+)')
+  if not (rate and tonumber(rate) and tonumber(window) and number(used) and phrase(terms)) then return nil end
+  return {
+    terms = terms, sender = sender, used = number(used),
+    rate = tonumber(rate), min = tonumber(min), run = tonumber(run), window = tonumber(window) * SECOND, alert = alert == 'true',
+  }
+end
+
 local TIME = {zero = '0', parse = number, show = int}
 local COUNT = {zero = '0', parse = count, show = int}
 local TEXT = {zero = '', parse = phrase, show = tostring}
@@ -29,6 +40,7 @@ local FIELDS = {
   shares = list_of(share, function(s) return int(s.start) .. ':' .. s.instance .. ':' .. int(s.failures) end),
   run = COUNT, run_start = TIME, run_times = TIMES,
   failer = TEXT, failed = TIME, other_failed = TIME,
+  rules = list_of(rule_in_use, function(r) return r.terms .. ':' .. r.sender .. ':' .. int(r.used) end),
   recount = TIME, verdict_due = TIME, under_way = COUNT,
   succeeded = TIME, hold = TIME, well = COUNTS, unlike = TIMES, failing = COUNTS,
 }
@@ -37,9 +49,15 @@ local function parse_circuit(hash) return hash and hash.epoch and parse_fields(F
 
 local function closed_since(epoch) return parse_circuit({epoch = int(epoch)}) end
 
+local function longest_window(c)
+  local window = rule.window
+  for _, r in ipairs(c.rules) do window = math.max(window, r.window) end
+  return window
+end
+
 local function save(key, c)
   save_fields(FIELDS, key, c)
-  local life = rule.window + MINUTE
+  local life = longest_window(c) + MINUTE
   if c.ends > 0 or c.run > 0 then life = life + math.max(c.ends - now, 0) + DAY end
   expire(key, life)
 end
@@ -68,7 +86,8 @@ local function load_record(key, name, wiped)
   end
   if rule.alert and c.ends > 0 and now >= c.ends then return closed_since(c.ends) end
   local function unexpired(l) return now < l.expires end
-  c.buckets = keep(c.buckets, function(b) return now - b.start < rule.window end)
+  c.rules = keep(c.rules, function(r) return now - r.used < r.window end)
+  c.buckets = keep(c.buckets, function(b) return now - b.start < longest_window(c) end)
   c.leases, c.spared_leases = keep(c.leases, unexpired), keep(c.spared_leases, unexpired)
   -- The first release opens and closes circuits without clearing the fields that it does not know.
   c.shares = keep(c.shares, function(s) return c.buckets[1] and s.start >= c.buckets[1].start end)

@@ -55,11 +55,13 @@ local function add_share(c, start, failures)
 end
 
 -- largest_share returns the most failures that one instance has had.
-local function largest_share(c)
+local function largest_share(c, window)
   local sums, largest = {}, 0
   for _, s in ipairs(c.shares) do
-    sums[s.instance] = (sums[s.instance] or 0) + s.failures
-    largest = math.max(largest, sums[s.instance])
+    if now - s.start < window then
+      sums[s.instance] = (sums[s.instance] or 0) + s.failures
+      largest = math.max(largest, sums[s.instance])
+    end
   end
   return largest
 end
