@@ -190,7 +190,8 @@ func TestAQuotaOutlastsAFloodOfCircuits(t *testing.T) {
 			testkit.Must(t, r.Try(policy.ContextWithCost(capped, 100)))
 			time.Sleep(time.Second)
 			for i := range 5000 {
-				testkit.Must(t, r.Try(policy.ContextWithCircuit(t.Context(), fmt.Sprint(i))))
+				// Each spends as much, so none is a better one to forget.
+				testkit.Must(t, r.Try(policy.ContextWithCost(policy.ContextWithCircuit(t.Context(), fmt.Sprint(i)), 100)))
 			}
 			wantRefusedAtOnce(capped, r, "has no room")
 		})

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
-	"github.com/holdfast/holdfast/internal/gate"
 	"github.com/holdfast/holdfast/internal/outage"
 	"github.com/holdfast/holdfast/internal/trail"
 )
@@ -32,9 +31,8 @@ type Circuit struct {
 	failures failures
 	closings atomic.Uint64 // of any of those breakers
 
-	gate    gate.Gate // the limits
-	tenants tenants
-	queued  atomic.Int64 // its calls that are at a gate of the limits
+	*gates              // the limits
+	queued atomic.Int64 // its calls that are at a gate of the limits
 
 	budget      budget
 	hedgeCredit atomic.Int64
@@ -55,8 +53,8 @@ type Caller interface {
 	RouteName() string
 }
 
-func newCircuit(g *Guard, key string, forced Force, now time.Time) *Circuit {
-	c := &Circuit{guard: g, key: key}
+func newCircuit(g *Guard, key string, forced Force, limits *gates, now time.Time) *Circuit {
+	c := &Circuit{guard: g, key: key, gates: limits}
 	c.History.Begin(now)
 	c.used.Store(now.UnixNano())
 	c.whole.init(c, forced)

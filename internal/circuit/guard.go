@@ -89,7 +89,7 @@ func New(name string, plan *Plan, owner Owner, observer call.Observer) *Guard {
 	g.plan.Store(plan)
 	g.running, g.shutDown = context.WithCancel(context.Background())
 	g.running.Done() // makes its channel here, and not in the synctest bubble of some call
-	g.unlisted = newCircuit(g, "", Released, time.Now())
+	g.unlisted = newCircuit(g, "", Released, new(gates), time.Now())
 	return g
 }
 

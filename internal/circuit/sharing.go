@@ -32,7 +32,6 @@ func (c *Circuit) share() {
 	if s := c.guard.syncer; s != nil {
 		c.whole.shared = s.Share(c.key, c.whole.Circuit, c.rule)
 		c.whole.admitter = c.whole.shared
-		s.ShareLimit(c.key, &c.gate)
 	}
 }
 

@@ -29,6 +29,10 @@ type table struct {
 	byKey  map[string]*Circuit
 	forced Force           // what a new circuit starts with
 	opened map[string]bool // the keys that are forced open by hand
+
+	// kept has the limits of evicted circuits until they are at rest, so that no quota starts again.
+	kept    map[string]*gates
+	sweepAt int // the length of kept at which those at rest are next dropped
 }
 
 // circuit returns the circuit for key, making it if need be.
@@ -48,13 +52,19 @@ func (g *Guard) circuit(key string, now time.Time) *Circuit {
 		return c
 	}
 	if t.byKey == nil {
-		t.byKey = map[string]*Circuit{}
+		t.byKey, t.kept = map[string]*Circuit{}, map[string]*gates{}
 	}
 	if len(t.byKey) >= MaxCircuits {
 		t.evict(now)
 	}
-	// The key may be a slice of a URL that is large or secret.
-	c := newCircuit(g, strings.Clone(key), t.forced, now)
+	key = strings.Clone(key) // it may be a slice of a URL that is large or secret
+	limits := t.kept[key]
+	delete(t.kept, key)
+	if limits == nil {
+		limits = new(gates)
+		g.syncer.ShareLimit(key, &limits.gate)
+	}
+	c := newCircuit(g, key, t.forced, limits, now)
 	c.share()
 	t.byKey[c.key] = c
 	t.first.CompareAndSwap(nil, c)
@@ -84,23 +94,21 @@ func boundKey(key string) string {
 	return fmt.Sprintf("%.48s…%x", key, sum[:16])
 }
 
-// evict drops the circuits that matter least: of equal worth, those that have spent least of a
-// quota, and then the longest unused.
+// evict drops the circuits that matter least: of equal worth, the longest unused.
 func (t *table) evict(now time.Time) {
 	type candidate struct {
 		key   string
 		worth int
-		spent float64
 		used  int64
 	}
 	candidates := make([]candidate, 0, len(t.byKey))
 	for key, c := range t.byKey {
 		if key != "" {
-			candidates = append(candidates, candidate{key, c.worth(now, t.forced), c.spent(now), c.used.Load()})
+			candidates = append(candidates, candidate{key, c.worth(now, t.forced), c.used.Load()})
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(a.spent, b.spent), cmp.Compare(a.used, b.used))
+		return cmp.Or(cmp.Compare(a.worth, b.worth), cmp.Compare(a.used, b.used))
 	})
 	for _, c := range candidates[:evictBatch] {
 		evicted := t.byKey[c.key]
@@ -108,6 +116,11 @@ func (t *table) evict(now time.Time) {
 		evicted.stopTidying()
 		t.first.CompareAndSwap(evicted, nil)
 		delete(t.byKey, c.key)
+		t.kept[c.key] = evicted.gates
+	}
+	if len(t.kept) >= t.sweepAt {
+		maps.DeleteFunc(t.kept, func(_ string, limits *gates) bool { return limits.atRest(now) })
+		t.sweepAt = 2 * len(t.kept)
 	}
 }
 

@@ -19,6 +19,12 @@ const (
 	tenantMemory = time.Minute
 )
 
+// gates holds the state of a circuit's limits.
+type gates struct {
+	gate    gate.Gate // of the calls that have no tenant's
+	tenants tenants
+}
+
 // tenants holds a gate for each tenant of a circuit that has been busy lately, under Limit.PerTenant.
 type tenants struct {
 	mu    sync.Mutex
@@ -106,20 +112,21 @@ func (c *Circuit) dropIdleTenants(now time.Time) {
 }
 
 // eachGate calls f with the circuit's own gate, and those of its tenants.
-func (c *Circuit) eachGate(f func(*gate.Gate)) {
-	f(&c.gate)
-	c.tenants.mu.Lock()
-	gates := slices.Collect(maps.Values(c.tenants.gates))
-	c.tenants.mu.Unlock()
-	for _, g := range gates {
+func (l *gates) eachGate(f func(*gate.Gate)) {
+	f(&l.gate)
+	l.tenants.mu.Lock()
+	all := slices.Collect(maps.Values(l.tenants.gates))
+	l.tenants.mu.Unlock()
+	for _, g := range all {
 		f(&g.Gate)
 	}
 }
 
-// spent adds up the quotas that would start again if c were forgotten.
-func (c *Circuit) spent(now time.Time) (sum float64) {
-	c.eachGate(func(g *gate.Gate) { sum += g.Spent(now) })
-	return sum
+// atRest reports whether new gates could stand in for these.
+func (l *gates) atRest(now time.Time) bool {
+	resting := true
+	l.eachGate(func(g *gate.Gate) { resting = resting && g.AtRest(now) })
+	return resting
 }
 
 // limitStatus adds up the circuit's gates. Its concurrency and its pause are those of the

@@ -93,14 +93,3 @@ func (g *Gate) unspent(now time.Time) bool {
 	}
 	return !g.rateAt(now, whole, 1).After(now)
 }
-
-// Spent returns how much of a quota a new Gate would not know to be spent.
-func (g *Gate) Spent(now time.Time) (sum float64) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.window.expire(now, &g.config)
-	for _, s := range g.window.slots {
-		sum += s.Cost
-	}
-	return sum
-}
