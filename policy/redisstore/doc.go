@@ -10,12 +10,12 @@
 // # How a fleet decides
 //
 // A fleet opens on the calls of all its instances, which get 50 ms to report their successes
-// and their calls under way. One instance cannot open it, and each judges the tally by its own
-// Breaker. Under Retry.Hold it opens when an outage outlasts the hold, and sooner only if no
+// and their calls under way. One instance cannot open it, and the tally must trip every Breaker
+// that is in use. Under Retry.Hold it opens when an outage outlasts the hold, and sooner only if no
 // call is waiting and none has succeeded lately.
 //
-// Only whole circuits are shared. A failure that may concern only one route, tenant or subject
-// counts for the fleet only while no different request has succeeded within the window.
+// Only whole circuits are shared. Failures count for the fleet only if what they have in common,
+// such as a route or a tenant, covers every success within the window.
 //
 // When a probe fails, instances that have gone longer without a failure may still send their
 // own, so that broken instances cannot keep the rest out. A dead vendor may therefore get a few

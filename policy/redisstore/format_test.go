@@ -79,8 +79,8 @@ func TestAnUnreadableValueIsReportedOnceAndIgnored(t *testing.T) {
 		"hset|forces|stamp|1|all|ajar:1", "hset|forces|stamp|1|circuit:|open", "set|changes|junk", "zadd|changes|1e300|junk",
 	}
 	for _, field := range []string{
-		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "shares|1:x", "kind|x", "spared|x",
-		"run_times|1 x",
+		"ends|soon", "ends|-1", "ends|nan", "ends|99999999999999999999", "run|1.5", "buckets|1:2", "buckets|1:2:3", "leases|x", "shares|1:x", "spared|x",
+		"run_times|1 x", "well|x", "rules|x",
 		"cause|" + strings.Repeat("x", 2000),
 	} {
 		damage = append(damage, "hset|circuit:|epoch|0|"+field)

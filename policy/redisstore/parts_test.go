@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/outage"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 )
@@ -140,7 +141,7 @@ func TestAnOutageOfAllThatWasInUseOpensTheFleet(t *testing.T) {
 
 func TestFailuresOfManyItemsOnManyInstancesOpenTheFleetUnlessAnotherRouteIsWell(t *testing.T) {
 	for other, want := range map[string]int64{"POST /v1/users/me": 5, "POST /v1/messages/1": 10} {
-		s, next := newService(t, presets.Twilio()), users()
+		s, next := newService(t, rig.NoHold(presets.Twilio())), users()
 		for _, request := range []string{next(), other, next(), next()} {
 			testkit.Must(t, s.start().call(request))
 		}
