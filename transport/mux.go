@@ -57,6 +57,7 @@ func NewMux(other Config, opts ...Option) (*Mux, error) {
 		return nil, err
 	}
 	m := &Mux{opts: slices.Clone(opts), other: other.Name, members: map[string]*member{}, names: map[string]string{}}
+	httpx.DefaultBase() // copies the settings of http.DefaultTransport before the Mux takes its place
 	m.running, m.shutDown = context.WithCancel(context.Background())
 	m.running.Done() // makes its channel here, and not in the synctest bubble of some call
 	if err := m.Handle(other, nil); err != nil {

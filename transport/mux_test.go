@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"testing"
@@ -207,4 +209,23 @@ func TestMuxStopsARequestThatItsBaseKeepsChangingAndHandingBack(t *testing.T) {
 	if !policy.NotSent(err) || !strings.Contains(err.Error(), "keeps coming back") || passes > 20 {
 		t.Errorf("got %v after %d passes", err, passes)
 	}
+}
+
+func TestMuxKeepsTheSettingsOfTheDefaultTransportThatItReplaces(t *testing.T) {
+	if os.Getenv("HOLDFAST_TEST_ALONE") == "" { // a process copies those settings only once
+		alone := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$") //nolint:gosec // this test's own binary
+		alone.Env = append(os.Environ(), "HOLDFAST_TEST_ALONE=1")
+		if out, err := alone.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, out)
+		}
+		return
+	}
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	http.DefaultTransport = server.Client().Transport // which alone trusts the server
+	http.DefaultTransport = newMux(t, testkit.Func(func(req *http.Request) (*http.Response, error) {
+		return http.DefaultTransport.RoundTrip(req)
+	}))
+	_, _, err := testkit.Fetch(t.Context(), http.DefaultClient, http.MethodGet, server.URL, "")
+	testkit.Must(t, err)
 }
