@@ -19,26 +19,14 @@ var routeWords = sync.OnceValue(func() map[string]bool {
 // goes by a list because neither spelling nor position marks a secret: a password
 // can be all lower-case letters, and SDKs paste in identifiers that hold slashes.
 func Path(escapedPath string) string {
-	var room [pathRoom]byte
-	if masked := appendPath(room[:0], escapedPath); string(masked) != escapedPath {
-		return string(masked)
-	}
-	return escapedPath
-}
-
-// pathRoom is enough for most URLs to be built on the stack.
-const pathRoom = 256
-
-func appendPath(b []byte, path string) []byte {
-	words := routeWords()
-	for {
-		segment, rest, more := strings.Cut(path, "/")
-		if segment != "" && !words[strings.TrimSuffix(segment, ".json")] {
-			segment = Mask
+	var masked strings.Builder
+	copied, start := 0, 0
+	for segment := range strings.SplitSeq(escapedPath, "/") {
+		if segment != "" && !routeWords()[strings.TrimSuffix(segment, ".json")] {
+			masked.WriteString(escapedPath[copied:start] + Mask)
+			copied = start + len(segment)
 		}
-		if b = append(b, segment...); !more {
-			return b
-		}
-		b, path = append(b, '/'), rest
+		start += len(segment) + 1
 	}
+	return masked.String() + escapedPath[copied:]
 }

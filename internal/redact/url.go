@@ -11,30 +11,26 @@ const Mask = "REDACTED"
 // URL returns u without its userinfo, query values and fragment. maskPath rewrites
 // the escaped path; nil means Path.
 func URL(u *url.URL, maskPath func(string) string) string {
-	var room [pathRoom]byte
-	b := append(append(append(room[:0], u.Scheme...), "://"...), u.Host...)
-	switch {
-	case u.Opaque != "":
-		b = append(b, "/"+Mask...) // it may hold anything, a query too
-	case maskPath != nil:
-		b = append(b, maskPath(u.EscapedPath())...)
-	default:
-		b = appendPath(b, u.EscapedPath())
+	if maskPath == nil {
+		maskPath = Path
 	}
-	return string(appendQuery(b, u.RawQuery))
+	path := "/" + Mask // an opaque URL may hold anything, a query too
+	if u.Opaque == "" {
+		path = maskPath(u.EscapedPath())
+	}
+	return u.Scheme + "://" + u.Host + path + maskQuery(u.RawQuery)
 }
 
-func appendQuery(b []byte, query string) []byte {
+func maskQuery(query string) string {
 	if query == "" {
-		return b
+		return ""
 	}
-	separator := byte('?')
-	for pair := range strings.SplitSeq(query, "&") {
-		b, separator = append(b, separator), '&'
+	pairs := strings.Split(query, "&")
+	for i, pair := range pairs {
+		pairs[i] = Mask
 		if name, value, _ := strings.Cut(pair, "="); ShowsName(name, value) {
-			b = append(append(b, name...), '=')
+			pairs[i] = name + "=" + Mask
 		}
-		b = append(b, Mask...)
 	}
-	return b
+	return "?" + strings.Join(pairs, "&")
 }
