@@ -213,7 +213,7 @@ func TestMuxStopsARequestThatItsBaseKeepsChangingAndHandingBack(t *testing.T) {
 
 func TestMuxKeepsTheSettingsOfTheDefaultTransportThatItReplaces(t *testing.T) {
 	if os.Getenv("HOLDFAST_TEST_ALONE") == "" { // a process copies those settings only once
-		alone := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$") //nolint:gosec // this test's own binary
+		alone := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		alone.Env = append(os.Environ(), "HOLDFAST_TEST_ALONE=1")
 		if out, err := alone.CombinedOutput(); err != nil {
 			t.Errorf("%v: %s", err, out)
