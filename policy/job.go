@@ -105,7 +105,7 @@ func (j *job[T]) Reads() bool                       { return false }
 func (j *job[T]) WillRepeat()                       {}
 func (j *job[T]) Repeatable(call.Repeat) bool       { return false } // only an error's mark can say so
 func (j *job[T]) CanResend() bool                   { return true }
-func (j *job[T]) CanOverlap() bool                  { return false }
+func (j *job[T]) CanOverlap(bool) bool              { return false }
 func (j *job[T]) Beside(stage.Call) (float64, bool) { return 0, false }
 
 func (j *job[T]) Cause(r *call.Result) error {

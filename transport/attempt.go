@@ -22,6 +22,8 @@ type attempt struct {
 	trace  httpx.SendTrace
 	source *httpx.ReplayBody // what its request's body is read through; may be nil
 	below  atomic.Pointer[fromBelow]
+	// effectBelow says that its request may have taken effect on its way through a later layer.
+	effectBelow atomic.Bool
 
 	resp  *http.Response
 	rules *Rules // that judged resp
@@ -34,7 +36,6 @@ type fromBelow struct {
 	result call.Result
 	err    error         // as it was returned
 	body   io.ReadCloser // as it was returned
-	effect bool          // it, or one before it, may have taken effect
 }
 
 // attemptOf returns the HTTP attempt that a is, or nil. a may be nil.
@@ -134,9 +135,15 @@ func (a *attempt) passOn() {
 	a.trace.PassOn()
 }
 
+func (a *attempt) noteEffectBelow(r *call.Result) {
+	if !r.NoEffect {
+		a.effectBelow.Store(true)
+	}
+}
+
 func (a *attempt) takeFromBelow(r call.Result, err error) {
-	earlier := a.below.Load()
-	below := &fromBelow{result: r, err: err, effect: !r.NoEffect || (earlier != nil && earlier.effect)}
+	a.noteEffectBelow(&r)
+	below := &fromBelow{result: r, err: err}
 	if err == nil {
 		below.body = answerOf(&r).resp.Body
 	}
@@ -159,7 +166,7 @@ func (a *attempt) adopt(err error) (call.Result, bool) {
 	default:
 		return call.Result{}, false
 	}
-	r.NoEffect = !below.effect
+	r.NoEffect = !a.effectBelow.Load()
 	a.Adopt(&r)
 	switch {
 	case lower == nil:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
@@ -155,6 +156,8 @@ func (b *responseBody) blame(cause error) call.Result {
 		r = call.Result{Err: r.Err, Status: b.attempt.Result.Status, Confirmed: b.attempt.Result.Confirmed, Unread: true}
 	}
 	r.Took = b.attempt.Result.Took
+	// As with silence, it is a sign of an outage only where answers have been known to arrive whole.
+	r.Outage = r.Fault >= call.Unavailable && a.Call.Circuit.Latency.Usual(time.Now()) > 0
 	return r
 }
 

@@ -89,11 +89,11 @@ func (x *exchange) Repeatable(said call.Repeat) bool {
 
 func (x *exchange) CanResend() bool { return x.upload.replayable() }
 
-// CanOverlap is false for a PUT or the like that has no key. If a second attempt overtook the first,
-// that could land after the caller's next write.
-func (x *exchange) CanOverlap() bool {
+// CanOverlap is false for a write that has no key. If a second attempt overtook the first, that could
+// land after the caller's next write. A POST may be a query, so a user can still have it hedged.
+func (x *exchange) CanOverlap(hedge bool) bool {
 	req := x.req
-	inAnyOrder := x.Reads() || req.Method == http.MethodPost || hasKey(req)
+	inAnyOrder := x.Reads() || hasKey(req) || (hedge && req.Method == http.MethodPost)
 	return inAnyOrder && x.upload.hasCopies() && req.Header["Upgrade"] == nil && len(req.Trailer) == 0
 }
 

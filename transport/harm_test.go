@@ -158,6 +158,18 @@ func TestASlowPutIsNeverOvertaken(t *testing.T) {
 	}
 }
 
+func TestASlowPostWithNoKeyIsNeverOvertaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := transport.ContextWithRepeat(t.Context(), true)
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(healthy, healthy.After(6*time.Second), healthy))
+		for range 2 {
+			_, _, err := r.Post(ctx)
+			testkit.Must(t, err)
+		}
+		r.WantRequests(2)
+	})
+}
+
 func TestWritesThatHungInABlipOpenNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := presets.Default("api")

@@ -29,7 +29,7 @@ func (a *attempt) judge(err error) call.Result {
 		a.resp = nil
 		r = a.judgeError(err)
 	}
-	if below := a.below.Load(); below != nil && below.effect {
+	if a.effectBelow.Load() {
 		r.NoEffect = false
 	}
 	a.Judged(&r)

@@ -15,10 +15,8 @@ import (
 func (a *attempt) judgeError(err error) call.Result {
 	bodyFailed, bodySlow := a.source.Fault()
 	malformed, noEffect := httpx.Malformed(err)
-	if said, known := call.Delivery(err); known {
-		noEffect = said
-	}
-	if !malformed || bodyFailed {
+	_, said := call.Delivery(err)
+	if !malformed || bodyFailed || said {
 		// The error of a body that failed is about its source, whatever it says.
 		noEffect = !bodyFailed && a.trace.NeverLeft(err)
 	}

@@ -78,7 +78,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 func (l *layer) send(req *http.Request) (*http.Response, error) {
 	above := attemptOf(stage.Sending(req.Context()))
 	switch {
-	case above != nil && above.leadsTo(l):
+	case above != nil && above.leadsTo(l, req):
 		return l.goOn(req, above)
 	case l.guard != nil:
 		return l.begin(req, above)
@@ -98,6 +98,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	if httpx.Redirected(req) && l.rules.orStandard().NoRedirects {
 		req = keepCredentialsHome(req)
 	}
+	same := above != nil && sameTarget(above.x.req, req)
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
 	if err := x.refuseSDKRetry(); err != nil {
@@ -105,9 +106,12 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	}
 	c := x.record.Begin(ctx, stage.Start{
 		Guard: l.guard, Work: &x.exchange, Route: l.guard.RouteOf(req), Before: l.callBefore(req),
-		Outer: stage.AttemptIn(ctx), SameRequest: above != nil && sameTarget(above.x.req, req),
+		Outer: stage.AttemptIn(ctx), SameRequest: same,
 	})
 	r := c.Run(ctx, l.run)
+	if same {
+		above.noteEffectBelow(&r)
+	}
 	resp, err := x.deliver(&r)
 	if r.Redirect {
 		l.expectFollowing(resp, c.Record)
@@ -149,9 +153,13 @@ func (l *layer) run(ctx context.Context, c stage.Call) call.Result {
 	return l.act(ctx, c)
 }
 
-// leadsTo reports whether a request that reaches l during a is a's own. One that comes to a kind of
-// layer that a has already passed is a new call, made by a layer of the user's.
-func (a *attempt) leadsTo(l *layer) bool {
+// leadsTo reports whether a request that reaches l during a is a's own. It is a new call within a's
+// if a layer of the user's has given it another path or other overrides, or if it comes to a kind of
+// layer that a has already passed.
+func (a *attempt) leadsTo(l *layer, req *http.Request) bool {
+	if !sameTarget(a.x.req, req) || call.OverridesIn(req.Context()) != a.Call.Overrides {
+		return false
+	}
 	for x := a.x; x != nil; x = x.above {
 		if x.layer.names == nil || slices.ContainsFunc(l.names, x.layer.has) {
 			return false
@@ -160,9 +168,8 @@ func (a *attempt) leadsTo(l *layer) bool {
 	return l.guard == a.Call.Guard
 }
 
-func sameTarget(a, b *http.Request) bool {
-	return a.Method == b.Method && a.URL.Host == b.URL.Host && a.URL.Path == b.URL.Path
-}
+// sameTarget allows for a layer that chooses among a vendor's hosts.
+func sameTarget(a, b *http.Request) bool { return a.Method == b.Method && a.URL.Path == b.URL.Path }
 
 // broken is a layer that could not be made.
 type broken struct{ err error }

@@ -119,6 +119,39 @@ func TestAPrimaryMayFailWhileAnEarlyFallbackRuns(t *testing.T) {
 	})
 }
 
+func TestAnAnswerDoesNotWaitForASecondAttemptThatHangs(t *testing.T) {
+	for status, want := range map[int]int{402: 402, 503: 200} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.Status(status).After(16*time.Second), holdfasttest.Hang, healthy))
+			req := testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil)
+			req.Header.Set("Idempotency-Key", "order-1")
+			if got := testkit.Do(r.Client(), req); got.Err != nil || got.Resp.StatusCode != want || got.Took > 24*time.Second {
+				t.Errorf("after a %d, got %+v", status, got)
+			}
+		})
+	}
+}
+
+func TestBodiesThatStallAreAnOutage(t *testing.T) {
+	stalling := testkit.Func(func(req *http.Request) (*http.Response, error) {
+		resp := testkit.Reply(200, "")
+		resp.Body = io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) { return 0, testkit.Sleep(req.Context(), time.Hour) }))
+		return resp, nil
+	})
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), healthy)
+		get := func() (int, string, error) { return r.Get(t.Context()) }
+		steadily(5, 10*time.Minute, get)
+		before := r.Requests()
+		r.SetVendor(stalling)
+		steadily(5, 3*time.Minute, get)
+		// Those of the first 30 s go before any has failed.
+		if requests := r.Requests() - before; requests > 200 || len(r.Events(policy.Opened)) == 0 {
+			t.Errorf("900 calls sent %d requests\n%s", requests, &r.Log)
+		}
+	})
+}
+
 func TestEarlyProbesFindAVendorWithinFiveSeconds(t *testing.T) {
 	for _, down := range []holdfasttest.Behavior{unavailable, holdfasttest.Refused, holdfasttest.Hang} {
 		for _, lasts := range []time.Duration{37 * time.Second, 91 * time.Second, 10 * time.Minute} {

@@ -45,7 +45,9 @@ type SendTrace struct {
 	wait       connectWait
 	conn       net.Conn // the latest
 	plan       Plan
-	unanswered bool // a request has been written to it in HTTP/2
+	unanswered bool  // a request has been written to it in HTTP/2
+	replied    bool  // a server has answered a request that no trace further down was following
+	inner      int32 // such traces that are following one now
 	over       bool
 	stopped    error // why the attempt was stopped
 }
@@ -70,7 +72,8 @@ func (s *SendTrace) Follow(attempt Stopper, pool *Pool, plan Plan) context.Conte
 	s.Context, s.attempt, s.outer, s.plan, s.pool = attempt, attempt, traceIn(attempt), plan, pool
 	s.mu.Unlock()
 	s.hooks.GetConn, s.hooks.GotConn = s.getConn, s.gotConn
-	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.answered
+	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.gotReply
+	s.outer.countInner(1)
 	if pool.slow.Load() {
 		s.watchDials(&s.hooks)
 	}
@@ -138,14 +141,31 @@ func (s *SendTrace) wroteField(name string, _ []string) {
 	}
 }
 
-func (s *SendTrace) answered() {
+func (s *SendTrace) gotReply() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswered, s.replied = false, s.replied || s.inner == 0
+}
+
+// turnedAway notes that the request was declined unread, so that sending it again is no resend.
+func (s *SendTrace) turnedAway() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unanswered = false
 }
 
+// countInner counts the traces below s, which may be nil.
+func (s *SendTrace) countInner(n int32) {
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.inner += n
+	}
+}
+
 // End takes the base's result, and returns the attempt's.
 func (s *SendTrace) End(resp *http.Response, err error) (*http.Response, error) {
+	s.outer.countInner(-1)
 	s.mu.Lock()
 	s.over = true
 	stopped := s.stopped
@@ -170,11 +190,11 @@ func (s *SendTrace) Resent() bool {
 // NeverLeft reports whether the attempt that failed with err provably reached no
 // server that would act on it.
 func (s *SendTrace) NeverLeft(err error) bool {
-	if unsent, known := call.Delivery(err); known {
-		return unsent
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if unsent, known := call.Delivery(err); known {
+		return unsent && !s.replied // or else err is that of some request made after the reply
+	}
 	if s.wait.connections == 0 {
 		return s.wait.asked || FailedToConnect(err)
 	}

@@ -111,7 +111,7 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 		o.late++
 		o.wakeHead()
 	case w.Woken == nil:
-	case t.hasRoom(w):
+	case t.hasRoom(w), w.Failures > 0 && w.Room > 0 && o.holding() && !o.unanswered.IsZero(): // a retry may see the probe out
 		t.enqueue(o, w)
 	case o.holding():
 		w.answer = Full

@@ -112,3 +112,14 @@ func TestAFullHoldRefusesTheNextCall(t *testing.T) {
 		t.Errorf("%d calls wait", b.Waiting())
 	}
 }
+
+func TestARetryIsNotRefusedByAFullHoldWhileAProbeIsOut(t *testing.T) {
+	b, waiting := down(t, 1000, hold)
+	b.nextProbe(waiting)
+	b.arrive("GET /items/last", hold)
+	retry := b.arrive("GET /items/1", hold)
+	retry.answer, retry.Failures = Wait, 1
+	if got := b.poll(retry); got != Wait {
+		t.Errorf("the answer is %d", got)
+	}
+}

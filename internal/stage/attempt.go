@@ -83,7 +83,7 @@ func (a *Attempt) RunHook(hook func()) {
 // Begin makes a, which must be new, an attempt of c under ctx.
 func (a *Attempt) Begin(ctx context.Context, c Call) {
 	if c.retry != nil && c.retry.onBegin != nil {
-		c.retry.onBegin()
+		c.retry.onBegin(c.place != nil || !c.Settings.Limit.On())
 	}
 	a.Call, a.began, a.onEnd = c, c.age(), a.room[:0]
 	if story := c.story.Load(); story != nil && !c.reads() {

@@ -51,8 +51,9 @@ type Work interface {
 	Repeatable(said call.Repeat) bool
 	// CanResend reports whether all that another attempt needs is still there.
 	CanResend() bool
-	// CanOverlap reports whether two attempts can run at once, and end in either order.
-	CanOverlap() bool
+	// CanOverlap reports whether two attempts can run at once, and end in either order. hedge says
+	// that the policy asks for that.
+	CanOverlap(hedge bool) bool
 }
 
 // A Record is what all the stages of one call share.
@@ -80,6 +81,7 @@ type Record struct {
 	pass    atomic.Pointer[circuit.Pass]  // nil once it has been settled, or if there is none
 	retried atomic.Bool                   // it has reached the Retry stage
 	held    atomic.Bool                   // it has waited for a vendor that was down
+	probed  atomic.Bool                   // its latest attempt was a hold's probe
 	fate    fate
 	spared  atomic.Bool // under Observe, a retry might have saved it
 }

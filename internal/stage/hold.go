@@ -21,6 +21,12 @@ func Hold(ctx context.Context, c Call, next Next) call.Result {
 	if refusal.Unsent {
 		return refusal
 	}
+	if c.retry == nil && c.before != nil && c.before.probed.Load() {
+		c.ticket.Probe = true // a redirect showed nothing, so this request goes on with the probe
+	}
+	if c.ticket.Probe != c.probed.Load() {
+		c.probed.Store(c.ticket.Probe)
+	}
 	return numbered(ctx, c, next)
 }
 
@@ -31,10 +37,18 @@ func (c *Call) newTicket() *outage.Ticket {
 	return &outage.Ticket{Call: c.series.first.Call}
 }
 
-// numbered runs an attempt that has been given its number.
+// numbered runs an attempt that has been given its number, and tells its circuit how it ended. Good
+// headers are not yet that, since the body may stall.
 func numbered(ctx context.Context, c Call, next Next) call.Result {
 	r := call.Abandoned
-	defer c.Circuit.Attempted(c.ticket, c.Settings, c.Record, &r)
+	on, ticket, record := c.Circuit, c.ticket, c.Record
+	defer func() {
+		if r.Good() && r.Status < 300 && !r.Stream && r.Answer != nil {
+			r.OnEnd(func(final *call.Result) { on.Attempted(ticket, record.Settings, record, final) })
+		} else {
+			on.Attempted(ticket, record.Settings, record, &r)
+		}
+	}()
 	r = next(ctx, c)
 	return r
 }

@@ -124,7 +124,7 @@ func (r imaginedRace) Watch(a *Attempt) {
 		go r.other.Watch(a)
 	}
 	second := rival{ctx: a, call: a.Call, first: a}
-	if second.awaitSilence() && a.Call.mayOverlap() && a.Call.Settings.Retry.Attempts > 1 {
+	if second.awaitSilence() && a.Call.mayOverlap(false) && a.Call.Settings.Retry.Attempts > 1 {
 		a.Call.imagineRetry()
 	}
 }

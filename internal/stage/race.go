@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +24,7 @@ func Race(ctx context.Context, c Call, next Next) call.Result {
 		return next(ctx, c)
 	}
 	r := &race{ctx: ctx, next: next}
-	if settings.HedgeAfter > 0 && c.mayOverlap() {
+	if settings.HedgeAfter > 0 && c.mayOverlap(true) {
 		r.hedgeAfter = settings.HedgeAfter
 		if c.retry == nil {
 			c.Circuit.EarnHedge()
@@ -35,7 +36,7 @@ func Race(ctx context.Context, c Call, next Next) call.Result {
 		if returned {
 			return
 		}
-		second := r.close(true)
+		second := r.close(0)
 		if second != nil {
 			second.result.Discard()
 		}
@@ -161,7 +162,7 @@ func (r *rival) patience() (_ time.Duration, counts bool) {
 // retry makes retries beside the first, for as long as that is unanswered.
 func (r *rival) retry() {
 	last := silent
-	for times := time.Duration(1); r.call.mayOverlap() && last.Transient && r.first.Sleep(0); times *= 2 {
+	for times := time.Duration(1); r.call.mayOverlap(false) && last.Transient && r.first.Sleep(0); times *= 2 {
 		c := r.call
 		stop := c.awaitRetry(r.ctx, last)
 		if stop == call.NoStop {
@@ -184,7 +185,7 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 	if patience, counts := r.patience(); counts {
 		c.attemptLimit = &call.Timeout{Guard: c.Guard.Name(), Kind: c.Settings.Attempt.Kind, After: times * patience}
 	}
-	c.retry.onBegin = func() {
+	c.retry.onBegin = func(bool) {
 		c.series.unanswered.Store(true)
 		r.sending.Store(true)
 	}
@@ -202,9 +203,9 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 	return result
 }
 
-// close lets no further second attempt start, and waits for the one that is being sent. If the first
-// has won, that is cancelled. It returns the rival, or nil.
-func (r *race) close(firstWon bool) *rival {
+// close lets no further second attempt start, and waits up to grace for one that is being sent. It
+// returns the rival, or nil.
+func (r *race) close(grace time.Duration) *rival {
 	r.mu.Lock()
 	r.over = true
 	second := r.rival
@@ -212,22 +213,41 @@ func (r *race) close(firstWon bool) *rival {
 	if second == nil {
 		return nil
 	}
-	if firstWon || !second.sending.Load() {
+	if grace <= 0 || !second.sending.Load() {
 		second.cancel()
+	} else {
+		defer time.AfterFunc(grace, second.cancel).Stop()
 	}
 	<-second.done
 	return second
 }
 
+// grace returns how long a second attempt may go on once the first has had its result.
+func (c *Call) grace(ctx context.Context, first *call.Result) time.Duration {
+	if c.settles(first) {
+		return 0
+	}
+	deadline, ok := c.Deadline(ctx)
+	switch {
+	case first.Err != nil, !conclusive(first), first.Transient && !ok:
+		return math.MaxInt64
+	case first.Transient:
+		return time.Until(deadline) / 2 // a retry must still have time
+	default:
+		return outage.MinSilence // if the error is the second's doing, that has been served already
+	}
+}
+
 // choose returns the result that speaks for both attempts, and discards the other.
 func (r *race) choose(c *Call, first call.Result) call.Result {
 	settled := c.settles(&first)
-	second := r.close(settled)
+	second := r.close(c.grace(r.ctx, &first))
 	if second == nil {
 		return first
 	}
 	// An answer serves the caller better than a first attempt that never got one.
-	better := second.won.Load() || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
+	won := second.won.Load() && (first.Err != nil || second.ctx.Err() == nil)
+	better := won || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
 	if !settled && second.raced && better && second.panicked == nil {
 		first.Discard()
 		second.result.OnEnd(func(*call.Result) { second.cancel() })
@@ -242,7 +262,7 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	return first
 }
 
-func (c *Call) mayOverlap() bool { return c.series.repeatable && c.Work.CanOverlap() }
+func (c *Call) mayOverlap(hedge bool) bool { return c.series.repeatable && c.Work.CanOverlap(hedge) }
 
 // settles reports whether a result ends a race. An error status does only for a read: for a
 // write it may be the rival's doing, such as a 409 for a key in use.

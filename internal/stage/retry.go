@@ -34,13 +34,14 @@ type series struct {
 
 // A retry is an attempt other than the first.
 type retry struct {
-	after   call.Result // of the attempt before; zero for a hedge
-	resend  int         // how many went before
-	hedge   bool
-	since   time.Time // when its wait began
-	ready   time.Time // in a hold, it should not probe before its backoff would have ended
-	paid    bool      // from the circuit's budget
-	onBegin func()    // runs as it is about to be sent; may be nil
+	after  call.Result // of the attempt before; zero for a hedge
+	resend int         // how many went before
+	hedge  bool
+	since  time.Time // when its wait began
+	ready  time.Time // in a hold, it should not probe before its backoff would have ended
+	paid   bool      // from the circuit's budget
+	// onBegin, if set, runs as it is about to be sent. final is false if a later layer may yet refuse it.
+	onBegin func(final bool)
 }
 
 // Retry makes attempts until one succeeds, or whyStop has a reason not to.
@@ -111,9 +112,11 @@ func (c Call) tryAgain(ctx context.Context, last call.Result, next Next) call.Re
 	if r.Stop == call.NoStop {
 		if last.Answer != nil && !last.Answer.Whole() {
 			// It holds a connection, but is all that the caller would get if the retry were refused.
-			c.retry.onBegin = func() {
-				kept = false
-				last.Discard()
+			c.retry.onBegin = func(final bool) {
+				if final {
+					kept = false
+					last.Discard()
+				}
 			}
 		}
 		r = c.attempt(ctx, next)

@@ -52,7 +52,7 @@ func TestTroubleShowsWithinSeconds(t *testing.T) {
 		"hangs on one route":        {rig.NoHold(stripe), time.Minute, hang.When(toRefunds), 4 * time.Second, []string{"hanging | Answers are overdue. Others are going through"}},
 		"hangs, observed":           {observing(api), time.Minute, hang, 3 * time.Second, []string{"holding |", "no answer, for 3s", "would have been held"}},
 		"bodies stall":              {api, time.Minute, traffic.Stall, 3 * time.Second, []string{"hanging | Answers are overdue. [", "for up to 3s"}},
-		"bodies stall for long":     {api, time.Minute, traffic.Stall, 40 * time.Second, []string{"hanging | Answers are overdue. [[GET /v1/* total timeout, for 40s from 00:01:00 UTC"}},
+		"bodies stall for long":     {api, time.Minute, traffic.Stall, 40 * time.Second, []string{"holding | The calls below wait while one probes. [[GET /v1/* total timeout, for 40s from 00:01:00 UTC"}},
 		"throttled":                 {api, 0, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
 		"throttled with no hold":    {rig.NoHold(api), time.Minute, holdfasttest.Throttle(5 * time.Second), 2 * time.Second, []string{"throttled |", "status 429"}},
 		"one route":                 {api, time.Minute, bad.When(toRefunds), 4 * time.Second, []string{"holding |", "Others are going through. [[GET /v1/refunds status 502"}},

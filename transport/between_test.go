@@ -1,0 +1,111 @@
+package transport_test
+
+// These tests have a user's layer that does more than pass a request on.
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// The places in rig.Layers.
+const aboveBreaker, aboveTimeout, aboveRetry, aboveLimit = 1, 2, 4, 5
+
+type layerFunc func(req *http.Request, next http.RoundTripper) (*http.Response, error)
+
+func (f layerFunc) layer(next http.RoundTripper) http.RoundTripper {
+	return testkit.Func(func(req *http.Request) (*http.Response, error) { return f(req, next) })
+}
+
+// at returns a client with all the kit's layers, and f in the given place.
+func (f layerFunc) at(t *testing.T, place int, cfg transport.Config, vendor http.RoundTripper) *http.Client {
+	all := slices.Insert(rig.Layers(rig.Guard(t, cfg.Policy), &cfg.Rules), place, f.layer)
+	return &http.Client{Transport: transport.Chain(vendor, all...)}
+}
+
+func overriding(edit func(context.Context) context.Context) layerFunc {
+	return func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		return next.RoundTrip(req.WithContext(edit(req.Context())))
+	}
+}
+
+func TestALayersOverridesReachTheLayersBelow(t *testing.T) {
+	for _, place := range []int{aboveBreaker, aboveTimeout, aboveRetry} {
+		synctest.Test(t, func(t *testing.T) {
+			vendor := testkit.InTurn(holdfasttest.Status(500))
+			once := overriding(func(ctx context.Context) context.Context { return transport.ContextWithRepeat(ctx, false) })
+			_, _, _ = testkit.Fetch(t.Context(), once.at(t, place, presets.Default("api"), vendor), http.MethodPut, rig.URL, "value")
+			testkit.Equal(t, "requests", vendor.Requests(), 1)
+		})
+	}
+	for _, place := range []int{aboveBreaker, aboveTimeout} {
+		synctest.Test(t, func(t *testing.T) {
+			patient := overriding(func(ctx context.Context) context.Context { return policy.ContextWithTimeout(ctx, time.Minute) })
+			testkit.Must(t, testkit.Get(t.Context(), patient.at(t, place, presets.Default("api"), healthy.After(45*time.Second)), rig.URL))
+		})
+	}
+}
+
+func TestALayersOwnWriteIsNotSafeToRepeatBecauseTheCallersIs(t *testing.T) {
+	auditing := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		_, _, _ = testkit.Fetch(req.Context(), &http.Client{Transport: next}, http.MethodPost, "https://vendor.test/bad/audit", "entry")
+		return next.RoundTrip(req)
+	})
+	for _, place := range []int{aboveTimeout, aboveRetry} {
+		synctest.Test(t, func(t *testing.T) {
+			vendor := testkit.InTurn(badOnes(holdfasttest.Status(500)))
+			client := auditing.at(t, place, presets.Default("api"), vendor)
+			_, _, err := testkit.Fetch(transport.ContextWithRepeat(t.Context(), true), client, http.MethodPost, rig.URL, "query")
+			testkit.Must(t, err)
+			testkit.Equal(t, "requests", vendor.Requests(), 2)
+		})
+	}
+}
+
+func TestARefusedRetryLeavesALongAnswerWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, long := presets.Default("api"), strings.Repeat("x", 300<<10)
+		cfg.Limit = policy.Limit{Rate: 1, Per: time.Hour}
+		client := overriding(func(ctx context.Context) context.Context { return ctx }).at(t, aboveLimit, cfg, holdfasttest.Answer(503, long))
+		if status, body, err := testkit.Fetch(t.Context(), client, http.MethodGet, rig.URL, ""); status != 503 || body != long {
+			t.Errorf("got %d, %d bytes and %v", status, len(body), err)
+		}
+	})
+}
+
+// The layer sends a write, and then asks for its result by a request that is refused.
+func TestARefusalAfterAWriteDoesNotSayThatNothingWasSent(t *testing.T) {
+	var writes atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { writes.Add(1) }))
+	defer server.Close()
+	for name, base := range map[string]http.RoundTripper{"net/http": server.Client().Transport, "another transport": rig.Transport(t, presets.Default("inner"))} {
+		writes.Store(0)
+		results := rig.Transport(t, rig.NoHold(presets.Default("results")), transport.WithBase(holdfasttest.Refused))
+		polling := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+			resp, err := next.RoundTrip(req)
+			if err != nil {
+				return nil, err
+			}
+			resp.Body.Close()
+			return results.RoundTrip(testkit.Request(req.Context(), t, http.MethodGet, rig.URL, nil))
+		})
+		client := rig.Transport(t, rig.NoHold(presets.Default("api")), transport.WithBase(base), transport.WithAttemptLayer(polling.layer)).Client()
+		_, _, err := testkit.Fetch(t.Context(), client, http.MethodPost, server.URL, "order")
+		if writes.Load() != 1 || policy.NotSent(err) {
+			t.Errorf("through %s: %d writes, and NotSent is %t for %v", name, writes.Load(), policy.NotSent(err), err)
+		}
+	}
+}
