@@ -2,6 +2,7 @@ package otelx
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -37,6 +38,9 @@ func text(key attribute.Key, s string) attribute.KeyValue { return key.String(cl
 func clean(s string) string {
 	if len(s) > maxTextBytes {
 		s = s[:maxTextBytes] + "…"
+	}
+	if utf8.ValidString(s) {
+		return s // checking is much faster than ToValidUTF8
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
 }

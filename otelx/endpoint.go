@@ -1,97 +1,169 @@
 package otelx
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/call"
+	"github.com/holdfast/holdfast/internal/circuit"
 )
 
+// These bound the cache. Past them, attributes are built anew for each attempt.
 const (
-	// The conventions name this variable, and these methods as the default.
-	methodsEnv     = "OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS"
-	defaultMethods = "GET,POST,PUT,PATCH,DELETE,HEAD,OPTIONS,CONNECT,TRACE,QUERY"
-
+	maxEndpoints = circuit.MaxCircuits
+	maxEndings   = 16
 	maxHostBytes = 260
 )
 
-func methodsFromEnv() []string {
-	list := cmp.Or(strings.TrimSpace(os.Getenv(methodsEnv)), defaultMethods)
-	return strings.Fields(strings.ReplaceAll(list, ",", " "))
+// A target is what the attempts that share an endpoint have in common.
+type target struct {
+	guard, route, method, host string
+	defaultPort                int
 }
 
-// An endpoint is what a request is sent to, in the terms of the HTTP conventions.
+// An endpoint holds the attributes of one target, ready for use.
 type endpoint struct {
-	guard    string // empty if the layer has none
-	method   string // a known one, or other
-	template string // the path of the route; empty if there is none
-	address  string
-	port     int
+	target
+	spanName    string
+	spanOptions []trace.SpanStartOption
+	labels      []attribute.KeyValue // for the metric
+	endings     atomic.Pointer[[]ending]
 }
 
-func endpointOf(attempt *call.Info, req *http.Request, knownMethods []string) endpoint {
-	e := endpoint{guard: attempt.Guard, method: cmp.Or(req.Method, http.MethodGet), port: 443}
-	if !slices.Contains(knownMethods, e.method) {
-		e.method = other
+// An ending caches the metric's attributes for one status and error type.
+type ending struct {
+	answer    answer
+	errorType string
+	options   []metric.RecordOption
+}
+
+type endpoints struct {
+	first    atomic.Pointer[endpoint] // often the only one, and found without hashing
+	byTarget sync.Map                 // target → *endpoint
+
+	mu    sync.Mutex
+	count int
+	hosts labels
+}
+
+func (es *endpoints) of(attempt *call.Info, method string, req *http.Request) *endpoint {
+	t := target{guard: attempt.Guard, route: attempt.Route, method: method, host: req.URL.Host, defaultPort: defaultPort(req.URL.Scheme)}
+	if e := es.first.Load(); e != nil && e.target == t {
+		return e
 	}
-	if at := strings.Index(attempt.Route, "/"); at >= 0 {
-		e.template = clean(strings.TrimSuffix(attempt.Route[at:], "{$}"))
+	if e, ok := es.byTarget.Load(t); ok {
+		return e.(*endpoint)
 	}
+	return es.add(t)
+}
+
+func (es *endpoints) add(t target) *endpoint {
 	// The host is a slice of the URL, which must not be kept: it may be large or secret.
-	host := strings.Clone(req.URL.Host[:min(len(req.URL.Host), maxHostBytes)])
-	u := url.URL{Host: strings.ToLower(host)}
-	e.address = clean(u.Hostname())
-	if stated := u.Port(); stated != "" {
-		e.port, _ = strconv.Atoi(stated) // it is all digits
-	} else if req.URL.Scheme == "http" {
-		e.port = 80
+	t.host = strings.Clone(t.host[:min(len(t.host), maxHostBytes)])
+	u := url.URL{Host: strings.ToLower(t.host)}
+	address, port := u.Hostname(), t.defaultPort
+	if stated, err := strconv.Atoi(u.Port()); err == nil {
+		port = stated
+	}
+	common := []attribute.KeyValue{semconv.HTTPRequestMethodKey.String(t.method)}
+	if t.guard != "" {
+		common = append(common, text(nameKey, t.guard))
+	}
+	e := &endpoint{target: t, spanName: t.method}
+	if t.method == other {
+		e.spanName = "HTTP"
+	}
+	if at := strings.Index(t.route, "/"); at >= 0 {
+		template := clean(strings.TrimSuffix(t.route[at:], "{$}"))
+		e.spanName += " " + template
+		common = append(common, semconv.URLTemplate(template))
+	}
+	e.labels = slices.Concat(common, []attribute.KeyValue{text(semconv.ServerAddressKey, address), semconv.ServerPort(port)})
+	e.spanOptions = []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(e.labels...)}
+
+	es.mu.Lock()
+	defer es.mu.Unlock()
+	if !es.hosts.admit(address+":"+strconv.Itoa(port), maxLabels) {
+		e.labels = slices.Concat(common, []attribute.KeyValue{semconv.ServerAddress(other)})
+	}
+	if es.count < maxEndpoints {
+		if known, ok := es.byTarget.LoadOrStore(t, e); ok {
+			return known.(*endpoint)
+		}
+		es.count++
+		es.first.CompareAndSwap(nil, e)
 	}
 	return e
 }
 
-func (e endpoint) spanName() string {
-	name := e.method
-	if name == other {
-		name = "HTTP"
+// series returns the options that record a duration under the right attributes.
+func (e *endpoint) series(a answer, errorType string) []metric.RecordOption {
+	var known []ending
+	seen := e.endings.Load()
+	if seen != nil {
+		known = *seen
 	}
-	if e.template != "" {
-		name += " " + e.template
+	for i := range known {
+		if known[i].answer == a && known[i].errorType == errorType {
+			return known[i].options
+		}
 	}
-	return name
+	attrs := a.append(slices.Clone(e.labels))
+	if errorType != "" {
+		attrs = append(attrs, semconv.ErrorTypeKey.String(errorType))
+	}
+	options := []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(attrs...))}
+	if len(known) < maxEndings {
+		// If the swap loses a race, a later attempt caches this ending.
+		e.endings.CompareAndSwap(seen, new(append(slices.Clip(known), ending{a, errorType, options})))
+	}
+	return options
 }
 
-func (e endpoint) attributes() []attribute.KeyValue {
-	attrs := make([]attribute.KeyValue, 0, 8) // with room for those of the response
-	attrs = append(attrs, semconv.HTTPRequestMethodKey.String(e.method), semconv.ServerAddress(e.address))
-	if e.address != other {
-		attrs = append(attrs, semconv.ServerPort(e.port))
+// An answer is what a response's first line says. The zero value is no response.
+type answer struct {
+	status  int
+	version string
+}
+
+func answerOf(resp *http.Response) answer {
+	a := answer{status: resp.StatusCode}
+	switch [2]int{resp.ProtoMajor, resp.ProtoMinor} {
+	case [2]int{1, 0}:
+		a.version = "1.0"
+	case [2]int{1, 1}:
+		a.version = "1.1"
+	case [2]int{2, 0}:
+		a.version = "2"
+	case [2]int{3, 0}:
+		a.version = "3"
 	}
-	if e.guard != "" {
-		attrs = append(attrs, text(nameKey, e.guard))
+	return a
+}
+
+func (a answer) append(attrs []attribute.KeyValue) []attribute.KeyValue {
+	if a.status != 0 {
+		attrs = append(attrs, semconv.HTTPResponseStatusCode(a.status))
 	}
-	if e.template != "" {
-		attrs = append(attrs, semconv.URLTemplate(e.template))
+	if a.version != "" {
+		attrs = append(attrs, semconv.NetworkProtocolVersion(a.version))
 	}
 	return attrs
 }
 
-var protocolVersions = map[[2]int]string{{1, 0}: "1.0", {1, 1}: "1.1", {2, 0}: "2", {3, 0}: "3"}
-
-// appendResponse adds what the first line of resp says. resp may be nil.
-func appendResponse(attrs []attribute.KeyValue, resp *http.Response) []attribute.KeyValue {
-	if resp == nil {
-		return attrs
+func defaultPort(scheme string) int {
+	if scheme == "http" {
+		return 80
 	}
-	if version, ok := protocolVersions[[2]int{resp.ProtoMajor, resp.ProtoMinor}]; ok {
-		attrs = append(attrs, semconv.NetworkProtocolVersion(version))
-	}
-	return append(attrs, semconv.HTTPResponseStatusCode(resp.StatusCode))
+	return 443
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
@@ -66,6 +67,14 @@ func errorType(err error) string {
 	return other
 }
 
+// statusFault follows the conventions, by which a 4xx is an error for a client.
+func statusFault(status int) fault {
+	if status < http.StatusBadRequest {
+		return fault{}
+	}
+	return fault{kind: strconv.Itoa(status)}
+}
+
 // ruledFault describes an error that a vendor's rules found in a successful response.
 func ruledFault(r *call.Result, status int) fault {
 	f := fault{cause: "error inside a successful response"}
@@ -88,11 +97,13 @@ func ruledFault(r *call.Result, status int) fault {
 
 // end ends span with f as its status.
 func (f fault) end(span trace.Span) {
-	if f.cancelled {
-		span.SetAttributes(cancelledKey.Bool(true))
-	} else if f.kind != "" {
-		span.SetAttributes(semconv.ErrorTypeKey.String(f.kind))
-		span.SetStatus(codes.Error, f.cause)
+	if f != (fault{}) && span.IsRecording() {
+		if f.cancelled {
+			span.SetAttributes(cancelledKey.Bool(true))
+		} else {
+			span.SetAttributes(semconv.ErrorTypeKey.String(f.kind))
+			span.SetStatus(codes.Error, f.cause)
+		}
 	}
 	span.End()
 }

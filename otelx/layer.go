@@ -3,13 +3,10 @@ package otelx
 import (
 	"context"
 	"net/http"
-	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -28,21 +25,23 @@ type layer struct {
 	maskPath    func(string) string
 	sendHeaders bool
 	// alone says that nothing above is known to close a body whose context ends.
-	alone bool
-
-	mu      sync.Mutex
-	servers labels
+	alone     bool
+	endpoints endpoints
 }
 
 // A trip is one attempt, from its start to the end of its response body.
 type trip struct {
 	httpx.Watched
 	layer    *layer
-	endpoint endpoint
+	endpoint *endpoint
 	span     trace.Span
+	ctx      context.Context // with span
 	original *http.Request
-	resp     *http.Response // a copy, since the caller may change its own; nil if there is none
-	start    time.Time
+	sent     http.Request
+	headers  headers
+	resp     *http.Response
+	start    time.Time // zero if the duration is not wanted
+	answer   answer
 	judged   *stage.Attempt // whose rules may find an error in a successful response; may be nil
 	unhook   func() bool
 	ended    atomic.Bool
@@ -56,9 +55,7 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if a := stage.AttemptIn(req.Context()); a != nil {
 		attempt = a.Call.Info()
 	}
-	t := &trip{layer: l, original: req, endpoint: endpointOf(&attempt, req, l.methods), start: time.Now()}
-	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName(), trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(t.endpoint.attributes()...))
-	t.span = span
+	t := l.begin(req, &attempt)
 	panicking := true
 	defer func() {
 		if panicking {
@@ -66,40 +63,69 @@ func (l *layer) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.end(faultOf(call.Abandoned.Err, nil))
 		}
 	}()
-	resp, err := t.send(ctx, &attempt)
+	resp, err := t.send(&attempt)
 	panicking = false
 	return resp, err
 }
 
-func (t *trip) send(ctx context.Context, attempt *call.Info) (*http.Response, error) {
-	sent := t.original.WithContext(ctx)
+func (l *layer) begin(req *http.Request, attempt *call.Info) *trip {
+	t := &trip{layer: l, original: req, endpoint: l.endpoints.of(attempt, l.methods.name(req.Method), req)}
+	ctx, span := l.tracer.Start(req.Context(), t.endpoint.spanName, t.endpoint.spanOptions...)
+	t.ctx, t.span = ctx, span
+	if l.meters.duration.Enabled(t.ctx) {
+		t.start = time.Now()
+	}
+	return t
+}
+
+// headersFor returns req's headers as they are to be sent, using h to build them.
+func (l *layer) headersFor(ctx context.Context, req *http.Request, h *headers) http.Header {
+	h.header = req.Header
+	if l.sendHeaders {
+		l.propagator.Inject(ctx, h)
+	} else {
+		h.withhold()
+	}
+	return h.header
+}
+
+func (t *trip) send(attempt *call.Info) (*http.Response, error) {
+	t.sent = *t.original.WithContext(t.ctx)
 	if !attempt.Observed {
-		sent.Header = t.layer.headersFor(ctx, t.original)
+		t.sent.Header = t.layer.headersFor(t.ctx, t.original, &t.headers)
 	}
-	resp, err := t.layer.Send(sent)
+
+	resp, err := t.layer.Send(&t.sent)
 	if err == nil {
-		httpx.RestoreRequest(resp, sent, t.original)
-		t.resp = new(*resp)
+		httpx.RestoreRequest(resp, &t.sent, t.original)
+		t.resp, t.answer = resp, answerOf(resp)
 	}
-	if t.span.IsRecording() {
+	recording := t.span.IsRecording()
+	if err == nil && resp.StatusCode < http.StatusBadRequest && (recording || !t.start.IsZero()) {
+		t.judged = stage.Sending(t.original.Context())
+	}
+	if recording {
 		t.describe(attempt)
 	}
 	switch {
 	case err != nil:
 		t.end(faultOf(err, interruption(t.original)))
-	case resp.StatusCode >= http.StatusBadRequest:
-		t.end(fault{kind: strconv.Itoa(resp.StatusCode)}) // by the conventions, a 4xx is an error for a client
+	case httpx.Finished(t.ctx, t.original, resp) || resp.StatusCode >= http.StatusBadRequest:
+		t.end(statusFault(resp.StatusCode))
+	case recording || !t.start.IsZero():
+		t.watch(resp)
 	default:
-		t.judged = stage.Sending(t.original.Context())
-		t.watch(ctx, resp)
+		t.end(fault{})
 	}
 	return resp, err
 }
 
-// describe sets the attributes that a sampler does not see.
+// describe sets the attributes that could not be cached, in one call because each
+// makes the SDK copy those before.
 func (t *trip) describe(attempt *call.Info) {
 	req := t.original
-	attrs := appendResponse([]attribute.KeyValue{text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath))}, t.resp)
+	attrs := append(make([]attribute.KeyValue, 0, 4), text(semconv.URLFullKey, redact.URL(req.URL, t.layer.maskPath)))
+	attrs = t.answer.append(attrs)
 	if t.endpoint.method == other {
 		attrs = append(attrs, text(semconv.HTTPRequestMethodOriginalKey, req.Method))
 	}
@@ -111,14 +137,9 @@ func (t *trip) describe(attempt *call.Info) {
 	t.span.SetAttributes(appendAttempt(attrs, attempt, semconv.HTTPRequestResendCountKey)...)
 }
 
-// watch ends t when the body of resp ends.
-func (t *trip) watch(ctx context.Context, resp *http.Response) {
-	if httpx.Finished(ctx, t.original, resp) {
-		t.end(fault{})
-		return
-	}
+func (t *trip) watch(resp *http.Response) {
 	t.Watch(resp, t)
-	if t.layer.alone {
+	if ctx := t.original.Context(); t.layer.alone && ctx.Done() != nil {
 		t.unhook = context.AfterFunc(ctx, func() {
 			defer func() { _ = recover() }() // a span processor's panic has no caller here
 			t.endBody(nil)
@@ -155,26 +176,14 @@ func (t *trip) end(f fault) {
 }
 
 func (t *trip) record(f fault) {
-	// Before version 1.45, the SDK keeps the context of each exemplar. The trip's would
-	// keep the request and the response alive, and an exemplar needs only the span.
-	ctx := trace.ContextWithSpanContext(context.Background(), t.span.SpanContext())
-	if duration := t.layer.meters.duration; duration.Enabled(ctx) {
-		attrs := appendResponse(t.layer.bounded(t.endpoint).attributes(), t.resp)
-		if f.kind != "" {
-			attrs = append(attrs, semconv.ErrorTypeKey.String(f.kind))
+	if !t.start.IsZero() {
+		// Before version 1.45, the SDK keeps the context of each exemplar. The trip's would
+		// keep the request and the response alive, and an exemplar needs only the span.
+		ctx := context.Background()
+		if t.span.SpanContext().IsSampled() {
+			ctx = trace.ContextWithSpan(ctx, t.span)
 		}
-		duration.Record(ctx, time.Since(t.start).Seconds(), metric.WithAttributeSet(attribute.NewSet(attrs...)))
+		t.layer.meters.duration.Record(ctx, time.Since(t.start).Seconds(), t.endpoint.series(t.answer, f.kind)...)
 	}
 	f.end(t.span)
-}
-
-// bounded returns e as metrics name it, which is without its server once there are too many.
-func (l *layer) bounded(e endpoint) endpoint {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	admitted := l.servers.admit(e.address+":"+strconv.Itoa(e.port), maxLabels)
-	if !admitted {
-		e.address = other
-	}
-	return e
 }

@@ -3,7 +3,6 @@ package otelx
 import (
 	"net/http"
 	"reflect"
-	"slices"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -26,7 +25,7 @@ type config struct {
 	traces     trace.TracerProvider
 	metrics    metric.MeterProvider
 	propagator propagation.TextMapPropagator
-	methods    []string
+	methods    knownMethods
 }
 
 // WithTracerProvider sends spans to p. Nil means the global provider.
@@ -38,15 +37,6 @@ func WithMeterProvider(p metric.MeterProvider) Option { return func(c *config) {
 // WithPropagator has p write the trace headers. Nil means the global propagator.
 func WithPropagator(p propagation.TextMapPropagator) Option {
 	return func(c *config) { c.propagator = p }
-}
-
-// WithKnownMethods replaces the list of HTTP methods that spans and metrics name.
-// Any other is recorded as _OTHER. Letter case matters. Without this option the list
-// is that of OTEL_INSTRUMENTATION_HTTP_KNOWN_METHODS, with commas between, or else
-// the ten standard methods.
-func WithKnownMethods(methods ...string) Option {
-	known := slices.Clone(methods)
-	return func(c *config) { c.methods = known }
 }
 
 // Instrument returns the option that traces and measures a transport, or a guard
@@ -74,7 +64,7 @@ type telemetry struct {
 	tracer     trace.Tracer
 	meters     *meters
 	propagator propagation.TextMapPropagator
-	methods    []string
+	methods    knownMethods
 }
 
 func newTelemetry(opts []Option) *telemetry {
@@ -112,7 +102,7 @@ func (t *telemetry) ApplyToGuard(s *option.GuardSet) {
 func (t *telemetry) ApplyToTransport(s *option.TransportSet) {
 	s.Tracing = func(next http.RoundTripper, maskPath func(string) string, sendHeaders bool) http.RoundTripper {
 		l := &layer{Next: httpx.NewNext(next), telemetry: t, maskPath: maskPath, sendHeaders: sendHeaders}
-		s.TraceHeaders = func(req *http.Request) { req.Header = l.headersFor(req.Context(), req) }
+		s.TraceHeaders = func(req *http.Request) { req.Header = l.headersFor(req.Context(), req, new(headers)) }
 		return l
 	}
 }

@@ -39,16 +39,17 @@ var payload = make([]byte, 1<<10)
 type setup struct {
 	name   string
 	option func() transport.Option
+	allocs float64 // the most that it may add to a call, the SDK's included
 }
 
 var setups = []setup{
-	{"off", func() transport.Option { return nil }},
+	{"off", func() transport.Option { return nil }, 0},
 	{"noop", func() transport.Option {
 		return otelx.Instrument(otelx.WithTracerProvider(tracenoop.NewTracerProvider()),
 			otelx.WithMeterProvider(metricnoop.NewMeterProvider()), otelx.WithPropagator(w3c))
-	}},
-	{"unsampled", func() transport.Option { return withSDK(sdktrace.NeverSample()) }},
-	{"sampled", func() transport.Option { return withSDK(sdktrace.AlwaysSample()) }},
+	}, 2},
+	{"unsampled", func() transport.Option { return withSDK(sdktrace.NeverSample()) }, 7},
+	{"sampled", func() transport.Option { return withSDK(sdktrace.AlwaysSample()) }, 14},
 }
 
 func withSDK(sampler sdktrace.Sampler) transport.Option {
