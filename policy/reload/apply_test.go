@@ -377,3 +377,14 @@ func TestObserveIsSwitchedByTheFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileThatTakesAwayAPresetsRateKeepsItsMeaning(t *testing.T) {
+	for _, text := range []string{"failure_rate: 0", "failure_rate: 0, alert: true"} {
+		g := newGuard(t, twilio())
+		must(t, apply(t, "twilio:\n  breaker: {"+text+"}", g))
+		testkit.Equal(t, text, g.Policy().Breaker.Consecutive, 20)
+	}
+	if apply(t, "twilio:\n  breaker: {failure_rate: 0, consecutive: 0}", newGuard(t, twilio())) == nil {
+		t.Error("a breaker that can never open was accepted")
+	}
+}

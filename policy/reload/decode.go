@@ -104,6 +104,8 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 		v.SetZero()
 	case t == daysType:
 		d.days(n, path, v)
+	case t == reflect.TypeFor[policy.Breaker]():
+		d.breaker(n, path, v)
 	case t.Kind() == reflect.Struct:
 		d.section(n, path, v)
 	case t.Kind() == reflect.Slice:
@@ -113,6 +115,18 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 			delete(d.places, path)
 			d.wrong(n, path, want)
 		}
+	}
+}
+
+// breaker decodes a breaker's section. When version 1 of the format came out, the presets also opened
+// at 20 failures in a row, so a file that takes away their rate still means that.
+func (d *decoder) breaker(n *yaml.Node, path string, v reflect.Value) {
+	b, _ := reflect.TypeAssert[*policy.Breaker](v.Addr())
+	hadRate := b.FailureRate > 0
+	d.section(n, path, v)
+	if _, written := d.places[path+".Consecutive"]; hadRate && b.FailureRate == 0 && b.Consecutive == 0 && !written {
+		b.Consecutive = 20
+		d.report.note(slog.LevelWarn, "policy file breaker opens at 20 failures in a row", n.Line, "it sets failure_rate to 0, and gives no consecutive")
 	}
 }
 
