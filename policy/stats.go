@@ -109,9 +109,9 @@ func publicOutage(o circuit.OutageSnapshot) Outage {
 	}
 }
 
-// Fingerprint returns the six characters that stand for a tenant or a subject wherever calls are
-// named, as in "credential 1a2b3c" or "subject 1a2b3c". For a credential that was read from
-// the request, see [Call].Part.
+// Fingerprint returns the six characters that stand for a tenant wherever calls are named, as
+// in "credential 1a2b3c". A subject shows the first three of its own, as in "subject 1a2". For a
+// credential that was read from the request, see [Call].Part.
 func Fingerprint(name string) string { return outage.Fingerprint(name) }
 
 // PartStats is the state of some of a circuit's calls: those of one route, of one

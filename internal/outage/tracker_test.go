@@ -155,6 +155,13 @@ func TestAHoldCoversWhatTheFailuresHaveInCommon(t *testing.T) {
 	}
 }
 
+func TestANameShowsTooLittleOfASubjectToSingleItOut(t *testing.T) {
+	found := newBench(t).send(unavailable, numbered(4, "POST /messages acme +15550001111")...)
+	if want := "POST /messages, subject " + Fingerprint("+15550001111")[:3] + ", credential " + Fingerprint("acme"); found.String() != want {
+		t.Errorf("the name is %q, want %q", found, want)
+	}
+}
+
 func TestALaterSuccessKeepsAHoldNarrow(t *testing.T) {
 	b := newBench(t)
 	b.send(unavailable, "GET /items/1")

@@ -194,7 +194,8 @@ func (t *Traits) group(m mask, route string) Group {
 		text += ", one query"
 	}
 	if shared(subject) {
-		text += fmt.Sprintf(", subject %06x", Conceal(t[subject])>>40)
+		// A subject may be a phone number, which more digits would single out.
+		text += fmt.Sprintf(", subject %03x", Conceal(t[subject])>>52)
 	}
 	if text == "" {
 		m &= onlyCredential // they share only what they lack

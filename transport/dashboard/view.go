@@ -51,9 +51,9 @@ func (q query) matches(e entry) bool {
 	}
 	text := e.about()
 	return !slices.ContainsFunc(q.words, func(typed string) bool {
-		word := strings.ToLower(unshaped(typed))
+		word, hash := strings.ToLower(unshaped(typed)), policy.Fingerprint(typed)
 		return !strings.Contains(text, word) && !slices.Contains(e.condition.terms(), strings.TrimPrefix(word, "is:")) &&
-			!strings.Contains(text, policy.Fingerprint(typed))
+			!strings.Contains(text, hash) && !strings.Contains(text, "subject "+hash[:3])
 	})
 }
 
