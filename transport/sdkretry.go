@@ -41,10 +41,18 @@ type sdkRequest struct {
 	header any // its identity, if they are not
 }
 
-func retryCount(req *http.Request) string { return req.Header.Get(retryCountHeader) }
+func retryCount(req *http.Request) string { return firstValue(req.Header[retryCountHeader]) }
+
+// firstValue is the rest of Header.Get, for a name that is already canonical.
+func firstValue(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
+}
 
 func isResentAsItIs(req *http.Request) bool {
-	agent := req.UserAgent()
+	agent := firstValue(req.Header["User-Agent"])
 	return slices.ContainsFunc(resendingAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
 }
 

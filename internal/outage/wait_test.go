@@ -7,11 +7,11 @@ import (
 )
 
 // down returns a bench on which everything is held, and so many calls that wait there.
-func down(t *testing.T, calls int, allowed time.Duration) (b *bench, waiting []*attempt) {
+func down(t *testing.T, calls int) (b *bench, waiting []*attempt) {
 	b = newBench(t)
 	b.send(unreachable, numbered(4, "GET /items/#")...)
 	for _, request := range numbered(calls, "GET /items/new#") {
-		waiting = append(waiting, b.arrive(request, allowed))
+		waiting = append(waiting, b.arrive(request, hold))
 	}
 	return b, waiting
 }
@@ -35,7 +35,7 @@ func TestTheProbeIsTheCallLeastLikeTheFailures(t *testing.T) {
 }
 
 func TestProbesSlowDownAsAnOutageLasts(t *testing.T) {
-	b, waiting := down(t, 100, hold)
+	b, waiting := down(t, 100)
 	var gaps []time.Duration
 	for began := b.now; b.now.Sub(began) < 20*time.Second; {
 		last := b.now
@@ -49,7 +49,7 @@ func TestProbesSlowDownAsAnOutageLasts(t *testing.T) {
 }
 
 func TestCallsResumeByDegrees(t *testing.T) {
-	b, waiting := down(t, 200, hold)
+	b, waiting := down(t, 200)
 	probe, waiting := b.nextProbe(waiting)
 	running := []*attempt{probe}
 	var widths []int
@@ -78,7 +78,7 @@ func TestCallsResumeByDegrees(t *testing.T) {
 
 func TestCallsDoNotWaitForAnOutageOlderThanTheirDeadline(t *testing.T) {
 	for calls, want := range map[int]Answer{fewWaiting - 2: Wait, 2 * fewWaiting: Down} {
-		b, patient := down(t, 1, hold)
+		b, patient := down(t, 1)
 		b.now = b.now.Add(5 * time.Second)
 		b.going(patient) // it goes as a probe, and so puts off the next
 		var late []*attempt
@@ -107,14 +107,14 @@ func TestATimeThatTheVendorNamesIsWaitedForOnlyIfItFits(t *testing.T) {
 }
 
 func TestAFullHoldRefusesTheNextCall(t *testing.T) {
-	b, waiting := down(t, 1001, hold)
+	b, waiting := down(t, 1001)
 	if b.poll(waiting[999]) != Wait || b.poll(waiting[1000]) != Full || b.Waiting() != 1000 {
 		t.Errorf("%d calls wait", b.Waiting())
 	}
 }
 
 func TestARetryIsNotRefusedByAFullHoldWhileAProbeIsOut(t *testing.T) {
-	b, waiting := down(t, 1000, hold)
+	b, waiting := down(t, 1000)
 	b.nextProbe(waiting)
 	b.arrive("GET /items/last", hold)
 	retry := b.arrive("GET /items/1", hold)

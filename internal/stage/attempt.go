@@ -39,7 +39,7 @@ type Attempt struct {
 	mu       sync.Mutex
 	onAnswer []func(*call.Result)
 	onEnd    []func(*call.Result)
-	room     [2]func(*call.Result) // for the usual two
+	room     [3]func(*call.Result) // for the usual three
 }
 
 // An Owner is the Work's side of an attempt.
