@@ -30,7 +30,7 @@ const (
 	StoreUp         EventKind = "store-up"         // INFO: they are [Shared] again
 	StoreUnreadable EventKind = "store-unreadable" // WARN: a stored value made no sense, and was discarded
 
-	StoreMisconfigured EventKind = "store-misconfigured" // WARN: instances disagree on the Breaker, or the store forbids pub/sub
+	StoreMisconfigured EventKind = "store-misconfigured" // WARN: the store forbids pub/sub
 )
 
 // An Event is something that a guard logs and tells its listeners. No timer
