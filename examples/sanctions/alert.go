@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,13 +29,14 @@ func postAlert(ctx context.Context, webhook, text string, opts ...transport.Opti
 	if err != nil {
 		return err
 	}
-	// Two alerts are better than none, and a shutdown must not swallow the one.
-	ctx = transport.ContextWithRepeat(context.WithoutCancel(ctx), true)
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, webhook, bytes.NewReader(body))
+	// A shutdown must not swallow the alert.
+	req, err := http.NewRequestWithContext(context.WithoutCancel(ctx), http.MethodPost, webhook, bytes.NewReader(body))
 	if err != nil {
 		return errors.New("the webhook's URL is malformed")
 	}
 	req.Header.Set("Content-Type", "application/json")
+	// The key allows retries, also beside an attempt that hangs. Two alerts are better than none.
+	req.Header.Set("Idempotency-Key", rand.Text())
 
 	resp, err := t.Client().Do(req)
 	switch {

@@ -12,6 +12,10 @@ import (
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
+// leastForUnknown is the least patience with a request like none that has been answered. Many healthy
+// ones take seconds.
+const leastForUnknown = 5 * time.Second
+
 // silent stands for the result of an attempt that has gone unanswered for too long.
 var silent = call.Result{Err: redact.Plain("no answer"), Fault: call.Unavailable, Outage: true, Transient: true, HasWait: true}
 
@@ -149,8 +153,7 @@ func (r *rival) patience() (_ time.Duration, counts bool) {
 	}
 	slowest := c.Circuit.Answers.Slowest(shape)
 	if slowest == 0 {
-		// A short deadline says nothing of how long such a request needs.
-		return max(allowed/2, c.Settings.Total.After/2, 2*c.Circuit.Latency.Slowest(), outage.MinSilence), false
+		return max(allowed/2, 2*c.Circuit.Latency.Slowest(), leastForUnknown), false
 	}
 	half := max(allowed/2, 2*slowest, outage.MinSilence)
 	if c.knownToBeSlow() || outage.Silence(slowest) > half {

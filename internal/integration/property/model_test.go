@@ -233,7 +233,8 @@ func followModel(t *rapid.T, m *breakerModel) {
 	// Stats moves the guard on, so it is one step among the others.
 	look := func() {
 		stats := g.Stats()
-		if m.counts.FailureRate = stats.FailureRate; stats.State != m.state() || stats.Counters != m.counts {
+		m.counts.FailureRate, m.counts.Lost = stats.FailureRate, stats.Lost // neither is the breaker's
+		if stats.State != m.state() || stats.Counters != m.counts {
 			t.Fatalf("the guard is %s %+v, want %s %+v", stats.State, stats.Counters, m.state(), m.counts)
 		}
 	}
