@@ -21,6 +21,7 @@ type attempt struct {
 	x      *exchange
 	trace  httpx.SendTrace
 	source *httpx.ReplayBody // what its request's body is read through; may be nil
+	sent   io.ReadCloser     // that body, as it was passed down; nil if it has none
 	below  atomic.Pointer[fromBelow]
 	// effectBelow says that its request may have taken effect on its way through a later layer.
 	effectBelow atomic.Bool
@@ -91,6 +92,7 @@ func (a *attempt) roundTrip(body io.ReadCloser) (err error) {
 	}
 	if httpx.HasBody(req) {
 		a.source = httpx.GuardBody(req, a)
+		a.sent = req.Body
 	}
 	if plan.Once {
 		httpx.ForbidReplay(req)

@@ -89,23 +89,63 @@ func TestARefusedRetryLeavesALongAnswerWhole(t *testing.T) {
 // The layer sends a write, and then asks for its result by a request that is refused.
 func TestARefusalAfterAWriteDoesNotSayThatNothingWasSent(t *testing.T) {
 	var writes atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { writes.Add(1) }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		writes.Add(1)
+		if req.URL.Path == "/v2/lost" {
+			panic(http.ErrAbortHandler)
+		}
+	}))
 	defer server.Close()
-	for name, base := range map[string]http.RoundTripper{"net/http": server.Client().Transport, "another transport": rig.Transport(t, presets.Default("inner"))} {
-		writes.Store(0)
-		results := rig.Transport(t, rig.NoHold(presets.Default("results")), transport.WithBase(holdfasttest.Refused))
-		polling := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
-			resp, err := next.RoundTrip(req)
-			if err != nil {
-				return nil, err
+	cfg := rig.NoHold(presets.Default("api"))
+	cfg.Retry.Base = time.Millisecond
+	for name, base := range map[string]http.RoundTripper{"net/http": server.Client().Transport, "another transport": rig.Transport(t, cfg)} {
+		for _, path := range []string{"/answered", "/lost"} {
+			writes.Store(0)
+			results := rig.Transport(t, cfg, transport.WithBase(holdfasttest.Refused))
+			polling := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if resp, err := underV2(req, next); err == nil {
+					resp.Body.Close()
+				}
+				return results.RoundTrip(testkit.Request(req.Context(), t, http.MethodGet, rig.URL, nil))
+			})
+			client := rig.Transport(t, cfg, transport.WithBase(base), transport.WithAttemptLayer(polling.layer)).Client()
+			_, _, err := testkit.Fetch(t.Context(), client, http.MethodPost, server.URL+path, "order")
+			if writes.Load() != 1 || policy.NotSent(err) {
+				t.Errorf("%s through %s: %d writes, and NotSent is %t for %v", path, name, writes.Load(), policy.NotSent(err), err)
 			}
-			resp.Body.Close()
-			return results.RoundTrip(testkit.Request(req.Context(), t, http.MethodGet, rig.URL, nil))
-		})
-		client := rig.Transport(t, rig.NoHold(presets.Default("api")), transport.WithBase(base), transport.WithAttemptLayer(polling.layer)).Client()
-		_, _, err := testkit.Fetch(t.Context(), client, http.MethodPost, server.URL, "order")
-		if writes.Load() != 1 || policy.NotSent(err) {
-			t.Errorf("through %s: %d writes, and NotSent is %t for %v", name, writes.Load(), policy.NotSent(err), err)
 		}
 	}
+}
+
+func underV2(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.URL.Path = "/v2" + req.URL.Path
+	return next.RoundTrip(req)
+}
+
+func TestARequestStaysSafeToRepeatUnderAnotherPath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := layerFunc(underV2).at(t, aboveRetry, presets.Default("api"), testkit.InTurn(unavailable, healthy))
+		status, _, _ := testkit.Fetch(transport.ContextWithRepeat(t.Context(), true), client, http.MethodPost, rig.URL, "query")
+		testkit.Equal(t, "the status", status, 200)
+	})
+}
+
+func TestALayersWriteToAnotherHostIsACallOfItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mux *transport.Mux
+		auditing := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if req.URL.Host == "vendor.test" {
+				// Nothing can listen on port 0, should the request pass the vendor by.
+				_, _, _ = testkit.Fetch(req.Context(), mux.Client(), http.MethodPost, "http://127.0.0.1:0"+req.URL.Path, "bad entry")
+			}
+			return next.RoundTrip(req)
+		})
+		vendor := testkit.InTurn(badOnes(holdfasttest.Status(500)))
+		mux, err := transport.NewMux(presets.Default("api"), transport.WithBase(vendor), transport.WithAttemptLayer(auditing.layer))
+		testkit.Must(t, err)
+		_, _, err = testkit.Fetch(transport.ContextWithRepeat(t.Context(), true), mux.Client(), http.MethodPost, rig.URL, "query")
+		testkit.Must(t, err)
+		testkit.Equal(t, "requests", vendor.Requests(), 2)
+	})
 }

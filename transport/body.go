@@ -151,13 +151,14 @@ func (b *responseBody) blame(cause error) call.Result {
 	listened := b.stream && b.flowed.Load() && !errors.Is(cause, call.ErrTimeout)
 	idle := interrupted && !a.Stalled() // no read was waiting
 	r := a.Blame(cause, call.Facts{BadRequest: uploadFailed, Cancelled: a.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle})
-	if idle && passed && !b.flowed.Load() && !uploadSlow && !uploadFailed {
+	if idle && (passed || a.Call.Probing()) && !b.flowed.Load() && !uploadSlow && !uploadFailed {
 		// The caller wanted only the status. That counts as a success, or its probes could never close a circuit.
 		r = call.Result{Err: r.Err, Status: b.attempt.Result.Status, Confirmed: b.attempt.Result.Confirmed, Unread: true}
 	}
 	r.Took = b.attempt.Result.Took
 	// As with silence, it is a sign of an outage only where answers have been known to arrive whole.
-	r.Outage = r.Fault >= call.Unavailable && a.Call.Circuit.Latency.Usual(time.Now()) > 0
+	r.Outage = r.Timeout && a.Call.Circuit.Latency.Usual(time.Now()) > 0
+	r.InBody = r.Outage
 	return r
 }
 

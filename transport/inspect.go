@@ -163,7 +163,7 @@ func (b *inspectedBody) see(p []byte, last bool) {
 	case b.whole != nil:
 		b.whole.Write(p[:min(len(p), inspectBytes-b.whole.Len())])
 		if last {
-			b.verdict = ask(b.judge, b.attempt.resp, b.whole.Bytes(), Verdict{})
+			b.verdict = ask(b.judge, b.attempt.resp, httpx.Decoded(b.attempt.resp, b.whole.Bytes(), inspectBytes), Verdict{})
 		}
 	case b.frames.protocol != notRPC:
 		b.judgeFrames(p[seen:], last)

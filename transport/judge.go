@@ -114,6 +114,7 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 		return a.inspect(hasBody)
 	}
 	body, end := a.errorBody()
+	body = httpx.Decoded(resp, body, inspectBytes)
 	v := ask(a.rules.Judge, resp, body, standardVerdict(resp, body, busy))
 	if end == nil {
 		a.body.await(a)
@@ -187,7 +188,7 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 		if httpx.Broke(end) {
 			a.broke = end
 		} else {
-			v = ask(judge, resp, body, v)
+			v = ask(judge, resp, httpx.Decoded(resp, body, inspectBytes), v)
 		}
 	default:
 		v = ask(judge, resp, nil, v)
@@ -234,7 +235,7 @@ func (a *attempt) mend() {
 		}
 	}()
 	body, _ := httpx.ReadAhead(context.WithoutCancel(a), resp).Head()
-	body = a.rules.Mend(resp, body)
+	body = a.rules.Mend(resp, httpx.Decoded(resp, body, inspectBytes))
 	mended = true
 	if body == nil {
 		return

@@ -98,7 +98,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	if httpx.Redirected(req) && l.rules.orStandard().NoRedirects {
 		req = keepCredentialsHome(req)
 	}
-	same := above != nil && sameTarget(above.x.req, req)
+	same := above != nil && above.isSending(req)
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
 	if err := x.refuseSDKRetry(); err != nil {
@@ -109,7 +109,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 		Outer: stage.AttemptIn(ctx), SameRequest: same,
 	})
 	r := c.Run(ctx, l.run)
-	if same {
+	if above != nil && !x.Reads() { // it may be the request of above, in another form
 		above.noteEffectBelow(&r)
 	}
 	resp, err := x.deliver(&r)
@@ -157,7 +157,7 @@ func (l *layer) run(ctx context.Context, c stage.Call) call.Result {
 // if a layer of the user's has given it another path or other overrides, or if it comes to a kind of
 // layer that a has already passed.
 func (a *attempt) leadsTo(l *layer, req *http.Request) bool {
-	if !sameTarget(a.x.req, req) || call.OverridesIn(req.Context()) != a.Call.Overrides {
+	if !samePath(a.x.req, req) || call.OverridesIn(req.Context()) != a.Call.Overrides {
 		return false
 	}
 	for x := a.x; x != nil; x = x.above {
@@ -168,8 +168,15 @@ func (a *attempt) leadsTo(l *layer, req *http.Request) bool {
 	return l.guard == a.Call.Guard
 }
 
-// sameTarget allows for a layer that chooses among a vendor's hosts.
-func sameTarget(a, b *http.Request) bool { return a.Method == b.Method && a.URL.Path == b.URL.Path }
+// isSending reports whether req is a's own request, though a layer may have changed its URL.
+func (a *attempt) isSending(req *http.Request) bool {
+	return sameTarget(a.x.req, req) || (a.sent != nil && sameBody(a.sent, req.Body))
+}
+
+func sameTarget(a, b *http.Request) bool { return samePath(a, b) && a.URL.Host == b.URL.Host }
+
+// samePath allows for a layer that chooses among a vendor's hosts.
+func samePath(a, b *http.Request) bool { return a.Method == b.Method && a.URL.Path == b.URL.Path }
 
 // broken is a layer that could not be made.
 type broken struct{ err error }

@@ -46,7 +46,8 @@ type Rules struct {
 	ReplayBytes int64
 
 	// Judge corrects the standard verdict on a response with a status of 400 or
-	// more. It gets as much of the body as came within 256 KiB and one second.
+	// more. It gets as much of the body as came within 256 KiB and one second. If the caller
+	// set Accept-Encoding, judges get a body with gzip undone, but no other encoding.
 	Judge JudgeFunc
 	// Inspect returns the judge of a response with a lower status, or nil to take it
 	// for a success. The body, up to 16 MiB, is then read as part of the attempt, and one

@@ -132,26 +132,6 @@ func TestAnAnswerDoesNotWaitForASecondAttemptThatHangs(t *testing.T) {
 	}
 }
 
-func TestBodiesThatStallAreAnOutage(t *testing.T) {
-	stalling := testkit.Func(func(req *http.Request) (*http.Response, error) {
-		resp := testkit.Reply(200, "")
-		resp.Body = io.NopCloser(testkit.ReaderFunc(func([]byte) (int, error) { return 0, testkit.Sleep(req.Context(), time.Hour) }))
-		return resp, nil
-	})
-	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), healthy)
-		get := func() (int, string, error) { return r.Get(t.Context()) }
-		steadily(5, 10*time.Minute, get)
-		before := r.Requests()
-		r.SetVendor(stalling)
-		steadily(5, 3*time.Minute, get)
-		// Those of the first 30 s go before any has failed.
-		if requests := r.Requests() - before; requests > 200 || len(r.Events(policy.Opened)) == 0 {
-			t.Errorf("900 calls sent %d requests\n%s", requests, &r.Log)
-		}
-	})
-}
-
 func TestEarlyProbesFindAVendorWithinFiveSeconds(t *testing.T) {
 	for _, down := range []holdfasttest.Behavior{unavailable, holdfasttest.Refused, holdfasttest.Hang} {
 		for _, lasts := range []time.Duration{37 * time.Second, 91 * time.Second, 10 * time.Minute} {

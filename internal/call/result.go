@@ -54,6 +54,7 @@ type Result struct {
 
 	Transient bool // another attempt could end differently
 	Outage    bool // the failure may be that of other calls too, and waiting could mend it
+	InBody    bool // it is such a failure, and came after good headers
 	Harmless  bool // the answer shows that a repeat does no harm
 	NoEffect  bool // nothing can have been changed
 	Unsent    bool // the kit did not let the attempt start

@@ -63,6 +63,7 @@ func (b *directBase) mayUseHTTP2(req *http.Request) bool {
 // sendWithoutGetBody resends at once, as net/http would, a request that was
 // turned away unread. If that happens again, the wait is the retry layer's.
 func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*http.Response, error) {
+	forgetSending := traces.checkpoint()
 	for body, first := req.Body, true; ; first = false {
 		resp, err := b.sendOnce(req, body)
 		if err == nil {
@@ -75,6 +76,7 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 		if !unread {
 			return nil, err
 		}
+		forgetSending()
 		refusal := call.MarkDelivery(err, true)
 		if !first {
 			return nil, refusal
@@ -84,7 +86,7 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 			return nil, refusal
 		}
 		for s := traces; s != nil; s = s.outer {
-			s.turnedAway()
+			s.answered()
 		}
 	}
 }

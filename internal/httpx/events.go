@@ -52,8 +52,12 @@ func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 
 // Flush passes on an event that the end of the stream has left unfinished.
 func (s *Splitter) Flush(yield func(Event) bool) {
+	midLine := s.Framing == SSE && len(s.line) > 0
 	s.endLine(nil)
-	s.emit(yield)
+	s.emit(func(e Event) bool {
+		e.IsCut = e.IsCut && !midLine // it is the stream that cut it short
+		return yield(e)
+	})
 }
 
 // endLine adds to the event the line that ends with last, and reports whether the event is now whole.

@@ -46,7 +46,7 @@ type SendTrace struct {
 	conn       net.Conn // the latest
 	plan       Plan
 	unanswered bool  // a request has been written to it in HTTP/2
-	replied    bool  // a server has answered a request that no trace further down was following
+	reached    bool  // a request that no trace further down was following has had a connection
 	inner      int32 // such traces that are following one now
 	over       bool
 	stopped    error // why the attempt was stopped
@@ -72,7 +72,7 @@ func (s *SendTrace) Follow(attempt Stopper, pool *Pool, plan Plan) context.Conte
 	s.Context, s.attempt, s.outer, s.plan, s.pool = attempt, attempt, traceIn(attempt), plan, pool
 	s.mu.Unlock()
 	s.hooks.GetConn, s.hooks.GotConn = s.getConn, s.gotConn
-	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.gotReply
+	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.answered
 	s.outer.countInner(1)
 	if pool.slow.Load() {
 		s.watchDials(&s.hooks)
@@ -111,6 +111,7 @@ func (s *SendTrace) gotConn(info httptrace.GotConnInfo) {
 		}
 	}
 	s.wait.connections++
+	s.reached = s.reached || s.inner == 0
 	if stop {
 		s.stopped = ErrDropped
 	} else {
@@ -141,17 +142,26 @@ func (s *SendTrace) wroteField(name string, _ []string) {
 	}
 }
 
-func (s *SendTrace) gotReply() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unanswered, s.replied = false, s.replied || s.inner == 0
-}
-
-// turnedAway notes that the request was declined unread, so that sending it again is no resend.
-func (s *SendTrace) turnedAway() {
+func (s *SendTrace) answered() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unanswered = false
+}
+
+// checkpoint returns a function that has s forget the connections since now, for a request that was
+// declined unread. s may be nil.
+func (s *SendTrace) checkpoint() (undo func()) {
+	if s == nil {
+		return func() {}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	was := s.reached
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.reached = was
+	}
 }
 
 // countInner counts the traces below s, which may be nil.
@@ -193,7 +203,7 @@ func (s *SendTrace) NeverLeft(err error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if unsent, known := call.Delivery(err); known {
-		return unsent && !s.replied // or else err is that of some request made after the reply
+		return unsent && !s.reached // or else err may be that of some later request
 	}
 	if s.wait.connections == 0 {
 		return s.wait.asked || FailedToConnect(err)

@@ -17,6 +17,7 @@ func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
 		}
 		if o.holding() {
 			o.resume(now)
+			t.bodies.Store(false)
 		} else if ticket.number > o.halved {
 			o.width++
 		}

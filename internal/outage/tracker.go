@@ -21,6 +21,7 @@ const Memory = time.Minute
 type Tracker struct {
 	started atomic.Uint64
 	active  atomic.Bool // it has a log or an outage
+	bodies  atomic.Bool // see BodiesFail
 
 	mu          sync.Mutex
 	log         log
@@ -48,6 +49,9 @@ func (t *Ticket) Started() bool { return t.number > 0 }
 
 // Quiet reports whether no attempt has failed lately. Then none needs Traits, or has to wait.
 func (t *Tracker) Quiet() bool { return !t.active.Load() }
+
+// BodiesFail reports whether the latest failure came after good headers, and no hold has ended since.
+func (t *Tracker) BodiesFail() bool { return t.bodies.Load() }
 
 // Start numbers an attempt that does not wait. traits may be nil if the Tracker was Quiet.
 func (t *Tracker) Start(now time.Time, ticket *Ticket, traits *Traits) {
@@ -127,6 +131,9 @@ func (t *Tracker) End(now time.Time, ticket *Ticket, e Ending) Finding {
 	}
 	s, was := stateOf(e.Result), ticket.state
 	at := t.end(now, ticket, e.Traits, s)
+	if s == failed {
+		t.bodies.Store(e.InBody)
+	}
 	switch {
 	case s == succeeded:
 		t.succeed(now, ticket, e)
@@ -262,6 +269,7 @@ func (t *Tracker) Tidy(now time.Time) bool {
 	if t.outages.Len() == 0 && now.Sub(t.lastFailure) >= Memory {
 		t.log, t.byTenant = nil, nil
 		t.active.Store(false)
+		t.bodies.Store(false)
 	}
 	return t.active.Load()
 }

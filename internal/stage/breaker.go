@@ -52,6 +52,9 @@ func (c *Call) admit(ctx context.Context) error {
 	return err
 }
 
+// Probing reports whether the call is testing a half-open circuit.
+func (c *Call) Probing() bool { return c.probing }
+
 func (c *Call) stopped() error { return c.Guard.Stopped(c.key, c.route, c.url) }
 
 // counted runs next, and sees to it that the call is counted.

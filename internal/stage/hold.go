@@ -38,15 +38,22 @@ func (c *Call) newTicket() *outage.Ticket {
 }
 
 // numbered runs an attempt that has been given its number, and tells its circuit how it ended. Good
-// headers are not yet that, since the body may stall.
+// headers are a success, unless it is bodies that have been failing.
 func numbered(ctx context.Context, c Call, next Next) call.Result {
 	r := call.Abandoned
 	on, ticket, record := c.Circuit, c.ticket, c.Record
 	defer func() {
-		if r.Good() && r.Status < 300 && !r.Stream && r.Answer != nil {
-			r.OnEnd(func(final *call.Result) { on.Attempted(ticket, record.Settings, record, final) })
-		} else {
+		mayStall := r.Good() && r.Status < 300 && !r.Stream && r.Answer != nil
+		doubted := mayStall && on.Outages.BodiesFail()
+		if !doubted {
 			on.Attempted(ticket, record.Settings, record, &r)
+		}
+		if mayStall {
+			r.OnEnd(func(final *call.Result) {
+				if doubted || final.InBody {
+					on.Attempted(ticket, record.Settings, record, final)
+				}
+			})
 		}
 	}()
 	r = next(ctx, c)
@@ -59,7 +66,9 @@ func (c *Call) start() {
 	if !c.Circuit.Outages.Quiet() {
 		traits = c.Traits()
 	}
+	goesOn := c.ticket.Probe && !c.ticket.Started() // with the probe that a redirect answered
 	c.Circuit.Outages.Start(c.Began.Add(c.age()), c.ticket, traits)
+	c.ticket.Probe = goesOn
 }
 
 // outage describes the one that the call would meet now.

@@ -39,8 +39,13 @@ func Limit(ctx context.Context, c Call, next Next) call.Result {
 	if ctx.Err() != nil {
 		return call.Refused(call.ContextError(ctx), call.Interrupted)
 	}
-	if refusal := c.awaitLimits(ctx); refusal.Unsent {
+	refusal := c.awaitLimits(ctx)
+	if refusal.Unsent {
 		return refusal
+	}
+	if c.retry != nil && c.retry.beside != nil && c.retry.beside.answered.Load() {
+		c.place.free(gate.Unsent) // it was that answer which made room
+		return call.Refused(call.ErrLimit, call.CameToNothing)
 	}
 	if c.ticket != nil && !c.ticket.Started() {
 		c.start()

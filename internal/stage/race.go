@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -188,6 +189,7 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 	if patience, counts := r.patience(); counts {
 		c.attemptLimit = &call.Timeout{Guard: c.Guard.Name(), Kind: c.Settings.Attempt.Kind, After: times * patience}
 	}
+	c.retry.beside = r.first
 	c.retry.onBegin = func(bool) {
 		c.series.unanswered.Store(true)
 		r.sending.Store(true)
@@ -251,7 +253,8 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	// An answer serves the caller better than a first attempt that never got one.
 	won := second.won.Load() && (first.Err != nil || second.ctx.Err() == nil)
 	better := won || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
-	if !settled && second.raced && better && second.panicked == nil {
+	cutShort := errors.Is(second.result.Err, context.Canceled)
+	if !settled && second.raced && better && !cutShort && second.panicked == nil {
 		first.Discard()
 		second.result.OnEnd(func(*call.Result) { second.cancel() })
 		return second.result

@@ -37,6 +37,7 @@ type retry struct {
 	after  call.Result // of the attempt before; zero for a hedge
 	resend int         // how many went before
 	hedge  bool
+	beside *Attempt  // the silent attempt that it is to run beside; nil if there is none
 	since  time.Time // when its wait began
 	ready  time.Time // in a hold, it should not probe before its backoff would have ended
 	paid   bool      // from the circuit's budget
