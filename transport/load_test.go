@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/transport"
 )
 
-// These tests hold the figures in docs/performance.md. Run them with -v to see them.
+// Run these tests with -v to see their figures.
 
 // eachRun runs f twenty times in simulated time, and returns its least and greatest result.
 func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, most int) {
@@ -31,7 +31,7 @@ func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, 
 	return least, most
 }
 
-// wantAbout checks a figure that the page gives as "about", since jitter moves it.
+// wantAbout checks a figure within a margin, since jitter moves it.
 func wantAbout(t *testing.T, what string, got, stated int64) {
 	t.Helper()
 	if max(got-stated, stated-got) > min(stated/3, 10+stated/12) {

@@ -91,7 +91,7 @@ func failsafeLimited(limiter func() adaptivelimiter.Builder[*http.Response]) fun
 func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 	for name, test := range map[string]struct {
 		vendor func() http.RoundTripper
-		stated haul // in docs/performance.md
+		stated haul
 	}{
 		"vendor answers 429": {func() http.RoundTripper { return &testkit.Plan{Slots: halving(), Work: pageTime} }, haul{pages, 609, 5092}},
 		"vendor slows down":  {func() http.RoundTripper { return &backlog{slots: halving()} }, haul{pages, 606, 5000}},

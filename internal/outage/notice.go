@@ -13,7 +13,11 @@ import (
 func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
 	for _, o := range t.outages.Covering(e.Traits) {
 		if ticket.number < o.first {
-			continue // it began before the trouble did
+			// It began before the latest run of failures, so it shows only that the outage is no older.
+			if !o.since.IsZero() {
+				o.since = latest(o.since, ticket.began)
+			}
+			continue
 		}
 		if o.holding() {
 			o.resume(now)

@@ -262,6 +262,22 @@ func TestAHoldOpensOnlyOnProof(t *testing.T) {
 	}
 }
 
+func TestAnOutageIsNoOlderThanASlowSuccess(t *testing.T) {
+	b := newBench(t)
+	b.send(unavailable, numbered(4, "GET /items/#")...)
+	slow, rest := b.nextProbe([]*attempt{b.arrive("GET /items/slow", hold), b.arrive("GET /items/next", hold)})
+	began := b.now
+	b.now = b.now.Add(2 * time.Second) // by when it is trusted, and calls resume
+	b.going(rest)
+	b.send(served, numbered(600, "GET /other/#")...) // so many that the first failures leave the log
+	b.Leave(b.now, &rest[0].Waiter)
+	b.send(unavailable, numbered(4, "GET /items/again#")...)
+	b.end(slow, served)
+	if down := b.Status(b.now, slow.Traits); !down.Down() || down.Since.Before(began) {
+		t.Errorf("the outage is said to have begun %v before a success did", began.Sub(down.Since))
+	}
+}
+
 func TestOldFailuresAreForgotten(t *testing.T) {
 	b := newBench(t)
 	b.send(unavailable, numbered(4, "GET /items/#")...)
