@@ -22,7 +22,7 @@ var (
 	ErrTimeout = errTimeout
 )
 
-// The engine makes these errors. The second names keep its packages out of godoc.
+// Internal packages make these errors. The second names keep them out of godoc.
 var (
 	errOpen, errLimit, errHeld = call.ErrOpen, call.ErrLimit, call.ErrHeld
 	errShutdown, errTimeout    = call.ErrShutdown, call.ErrTimeout

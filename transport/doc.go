@@ -70,8 +70,8 @@
 //
 // A GET whose body breaks is resumed if it is safe to repeat, asked for no range, and its
 // response has a strong ETag and "Accept-Ranges: bytes". The rest is requested until five
-// requests in a row bring nothing, within Timeout.Total, even if retries are off. Unless the answer is exactly the rest
-// of the same version, the caller gets the error of the break.
+// requests in a row bring nothing, within Timeout.Total, even if retries are off. Unless the
+// answer is exactly the rest of the same version, the caller gets the error of the break.
 //
 // # Bodies
 //

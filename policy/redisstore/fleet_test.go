@@ -215,7 +215,7 @@ func TestAHeldSuccessEndsOnlyTheFailuresBeforeIt(t *testing.T) {
 		}
 		in := f.join()
 		age := time.Duration(3-c.minutes)*time.Minute - time.Minute/2
-		in.tap.successAge = age
+		in.tap.successAge.Store(int64(age))
 		in.play("s")
 		testkit.Equal(t, fmt.Sprint("run with a success in minute ", c.minutes), s.field(circuitKey, "run"), c.run)
 	}

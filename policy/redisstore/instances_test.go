@@ -54,11 +54,11 @@ func (c *clock) elapse(d time.Duration) { c.ahead.Add(d.Microseconds()) }
 // tap sits between a store and its client.
 type tap struct {
 	*clock
-	scripts    atomic.Int64  // that have been answered
-	successAge time.Duration // if set, how long each success seems to have been held
-	twice      atomic.Bool   // send each script twice, as after a lost reply
-	delay      atomic.Int64  // how long the next script is held up on its way
-	severed    atomic.Bool   // fail each script, as in an outage
+	scripts    atomic.Int64 // that have been answered
+	successAge atomic.Int64 // if set, how long each success seems to have been held
+	twice      atomic.Bool  // send each script twice, as after a lost reply
+	delay      atomic.Int64 // how long the next script is held up on its way
+	severed    atomic.Bool  // fail each script, as in an outage
 }
 
 func (*tap) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -82,9 +82,9 @@ func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		} else if ahead := p.ahead.Load(); ahead != 0 {
 			setClock(args, fmt.Sprint(ahead, " + "))
 		}
-		if p.successAge != 0 {
+		if age := time.Duration(p.successAge.Load()); age != 0 {
 			request := &args[len(args)-1]
-			*request = ageField.ReplaceAll((*request).([]byte), fmt.Append(nil, `"success_age":`, p.successAge.Microseconds()))
+			*request = ageField.ReplaceAll((*request).([]byte), fmt.Append(nil, `"success_age":`, age.Microseconds()))
 		}
 		err := next(ctx, cmd)
 		if err == nil && p.twice.Load() {
