@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -34,11 +35,18 @@ func needRedis(t testing.TB) {
 	t.Skip("needs redis-server on PATH")
 }
 
-func freePort(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	defer l.Close()
-	return portOf(l.Addr().String())
+var portsTried atomic.Int64
+
+// freePort returns one that stays free while its server starts or is stopped. The system could give
+// one of its own choosing to another test meanwhile, so these are below its range, and used once.
+func freePort(t testing.TB) (port string) {
+	const first, count = 10_000, 20_000
+	testkit.Await(t, "a port is free", func() bool {
+		port = fmt.Sprint(first + (int64(os.Getpid())*1009+portsTried.Add(1))%count)
+		l, err := net.Listen("tcp", "127.0.0.1:"+port)
+		return err == nil && l.Close() == nil
+	})
+	return port
 }
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
