@@ -56,6 +56,7 @@ var sdks = map[string]func(context.Context) error{
 	},
 	"Slack": func(ctx context.Context) error { return errorOf(slack.New("token").AuthTestContext(ctx)) },
 	"Stripe": func(ctx context.Context) error {
+		stripe.EnableTelemetry = false // or its one backend would use a channel from an earlier test's bubble
 		return errorOf(stripe.NewClient("sk_test_123").V1PaymentIntents.Create(ctx, &stripe.PaymentIntentCreateParams{}))
 	},
 	"Twilio": func(context.Context) error {

@@ -14,6 +14,16 @@ func LiveHeap() int64 {
 	return int64(stats.HeapAlloc) //nolint:gosec // no heap is that large
 }
 
+// HeapGrowth returns how far the heap is above before, once it has had time to fall within limit.
+// The runtime keeps a stopped timer, and so its call, until those that are due sooner have run.
+func HeapGrowth(before, limit int64) (grown int64) {
+	Eventually(func() bool {
+		grown = LiveHeap() - before
+		return grown <= limit
+	})
+	return grown
+}
+
 // Goroutines returns the stack of every goroutine, by its id.
 func Goroutines() map[string]string {
 	dump := make([]byte, 64<<10)

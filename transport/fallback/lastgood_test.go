@@ -424,7 +424,7 @@ func TestManyRecordingsStayWithinTheLimit(t *testing.T) {
 	for i := range 5000 {
 		r.want(numbered(i), "200 ")
 	}
-	if grew := testkit.LiveHeap() - before; grew > limit {
+	if grew := testkit.HeapGrowth(before, limit); grew > limit {
 		t.Errorf("empty responses hold %d bytes", grew)
 	}
 	runtime.KeepAlive(r)

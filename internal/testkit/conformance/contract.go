@@ -316,7 +316,7 @@ func nothingLeftBehind(r *rig) {
 		call(&http.Client{Transport: r.New(r.server.Base)})
 	}
 	// A call that was kept would weigh more than a kilobyte, and a transport several.
-	if grown := testkit.LiveHeap() - heap; grown > 300<<10 {
+	if grown := testkit.HeapGrowth(heap, 300<<10); grown > 300<<10 {
 		r.Errorf("the heap grew by %d bytes", grown)
 	}
 	r.server.Base.CloseIdleConnections()
