@@ -22,6 +22,8 @@ type parts struct {
 
 	mu    sync.Mutex
 	index outage.Index[*namedBreaker]
+	// lastOpened is when one was last fetched to be opened. Until it has been, it must not be dropped as closed.
+	lastOpened time.Time
 }
 
 // part returns the breaker of g, making it if need be. It is nil if g is all calls, or there is no room.
@@ -31,13 +33,13 @@ func (c *Circuit) part(g outage.Group) *namedBreaker {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b := t.index.Get(g.Pattern)
-	if b != nil || g.IsAll() || t.index.Len() >= 2*c.guard.room() {
-		return b
+	if b == nil && !g.IsAll() && t.index.Len() < 2*c.guard.room() {
+		b = &namedBreaker{group: g, name: g.String()}
+		b.init(c, Released)
+		t.index.Add(g.Pattern, b)
+		t.inUse.Store(true)
 	}
-	b = &namedBreaker{group: g, name: g.String()}
-	b.init(c, Released)
-	t.index.Add(g.Pattern, b)
-	t.inUse.Store(true)
+	t.lastOpened = time.Now()
 	return b
 }
 
@@ -73,7 +75,7 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 		t.mu.Lock()
 		switch {
 		case t.index.Get(b.group.Pattern) != b:
-		case b.Closed() || forgotten:
+		case now.Sub(t.lastOpened) > time.Second && (b.Closed() || forgotten):
 			if !b.Closed() {
 				c.Ledger.Changed(now, trail.Outage{Group: b.group, Cause: "no more calls came"})
 			}
