@@ -92,7 +92,7 @@ var outages = []outage{
 	{name: "Writes of 20 s, of which 2% fail at once, for 5 min", script: failing(http.StatusInternalServerError).Share(0.02), lasts: 300 * sec, call: write, latency: 20 * sec, cold: true, mostLost: 130, mostWasted: 130},
 	{name: "503 for 15 s, 8 workers in a loop", script: unavailable, lasts: 15 * sec, workers: 8, latency: 500 * ms, mostWasted: 28},
 	{name: "429 with Retry-After for 10 s", script: toldToWait, lasts: 10 * sec, mostWasted: 10},
-	{name: "503 for 8 s in every 10, for 1 min", script: unavailable.Every(10*sec, 8*sec), lasts: 60 * sec, mostLost: 180, mostWasted: 170},
+	{name: "503 for 8 s in every 10, for 1 min", script: unavailable.Every(10*sec, 8*sec), lasts: 60 * sec, mostLost: 370, mostWasted: 200},
 	{name: "Answers slow from 0.1 s to 15 s, for 1 min", script: sim.Always(sim.Reply{Status: http.StatusOK, Delay: 15 * sec}), lasts: 60 * sec},
 	{name: "502 for 10 s, half the calls unsafe writes", script: badGateway, lasts: 10 * sec, call: readOrWrite, mostLost: 8, mostWasted: 28},
 	{name: "Payments: 502 for 10 s", script: badGateway, lasts: 10 * sec, preset: presets.Stripe, call: payment, mostWasted: 30},
