@@ -78,9 +78,9 @@ func BenchmarkFeature(b *testing.B) {
 				}
 				return caller.call(rt)
 			}
-			if ours && row.cfg.Limit.PerTenant {
+			if ours && (row.cfg.Limit.PerTenant || row.cfg.Limit.Shared) {
 				for range all {
-					_ = call() // so that every tenant is known; the loop checks the errors
+					_ = call() // so that every tenant is known, and a new Redis is past its grace; the loop checks the errors
 				}
 			}
 			loop(b, call)
