@@ -125,7 +125,7 @@ func (r *rival) hedge(after time.Duration) {
 func (r *rival) awaitSilence() bool {
 	for {
 		patience, counts := r.patience()
-		left := patience - r.first.Silence()
+		left := patience - r.first.Silence() + time.Nanosecond // an answer that comes just then is in time
 		unanswered := patience > 0 && r.first.Sleep(left)
 		if !unanswered {
 			return false
