@@ -149,15 +149,13 @@ func (c *Circuit) stopTidying() {
 	}
 }
 
-func (c *Circuit) inFlight() int64 {
+// InFlight returns how many calls are under way, those that wait included.
+func (c *Circuit) InFlight() int64 {
 	n := c.counters.load()
 	return n.UnderWay()
 }
 
-// Crowd returns how many calls are under way, those that wait included.
-func (c *Circuit) Crowd() int64 { return c.inFlight() }
-
 // sent returns how many calls are under way, and not in a queue.
 func (c *Circuit) sent() int {
-	return max(int(c.inFlight()-c.queued.Load())-c.Outages.Waiting(), 0)
+	return max(int(c.InFlight()-c.queued.Load())-c.Outages.Waiting(), 0)
 }

@@ -94,7 +94,7 @@ func (c *Circuit) shareGivingUp(now time.Time, who Caller, found outage.Finding,
 // held, or the latest attempt failed in a way that waiting could mend.
 func (c *Circuit) ridingOut(now time.Time) bool {
 	hold := c.settings(now).Retry.Hold
-	if c.Outages.Quiet() || c.inFlight() == 0 || hold == 0 {
+	if c.Outages.Quiet() || c.InFlight() == 0 || hold == 0 {
 		return false
 	}
 	down := slices.DeleteFunc(c.Outages.All(now), func(o outage.Status) bool { return !o.Down() })

@@ -132,7 +132,7 @@ func (c *Circuit) worth(now time.Time, usual Force) int {
 		return 3
 	case !s.Until.IsZero() && now.Sub(s.Until) < c.rule(now).Window, c.parts.anyShut():
 		return 2
-	case c.inFlight() > 0:
+	case c.InFlight() > 0:
 		return 1
 	default:
 		return 0

@@ -256,7 +256,7 @@ func (c *Call) backoff(ctx context.Context, now time.Time, made int, r *call.Res
 	step = min(step, settings.Max)
 	if r.Fault == call.Throttled && r.After > 0 && settings.Hold > 0 {
 		// Backing off spreads a crowd. A few calls that did so would leave the allowance unused.
-		step = min(step, max(min(r.After, step)*time.Duration(c.Circuit.Crowd()/3), throttledBase))
+		step = min(step, max(min(r.After, step)*time.Duration(c.Circuit.InFlight()/3), throttledBase))
 	}
 	wait := step - rand.N(step/2+1) // the lower half is kept so that the retries together outlast a short blip
 	exact := r.HasWait || len(settings.Waits) > 0
