@@ -122,7 +122,8 @@ func (g *Guard) force(f circuit.Force, circuits []string) {
 // Shutdown is for a program that is ending. From now on no call waits for more than 100 ms at a
 // time: in a hold, in a queue, or before a retry. One that has made no attempt then gets
 // [ErrShutdown], and any other its last result. Attempts under way go on, and so do new calls that
-// need not wait. Shutdown returns at once, and cannot be undone.
+// need not wait. It also reaches the calls that these make on other guards, such as a fallback's.
+// Shutdown returns at once, and cannot be undone.
 func (g *Guard) Shutdown() {
 	if g.inner() != nil {
 		g.inner().Shutdown()

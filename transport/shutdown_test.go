@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport/fallback"
 )
 
 func wantShutDown(t *testing.T, done <-chan error, since time.Time) {
@@ -60,6 +61,22 @@ func TestShutdownEndsAHold(t *testing.T) {
 		}
 		testkit.Equal(t, "the time that the last call took to end", time.Since(began), 100*time.Millisecond)
 		r.WantRequests(int(requests))
+	})
+}
+
+func TestShutdownReachesASecondary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("secondary")
+		cfg.Limit.Concurrency = 1
+		secondary := rig.New(t, cfg, holdfasttest.Healthy.After(5*time.Second))
+		failover := fallback.Failover(fallback.Secondary{Transport: secondary.Transport, URL: "https://secondary.test"})
+		primary := rig.New(t, presets.Default("primary"), holdfasttest.Healthy, failover)
+		primary.Guard().ForceOpen()
+		underWay, queued := primary.Start(t.Context()), primary.Start(t.Context())
+		primary.Shutdown()
+		wantShutDown(t, queued, time.Now())
+		testkit.Must(t, <-underWay)
+		secondary.WantRequests(1)
 	})
 }
 

@@ -16,7 +16,7 @@ const shutdownPatience = 100 * time.Millisecond
 // wait runs one of the kit's own waits: in a hold, in a queue, or before a retry. f must return when
 // its context ends. wait reports whether a shutdown ended that context.
 func (c *Call) wait(ctx context.Context, f func(context.Context)) (shutDown bool) {
-	w := &waiting{Context: ctx, guard: c.Guard}
+	w := &waiting{Context: ctx, call: c.Record}
 	defer w.end()
 	c.Outer.OwnWait(func() { f(w) })
 	return w.begun != nil && ctx.Err() == nil && errors.Is(context.Cause(w.begun), call.ErrShutdown)
@@ -26,10 +26,10 @@ func (c *Call) wait(ctx context.Context, f func(context.Context)) (shutDown bool
 // is first asked about its end, since most attempts find room at once and never ask.
 type waiting struct {
 	context.Context
-	guard  *circuit.Guard
+	call   *Record
 	begun  context.Context
 	cancel context.CancelCauseFunc
-	stop   func()
+	stops  []func()
 }
 
 func (w *waiting) Done() <-chan struct{} { return w.begin().Done() }
@@ -38,17 +38,27 @@ func (w *waiting) Err() error            { return w.begin().Err() }
 func (w *waiting) begin() context.Context {
 	if w.begun == nil {
 		w.begun, w.cancel = context.WithCancelCause(w.Context)
-		w.stop = w.guard.OnShutdown(func() {
-			sleep(w.begun.Done(), shutdownPatience)
-			w.cancel(call.ErrShutdown)
-		})
+		w.watch(w.call.Guard)
+		// This wait is also one of the calls that enclose it, as when it is a fallback's.
+		for outer := w.call.Outer; outer != nil; outer = outer.Call.Outer {
+			w.watch(outer.Call.Guard)
+		}
 	}
 	return w.begun
 }
 
+func (w *waiting) watch(g *circuit.Guard) {
+	w.stops = append(w.stops, g.OnShutdown(func() {
+		sleep(w.begun.Done(), shutdownPatience)
+		w.cancel(call.ErrShutdown)
+	}))
+}
+
 func (w *waiting) end() {
+	for _, stop := range w.stops {
+		stop()
+	}
 	if w.begun != nil {
-		w.stop()
 		w.cancel(nil)
 	}
 }
