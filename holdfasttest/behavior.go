@@ -26,7 +26,8 @@ func (b Behavior) RoundTrip(req *http.Request) (*http.Response, error) {
 		return b(req, nil)
 	}
 	body, err := io.ReadAll(req.Body)
-	if _ = req.Body.Close(); err != nil { // the read has told the story
+	_ = req.Body.Close() // the read has told the story
+	if err != nil {
 		return nil, err
 	}
 	return b(req, body)

@@ -57,7 +57,8 @@ func (v *Vendor) Play(steps ...Step) {
 		if s == nil || s.step().behavior == nil {
 			panic(fmt.Sprintf("holdfasttest: step %d is nil", i+1))
 		}
-		if next.steps = append(next.steps, s.step()); s.step().endless && i < len(steps)-1 {
+		next.steps = append(next.steps, s.step())
+		if s.step().endless && i < len(steps)-1 {
 			panic(fmt.Sprintf("holdfasttest: step %d never ends, so the next never begins: give it For or Times", i+1))
 		}
 	}
@@ -87,7 +88,8 @@ func (v *Vendor) receive(req *http.Request, body []byte) (*http.Response, error)
 	}
 	now := time.Now()
 	v.mu.Lock()
-	if v.requests++; len(v.seen) == maxSeen {
+	v.requests++
+	if len(v.seen) == maxSeen {
 		v.seen = v.seen[1:]
 	}
 	v.seen = append(v.seen, Arrival{req, string(body), now})

@@ -93,7 +93,8 @@ func (es *endpoints) add(t target) *endpoint {
 
 	es.mu.Lock()
 	defer es.mu.Unlock()
-	if !es.hosts.admit(address+":"+strconv.Itoa(port), maxLabels) {
+	named := es.hosts.admit(address+":"+strconv.Itoa(port), maxLabels)
+	if !named {
 		e.labels = slices.Concat(common, []attribute.KeyValue{semconv.ServerAddress(other)})
 	}
 	if es.count < maxEndpoints {

@@ -166,8 +166,9 @@ func (t *trip) endBody(err error) {
 }
 
 func (t *trip) end(f fault) {
+	ended := t.ended.Swap(true)
 	switch {
-	case t.ended.Swap(true):
+	case ended:
 	case t.judged != nil && f == (fault{}):
 		t.judged.OnEnd(func(r *call.Result) { t.record(ruledFault(r, t.resp.StatusCode)) })
 	default:

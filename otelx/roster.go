@@ -96,7 +96,9 @@ func (gr *group) label(c *circuit.CircuitSnapshot) string {
 	if c.State != breaker.Closed || c.Holding() {
 		limit *= 2
 	}
-	if label := clean(c.Key); label == "" || gr.circuits.admit(label, limit) {
+	label := clean(c.Key)
+	named := label == "" || gr.circuits.admit(label, limit)
+	if named {
 		return label
 	}
 	return other

@@ -88,7 +88,8 @@ func open[Tx any](ctx context.Context, driver riverdriver.Driver[Tx], schema str
 	}
 	// Processes that start together race to make the tables. Each step is a transaction, so the losers only have to try again.
 	for tries := 1; ; tries++ {
-		if err = prepare(); err == nil {
+		err = prepare()
+		if err == nil {
 			_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
 		}
 		if err == nil {
@@ -136,7 +137,8 @@ func (b *Box) Shutdown(ctx context.Context) (err error) {
 			err = errors.Join(err, b.store.StopAndCancel(last))
 		}
 	}
-	if b.closed.Swap(true) {
+	closed := b.closed.Swap(true)
+	if closed {
 		return err
 	}
 	b.watching.Do(func() { b.stopWatch = func() {} })

@@ -120,7 +120,7 @@ func (j *job[T]) Answer(ctx context.Context, c stage.Call, cause error, _ bool) 
 	if ctx == nil {
 		return nil, cause
 	}
-	r := runAttempt(ctx, c.Aside(ctx, j), nil, func(ctx context.Context) (err error) {
+	r := runAttempt(ctx, c.FallbackCall(ctx, j), nil, func(ctx context.Context) (err error) {
 		j.other, err = j.fallback(ctx, cause)
 		return err
 	})

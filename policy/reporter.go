@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
 	"github.com/holdfast/holdfast/internal/trail"
 )
@@ -80,8 +79,6 @@ func (r *reporter) Overload(key, reason string, until time.Time) error {
 	return &LimitError{Name: r.name, Circuit: key, Reason: reason, Until: until}
 }
 
-func (r *reporter) Later(err error) time.Time { return call.NotBefore(err) }
-
 func (r *reporter) Debugging(ctx context.Context) bool {
 	defer func() { _ = recover() }() // a logger that panics wants nothing
 	return r.slog().Enabled(ctx, slog.LevelDebug)
@@ -108,11 +105,13 @@ func (r *reporter) Publish(e circuit.Event) (await func()) {
 	send := func(q *queue, run func()) {
 		// The caller does not wait for a queue that has fallen behind, or under Observe, unless it gave up.
 		keepingUp := len(q.waiting) < 2
-		if done := r.enqueue(q, delivery{run: run, gaveUp: gaveUp}); (keepingUp && !e.Observed) || gaveUp {
+		done := r.enqueue(q, delivery{run: run, gaveUp: gaveUp})
+		if (keepingUp && !e.Observed) || gaveUp {
 			awaited = append(awaited, done)
 		}
 	}
-	if !e.Logged && r.mayLog(e.Kind) {
+	toLog := !e.Logged && r.mayLog(e.Kind)
+	if toLog {
 		send(&r.logQueue, func() { r.log(e) })
 	}
 	for _, l := range r.listeners {

@@ -73,9 +73,10 @@ func (a *attempt) judgeToken(v Verdict) (again bool, wait time.Duration) {
 	case root.renewed.Load():
 		t.spare()
 		return false, 0
-	case !t.reject() || !a.Call.Retried():
-		return false, 0
 	}
-	root.renewed.Store(true)
-	return true, 0
+	again = t.reject() && a.Call.Retried()
+	if again {
+		root.renewed.Store(true)
+	}
+	return again, 0
 }

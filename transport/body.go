@@ -27,8 +27,9 @@ type responseBody struct {
 	closed  atomic.Bool // by the caller
 	dropped atomic.Bool // inner has been closed
 
+	unhook func() bool // from the attempt's context; not for use once that has ended
+
 	mu      sync.Mutex                    // a Close may come during a Read
-	unhook  func() bool                   // from the attempt's context
 	ended   atomic.Pointer[error]         // what reads return; nil until the body has ended
 	counted atomic.Pointer[chan struct{}] // nil until interrupt begins, and closed when it is done
 }
@@ -46,8 +47,6 @@ func (a *attempt) deliverBody() {
 		a.End(&a.Result)
 	default:
 		b.attempt, b.inner, resp.Body = a, resp.Body, b
-		b.mu.Lock()
-		defer b.mu.Unlock()
 		b.unhook = context.AfterFunc(a.Context, b.interrupt)
 	}
 }
@@ -72,8 +71,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 func (b *responseBody) Close() error {
 	b.closed.Store(true)
 	// Settling comes first, or a read that this Close breaks could pass for the vendor's fault.
-	b.settle(nil)
-	defer b.finish()
+	first := b.settle(nil)
+	defer b.finish(first)
 	return b.drop()
 }
 
@@ -87,8 +86,10 @@ func (b *responseBody) interrupt() {
 	counted := make(chan struct{})
 	defer close(counted)
 	b.counted.Store(&counted)
-	b.settle(b.attempt.Err())
-	b.attempt.End(&b.attempt.Result)
+	first := b.settle(b.attempt.Err())
+	if first {
+		b.attempt.End(&b.attempt.Result)
+	}
 }
 
 func (b *responseBody) drop() error {
@@ -101,27 +102,27 @@ func (b *responseBody) drop() error {
 
 // end ends the attempt, and returns the error that the caller should see.
 func (b *responseBody) end(cause error) error {
-	b.settle(cause)
-	if !b.closed.Load() {
-		b.finish()
-	}
+	first := b.settle(cause)
+	b.finish(first)
 	return *b.ended.Load()
 }
 
-// finish ends the attempt, and returns once the call has been counted, whoever does that.
-func (b *responseBody) finish() {
-	b.attempt.End(&b.attempt.Result)
+// finish returns once the call has been counted. Whoever was first to settle it ends the attempt.
+func (b *responseBody) finish(first bool) {
+	if first {
+		b.attempt.End(&b.attempt.Result)
+	}
 	if counted := b.counted.Load(); counted != nil {
 		<-*counted
 	}
 }
 
 // settle fixes the final result, once. cause is a read's error, or nil for a Close.
-func (b *responseBody) settle(cause error) {
+func (b *responseBody) settle(cause error) (first bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ended.Load() != nil {
-		return
+		return false
 	}
 	end := &atEOF
 	if cause == nil {
@@ -135,6 +136,7 @@ func (b *responseBody) settle(cause error) {
 	}
 	b.rest.amend(&b.attempt.Result)
 	b.ended.Store(end)
+	return true
 }
 
 // blame judges a body that broke, or whose attempt ended before it did.
@@ -177,12 +179,12 @@ func (b *responseBody) await(a *attempt) {
 
 func (b *awaitedBody) Read(p []byte) (int, error) {
 	a := b.attempt
-	a.BeginWait()
+	a.BeginRead()
 	n, err := b.ReadCloser.Read(p)
 	if httpx.Broke(err) {
 		return n, err
 	}
-	a.EndWait()
+	a.EndRead()
 	// The first read is the only one for most bodies, and a stream is not bound to make progress.
 	if b.begun && err == nil && !a.body.stream && !isPadding(p[:n]) {
 		a.Moved()

@@ -156,7 +156,7 @@ func (b backup) run(ctx context.Context, c stage.Call, fallback FallbackFunc, ca
 	bodiless := b.req.WithContext(ctx)
 	bodiless.Body = nil
 	x := newRoot(&layer{Next: httpx.NewNext(base)}, &standardRules, bodiless)
-	r := send(ctx, c.Aside(ctx, &x.exchange))
+	r := send(ctx, c.FallbackCall(ctx, &x.exchange))
 	return r, declined
 }
 

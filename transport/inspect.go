@@ -165,7 +165,7 @@ func (b *inspectedBody) see(p []byte, last bool) {
 		if last {
 			b.verdict = ask(b.judge, b.attempt.resp, httpx.Decoded(b.attempt.resp, b.whole.Bytes(), inspectBytes), Verdict{})
 		}
-	case b.frames.protocol != notRPC:
+	case b.frames.framing.IsRPC():
 		b.judgeFrames(p[seen:], last)
 	default:
 		b.events.Split(p[seen:], b.judgeEvent)

@@ -69,7 +69,7 @@ func (a *attempt) judgeResponse() (call.Result, error) {
 	a.askRetryHooks(&r)
 	if renewed {
 		// It lacked only a good token, so it goes again however many attempts it has had.
-		r.Free, r.Busy, r.Wait, r.HasWait = true, true, tokenWait, true
+		r.FreeRetry, r.Busy, r.Wait, r.HasWait = true, true, tokenWait, true
 	}
 	if status == http.StatusPreconditionFailed && tookEffect && !a.x.Reads() {
 		httpx.Discard(a.resp)
@@ -106,12 +106,15 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 	}
 	resp := a.resp
 	if resp.StatusCode < http.StatusBadRequest {
-		a.makeResumable()
-		a.body.stream = hasBody && a.isStream()
+		framing := httpx.FramingOf(a.x.req, resp)
+		if !framing.IsStream(resp) {
+			a.makeResumable()
+		}
+		a.body.stream = hasBody && a.isStream(framing)
 		if hasBody {
 			a.body.await(a)
 		}
-		return a.inspect(hasBody)
+		return a.inspect(framing, hasBody)
 	}
 	body, end := a.errorBody()
 	body = httpx.Decoded(resp, body, inspectBytes)
@@ -144,7 +147,7 @@ func (a *attempt) errorBody() (body []byte, end error) {
 }
 
 // inspect judges a response whose status claims success.
-func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
+func (a *attempt) inspect(framing httpx.Framing, hasBody bool) (v Verdict, _ error) {
 	resp, stream, limit := a.resp, a.body.stream, a.Call.FirstEventLimit()
 	var judge JudgeFunc
 	if a.rules.Inspect != nil {
@@ -155,18 +158,14 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 		isFinal = a.rules.FinalEvent(resp)
 		hasBody = hasBody || isFinal != nil // it ought to have
 	}
-	byEvent, framing := false, httpx.Unframed
-	if hasBody && (judge != nil || (limit != nil && stream && a.rules.Inspect == nil)) {
-		framing = httpx.FramingOf(a.x.req, resp)
-		byEvent = framing > httpx.Binary
-	}
+	byEvent := hasBody && framing.CanSplit(resp) && (judge != nil || (limit != nil && stream && a.rules.Inspect == nil))
 	whole := judge != nil && hasBody && !stream
 	observing := a.Call.Settings.Observe // then the caller must not wait for any of the body
 
 	var rest *inspectedBody
-	switch protocol := protocolOf(resp.Header); {
-	case protocol != notRPC:
-		rest = &inspectedBody{attempt: a, frames: rpcFrames{protocol: protocol}}
+	switch {
+	case framing.IsRPC():
+		rest = &inspectedBody{attempt: a, frames: rpcFrames{framing: framing}}
 		v = ask(judge, resp, nil, rest.awaitStatus(hasBody))
 	case byEvent:
 		rest = &inspectedBody{judge: judge, isFinal: isFinal, attempt: a, events: httpx.Splitter{Framing: framing}}
@@ -203,11 +202,11 @@ func (a *attempt) inspect(hasBody bool) (v Verdict, _ error) {
 }
 
 // isStream reports whether a's response may outlast the total timeout.
-func (a *attempt) isStream() bool {
+func (a *attempt) isStream(framing httpx.Framing) bool {
 	if said := a.Call.Overrides.Stream; said != nil {
 		return *said
 	}
-	return httpx.IsStream(a.x.req, a.resp) || (a.rules.Stream != nil && a.rules.Stream(a.resp))
+	return framing.IsStream(a.resp) || (a.rules.Stream != nil && a.rules.Stream(a.resp))
 }
 
 // ask returns judge's verdict on a response or an event. judge may be nil.

@@ -50,14 +50,14 @@ func (a *attempt) judgeError(err error) call.Result {
 func (a *attempt) judgeStop(r *call.Result) {
 	_, queued := a.trace.Queued()
 	r.Transient = true
-	r.Free = a.Call.Resend() == 0 && (a.Call.Repeatable() || r.NoEffect) && a.Call.MayRetry()
-	r.HasWait = r.Free
+	r.FreeRetry = a.Call.Resend() == 0 && (a.Call.Repeatable() || r.NoEffect) && a.Call.MayRetry()
+	r.HasWait = r.FreeRetry
 	switch {
 	case queued:
 		r.Fault = call.Ours
 	case r.NoEffect:
 		r.Fault = call.Unreachable
-	case r.Free:
+	case r.FreeRetry:
 		r.Fault = call.Ours
 	default:
 		r.Fault = call.Unavailable

@@ -101,8 +101,12 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	same := above != nil && above.isSending(req)
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
-	if err := x.refuseSDKRetry(); err != nil {
-		return nil, err
+	knownSDK := showsItsRetries(req)
+	if knownSDK {
+		err := x.refuseSDKRetry()
+		if err != nil {
+			return nil, err
+		}
 	}
 	c := x.record.Begin(ctx, stage.Start{
 		Guard: l.guard, Work: &x.exchange, Route: l.guard.RouteOf(req), Before: l.callBefore(req),
@@ -122,8 +126,8 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	if err == nil {
 		answerOf(&r).forbidRedirect()
 	}
-	if above == nil { // or else it is that call's retries which come here
-		x.expectSDKRetry(&c, &r, resp, err)
+	if knownSDK && above == nil && c.MakesRetries() { // below another call, it is that call's retries which come here
+		x.expectSDKRetry(c.Repeat, &r, resp, err)
 	}
 	return resp, err
 }

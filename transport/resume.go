@@ -42,7 +42,7 @@ func (a *attempt) makeResumable() {
 	}
 	etag := resp.Header.Get("Etag")
 	offered := resp.StatusCode == http.StatusOK && strings.HasPrefix(etag, `"`) && strings.EqualFold(resp.Header.Get("Accept-Ranges"), "bytes")
-	if !offered || resp.ContentLength == 0 || resp.Body == http.NoBody || len(resp.Trailer) > 0 || httpx.IsStream(req, resp) {
+	if !offered || resp.ContentLength == 0 || resp.Body == http.NoBody || len(resp.Trailer) > 0 {
 		return
 	}
 	if (req.Method == http.MethodGet || req.Method == "") && !httpx.HasBody(req) && httpx.HeaderValue(req.Header, "Range") == "" {

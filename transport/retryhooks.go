@@ -15,7 +15,7 @@ import (
 // askRetryHooks lets the functions written for go-retryablehttp say whether a retry is wanted, and when.
 func (a *attempt) askRetryHooks(r *call.Result) {
 	c, rules := &a.Call, a.rules
-	if !c.Judged() {
+	if !c.BelowRetry() {
 		return
 	}
 	if rules.CheckRetry != nil {
@@ -23,7 +23,7 @@ func (a *attempt) askRetryHooks(r *call.Result) {
 		r.Transient, _ = rules.CheckRetry(a.x.root.req.Context(), a.preview(), a.clientError(r.Err))
 		r.Outage = r.Transient && (r.Fault == call.Throttled || r.Fault > call.Account) && (r.Err == nil || r.Fault > call.Vendor)
 	}
-	if rules.Backoff != nil && r.Transient && !r.Free && (c.Repeatable() || r.NoEffect || r.Harmless) {
+	if rules.Backoff != nil && r.Transient && !r.FreeRetry && (c.Repeatable() || r.NoEffect || r.Harmless) {
 		retry := &c.Settings.Retry
 		r.Wait, r.HasWait = rules.Backoff(retry.Base, retry.Max, c.Resend(), a.preview()), true
 	}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/httpx"
 )
 
 const (
@@ -19,31 +21,6 @@ const (
 	// statusBytes is the most that is kept of the frame that ends a stream.
 	statusBytes = 64 << 10
 )
-
-// An rpcProtocol is one that reports its errors under status 200.
-type rpcProtocol uint8
-
-const (
-	notRPC        rpcProtocol = iota
-	grpc                      // its status is in the trailers
-	grpcWeb                   // in the last frame, as header lines
-	connectStream             // in the last frame, as JSON
-)
-
-func protocolOf(h http.Header) rpcProtocol {
-	name, _, _ := strings.Cut(h.Get("Content-Type"), ";")
-	name, _, _ = strings.Cut(name, "+")
-	switch name {
-	case "application/grpc":
-		return grpc
-	case "application/grpc-web":
-		return grpcWeb
-	case "application/connect":
-		return connectStream
-	default:
-		return notRPC
-	}
-}
 
 // rpcCodes are Connect's names for gRPC's codes, in the order of their numbers.
 var rpcCodes = []string{
@@ -94,18 +71,18 @@ func verdictOnGRPC(h http.Header) Verdict {
 // rpcFrames looks for the status in a body of frames, however its bytes are cut up. Each frame
 // is a byte of flags, four of length, and a payload.
 type rpcFrames struct {
-	protocol rpcProtocol
-	prefix   [5]byte
-	filled   int    // of prefix
-	left     int64  // of the payload
-	status   []byte // the payload of the last frame
-	message  bool   // a frame other than the last has begun
-	ended    bool
+	framing httpx.Framing
+	prefix  [5]byte
+	filled  int    // of prefix
+	left    int64  // of the payload
+	status  []byte // the payload of the last frame
+	message bool   // a frame other than the last has begun
+	ended   bool
 }
 
 // scan takes the next bytes, and returns the verdict if they complete the last frame.
 func (f *rpcFrames) scan(p []byte) Verdict {
-	if f.protocol == grpc {
+	if f.framing == httpx.GRPC {
 		f.message = f.message || len(p) > 0
 		return Verdict{}
 	}
@@ -134,7 +111,7 @@ func (f *rpcFrames) scan(p []byte) Verdict {
 }
 
 func (f *rpcFrames) inLast() bool {
-	if f.protocol == grpcWeb {
+	if f.framing == httpx.GRPCWeb {
 		return f.prefix[0]&0x80 != 0
 	}
 	return f.prefix[0]&0x02 != 0
@@ -150,7 +127,7 @@ func (f *rpcFrames) verdict() Verdict {
 		}
 		text, _ = io.ReadAll(io.LimitReader(unzipped, statusBytes)) // the start may be enough
 	}
-	if f.protocol == grpcWeb {
+	if f.framing == httpx.GRPCWeb {
 		trailer := http.Header{}
 		for line := range strings.Lines(string(text)) {
 			name, value, _ := strings.Cut(line, ":")

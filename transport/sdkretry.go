@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/circuit"
-	"github.com/holdfast/holdfast/internal/stage"
 )
 
 // An SDK whose own retries were left on would repeat a write that the kit was careful not to. Some
@@ -51,9 +50,10 @@ func firstValue(values []string) string {
 	return values[0]
 }
 
-func isResentAsItIs(req *http.Request) bool {
+// showsItsRetries reports whether req comes from one of those SDKs.
+func showsItsRetries(req *http.Request) bool {
 	agent := firstValue(req.Header["User-Agent"])
-	return slices.ContainsFunc(resendingAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
+	return retryCount(req) != "" || slices.ContainsFunc(resendingAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
 }
 
 func (x *exchange) sdkRequest() sdkRequest {
@@ -65,7 +65,7 @@ func (x *exchange) sdkRequest() sdkRequest {
 
 // refuseSDKRetry returns an error if x is an SDK's retry of a write that may have taken effect.
 func (x *exchange) refuseSDKRetry() error {
-	if count := retryCount(x.req); count == "0" || (count == "" && !isResentAsItIs(x.req)) {
+	if retryCount(x.req) == "0" {
 		return nil
 	}
 	key := x.sdkRequest()
@@ -81,17 +81,14 @@ func (x *exchange) refuseSDKRetry() error {
 
 // expectSDKRetry takes the result of a call that the kit was free to retry. It tells the SDK
 // not to, or else readies refuseSDKRetry.
-func (x *exchange) expectSDKRetry(c *stage.Call, r *call.Result, resp *http.Response, err error) {
+func (x *exchange) expectSDKRetry(said call.Repeat, r *call.Result, resp *http.Response, err error) {
 	numbered := retryCount(x.req) != ""
-	if (!numbered && !isResentAsItIs(x.req)) || !c.MakesRetries() {
-		return
-	}
 	failed := err == nil && (resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusRequestTimeout)
 	if numbered && (failed || (err == nil && resp.StatusCode == http.StatusTooManyRequests)) {
 		setHeader(resp, shouldRetryHeader, "false")
 	}
 	switch {
-	case r.NoEffect || x.rules.mayRepeat(x.req, c.Repeat):
+	case r.NoEffect || x.rules.mayRepeat(x.req, said):
 	case err != nil:
 		x.sdkRequest().remember(err, 0)
 	case failed:

@@ -122,7 +122,8 @@ func (c *Circuit) AdmitIfClosed() (Admission, bool) {
 
 // Admit implements Admitter.
 func (c *Circuit) Admit(_ context.Context, now time.Time, r *Rule) (Admission, bool) {
-	if a, ok := c.AdmitIfClosed(); ok {
+	a, ok := c.AdmitIfClosed()
+	if ok {
 		return a, true
 	}
 	l := c.Lock()
@@ -156,7 +157,7 @@ func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
 	if s.State != Closed || s.Forced != Released || !r.On() {
 		return false
 	}
-	c.machine.open(r, now, now.Add(r.OpenFor(Tally{})))
+	c.machine.open(now, now.Add(r.OpenFor(Tally{})))
 	l.announce(now, r, cause)
 	return true
 }

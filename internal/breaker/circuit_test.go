@@ -113,6 +113,27 @@ func TestCallsUnderWayCountAgainstTheRate(t *testing.T) {
 	})
 }
 
+func TestARuleWithFewerProbesEndsATrial(t *testing.T) {
+	run(t, func(s *subject) {
+		s.rule.Probes = 3
+		s.halfOpen()
+		s.calls(success, success)
+		s.rule.Probes = 1
+		s.calls(success)
+		s.announced("HALF_OPEN>CLOSED a call succeeded")
+	})
+}
+
+func TestAPeriodThatIsAlreadyOverAdmitsAProbeAtOnce(t *testing.T) {
+	run(t, func(s *subject) {
+		now, l := time.Now(), s.Lock()
+		l.Follow(now, s.rule, breaker.Period{Since: now.Add(-time.Minute), Until: now, Cause: "elsewhere"})
+		l.Unlock()
+		s.calls(success)
+		s.announced("CLOSED>HALF_OPEN elsewhere", "HALF_OPEN>CLOSED a call succeeded")
+	})
+}
+
 func TestEveryProbeMustSucceed(t *testing.T) {
 	run(t, func(s *subject) {
 		s.rule.Probes = 2

@@ -60,7 +60,8 @@ func (l Locked) Advance(now time.Time, r *Rule) Status {
 
 // Admit is Circuit.Admit.
 func (l Locked) Admit(now time.Time, r *Rule) (Admission, bool) {
-	switch l.Advance(now, r).State {
+	state := l.Advance(now, r).State
+	switch state {
 	case Closed:
 		return Admission{Waited: true, epoch: l.c.epoch, number: l.c.started.Add(1)}, true
 	case HalfOpen:
@@ -131,7 +132,7 @@ type Period struct {
 func (l Locked) Follow(now time.Time, r *Rule, p Period) {
 	c := l.c
 	if r.On() && !c.machine.until.Equal(p.Until) {
-		c.machine.open(r, p.Since, p.Until)
+		c.machine.open(p.Since, p.Until)
 	}
 	if state, until := c.machine.state(now, r); p.Joins && state == c.status.State && state != Closed {
 		l.change(Change{Time: now, To: state, EndMoved: true}, until)

@@ -18,9 +18,9 @@ var (
 // A machine applies a Rule to outcomes. The zero machine is closed. The lock of
 // its Circuit guards it.
 //
-// gobreaker runs the trial that follows an opening: it hands out the places for
-// probes, counts their results, and closes or opens again. The window and the end
-// of the open period are kept here, so that the rule can change without losing them.
+// The trial that follows an open period is a gobreaker, which counts the probes and trips if one
+// fails. The window and the end of the period are kept here, since gobreaker can neither take a
+// new rule without losing them, nor follow a fleet.
 type machine struct {
 	window window
 	run    run
@@ -66,7 +66,7 @@ func (m *machine) record(now time.Time, r *Rule, number uint64, result Result) {
 		return
 	}
 	outcome := result.Outcome
-	if result.Facts.Waiting {
+	if result.Facts.CallsWait {
 		outcome = Neither
 	}
 	run := m.run.add(now, r, number, outcome)
@@ -84,28 +84,27 @@ func (m *machine) record(now time.Time, r *Rule, number uint64, result Result) {
 	case tally.Instead != nil:
 		tally.Instead()
 	default:
-		m.open(r, now, now.Add(r.OpenFor(tally)))
+		m.open(now, now.Add(r.OpenFor(tally)))
 	}
 }
 
 // open begins an open period, which may already be over.
-func (m *machine) open(r *Rule, since, until time.Time) {
+func (m *machine) open(since, until time.Time) {
 	*m = machine{since: since, until: until}
 	m.trial = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-		MaxRequests: uint32(r.Probes), //nolint:gosec // validated to be small
-		Timeout:     time.Nanosecond,  // m.until is checked before a probe is asked for
-		ReadyToTrip: func(gobreaker.Counts) bool { return true },
+		ReadyToTrip: func(n gobreaker.Counts) bool { return n.TotalFailures > 0 },
 		IsExcluded:  func(err error) bool { return errors.Is(err, errNeither) },
 	})
-	// gobreaker starts closed, and only a failure opens it.
-	if done, err := m.trial.Allow(); err == nil {
-		done(errFailure)
-	}
 }
 
 // startProbe takes a place in a half-open machine. It returns nil if none is free.
 func (m *machine) startProbe(now time.Time, r *Rule) *probe {
 	m.withdraw(func(p *probe) bool { return !now.Before(p.expires) })
+	n := m.trial.Counts()
+	// One may always go, or a rule that has come to want fewer probes could never close the circuit.
+	if len(m.probes) > 0 && int(n.Requests-n.TotalExclusions) >= r.Probes {
+		return nil
+	}
 	done, err := m.trial.Allow()
 	if err != nil {
 		return nil
@@ -145,10 +144,10 @@ func (m *machine) endProbe(now time.Time, r *Rule, p *probe, o Outcome) bool {
 	m.probes = slices.DeleteFunc(m.probes, func(other *probe) bool { return other == p })
 	p.done(asError[o])
 	switch {
-	case m.trial.State() == gobreaker.StateClosed:
+	case m.trial.State() == gobreaker.StateOpen:
+		m.open(now, now.Add(r.Reopen(m.until.Sub(m.since))))
+	case int(m.trial.Counts().TotalSuccesses) >= r.Probes:
 		m.reset()
-	case o == Failure:
-		m.since, m.until, m.probes = now, now.Add(r.Reopen(m.until.Sub(m.since))), nil
 	}
 	return true
 }

@@ -64,12 +64,12 @@ type Facts struct {
 	// UnderWay calls have not ended. The rate rule takes them for successes, so that
 	// fast failures cannot outvote slow successes.
 	UnderWay int
-	// Holding says that the vendor looks down, and may yet come back in time. A run of
+	// InHold says that the vendor looks down, and may yet come back in time. A run of
 	// failures opens nothing then.
-	Holding bool
-	// Waiting says that calls are waiting for it, which an opening would lose. Nothing
+	InHold bool
+	// CallsWait says that calls are waiting for it, which an opening would lose. Nothing
 	// opens then, and the rate rule does not count the failure.
-	Waiting bool
+	CallsWait bool
 	// Instead, if set, is called under the circuit's lock in place of opening it.
 	Instead func()
 }
@@ -79,10 +79,10 @@ func (r *Rule) On() bool { return r.FailureRate > 0 || r.Consecutive > 0 }
 
 // Trips reports whether a failure that brought the count to t opens the circuit.
 func (r *Rule) Trips(t Tally) bool {
-	if t.Waiting {
+	if t.CallsWait {
 		return false
 	}
-	if r.Consecutive > 0 && t.Run >= r.Consecutive && !t.Holding {
+	if r.Consecutive > 0 && t.Run >= r.Consecutive && !t.InHold {
 		return true
 	}
 	return r.FailureRate > 0 && t.Calls >= r.MinCalls &&

@@ -31,7 +31,8 @@ func (b *budget) take(size int) bool {
 		if (spent+token-1)/token >= int64(size) {
 			return false
 		}
-		if b.spent.CompareAndSwap(spent, spent+token) {
+		taken := b.spent.CompareAndSwap(spent, spent+token)
+		if taken {
 			break
 		}
 	}
@@ -39,11 +40,9 @@ func (b *budget) take(size int) bool {
 }
 
 func (b *budget) earn(n int64) {
-	for {
+	for done := false; !done; {
 		spent := b.spent.Load()
-		if spent == 0 || b.spent.CompareAndSwap(spent, max(spent-n, 0)) {
-			return
-		}
+		done = spent == 0 || b.spent.CompareAndSwap(spent, max(spent-n, 0))
 	}
 }
 

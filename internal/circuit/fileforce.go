@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -30,10 +31,7 @@ func (g *Guard) SetFileForce(f FileForce) {
 	for _, key := range f.Keys {
 		f.spellings[boundKey(key)], f.spellings[foldKey(key)] = true, true
 	}
-	var old FileForce
-	if p := g.fileForce.Swap(&f); p != nil {
-		old = *p
-	}
+	old := cmp.Or(g.fileForce.Swap(&f), new(FileForce))
 	if old.All == f.All && slices.Equal(old.Keys, f.Keys) {
 		return
 	}

@@ -24,8 +24,6 @@ type Owner interface {
 	Overload(circuit, reason string, until time.Time) error
 	// Held returns the error for a call that waited in vain for a vendor that was down.
 	Held(circuit, part, cause string, notBefore time.Time) error
-	// Later returns the time before which one of those errors says not to try again, or zero.
-	Later(err error) time.Time
 	// Debug logs the story of a call. It is worth calling only if Debugging reports true.
 	Debug(r trail.Record)
 	Debugging(ctx context.Context) bool

@@ -26,7 +26,8 @@ func (c *Circuit) noteDown(now time.Time, s outage.Status, sample *outage.Traits
 
 // NoteUp notes a call that has succeeded, by an attempt that began then.
 func (c *Circuit) NoteUp(began time.Time, who Caller) {
-	if c.Ledger.Up(time.Now(), began, who.Traits()) {
+	ended := c.Ledger.Up(time.Now(), began, who.Traits())
+	if ended {
 		c.History.Recovered()
 		c.tellHoldEnded()
 	}
@@ -53,7 +54,8 @@ func (c *Circuit) NoteHeld(now time.Time, s outage.Status, who Caller) (ended fu
 	if o == nil {
 		return func() {}
 	}
-	if wait := c.Ledger.Hold(now, o); wait > 0 {
+	wait := c.Ledger.Hold(now, o)
+	if wait > 0 {
 		time.AfterFunc(wait, func() { c.tellHoldBegun(o) })
 	}
 	c.tellHoldBegun(o)
@@ -88,7 +90,8 @@ func (c *Circuit) tellHoldBegun(held *trail.Outage) {
 	c.telling.Lock()
 	defer c.telling.Unlock()
 	now := time.Now()
-	if o, due := c.Ledger.HoldBegun(now, held); due {
+	o, due := c.Ledger.HoldBegun(now, held)
+	if due {
 		c.Publish(Event{Kind: Holding, Part: o.String(), Time: now, Cause: o.Cause, Until: o.Began.Add(c.settings(now).Retry.Hold)})
 	}
 }
@@ -96,7 +99,8 @@ func (c *Circuit) tellHoldBegun(held *trail.Outage) {
 func (c *Circuit) tellHoldEnded() {
 	c.telling.Lock()
 	defer c.telling.Unlock()
-	if o, due := c.Ledger.HoldEnded(); due {
+	o, due := c.Ledger.HoldEnded()
+	if due {
 		now := time.Now()
 		c.Publish(Event{
 			Kind: HoldEnded, Part: o.String(), Time: now, Cause: cmp.Or(o.EndedBy, "the circuit opened"),

@@ -89,8 +89,8 @@ type Ending struct {
 	Age      time.Duration // of the call
 	// Retried says that the call passed a retry layer, which waits out outages.
 	Retried bool
-	// Spared says that the call failed only because its guard is observing.
-	Spared bool
+	// Savable says that the call failed only because its guard is observing.
+	Savable bool
 }
 
 // Settle gives the call's result to the counters, the history and the breakers.
@@ -156,7 +156,7 @@ func (p *Pass) report(ctx context.Context, now time.Time, result breaker.Result)
 func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	c, now := p.Circuit, e.Now
 	rule, ending := c.rule(now), c.ending(e.Settings, e.Who, e.Result)
-	result.Facts = breaker.Facts{UnderWay: c.sent(), Waiting: e.Spared}
+	result.Facts = breaker.Facts{UnderWay: c.sent(), CallsWait: e.Savable}
 	if !rule.On() || rule.Alert || p.Probing() || !c.whole.Counts(p.whole) {
 		p.report(ctx, now, result)
 		return
@@ -174,8 +174,8 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	hold, down := e.Settings.Retry.Hold, c.Outages.Status(now, ending.Traits)
 	if down.Down() && now.Sub(down.Since) < hold {
 		// A vendor that has been well gets all of Retry.Hold to come back.
-		result.Facts.Holding = true
-		result.Facts.Waiting = e.Spared || down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
+		result.Facts.InHold = true
+		result.Facts.CallsWait = e.Savable || down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
 	}
 	suspect, failedCalls := c.Outages.Suspect(ending)
 	if down.Down() {

@@ -54,11 +54,13 @@ func (c *Circuit) takeBatch(now time.Time, rule *breaker.Rule) Entry {
 	}
 	c.sentSuccesses += b.outcomes.Successes
 	if e.Outcomes.Successes > 0 {
-		if e.SuccessAge = max(now.Sub(b.lastSuccess), 0); e.SuccessAge >= rule.Window {
+		e.SuccessAge = max(now.Sub(b.lastSuccess), 0)
+		if e.SuccessAge >= rule.Window {
 			e.Outcomes.Successes = 0 // they left the window while the store was down
 		}
 	}
-	if e.Proven = !b.provenAt.IsZero(); e.Proven {
+	e.Proven = !b.provenAt.IsZero()
+	if e.Proven {
 		e.ProofAge = max(now.Sub(b.provenAt), 0)
 	}
 	for _, p := range b.probes {
@@ -99,7 +101,8 @@ func (c *Circuit) applyView(now time.Time, rule *breaker.Rule, sent *Entry, v *V
 			c.awaitVerdict(v.VerdictIn)
 		}
 		if v.InRun && rule.Consecutive > 0 {
-			if c.storeNextSuccess = true; c.next.outcomes.Successes > 0 {
+			c.storeNextSuccess = true
+			if c.next.outcomes.Successes > 0 {
 				c.syncer.sendNow(c)
 			}
 		}
@@ -131,7 +134,8 @@ func (c *Circuit) follow(l breaker.Locked, now time.Time, rule *breaker.Rule, v 
 	l.Advance(now, rule)
 	if closedSince := c.epoch != Unknown && v.Epoch > c.epoch; closedSince {
 		l.Forget()
-		if c.sentSuccesses = 0; !rule.Alert {
+		c.sentSuccesses = 0
+		if !rule.Alert {
 			c.next.outcomes = Outcomes{}
 		}
 	}
@@ -168,7 +172,8 @@ func (c *Circuit) failBatch(now time.Time, rule *breaker.Rule) {
 	}
 	for _, p := range b.probes {
 		c.returnLease(p.Lease.Name)
-		if p.admission.Probing() && l.Settle(now, rule, p.admission, breaker.Result{Outcome: p.Outcome, Cause: p.Cause}) {
+		counted := p.admission.Probing() && l.Settle(now, rule, p.admission, breaker.Result{Outcome: p.Outcome, Cause: p.Cause})
+		if counted {
 			b.provenAt = now
 		}
 	}

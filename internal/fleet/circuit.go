@@ -41,7 +41,8 @@ type Circuit struct {
 // Admit implements breaker.Admitter.
 func (c *Circuit) Admit(ctx context.Context, now time.Time, rule *breaker.Rule) (breaker.Admission, bool) {
 	waited := c.CatchUp(ctx, now)
-	if a, ok := c.local.AdmitIfClosed(); ok {
+	a, ok := c.local.AdmitIfClosed()
+	if ok {
 		a.Waited = waited
 		return a, true
 	}
@@ -50,8 +51,10 @@ func (c *Circuit) Admit(ctx context.Context, now time.Time, rule *breaker.Rule) 
 	}
 	l := c.local.Lock()
 	defer l.Unlock()
-	if l.Advance(now, rule).State == breaker.HalfOpen && c.following(l) && c.mayClaim(l, now, rule) {
-		if a, ok := c.claimLease(ctx, l); ok {
+	state := l.Advance(now, rule).State
+	if state == breaker.HalfOpen && c.following(l) && c.mayClaim(l, now, rule) {
+		a, ok := c.claimLease(ctx, l)
+		if ok {
 			return a, true
 		}
 		now = time.Now()
@@ -141,21 +144,26 @@ func (c *Circuit) Settle(caller context.Context, now time.Time, rule *breaker.Ru
 	case leased:
 		c.returnLease(lease.Name)
 	}
+	counts := l.Settle(now, rule, a, r)
 	switch {
-	case !l.Settle(now, rule, a, r) || r.Outcome == breaker.Neither || !rule.On():
+	case !counts || r.Outcome == breaker.Neither || !rule.On():
 	case following || !c.syncer.usable():
-		if c.noteProof(l, now, rule, r) && following {
+		proven := c.noteProof(l, now, rule, r)
+		if proven && following {
 			c.sendAndWait(context.Background(), l)
 		}
 	case a.Probing() && l.Status().State == breaker.Closed:
 		c.next.recovered = true
 		c.addOutcome(now, rule, r)
 		c.sendAndWait(context.Background(), l)
-	case !c.addOutcome(now, rule, r):
-	case r.Outcome == breaker.Failure:
-		c.sendAndWait(context.Background(), l)
 	default:
-		c.sendAndWait(caller, l)
+		if r.Outcome == breaker.Failure {
+			caller = context.Background()
+		}
+		urgent := c.addOutcome(now, rule, r)
+		if urgent {
+			c.sendAndWait(caller, l)
+		}
 	}
 }
 
@@ -191,7 +199,7 @@ func (c *Circuit) noteProof(l breaker.Locked, now time.Time, rule *breaker.Rule,
 func (c *Circuit) addOutcome(now time.Time, rule *breaker.Rule, r breaker.Result) bool {
 	sum := &c.next.outcomes
 	if r.Outcome == breaker.Failure {
-		if r.Facts.Waiting || r.Local {
+		if r.Facts.CallsWait || r.Local {
 			return false
 		}
 		if c.lastFailure > CallFailed {

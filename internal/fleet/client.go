@@ -52,7 +52,8 @@ func newID() string { return rand.Text()[:16] }
 // Close gives the guards one timeout to store what they hold, and leaves them local.
 func (c *Client) Close() {
 	c.mu.Lock()
-	if !c.closed.Swap(true) {
+	closed := c.closed.Swap(true)
+	if !closed {
 		close(c.closing)
 	}
 	running, syncers := slices.Collect(maps.Values(c.running)), c.living()

@@ -40,8 +40,9 @@ func (s *Syncer) exchange(poll bool) (backendClosed bool) {
 		return false
 	}
 	s.satOut = false
-	if err := s.trouble.Swap(nil); err != nil && !errors.Is(*err, ErrBackendClosed) {
-		s.degrade(*err)
+	trouble := s.trouble.Swap(nil)
+	if trouble != nil { // noteTrouble keeps none for a closed backend
+		s.degrade(*trouble)
 	}
 	began := time.Now()
 	out := s.nextRequest(began, poll)
@@ -165,7 +166,8 @@ func (s *Syncer) deliver(out *outgoing) (reply *Reply, late bool, err error) {
 		req, sent := out.Request, time.Now()
 		req.Serial, req.ArriveBy = s.serial, s.clock.earliest(sent.Add(s.client.timeout))
 		var wasLate bool
-		if reply, wasLate, err = s.send(&req); err != nil {
+		reply, wasLate, err = s.send(&req)
+		if err != nil {
 			return nil, true, err
 		}
 		late, s.clock = late || wasLate, storeClock{stamp: reply.Now, asked: sent, answered: time.Now()}

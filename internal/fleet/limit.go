@@ -54,7 +54,8 @@ func (s *limitStore) Fleet() gate.Fleet {
 	now := time.Now()
 	instances, rejoining := s.census.read(now)
 	closed, degraded := s.client.ctx.Err() != nil, s.degraded.Load()
-	if degraded && !closed && s.census.retryDue(now) {
+	due := degraded && !closed && s.census.retryDue(now)
+	if due {
 		s.keepTrying(now)
 		s.wakeUp()
 	}

@@ -27,7 +27,9 @@ func (s *Syncer) run(stopped chan<- struct{}) {
 	defer ticker.Stop()
 	uses, usedAt := int64(0), time.Now()
 	for poll := true; ; {
-		if backendClosed := s.exchange(poll); backendClosed && s.rest(s.degraded.Load()) {
+		backendClosed := s.exchange(poll)
+		resting := backendClosed && s.rest(s.degraded.Load())
+		if resting {
 			return
 		}
 		select {
@@ -38,7 +40,9 @@ func (s *Syncer) run(stopped chan<- struct{}) {
 			calls, _ := s.guard.Calls()
 			if n := calls + s.otherUses.Load(); n != uses {
 				uses, usedAt = n, time.Now()
-			} else if s.mayRest(time.Since(usedAt)) && s.rest(false) {
+			}
+			resting = s.mayRest(time.Since(usedAt)) && s.rest(false)
+			if resting {
 				return
 			}
 		case <-s.client.closing:
@@ -72,7 +76,8 @@ func (s *Syncer) rest(stayDegraded bool) bool {
 	if len(s.urgent) > 0 || s.nextDone != nil {
 		return false
 	}
-	if s.running, s.hasRested = false, true; !stayDegraded {
+	s.running, s.hasRested = false, true
+	if !stayDegraded {
 		s.freshFor.Store(0)
 	}
 	s.setDegraded(stayDegraded)
@@ -83,7 +88,8 @@ func (s *Syncer) rest(stayDegraded bool) bool {
 // finish stores what is left as the Client closes.
 func (s *Syncer) finish() {
 	for !s.degraded.Load() && !s.guard.Observing() && s.client.ctx.Err() == nil && s.hasWork() {
-		if backendClosed := s.exchange(true); backendClosed {
+		backendClosed := s.exchange(true)
+		if backendClosed {
 			break
 		}
 	}
@@ -102,7 +108,8 @@ func (s *Syncer) degrade(err error) {
 	s.mu.Lock()
 	s.setDegraded(true)
 	s.mu.Unlock()
-	if !s.outageReported && !s.client.closed.Load() && s.outageReports.Allow() {
+	news := !s.outageReported && !s.client.closed.Load() && s.outageReports.Allow()
+	if news {
 		s.outageReported = true
 		s.guard.Report(Event{Kind: StoreDown, Cause: redact.Cause(err), Logged: !s.client.noteDown(s.lastGoodWrite)})
 	}

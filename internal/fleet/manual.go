@@ -185,7 +185,8 @@ func (s *Syncer) applyManualLog(log *ManualLog, restored bool) (wiped bool) {
 		return false
 	}
 	// A loss of data must not undo what someone did by hand.
-	if m.restore = !restored && log.merge(m.log); m.restore {
+	m.restore = !restored && log.merge(m.log)
+	if m.restore {
 		s.wakeUp()
 	}
 	wiped = m.log.Stamp != Unknown && log.All.Stamp != m.log.All.Stamp
@@ -200,7 +201,8 @@ func (s *Syncer) applyManualLog(log *ManualLog, restored bool) (wiped bool) {
 		return s.madeAfter(log.stampFor(unsent.Key), unsent)
 	})
 	for _, unsent := range m.unsent {
-		if inForce.apply(unsent); !unsent.Whole {
+		inForce.apply(unsent)
+		if !unsent.Whole {
 			continue
 		}
 		for key, e := range log.Circuits {

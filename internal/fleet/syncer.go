@@ -139,8 +139,9 @@ func (s *Syncer) usable() bool { return s.CircuitSharing() == Shared }
 
 // setDegraded(true) also ends every wait for the store. The caller holds mu.
 func (s *Syncer) setDegraded(degraded bool) {
+	was := s.degraded.Swap(degraded)
 	switch {
-	case s.degraded.Swap(degraded) == degraded:
+	case was == degraded:
 	case degraded:
 		close(s.down)
 	default:
@@ -175,7 +176,8 @@ func (s *Syncer) start() {
 		return
 	}
 	stopped := make(chan struct{})
-	if s.running = s.client.register(s, stopped); s.running {
+	s.running = s.client.register(s, stopped)
+	if s.running {
 		go s.run(stopped)
 	}
 }

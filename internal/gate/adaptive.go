@@ -75,7 +75,8 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 	case Served:
 		if a.strained() {
 			// Answers lag the limit by a round, so a faster fall would overshoot.
-			if a.strains++; a.strains%strainsPerStep == 0 {
+			a.strains++
+			if a.strains%strainsPerStep == 0 {
 				a.current--
 			}
 			a.step, a.credit, a.objected = 1, 0, true
@@ -87,7 +88,10 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 		}
 		if a.step == 0 {
 			a.current++
-		} else if a.credit++; a.credit >= a.current {
+			return
+		}
+		a.credit++
+		if a.credit >= a.current {
 			a.current += a.step
 			a.step, a.credit = min(2*a.step, ceiling), 0
 		}

@@ -188,12 +188,13 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 		}
 		most = min(most, max(limit-g.inFlight, 0))
 	}
-	if !g.ramp.active(now, g.queue.Len()) || lastChance {
+	g.ramp.expire(now, g.queue.Len())
+	if !g.ramp.active() || lastChance {
 		return most, time.Time{}
 	}
 	trial := g.ramp
 	for n := range most {
-		if until, full := trial.full(now, g.queue.Len()); full {
+		if until, full := trial.full(now); full {
 			return n, until
 		}
 		trial.enter()

@@ -32,17 +32,19 @@ func (r *ramp) begin(at time.Time) {
 
 func (r *ramp) end() { r.begin(time.Time{}) }
 
-func (r *ramp) active(now time.Time, queued int) bool {
-	if !r.since.IsZero() && queued == 0 && now.Sub(r.since) >= rampTime {
+func (r *ramp) active() bool { return !r.since.IsZero() }
+
+// expire ends a ramp that is old, unless attempts are waiting.
+func (r *ramp) expire(now time.Time, queued int) {
+	if r.active() && queued == 0 && now.Sub(r.since) >= rampTime {
 		r.end()
 	}
-	return !r.since.IsZero()
 }
 
 // full reports whether an attempt must wait, and until when at most.
-func (r *ramp) full(now time.Time, queued int) (until time.Time, full bool) {
+func (r *ramp) full(now time.Time) (until time.Time, full bool) {
 	wanted := float64(r.inFlight + 1)
-	if !r.active(now, queued) || (wanted <= r.width && (r.remaining == 0 || r.inFlight < r.remaining)) {
+	if wanted <= r.width && (r.remaining == 0 || r.inFlight < r.remaining) {
 		return time.Time{}, false
 	}
 	until = r.since.Add(time.Duration(math.Log2(wanted) * float64(floorDoubling)))

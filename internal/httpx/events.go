@@ -35,19 +35,27 @@ func (s *Splitter) Split(p []byte, yield func(Event) bool) {
 				break
 			}
 			text, s.afterCR = after, true
-			if s.endLine(line) && !s.emit(yield) {
+			more := s.takeLine(line, yield)
+			if !more {
 				return
 			}
 		}
 		pair := s.afterCR && len(text) == 0
 		p, s.afterCR = rest, pair && !ended
-		switch {
-		case !ended:
+		if !ended {
 			s.line = appendBounded(s.line, text)
-		case !pair && s.endLine(text) && !s.emit(yield):
+		}
+		more := ended && (pair || s.takeLine(text, yield))
+		if !more {
 			return
 		}
 	}
+}
+
+// takeLine takes the end of a line, and passes on any event that it completes.
+func (s *Splitter) takeLine(last []byte, yield func(Event) bool) (more bool) {
+	whole := s.endLine(last)
+	return !whole || s.emit(yield)
 }
 
 // Flush passes on an event that the end of the stream has left unfinished.

@@ -1,6 +1,7 @@
 package httpx
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 )
@@ -12,22 +13,31 @@ type Framing uint8
 const (
 	Unframed Framing = iota
 	Binary           // in frames that the kit does not take apart
+	GRPC             // its status is in the trailers
+	GRPCWeb          // its status is in the last frame, as header lines
+	Connect          // its status is in the last frame, as JSON
 	SSE              // server-sent events
 	Lines            // one JSON value on each line
 	Records          // each JSON value follows a record separator
 )
 
-// FramingOf returns the framing of resp, the answer to req. Events that are still compressed,
-// because the caller set Accept-Encoding, are Binary.
-func FramingOf(req *http.Request, resp *http.Response) Framing {
-	framing, encoding := framingByType(req, resp), resp.Header.Get("Content-Encoding")
-	if framing != Unframed && encoding != "" && !SameToken(encoding, "identity") {
-		return Binary
-	}
-	return framing
+// IsRPC reports whether f is of a protocol that reports its errors under status 200.
+func (f Framing) IsRPC() bool { return f >= GRPC && f <= Connect }
+
+// CanSplit reports whether a Splitter can find the events of resp. It cannot while they are
+// compressed, because the caller set Accept-Encoding.
+func (f Framing) CanSplit(resp *http.Response) bool {
+	return f >= SSE && SameToken(cmp.Or(resp.Header.Get("Content-Encoding"), "identity"), "identity")
 }
 
-func framingByType(req *http.Request, resp *http.Response) Framing {
+// IsStream reports whether resp may go on without end. Apart from server-sent events, a body
+// that states its length is a download.
+func (f Framing) IsStream(resp *http.Response) bool {
+	return f == SSE || (f != Unframed && resp.ContentLength <= 0)
+}
+
+// FramingOf returns the framing of resp, the answer to req.
+func FramingOf(req *http.Request, resp *http.Response) Framing {
 	name, parameters := mediaType(resp.Header)
 	watch := strings.Contains(parameters, "stream=watch") || isWatch(req)
 	base, suffix, _ := strings.Cut(strings.ToLower(name), "+")
@@ -38,8 +48,13 @@ func framingByType(req *http.Request, resp *http.Response) Framing {
 		return Lines
 	case "application/json-seq":
 		return Records
-	case "application/grpc", "application/grpc-web", "application/grpc-web-text", "application/connect",
-		"application/vnd.amazon.eventstream":
+	case "application/grpc":
+		return GRPC
+	case "application/grpc-web":
+		return GRPCWeb
+	case "application/connect":
+		return Connect
+	case "application/grpc-web-text", "application/vnd.amazon.eventstream":
 		return Binary
 	}
 	switch {
@@ -62,11 +77,4 @@ func isWatch(req *http.Request) bool {
 	}
 	watch := u.Query().Get("watch")
 	return watch == "true" || watch == "1"
-}
-
-// IsStream reports whether resp, the answer to req, is of a kind that may go on without end.
-// Apart from server-sent events, a body that states its length is a download.
-func IsStream(req *http.Request, resp *http.Response) bool {
-	framing := framingByType(req, resp)
-	return framing == SSE || (framing != Unframed && resp.ContentLength <= 0)
 }

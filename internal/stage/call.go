@@ -69,9 +69,9 @@ type Record struct {
 	caller     context.Context
 	work       Work           // as the caller gave it
 	key, route string         // that pick its circuit
-	chooser    *circuit.Guard // the first guard to meet Overrides.Circuit
+	keyedGuard *circuit.Guard // the one that Overrides.Circuit is for: the first to meet it
 	before     *Record        // the call whose redirect this one follows; nil if none
-	aside      bool           // it only bounds a fallback, whose own calls are reported
+	ofFallback bool           // it only bounds a fallback, whose own calls are reported
 
 	ownPass circuit.Pass // what pass points to, unless it came from the call before
 
@@ -83,7 +83,7 @@ type Record struct {
 	held    atomic.Bool                   // it has waited for a vendor that was down
 	probed  atomic.Bool                   // its latest attempt was a hold's probe
 	fate    fate
-	spared  atomic.Bool // under Observe, a retry might have saved it
+	savable atomic.Bool // under Observe, a retry or a hold might have saved it
 }
 
 // A Call is one call as a stage sees it. A stage changes its copy, for the stages below.
@@ -110,7 +110,7 @@ type Call struct {
 	ticket *outage.Ticket
 	place  *place
 
-	early *early // from Fallback
+	early *earlyFallback // from Fallback
 }
 
 // A Start is what Begin must know.
@@ -163,7 +163,7 @@ func (r *Record) Begin(ctx context.Context, s Start) Call {
 // say, is not safe to repeat because that one is.
 func (r *Record) readOverrides(sameRequest bool) {
 	said := r.Overrides
-	r.chooser = r.Guard
+	r.keyedGuard = r.Guard
 	if said.Repeat != nil {
 		r.Repeat = *said.Repeat
 	} else if r.Settings.Repeatable {
@@ -174,7 +174,7 @@ func (r *Record) readOverrides(sameRequest bool) {
 	}
 	outer := r.Outer.Call.Record
 	if outer.Overrides.Circuit == said.Circuit {
-		r.chooser = outer.chooser
+		r.keyedGuard = outer.keyedGuard
 	}
 	if said.Repeat != nil && said.Repeat == outer.Overrides.Repeat && r.Repeat == call.RepeatSafe {
 		r.Repeat = outer.Repeat
@@ -191,7 +191,7 @@ func (c Call) WithCircuit(ctx context.Context, key string, u *url.URL) Call {
 	if c.Circuit != c.Guard.Unlisted() && c.Outer == nil {
 		return c
 	}
-	if c.Overrides.Circuit != nil && c.chooser == c.Guard {
+	if c.Overrides.Circuit != nil && c.keyedGuard == c.Guard {
 		key = *c.Overrides.Circuit
 	}
 	if c.key == "" && key != "" { // other attempts may be reading it

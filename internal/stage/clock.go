@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,22 +26,25 @@ type Watcher interface {
 type clock struct {
 	mu      sync.Mutex
 	timer   *time.Timer
-	fires   time.Duration // when the timer will; zero while it is not set
 	stopped bool
 
-	total, attempt, idle bound
-	look                 time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
-	slow                 bool          // the circuit has been told so
-	answered             chan struct{} // nil until they start, and closed when they are to stop
+	total, attempt bound
+	look           time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
+	slow           bool          // the circuit has been told so
+	answered       chan struct{} // nil until they start, and closed when they are to stop
 
-	hasIdle atomic.Bool
-	waiting atomic.Bool // for the vendor, in a read of the body
+	// A read of the body takes no lock, since a stream has thousands.
+	idle    atomic.Pointer[call.Timeout] // nil if there is none
+	readDue atomic.Int64                 // when the read under way times out, or never; zero between reads
+	fires   atomic.Int64                 // when the timer will; zero while it is not set
 }
+
+const never = math.MaxInt64
 
 // A bound is a timeout that is running. The zero bound is none.
 type bound struct {
 	*call.Timeout
-	due time.Duration // zero for an idle timeout between reads
+	due time.Duration
 }
 
 func boundFrom(start time.Duration, t *call.Timeout) bound {
@@ -55,8 +59,7 @@ func (a *Attempt) startClock(ctx context.Context) {
 	c, k := &a.Call, &a.clock
 	k.total, k.attempt = boundFrom(c.delay, c.total), boundFrom(a.began, c.attemptLimit)
 	if c.total != nil && c.Settings.Idle.After > 0 {
-		k.idle.Timeout = &c.Settings.Idle
-		k.hasIdle.Store(true)
+		k.idle.Store(&c.Settings.Idle)
 	}
 	first := k.soonest()
 	a.deadline = first.due
@@ -87,12 +90,27 @@ func (a *Attempt) startClock(ctx context.Context) {
 
 // soonest returns the timeout that is the first to pass, or the zero bound.
 func (k *clock) soonest() (first bound) {
-	for _, b := range [...]bound{k.total, k.attempt, k.idle} {
+	for _, b := range [...]bound{k.total, k.attempt, k.read()} {
 		if b.due > 0 && (first.due == 0 || b.due < first.due) {
 			first = b
 		}
 	}
 	return first
+}
+
+// read returns the idle timeout of the read that is under way, or the zero bound.
+func (k *clock) read() bound {
+	due := k.readDue.Load()
+	if due == 0 || due == never {
+		return bound{}
+	}
+	return bound{k.idle.Load(), time.Duration(due)}
+}
+
+// firesBy reports whether the timer is set for no later than at.
+func (k *clock) firesBy(at time.Duration) bool {
+	fires := time.Duration(k.fires.Load())
+	return fires > 0 && fires <= at
 }
 
 // setTimer has the timer fire no later than it must. An earlier firing is left alone, which is
@@ -103,10 +121,10 @@ func (a *Attempt) setTimer(now time.Duration) {
 	if k.look > 0 && (at == 0 || k.look < at) {
 		at = k.look
 	}
-	if k.stopped || at == 0 || (k.fires > 0 && k.fires <= at) {
+	if k.stopped || at == 0 || k.firesBy(at) {
 		return
 	}
-	k.fires = at
+	k.fires.Store(int64(at))
 	if k.timer == nil {
 		k.timer = time.AfterFunc(max(at-now, 1), a.ring)
 	} else {
@@ -119,7 +137,7 @@ func (a *Attempt) ring() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now := c.age()
-	k.fires = 0
+	k.fires.Store(0)
 	if first := k.soonest(); !k.stopped && first.due > 0 && first.due <= now {
 		a.Expire(first.Timeout)
 		return
@@ -215,42 +233,37 @@ func (a *Attempt) beginStream() {
 	}
 	now := c.age()
 	k.total = boundFrom(now, &c.Settings.Stream)
-	if k.idle.Timeout == nil && c.total.After > 0 {
-		k.idle.Timeout = &call.Timeout{Guard: c.total.Guard, Kind: c.Settings.Idle.Kind, After: c.total.After}
-		k.hasIdle.Store(true)
-		if k.waiting.Load() { // for the first event
-			k.idle.due = now + k.idle.After
-		}
+	if k.idle.Load() == nil && c.total.After > 0 {
+		k.idle.Store(&call.Timeout{Guard: c.total.Guard, Kind: c.Settings.Idle.Kind, After: c.total.After})
+		k.readDue.CompareAndSwap(never, int64(now+c.total.After)) // a read may be waiting for the first event
 	}
 	a.setTimer(now)
 }
 
-// BeginWait starts the idle timeout, for one read of the body.
-func (a *Attempt) BeginWait() {
+// BeginRead starts the idle timeout, for one read of the body.
+func (a *Attempt) BeginRead() {
 	k := &a.clock
-	k.waiting.Store(true)
-	if k.hasIdle.Load() {
+	if k.idle.Load() == nil {
+		k.readDue.Store(never)
+	}
+	idle := k.idle.Load() // beginStream may have set it just now
+	if idle == nil {
+		return
+	}
+	now := a.Call.age()
+	k.readDue.Store(int64(now + idle.After))
+	if !k.firesBy(now + idle.After) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		now := a.Call.age()
-		k.idle.due = now + k.idle.After
 		a.setTimer(now)
 	}
 }
 
-// EndWait follows a read that did not fail.
-func (a *Attempt) EndWait() {
-	k := &a.clock
-	k.waiting.Store(false)
-	if k.hasIdle.Load() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.idle.due = 0
-	}
-}
+// EndRead follows a read that did not fail.
+func (a *Attempt) EndRead() { a.clock.readDue.Store(0) }
 
 // Stalled reports whether a read of the body is waiting for the vendor, or failed while it was.
-func (a *Attempt) Stalled() bool { return a.clock.waiting.Load() }
+func (a *Attempt) Stalled() bool { return a.clock.readDue.Load() != 0 }
 
 func (a *Attempt) stopClock() {
 	k := &a.clock

@@ -25,7 +25,7 @@ type Backup interface {
 // It also runs early: in place of a hold, or just before the caller's deadline.
 func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result {
 	c.Work.WillRepeat()
-	e := &early{backup: backup, ctx: ctx, call: c, running: make(chan struct{}, 1)}
+	e := &earlyFallback{backup: backup, ctx: ctx, call: c, running: make(chan struct{}, 1)}
 	c.early = e
 	r := e.run(c, next)
 	outcome := e.close(!r.Succeeded())
@@ -51,8 +51,8 @@ func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result
 	return r
 }
 
-// early runs a call's fallbacks before the call has failed. If they decline, it goes on.
-type early struct {
+// An earlyFallback runs a call's fallbacks before the call has failed. If they decline, it goes on.
+type earlyFallback struct {
 	backup   Backup
 	ctx      context.Context
 	call     Call
@@ -73,7 +73,7 @@ var tooLate fallbackOutcome
 
 // run makes the call, with the fallbacks beside it when their time comes. After the caller's
 // deadline no answer would be of use.
-func (e *early) run(c Call, next Next) call.Result {
+func (e *earlyFallback) run(c Call, next Next) call.Result {
 	deadline, ok := e.ctx.Deadline()
 	share, standbys := e.backup.Beside(c)
 	e.standbys = standbys
@@ -101,7 +101,7 @@ func (e *early) run(c Call, next Next) call.Result {
 
 // tryInstead asks the fallbacks, once, in place of a wait that would follow r. It reports whether
 // they have the call's outcome. e may be nil.
-func (e *early) tryInstead(c *Call, r call.Result) bool {
+func (e *earlyFallback) tryInstead(c *Call, r call.Result) bool {
 	first := e != nil && !e.asked.Swap(true)
 	if !first {
 		return false
@@ -119,7 +119,7 @@ func (e *early) tryInstead(c *Call, r call.Result) bool {
 }
 
 // try runs the fallbacks, and reports whether their outcome is now the call's.
-func (e *early) try(ctx context.Context, cause error, onlyStandbys bool) bool {
+func (e *earlyFallback) try(ctx context.Context, cause error, onlyStandbys bool) bool {
 	e.running <- struct{}{}
 	defer func() { <-e.running }()
 	if settled := e.outcome.Load(); settled != nil {
@@ -139,7 +139,7 @@ func (e *early) try(ctx context.Context, cause error, onlyStandbys bool) bool {
 
 // close returns the outcome of fallbacks that have answered, or nil. If the call's own
 // attempts failed, it waits for any that is running.
-func (e *early) close(failed bool) *fallbackOutcome {
+func (e *earlyFallback) close(failed bool) *fallbackOutcome {
 	if failed {
 		e.running <- struct{}{}
 		defer func() { <-e.running }()
@@ -184,12 +184,12 @@ func CallersRepeat(ctx context.Context) call.Repeat {
 	return said
 }
 
-// Aside returns a call that does nothing but bound one of r's fallbacks, with timeouts of its own.
-func (r *Record) Aside(ctx context.Context, work Work) Call {
-	aside := &Record{
+// FallbackCall returns a call that does nothing but bound one of r's fallbacks, with timeouts of its own.
+func (r *Record) FallbackCall(ctx context.Context, work Work) Call {
+	own := &Record{
 		Guard: r.Guard, Settings: r.Settings, Overrides: call.OverridesIn(ctx), Began: time.Now(), Function: r.Function,
-		Outer: AttemptIn(ctx), caller: ctx, work: work, chooser: r.Guard, aside: true,
+		Outer: AttemptIn(ctx), caller: ctx, work: work, keyedGuard: r.Guard, ofFallback: true,
 	}
-	aside.circuit.Store(r.Guard.Unlisted())
-	return Call{Record: aside, Work: work, Circuit: r.Guard.Unlisted(), total: aside.totalTimeout()}
+	own.circuit.Store(r.Guard.Unlisted())
+	return Call{Record: own, Work: work, Circuit: r.Guard.Unlisted(), total: own.totalTimeout()}
 }

@@ -44,7 +44,8 @@ func (r *Record) noteTrouble(helped bool) {
 
 // countHeld counts an attempt that an outage held at now.
 func (c *Call) countHeld(now time.Time, by outage.Status) {
-	if !c.held.Swap(true) {
+	heldBefore := c.held.Swap(true)
+	if !heldBefore {
 		c.noteTrouble(true)
 		c.fate.release.Store(new(c.Circuit.NoteHeld(now, by, c.Record)))
 	}
@@ -55,7 +56,8 @@ func (c *Call) countHeld(now time.Time, by outage.Status) {
 
 // releaseOutage lets the outage that held the call report its totals.
 func (r *Record) releaseOutage() {
-	if release := r.fate.release.Swap(nil); release != nil {
+	release := r.fate.release.Swap(nil)
+	if release != nil {
 		(*release)()
 	}
 }
@@ -117,7 +119,8 @@ func (r *Record) noteUp(result *call.Result) {
 }
 
 func (r *Record) countAs(counter circuit.Counter) {
-	if r.Nested() || r.aside || r.fate.counted.Swap(true) {
+	countedElsewhere := r.Nested() || r.ofFallback || r.fate.counted.Swap(true)
+	if countedElsewhere {
 		return
 	}
 	part := r.circuit.Load().NoteEnded(r.Began, cmp.Or(r.fate.troubled.Load(), r.Traits()), r.RouteName(), counter)

@@ -26,7 +26,8 @@ type place struct {
 
 // free gives the place back, once. p may be nil.
 func (p *place) free(s gate.Signal) {
-	if p != nil && !p.gone.Swap(true) {
+	held := p != nil && !p.gone.Swap(true)
+	if held {
 		p.gate.Release(p.permit, s)
 	}
 }
@@ -79,7 +80,8 @@ func (c *Call) awaitLimits(ctx context.Context) call.Result {
 			return call.Result{}
 		}
 		place.free(gate.Unsent)
-		if refusal := c.awaitVendor(ctx); refusal.Unsent {
+		refusal := c.awaitVendor(ctx)
+		if refusal.Unsent {
 			return refusal
 		}
 	}
@@ -166,11 +168,15 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 func (c *Call) borrowPlace() (shared, ahead bool) {
 	for outer := c.outerOnGuard(); outer != nil; outer = outer.outerOnGuard() {
 		p := outer.place
-		switch {
-		case p == nil || p.gone.Load():
-		case !outer.Function:
+		if p == nil || p.gone.Load() {
+			continue
+		}
+		if !outer.Function {
 			return true, false
-		case p.gone.Swap(true):
+		}
+		lent := p.gone.Swap(true)
+		switch {
+		case lent: // to another call of the same function
 		case p.gate != c.Circuit.Gate(time.Now(), c.Settings, c.Overrides.Tenant):
 			p.gate.Release(p.permit, gate.Unsent)
 			return false, false

@@ -14,7 +14,8 @@ import (
 
 // ObserveBreaker counts a call, and lets it go even if its circuit is open.
 func ObserveBreaker(ctx context.Context, c Call, next Next) call.Result {
-	if c.admit(ctx) != nil {
+	refusal := c.admit(ctx)
+	if refusal != nil {
 		c.admitted, c.wouldRefuse = true, true
 		c.fate.wouldRefuse.Store(true)
 		c.would("refused by an open circuit")
@@ -90,7 +91,7 @@ func (c *Call) imagineHold() {
 	if !down.Down() {
 		return
 	}
-	c.spared.Store(now.Sub(down.Since) < c.Settings.Retry.Hold)
+	c.savable.Store(now.Sub(down.Since) < c.Settings.Retry.Hold)
 	if !c.passesHolds() && !c.held.Load() {
 		c.Circuit.Outages.Imagine(now, c.Traits(), c.lastWait(c.caller, now))
 		c.countHeld(now, down)
@@ -101,11 +102,12 @@ func (c *Call) imagineHold() {
 
 // imagineRetry counts a call that would have been retried. One that was held would not have been sent.
 func (c *Call) imagineRetry() {
-	if !c.held.Load() && !c.fate.helped.Swap(true) {
+	first := !c.held.Load() && !c.fate.helped.Swap(true)
+	if first {
 		c.Circuit.Count(circuit.Retries)
 		c.would("retried")
 	}
-	c.spared.Store(c.Settings.Retry.Hold > 0 || c.Circuit.VendorKnown())
+	c.savable.Store(c.Settings.Retry.Hold > 0 || c.Circuit.VendorKnown())
 	c.imagineHold()
 }
 
@@ -124,7 +126,8 @@ func (r imaginedRace) Watch(a *Attempt) {
 		go r.other.Watch(a)
 	}
 	second := rival{ctx: a, call: a.Call, first: a}
-	if second.awaitSilence() && a.Call.mayOverlap(false) && a.Call.Settings.Retry.Attempts > 1 {
+	stuck := second.awaitSilence()
+	if stuck && a.Call.mayOverlap(false) && a.Call.Settings.Retry.Attempts > 1 {
 		a.Call.imagineRetry()
 	}
 }

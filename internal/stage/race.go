@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,10 +56,10 @@ type race struct {
 	next       Next
 	hedgeAfter time.Duration // zero if there is to be no hedge
 
-	mu    sync.Mutex
-	over  bool   // the first has its result, so no second may start
-	rival *rival // nil until Watch begins
+	rival atomic.Pointer[rival] // nil until Watch begins, and raceOver once the first has its result
 }
+
+var raceOver = new(rival)
 
 // A rival makes the second attempts of a race.
 type rival struct {
@@ -88,14 +87,10 @@ func (r *race) Watch(first *Attempt) {
 	second := &rival{call: first.Call, next: r.next, first: first, done: make(chan struct{})}
 	c := &second.call
 	c.Work, c.watcher, c.ticket, c.place, c.attemptLimit = c.series.work, nil, nil, nil, nil
-	r.mu.Lock()
-	inTime := !r.over && r.rival == nil
-	if inTime {
-		second.ctx, second.cancel = context.WithCancel(r.ctx)
-		r.rival = second
-	}
-	r.mu.Unlock()
+	second.ctx, second.cancel = context.WithCancel(r.ctx)
+	inTime := r.rival.CompareAndSwap(nil, second)
 	if !inTime {
+		second.cancel()
 		return
 	}
 	defer close(second.done)
@@ -211,10 +206,7 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 // close lets no further second attempt start, and waits up to grace for one that is being sent. It
 // returns the rival, or nil.
 func (r *race) close(grace time.Duration) *rival {
-	r.mu.Lock()
-	r.over = true
-	second := r.rival
-	r.mu.Unlock()
+	second := r.rival.Swap(raceOver)
 	if second == nil {
 		return nil
 	}

@@ -171,7 +171,7 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 		return call.CircuitOpen
 	}
 	// A retry that the vendor or the policy has timed cannot be a flood, unless the vendor is down.
-	timed := last.Free || last.Fault == call.Throttled || len(settings.Waits) > 0
+	timed := last.FreeRetry || last.Fault == call.Throttled || len(settings.Waits) > 0
 	isHeld := held()
 	if timed && (isHeld || !c.outage().Down()) {
 		return call.NoStop
@@ -327,8 +327,8 @@ func (r *Record) MakesRetries() bool {
 	return r.retried.Load() && r.Settings.Retry.Attempts > 1 && !r.Settings.Observe
 }
 
-// Judged reports whether anything above asks if a retry would help.
-func (c *Call) Judged() bool { return c.series != nil }
+// BelowRetry reports whether a Retry stage above, even one that only observes, asks if a retry would help.
+func (c *Call) BelowRetry() bool { return c.series != nil }
 
 // Repeatable reports whether a Retry stage above has found that the work may take effect twice.
 func (c *Call) Repeatable() bool { return c.series != nil && c.series.repeatable }

@@ -36,7 +36,8 @@ func (r *Record) tell() *trail.Story {
 		Guard: r.Guard.Name(), Circuit: r.circuit.Load().Key(), Route: cmp.Or(r.Settings.Route, r.RouteName()),
 		Began: r.Began, Observed: r.Settings.Observe, Reads: r.work.Reads(),
 	})
-	if r.story.CompareAndSwap(nil, story) && !r.aside {
+	first := r.story.CompareAndSwap(nil, story)
+	if first && !r.ofFallback {
 		report, _ := r.Overrides.Report.(*trail.Report)
 		report.Add(story)
 	}
@@ -127,8 +128,7 @@ func (r *Record) noteResult(result *call.Result) {
 	if result.FellBack || (plain && r.story.Load() == nil) {
 		return
 	}
-	later := r.Guard.Owner().Later(result.Err)
-	r.tell().Edit(func(rec *trail.Record) { rec.End(result, later) })
+	r.tell().Edit(func(rec *trail.Record) { rec.End(result) })
 }
 
 // finish notes what the caller gets.

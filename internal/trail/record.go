@@ -135,8 +135,8 @@ func (r *Record) effectOf(result *call.Result, function bool) Effect {
 	}
 }
 
-// End notes how the call ended. later is the time before which its error says not to try again.
-func (r *Record) End(result *call.Result, later time.Time) {
+// End notes how the call ended.
+func (r *Record) End(result *call.Result) {
 	r.Ended, r.Took = true, time.Since(r.Began)
 	r.Fault, r.Status, r.Cause = result.Fault, result.Status, result.Detail()
 	r.Rejected = result.Rejected || result.Status >= 400
@@ -150,7 +150,7 @@ func (r *Record) End(result *call.Result, later time.Time) {
 	// What the kit refused may well be taken later, and so may what ran out of time.
 	cutShort := errors.Is(result.Err, context.DeadlineExceeded) || errors.Is(result.Err, context.Canceled)
 	r.Passing = r.Passing || result.Transient || cutShort || call.Refusal(result.Err)
-	if later.After(r.Later) {
+	if later := call.NotBefore(result.Err); later.After(r.Later) {
 		r.Later = later
 	}
 }

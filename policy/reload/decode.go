@@ -111,7 +111,8 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 	case t.Kind() == reflect.Slice:
 		d.list(n, path, v)
 	default:
-		if want := setScalar(v, n); want != "" {
+		want := setScalar(v, n)
+		if want != "" {
 			delete(d.places, path)
 			d.wrong(n, path, want)
 		}
@@ -213,10 +214,12 @@ func (d *decoder) days(n *yaml.Node, path string, v reflect.Value) {
 	}
 	var all week
 	for _, item := range items {
-		if item = d.visit(item); item == nil {
+		item = d.visit(item)
+		if item == nil {
 			return
 		}
-		if item.Kind != yaml.ScalarNode || !all.add(item.Value) {
+		wrong := item.Kind != yaml.ScalarNode || !all.add(item.Value)
+		if wrong {
 			d.wrong(item, path, want)
 		}
 	}

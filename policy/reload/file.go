@@ -41,7 +41,8 @@ func readSettled(paths []string) []file {
 	for range maxSettles {
 		time.Sleep(settleTime)
 		previous := files
-		if files = readAll(paths); same(files, previous) {
+		files = readAll(paths)
+		if same(files, previous) {
 			return files
 		}
 	}

@@ -31,7 +31,10 @@ func (d *decoder) forceOpen(at pair) {
 		if slices.ContainsFunc(d.force.Keys, func(key string) bool { return wildcard.MatchString(key) }) {
 			d.fail(at.key.Line, forceKey, "takes no wildcard: list each host or the start of a URL, or write true for all calls")
 		}
-	case setScalar(reflect.ValueOf(&d.force.All).Elem(), n) != "":
-		d.wrong(n, forceKey, "true, false, or a list of circuits such as [api.example.com]")
+	default:
+		want := setScalar(reflect.ValueOf(&d.force.All).Elem(), n)
+		if want != "" {
+			d.wrong(n, forceKey, "true, false, or a list of circuits such as [api.example.com]")
+		}
 	}
 }

@@ -20,7 +20,8 @@ func parse(r *report, text string) *yaml.Node {
 	var root *yaml.Node
 	for err == nil {
 		var document yaml.Node
-		if err = loader.Load(&document); err != nil || len(document.Content) == 0 || isNull(document.Content[0]) {
+		err = loader.Load(&document)
+		if err != nil || len(document.Content) == 0 || isNull(document.Content[0]) {
 			continue
 		}
 		if root != nil {

@@ -53,7 +53,8 @@ func (h *handler) control(w http.ResponseWriter, r *http.Request) {
 		h.log().LogAttrs(r.Context(), slog.LevelWarn, message, append(attrs, more...)...)
 	}
 	deny := func(status int, reason string) {
-		if h.denials.limit.Allow() {
+		toLog := h.denials.limit.Allow()
+		if toLog {
 			record("dashboard control denied",
 				slog.String("reason", reason), slog.Int64("unlogged", h.denials.unlogged.Swap(0)))
 		} else {

@@ -113,7 +113,8 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	second := (&http.Request{Method: req.Method, URL: target, Header: f.header(req)}).WithContext(req.Context())
 	if httpx.HasBody(req) {
 		// Open the body now, so that the secondary is not called if it cannot be read again.
-		if second.Body, err = req.GetBody(); err != nil {
+		second.Body, err = req.GetBody()
+		if err != nil {
 			return nil, cause
 		}
 		second.GetBody, second.ContentLength = req.GetBody, req.ContentLength

@@ -68,7 +68,8 @@ func (r *recorder) note(p []byte, err error) {
 }
 
 func (r *recorder) Close() error {
-	if r.unfinished() && r.reading.TryLock() {
+	hasTail := r.unfinished() && r.reading.TryLock()
+	if hasTail {
 		r.store.dropOutdated(r.entry)
 		done := make(chan struct{})
 		go func() {

@@ -72,7 +72,8 @@ func (s *store) start(e *entry, header http.Header, c conditions, length int64) 
 	length = min(max(length, 0), s.maxBytes/4)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.charge(e, size+length) {
+	fits := s.charge(e, size+length)
+	if !fits {
 		return false
 	}
 	e.response = response{header: header, body: make([]byte, 0, length), arrived: time.Now(), conditions: c}
@@ -85,7 +86,8 @@ func (s *store) write(e *entry, p []byte) {
 	defer s.mu.Unlock()
 	if short := int64(len(e.body) + len(p) - cap(e.body)); short > 0 {
 		more := max(short, min(int64(cap(e.body)), s.maxBytes/4-e.size))
-		if !s.charge(e, more) {
+		fits := s.charge(e, more)
+		if !fits {
 			return
 		}
 		e.body = append(make([]byte, 0, int64(cap(e.body))+more), e.body...)

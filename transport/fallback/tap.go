@@ -64,13 +64,13 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	header := resp.Header.Clone()
 	header.Del("Set-Cookie")
+	recording = t.store.start(e, header, found, resp.ContentLength)
+	empty := httpx.DropEmptyBody(req, resp)
 	switch {
-	case !t.store.start(e, header, found, resp.ContentLength):
-	case httpx.DropEmptyBody(req, resp):
-		recording = true
+	case !recording:
+	case empty:
 		t.store.finishIfGood(e, judged)
 	default:
-		recording = true
 		record(resp, t.store, e, judged, t.stack.Inspects)
 	}
 	return resp, nil
@@ -128,7 +128,8 @@ func (t *tap) sendAudited(req *http.Request, asked digest, o owner) (resp *http.
 	audit := &audit{cache: t.lastGood, owner: o, original: asked}
 	audit.Context = httpx.WithRequestObserver(req.Context(), audit.see)
 	sent := req.WithContext(audit)
-	if resp, err = t.Send(sent); err != nil {
+	resp, err = t.Send(sent)
+	if err != nil {
 		return nil, found, false, err
 	}
 	audit.see(sent) // some bases change the request in place
@@ -151,7 +152,7 @@ func (t *tap) storable(req *http.Request, resp *http.Response) bool {
 	// The body may belong to the session that the cookie begins, and the next visitor's request would look the same.
 	session := len(resp.Header["Set-Cookie"]) > 0 && httpx.HeaderValue(req.Header, "Authorization") == ""
 	return resp.StatusCode == http.StatusOK && !varies && !unframed && !secondHand && !session &&
-		!noStore(resp.Header) && !httpx.IsStream(req, resp) && len(resp.Trailer) == 0
+		!noStore(resp.Header) && !httpx.FramingOf(req, resp).IsStream(resp) && len(resp.Trailer) == 0
 }
 
 // bodiless reports whether req has no body, or only the empty one that the retry
