@@ -246,9 +246,10 @@ func TestReleaseClosesRunningInstances(t *testing.T) {
 		f, s := newFleet(t, rateRule)
 		all := f.warm(s, 3, noPolls)
 		testkit.Equal(t, "admitted by one that opens alone", all[2].play("ffffff"), 5)
-		f.join().Release(keys...)
+		operator := f.join()
+		operator.Release(keys...)
 		awaitState(policy.Closed, all...)
-		trip(all[0], all[1])
+		trip(all[2], operator) // the others may not have heard yet, and their failures count only once they have
 		awaitState(policy.Open, all...)
 		all[0].Release(keys...)
 		testkit.Equal(t, "admitted at once", all[0].play("s"), 1)
