@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -11,21 +12,20 @@ import (
 	"github.com/holdfast/holdfast/internal/testkit"
 )
 
+var full = flag.Bool("full", false, "have TestKills make 50 kills, not 10")
+
 // It spends most of its time waiting for River to elect a leader and rescue jobs.
 func TestKills(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes about 40 s")
-	}
 	onBothStores(t, testKills)
 }
 
 func testKills(t *testing.T, store, schema string) {
-	each, kills, processes := 500, 50, 3
+	each, kills, processes := 100, 10, 3
 	if schema == "" {
 		processes = 1
 	}
-	if raceDetector {
-		each, kills = 100, 10
+	if *full {
+		each, kills = 500, 50
 	}
 	v, random, began := startVendor(t), rand.New(rand.NewPCG(1, 2)), time.Now()
 	storm := rand.New(rand.NewPCG(3, 4))

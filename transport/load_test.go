@@ -17,7 +17,7 @@ import (
 
 // Run these tests with -v to see their figures.
 
-// eachRun runs f twenty times in simulated time, and returns its least and greatest result.
+// eachRun runs f several times in simulated time, and returns its least and greatest result.
 func eachRun(t *testing.T, f func(t *testing.T, random *rand.Rand) int) (least, most int) {
 	for run := range scaled(20) {
 		synctest.Test(t, func(t *testing.T) {

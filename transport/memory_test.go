@@ -1,11 +1,10 @@
 package transport_test
 
 import (
+	"flag"
 	"io"
 	"net/http"
 	"net/url"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -16,12 +15,21 @@ import (
 	"github.com/holdfast/holdfast/presets"
 )
 
-// scaled returns n, or a part of it where the race detector makes all work slow.
+var full = flag.Bool("full", false, "run the tests of sheer volume at their full size")
+
+// scaled returns n with -full, and otherwise a part of it.
 func scaled(n int64) int64 {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return n / 8
+	if *full {
+		return n
 	}
-	return n
+	return n / 8
+}
+
+// onlyInFull skips a test whose figures hold only at its full size.
+func onlyInFull(t *testing.T) {
+	if !*full {
+		t.Skip("it needs -full")
+	}
 }
 
 // weighed returns a reader of size bytes. Eight times on the way it notes how much

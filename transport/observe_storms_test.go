@@ -67,6 +67,7 @@ func forecast(t *testing.T, s storm.Storm) (observed, actual [forecastRows]int64
 }
 
 func TestObservingBesideARealGuard(t *testing.T) {
+	onlyInFull(t)
 	type figures struct{ observed, actual, near int64 }
 	published := [forecastRows]figures{
 		callsRetried: {3900, 4000, 90}, callsHeld: {4400, 5600, 89}, callsRefused: {4600, 5900, 94}, goodCallsRefused: {2700, 2600, 97},

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
@@ -76,22 +77,28 @@ var bodyKinds = []string{"none", "bytes", "own reader", "one-shot"}
 
 func TestAResetRequestArrivesOnceForEachAttempt(t *testing.T) {
 	eachBase(t, func(t *testing.T, _ bool, build func(transport.Config, http.RoundTripper) stack) {
+		var methods sync.WaitGroup // at once, since each resend that is stopped takes 50 ms
+		defer methods.Wait()
 		for method, want := range map[string]int{http.MethodPost: 1, http.MethodPut: 4, http.MethodGet: 4} {
-			for _, body := range bodyKinds {
-				for warm := range 2 {
-					fates := slices.Repeat([]conformance.Fate{conformance.ProtocolError}, 50)
-					server := conformance.ServeFrames(t, append(make([]conformance.Fate, warm), fates...)...)
-					k := build(quick(), server.Base)
-					for range warm {
-						testkit.Must(t, testkit.Get(t.Context(), k.Client, server.URL))
+			methods.Go(func() {
+				t.Run(method, func(t *testing.T) {
+					for _, body := range bodyKinds {
+						for warm := range 2 {
+							fates := slices.Repeat([]conformance.Fate{conformance.ProtocolError}, 50)
+							server := conformance.ServeFrames(t, append(make([]conformance.Fate, warm), fates...)...)
+							k := build(quick(), server.Base)
+							for range warm {
+								testkit.Must(t, testkit.Get(t.Context(), k.Client, server.URL))
+							}
+							err := testkit.Do(k.Client, requestWith(t, method, server.URL, body)).Err
+							got := len(server.Processed()) - warm
+							if got != want || err == nil || policy.NotSent(err) || errors.Is(err, context.Canceled) || k.Stats().Failures != 1 {
+								t.Errorf("%s, body %s, after %d calls: arrived %d times, %d failures, error %v", method, body, warm, got, k.Stats().Failures, err)
+							}
+						}
 					}
-					err := testkit.Do(k.Client, requestWith(t, method, server.URL, body)).Err
-					got := len(server.Processed()) - warm
-					if got != want || err == nil || policy.NotSent(err) || errors.Is(err, context.Canceled) || k.Stats().Failures != 1 {
-						t.Errorf("%s, body %s, after %d calls: arrived %d times, %d failures, error %v", method, body, warm, got, k.Stats().Failures, err)
-					}
-				}
-			}
+				})
+			})
 		}
 	})
 }

@@ -208,6 +208,7 @@ func TestTenantsShareTheVendorsHealth(t *testing.T) {
 }
 
 func TestTenantsTakeBoundedMemoryAndAreForgotten(t *testing.T) {
+	onlyInFull(t)
 	synctest.Test(t, func(t *testing.T) {
 		tr := rig.Transport(t, perTenant(policy.Limit{Rate: 1, Concurrency: 5}), transport.WithBase(holdfasttest.Status(200)))
 		before := testkit.LiveHeap()

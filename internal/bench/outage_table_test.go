@@ -8,9 +8,10 @@ import (
 	"testing"
 )
 
-var withPeers = flag.Bool("peers", false, "play the outages and storms against the other libraries too")
-
-var raceDetector bool
+var (
+	full      = flag.Bool("full", false, "play the outages")
+	withPeers = flag.Bool("peers", false, "play the outages and storms, against the other libraries too")
+)
 
 func (c cost) String() string {
 	text := fmt.Sprintf("%d / %d", c.lost, c.Wasted)
@@ -22,8 +23,8 @@ func (c cost) String() string {
 
 // TestOutages prints the table of outages, and holds holdfast to each row's bounds.
 func TestOutages(t *testing.T) {
-	if raceDetector {
-		t.Skip("the outages take minutes under the race detector")
+	if !*full && !*withPeers {
+		t.Skip("it needs -full or -peers")
 	}
 	// With more, the figures would depend on the order in which a machine wakes goroutines.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
