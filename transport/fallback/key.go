@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -29,6 +28,9 @@ var (
 	versionHeaders  = slices.Concat(conditionHeaders, []string{"Cache-Control", "If-Modified-Since", "If-Range", "Range"})
 	credentialWords = []string{"auth", "cookie", "key", "passw", "secret", "session", "token"}
 )
+
+// usualBytes hold most requests' URL and headers, so that hashing them needs only the stack.
+const usualBytes = 512
 
 // A digest is a hash of parts of a request, kept in their place because they may be secret.
 type digest [sha256.Size]byte
@@ -61,9 +63,9 @@ type fingerprint struct {
 
 func (l *lastGood) fingerprintOf(req *http.Request, o owner) (f fingerprint) {
 	u := req.URL
-	data := appendParts(nil, o.tenant, o.scope, u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI())
+	data := appendParts(make([]byte, 0, usualBytes), o.tenant, o.scope, u.Scheme, u.User.String(), u.Host, cmp.Or(req.Host, u.Host), u.RequestURI())
 	var formats, versions []byte
-	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
+	for _, name := range sortedNames(req.Header) {
 		switch values := req.Header[name]; {
 		case listed(l.ignored, name):
 		case listed(contentHeaders, name):
@@ -82,13 +84,13 @@ func (l *lastGood) fingerprintOf(req *http.Request, o owner) (f fingerprint) {
 
 // samePath groups every user's responses for req's path, with any query.
 func samePath(req *http.Request) digest {
-	return sha256.Sum256(appendParts(nil, "path", host(req), pathOf(req.URL).Path))
+	return sha256.Sum256(appendParts(make([]byte, 0, usualBytes), "path", host(req), pathOf(req.URL).Path))
 }
 
 // sameCredentials groups the responses that req's host gave to req's credentials. If nothing
 // shows whose request it is, the group is that of its resource.
 func (l *lastGood) sameCredentials(req *http.Request, o owner, f fingerprint) digest {
-	found := l.appendCredentials(nil, req.Header)
+	found := l.appendCredentials(make([]byte, 0, usualBytes), req.Header)
 	if len(found) == 0 {
 		// The query comes second, because names such as page_token match too.
 		found = l.appendCredentials(found, req.URL.Query())
@@ -102,13 +104,22 @@ func (l *lastGood) sameCredentials(req *http.Request, o owner, f fingerprint) di
 // appendCredentials adds the fields that usually hold one. They only decide what a 401 forgets,
 // never who may share a response.
 func (l *lastGood) appendCredentials(data []byte, fields map[string][]string) []byte {
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range sortedNames(fields) {
 		lower := strings.ToLower(name)
 		if slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(lower, word) }) && !listed(l.ignored, name) {
 			data = appendField(data, name, fields[name])
 		}
 	}
 	return data
+}
+
+func sortedNames(fields map[string][]string) []string {
+	names := make([]string, 0, len(fields))
+	for name := range fields {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
 }
 
 func appendField(data []byte, name string, values []string) []byte {
