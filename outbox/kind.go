@@ -32,9 +32,9 @@ type Kind[T any] struct {
 	// AtLeastOnce is for a receiver that drops repeats. A message in doubt is sent again, with
 	// the same [MessageID], and needs neither Ask nor a person. All of Send may be repeated.
 	AtLeastOnce bool
-	// Attempts is how many setbacks a message may have: crashes, errors of Ask, sends that Ask
-	// found had no effect, and requests that could not be made. Waiting for the vendor does not
-	// count. Zero means 25.
+	// Attempts is how many setbacks a message may have: crashes, sends that Ask found had no
+	// effect, lasting errors of Ask, and requests that could not be made. Waiting for the vendor
+	// does not count. Zero means 25.
 	Attempts int
 	// Workers is how many messages of this kind one process sends at once. Zero means 16.
 	Workers int

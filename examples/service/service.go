@@ -44,7 +44,7 @@ func newService(stockHost, model string, opts ...transport.Option) (*service, er
 		return nil, err
 	}
 
-	// The SDKs' own retries are off, or they multiply the kit's.
+	// The SDKs' own retries are off, or they multiply holdfast's.
 	backends := stripe.NewBackendsWithConfig(&stripe.BackendConfig{
 		HTTPClient:        mux.Client(),
 		MaxNetworkRetries: stripe.Int64(0),

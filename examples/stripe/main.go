@@ -52,7 +52,7 @@ func run(ctx context.Context, args []string, out io.Writer, opts ...transport.Op
 func newClient(t *transport.Transport) *stripe.Client {
 	backends := stripe.NewBackendsWithConfig(&stripe.BackendConfig{
 		HTTPClient:        t.Client(),
-		MaxNetworkRetries: stripe.Int64(0), // or they multiply the kit's
+		MaxNetworkRetries: stripe.Int64(0), // or they multiply holdfast's
 		// Its own log quotes whole URLs.
 		LeveledLogger: &stripe.LeveledLogger{Level: stripe.LevelNull},
 	})
