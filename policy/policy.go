@@ -144,8 +144,8 @@ type Limit struct {
 	// calls succeed, falls on a 429, a timeout or latency that nears one, and
 	// obeys a limit that the vendor states.
 	Adaptive bool
-	// Queue is the most attempts that may wait, for a limit or under Retry.Hold. Zero means
-	// 10,000; negative, none.
+	// Queue is the most attempts that may wait for a limit. As many again may wait under
+	// Retry.Hold, so that those never crowd out calls that could go. Zero means 10,000; negative, none.
 	Queue int
 	// Rate is the most attempts a second, or with Per in that time. An attempt counts as 1, or
 	// as what [ContextWithCost] says. Zero is no limit.

@@ -3,6 +3,7 @@ package transport_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -412,4 +413,32 @@ func TestA429AfterAHiddenResendDoesNotProveThatNothingWasDone(t *testing.T) {
 	if report.Effect() != policy.EffectPerhaps {
 		t.Errorf("after %d arrivals: %v", arrivals.Load()-1, report)
 	}
+}
+
+func TestManyThrottledKeysLeaveRoomForAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), picking(func(req *http.Request) holdfasttest.Behavior {
+			if req.Header.Get("Authorization") != "good" {
+				return holdfasttest.Throttle(time.Hour)
+			}
+			return holdfasttest.Healthy
+		}))
+		for n := range 4 * 1100 {
+			callWith(r, "GET /v1/things", fmt.Sprint("key", n/4))
+			callWith(r, "GET /v1/things", "good")
+		}
+		time.Sleep(10 * time.Minute)
+		r.SetVendor(downFor(10*time.Second, holdfasttest.Status(http.StatusServiceUnavailable)))
+		if lost := steadily(50, 10*time.Second, func() (int, string, error) { return r.Post(t.Context()) }); lost > 20 {
+			t.Errorf("%d of 500 writes were lost", lost)
+		}
+	})
+}
+
+func TestACrowdAtAColdStartRidesOutAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down := holdfasttest.Status(http.StatusServiceUnavailable).After(50 * time.Millisecond)
+		r := rig.New(t, presets.Default("api"), downFor(3*time.Second, down))
+		testkit.Equal(t, "calls that succeeded", r.GetMany(3000, 3000), 3000)
+	})
 }

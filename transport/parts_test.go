@@ -143,3 +143,33 @@ func TestTheTableOfPartsIsBounded(t *testing.T) {
 		r.WantState(policy.Closed)
 	})
 }
+
+func TestCallsWithNoCredentialOpenOnlyTheirOwnPart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.GitHub(), picking(func(req *http.Request) holdfasttest.Behavior {
+			if req.Header.Get("Authorization") == "" {
+				return holdfasttest.Status(http.StatusUnauthorized)
+			}
+			return holdfasttest.Healthy
+		}))
+		testkit.Must(t, callWith(r, "GET /user", "good").Err)
+		for range 10 {
+			callWith(r, "GET /user", "")
+		}
+		r.WantRequests(5)
+		testkit.Must(t, callWith(r, "GET /user", "good").Err)
+	})
+}
+
+func TestAPartThatIsForgottenIsToldAsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.GitHub(), holdfasttest.Status(http.StatusUnauthorized))
+		for range 5 {
+			callWith(r, "GET /user", "dead")
+		}
+		r.WantState(policy.Open)
+		time.Sleep(time.Hour)
+		r.WantState(policy.Closed)
+		testkit.Equal(t, "closings", len(r.Events(policy.Recovered)), 1)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -147,5 +148,26 @@ func TestCallInsideDoWaitsForAPauseThatBeganMeanwhile(t *testing.T) {
 		if err != nil || time.Since(start) < 10*time.Second {
 			t.Errorf("got %d, %v after %v", code, err, time.Since(start))
 		}
+	})
+}
+
+func TestRetriesKeepTheirOrderInTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := rig.NoHold(presets.Default("api"))
+		cfg.Retry.Waits, cfg.Limit.Concurrency = []time.Duration{time.Second}, 1
+		down := holdfasttest.Status(http.StatusServiceUnavailable)
+		vendor := testkit.InTurn(down, down, down, holdfasttest.Healthy.After(3*time.Second), holdfasttest.Healthy)
+		r := rig.New(t, cfg, vendor)
+		var calls sync.WaitGroup
+		for _, path := range []string{"/1", "/2", "/3", "/slow", "/new"} {
+			calls.Go(func() { callWith(r, "GET "+path, "") })
+			time.Sleep(10 * time.Millisecond)
+		}
+		calls.Wait()
+		var order string
+		for _, arrival := range vendor.Seen()[4:] {
+			order += arrival.URL.Path
+		}
+		testkit.Equal(t, "the order", order, "/1/2/3/new")
 	})
 }

@@ -140,9 +140,6 @@ func (c *Circuit) Settle(_ context.Context, now time.Time, r *Rule, a Admission,
 
 // Refusing reports whether a call that is not a probe would be refused now.
 func (c *Circuit) Refusing(now time.Time, r *Rule) bool {
-	if c.Closed() {
-		return false
-	}
 	l := c.Lock()
 	defer l.Unlock()
 	return l.Advance(now, r).State != Closed
@@ -162,6 +159,14 @@ func (c *Circuit) Open(now time.Time, r *Rule, cause string) bool {
 	return true
 }
 
+// Close closes the circuit with no record, and no probe.
+func (c *Circuit) Close(now time.Time, r *Rule, cause string) {
+	l := c.Lock()
+	defer l.Unlock()
+	l.Forget()
+	l.announce(now, r, cause)
+}
+
 // Forgive forgets the failures on record, which have been held against something narrower.
 func (c *Circuit) Forgive() {
 	c.mu.Lock()
@@ -170,8 +175,10 @@ func (c *Circuit) Forgive() {
 	c.machine.run = run{}
 }
 
-// Counts reports whether the circuit is still closed as it was when it gave a.
-func (c *Circuit) Counts(a Admission) bool { return a.epoch != 0 && a.epoch == c.closedEpoch.Load() }
+// ClosedSince reports whether the circuit has stayed closed since it gave a.
+func (c *Circuit) ClosedSince(a Admission) bool {
+	return a.epoch != 0 && a.epoch == c.closedEpoch.Load()
+}
 
 // Restarts returns how often the circuit has been started again with no record.
 func (c *Circuit) Restarts() uint64 { return c.restarts.Load() }

@@ -27,6 +27,7 @@ type machine struct {
 	trial  *gobreaker.TwoStepCircuitBreaker[struct{}] // nil while closed
 	since  time.Time                                  // when the latest open period began
 	until  time.Time                                  // when it ends; zero while closed
+	over   bool                                       // that has been seen, so a caller with an earlier time cannot undo it
 	probes []*probe                                   // those that hold a place
 }
 
@@ -47,12 +48,13 @@ func (m *machine) state(now time.Time, r *Rule) (State, time.Time) {
 	switch {
 	case m.until.IsZero():
 		return Closed, time.Time{}
-	case r.On() && now.Before(m.until):
+	case r.On() && now.Before(m.until) && !m.over:
 		return Open, m.until
 	case !r.On() || r.Alert:
 		m.reset()
 		return Closed, time.Time{}
 	default:
+		m.over = true
 		return HalfOpen, m.until
 	}
 }
@@ -81,8 +83,8 @@ func (m *machine) record(now time.Time, r *Rule, number uint64, result Result) {
 	tally.Run, tally.RunAge, tally.Facts = run, now.Sub(m.run.since), result.Facts
 	switch {
 	case !r.Trips(tally):
-	case tally.Instead != nil:
-		tally.Instead()
+	case tally.OnTrip != nil:
+		tally.OnTrip()
 	default:
 		m.open(now, now.Add(r.OpenFor(tally)))
 	}
@@ -105,10 +107,7 @@ func (m *machine) startProbe(now time.Time, r *Rule) *probe {
 	if len(m.probes) > 0 && int(n.Requests-n.TotalExclusions) >= r.Probes {
 		return nil
 	}
-	done, err := m.trial.Allow()
-	if err != nil {
-		return nil
-	}
+	done, _ := m.trial.Allow() // one that has tripped is replaced at once
 	p := &probe{period: m.until, expires: now.Add(r.Lease), done: done}
 	m.probes = append(m.probes, p)
 	return p
@@ -137,9 +136,6 @@ func (m *machine) endProbe(now time.Time, r *Rule, p *probe, o Outcome) bool {
 		// A late answer still counts, or a vendor slower than the lease could never recover.
 		m.withdraw(func(*probe) bool { return true })
 		p = m.startProbe(now, r)
-		if p == nil {
-			return false
-		}
 	}
 	m.probes = slices.DeleteFunc(m.probes, func(other *probe) bool { return other == p })
 	p.done(asError[o])

@@ -70,8 +70,8 @@ type Facts struct {
 	// CallsWait says that calls are waiting for it, which an opening would lose. Nothing
 	// opens then, and the rate rule does not count the failure.
 	CallsWait bool
-	// Instead, if set, is called under the circuit's lock in place of opening it.
-	Instead func()
+	// OnTrip, if set, is called under the circuit's lock in place of opening it.
+	OnTrip func()
 }
 
 // On reports whether the rule can open a circuit.

@@ -2,6 +2,7 @@ package circuit
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -23,6 +24,8 @@ type namedBreaker struct {
 	circuit *Circuit
 	group   outage.Group // zero for the whole circuit
 	name    string
+
+	failedProbes atomic.Pointer[failedProbes] // nil unless one has failed since it opened
 
 	// mu is taken inside the breaker's lock, and never by a healthy call.
 	mu      sync.Mutex
@@ -106,6 +109,7 @@ func (b *namedBreaker) changed(change breaker.Change) (wait func()) {
 		event.Kind = HalfOpened
 	case breaker.Closed:
 		event.Kind, event.Totals, event.Lasted = Closed, o.Totals, o.Ended.Sub(o.Began)
+		b.failedProbes.Store(nil)
 		c.closed(change.Time, b.group)
 	}
 	c.guard.transitions[change.To].Add(1)

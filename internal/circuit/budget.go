@@ -60,17 +60,21 @@ func (c *Circuit) Earn(r *call.Result, isRetry bool) {
 }
 
 // Pay takes a retry after r from the budgets, and reports whether they allow it. One that a hold
-// will pace costs the circuit nothing.
+// will pace costs the circuit nothing, and in a crowd it is unlikely to be sent before the vendor is back.
 func (c *Circuit) Pay(size int, held bool, r *call.Result) bool {
+	const crowd = 8
 	paid := held || c.budget.take(size)
 	if !paid {
 		c.Count(RetriesDenied)
 		return false
 	}
-	paid = c.VendorKnown() || c.guard.budget.take(sharedBudgets*min(size, math.MaxInt32/100))
+	paid = c.VendorKnown() || (held && c.Outages.Waiting() >= crowd) || c.guard.budget.take(sharedBudgets*min(size, math.MaxInt32/100))
 	if !paid {
 		c.Count(RetriesDenied)
 		c.guard.warnOfBudget(r.Cause())
+	}
+	if !paid && !held {
+		c.Refund()
 	}
 	return paid
 }

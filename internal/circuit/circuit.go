@@ -31,6 +31,8 @@ type Circuit struct {
 	failures failures
 	closings atomic.Uint64 // of any of those breakers
 
+	credentials atomic.Bool // some of its calls are known to have one
+
 	*gates              // the limits
 	queued atomic.Int64 // its calls that are at a gate of the limits
 
@@ -84,6 +86,7 @@ func (c *Circuit) Attempted(ticket *outage.Ticket, s *call.Settings, who Caller,
 	}
 	e := c.ending(s, who, r)
 	found := c.Outages.End(now, ticket, e)
+	found.Group = c.widen(found.Group)
 	if found.Proven || !found.Since.IsZero() {
 		c.noteDown(now, outage.Status{Group: found.Group, Since: found.Since, Cause: r.Cause(), Throttled: !r.Fault.Failed()}, e.Traits)
 	}
@@ -101,7 +104,32 @@ func (c *Circuit) ending(s *call.Settings, who Caller, r *call.Result) outage.En
 	if r.Fault > call.Ours {
 		e.Route = who.RouteName()
 	}
+	c.noteCredential(e.Traits)
 	return e
+}
+
+// Sample looks at one of the circuit's healthy calls.
+func (c *Circuit) Sample(who Caller) {
+	if !c.credentials.Load() {
+		c.noteCredential(new(who.Outline()))
+	}
+}
+
+func (c *Circuit) noteCredential(t *outage.Traits) {
+	if t.HasCredential() {
+		c.credentials.Store(true)
+	}
+}
+
+// NameOf describes g in words that hold no secret. It is empty for all calls.
+func (c *Circuit) NameOf(g outage.Group) string { return c.widen(g).String() }
+
+// widen returns all calls for those with no credential, if the circuit has no others.
+func (c *Circuit) widen(g outage.Group) outage.Group {
+	if g.Route == "" && g.Credential == outage.None && !c.credentials.Load() {
+		return outage.Group{}
+	}
+	return g
 }
 
 // forcedClosed reports whether an operator has said that every call is to go.

@@ -118,10 +118,10 @@ func (g *Guard) keysOf(names []string) (keys []string) {
 	return keys
 }
 
-// stopping returns the key of the circuit that a call belongs on: one that is forced open, by the
+// forcedOpenKey returns the key of the circuit that a call belongs on: one that is forced open, by the
 // file or by hand, and names the call's key, its route, its host or the start of its URL. If there
 // is none, that is key itself. u may be nil.
-func (g *Guard) stopping(key, route string, u *url.URL) string {
+func (g *Guard) forcedOpenKey(key, route string, u *url.URL) string {
 	file, t := g.fileForce.Load(), &g.circuits
 	if !g.anyOpened.Load() && (file == nil || len(file.Keys) == 0) {
 		return key
@@ -139,7 +139,7 @@ func (g *Guard) stopping(key, route string, u *url.URL) string {
 // Stopped returns the refusal of a call that is on some other circuit than the one which stops it,
 // or nil. That one may have been forced after the call began.
 func (g *Guard) Stopped(key, route string, u *url.URL) error {
-	name := g.stopping(key, route, u)
+	name := g.forcedOpenKey(key, route, u)
 	if name == key {
 		return nil
 	}

@@ -10,17 +10,9 @@ import (
 
 // This file keeps the circuit's Ledger, and publishes the holds that it shows. None of it affects a call.
 
-// normal returns the zero Group for one that is all calls.
-func normal(g outage.Group) outage.Group {
-	if g.IsAll() {
-		return outage.Group{}
-	}
-	return g
-}
-
 // noteDown notes that the calls of s are failing. sample is one of them, or nil.
 func (c *Circuit) noteDown(now time.Time, s outage.Status, sample *outage.Traits) *trail.Outage {
-	o := trail.Outage{Group: normal(s.Group), Cause: s.Cause, Throttled: s.Throttled, Began: s.Since, Observed: c.settings(now).Observe}
+	o := trail.Outage{Group: c.widen(s.Group), Cause: s.Cause, Throttled: s.Throttled, Began: s.Since, Observed: c.settings(now).Observe}
 	return c.Ledger.Down(now, o, sample, 2*c.guard.room())
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/outage"
-	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // partMemory is how long a part is kept open with no call to probe it, beyond its rule's Window.
@@ -43,7 +42,7 @@ func (c *Circuit) part(g outage.Group) *namedBreaker {
 	return b
 }
 
-// partsOf returns the breakers of the parts that cover a call, widest first.
+// partsOf returns the breakers of the parts that cover a call and are not closed, widest first.
 func (c *Circuit) partsOf(who Caller) []*namedBreaker {
 	t := &c.parts
 	if !t.inUse.Load() {
@@ -71,14 +70,13 @@ func (t *parts) anyShut() bool {
 func (c *Circuit) tidyParts(now time.Time) (left bool) {
 	t := &c.parts
 	for _, b := range t.all() {
-		forgotten := now.Sub(b.LastStatus().Until) > partMemory+c.rule(now).Window
+		if !b.Closed() && now.Sub(b.LastStatus().Until) > partMemory+c.rule(now).Window {
+			b.Close(now, c.rule(now), "no more calls came")
+		}
 		t.mu.Lock()
 		switch {
 		case t.index.Get(b.group.Pattern) != b:
-		case now.Sub(t.lastOpened) > time.Second && (b.Closed() || forgotten):
-			if !b.Closed() {
-				c.Ledger.Changed(now, trail.Outage{Group: b.group, Cause: "no more calls came"})
-			}
+		case now.Sub(t.lastOpened) > time.Second && b.Closed():
 			t.index.Delete(b.group.Pattern)
 			t.inUse.Store(t.index.Len() > 0)
 		default:
@@ -89,8 +87,8 @@ func (c *Circuit) tidyParts(now time.Time) (left bool) {
 	return left
 }
 
-// followRestart closes the parts, and ends the holds, once the circuit has been started again: by
-// hand, here or elsewhere in the fleet.
+// followRestart closes the parts once the circuit has been started again by hand, here or elsewhere
+// in the fleet. If it has been forced closed, the holds end too.
 func (c *Circuit) followRestart() {
 	t, restarts := &c.parts, c.whole.Restarts()
 	followed := t.restarts.Swap(restarts)

@@ -1,6 +1,7 @@
 package circuit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,23 +33,22 @@ func (p *Pass) Waited() bool { return p.whole.Waited }
 // Admit counts a call, and fills in its pass or returns its refusal.
 func (c *Circuit) Admit(ctx context.Context, now time.Time, s *call.Settings, who Caller, p *Pass) error {
 	c.Count(Fires)
-	whole, ok := c.whole.admitter.Admit(ctx, now, &s.Breaker)
+	whole, ok := c.whole.admit(ctx, now, &s.Breaker, who)
 	if !ok {
 		return c.whole.reject(now, s)
 	}
 	*p = Pass{Circuit: c, whole: whole, successes: c.counters[Successes].Load()}
 	// The narrowest part is asked first, so that a call which it refuses takes no wider one's probe.
 	for _, b := range slices.Backward(c.partsOf(who)) {
-		a, ok := b.Admit(ctx, now, &s.Breaker)
+		a, ok := b.admit(ctx, now, &s.Breaker, who)
 		if !ok {
 			p.report(ctx, now, neither)
 			return b.reject(now, s)
 		}
 		p.whole.Waited = p.whole.Waited || a.Waited
 		if a.Probing() && p.part != nil {
-			p.part.Settle(ctx, now, &s.Breaker, p.ofPart, neither)
-		}
-		if a.Probing() {
+			b.Settle(ctx, now, &s.Breaker, a, neither) // its failure would say nothing of the wider part
+		} else if a.Probing() {
 			p.part, p.ofPart = b, a
 		}
 	}
@@ -157,12 +157,15 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	c, now := p.Circuit, e.Now
 	rule, ending := c.rule(now), c.ending(e.Settings, e.Who, e.Result)
 	result.Facts = breaker.Facts{UnderWay: c.sent(), CallsWait: e.Savable}
-	if !rule.On() || rule.Alert || p.Probing() || !c.whole.Counts(p.whole) {
+	if p.Probing() {
+		cmp.Or(p.part, &c.whole).probeFailed(e.Who)
+	}
+	if !rule.On() || rule.Alert || p.Probing() || !c.whole.ClosedSince(p.whole) {
 		p.report(ctx, now, result)
 		return
 	}
 	// An opening since the call began has already dealt with its failure.
-	if c.closings.Load() != p.closings || slices.ContainsFunc(c.partsOf(e.Who), func(b *namedBreaker) bool { return !b.Closed() }) {
+	if c.closings.Load() != p.closings || len(c.partsOf(e.Who)) > 0 {
 		p.report(ctx, now, neither)
 		return
 	}
@@ -181,6 +184,7 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	if down.Down() {
 		suspect, failedCalls = down.Group, rule.Fewest()
 	}
+	suspect = c.widen(suspect)
 	if !suspect.IsAll() {
 		// A credential that is refused says nothing of those that other instances use.
 		result.Kind, result.Local = ending.Traits.KindOf(suspect), e.Fault == call.Account
@@ -194,9 +198,10 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	found, tripped := failedCalls >= rule.Fewest(), false
 	if !found {
 		suspect, found = outage.Common(ending, earlier)
+		suspect = c.widen(suspect)
 	}
 	if !found || !suspect.IsAll() {
-		result.Facts.Instead = func() { tripped = true }
+		result.Facts.OnTrip = func() { tripped = true }
 	}
 	p.report(ctx, now, result)
 	if tripped && found {

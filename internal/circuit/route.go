@@ -48,7 +48,7 @@ func (c *Circuit) limits(s *call.Settings) *Circuit {
 // Find returns the circuit for a key, and for the pattern of a route, which may be empty. u is nil
 // for a plain function.
 func (g *Guard) Find(ctx context.Context, now time.Time, key, pattern string, u *url.URL) *Circuit {
-	c := g.circuit(g.stopping(key, pattern, u), now)
+	c := g.circuit(g.forcedOpenKey(key, pattern, u), now)
 	if pattern == "" {
 		return c
 	}

@@ -111,7 +111,7 @@ func (c *Circuit) snapshot(now time.Time, s *call.Settings, sweep *breaker.Sweep
 	for _, hold := range all {
 		snapshot.Held += hold.Waiting
 		if hold.Down() && s.Retry.Hold > 0 {
-			holds[normal(hold.Group).Pattern] = hold
+			holds[c.widen(hold.Group).Pattern] = hold
 		}
 	}
 	var ongoing []trail.Outage

@@ -55,7 +55,7 @@ func (a *adaptive) proven(ceiling int) int {
 	return min(cmp.Or(a.stated, ceiling), ceiling)
 }
 
-func (a *adaptive) state(limit int) {
+func (a *adaptive) setStated(limit int) {
 	// A plan may be shared, so what 429s have taught stands until the plan changes.
 	if limit > a.stated && (a.step == 0 || a.stated != 0) {
 		a.current = limit

@@ -55,10 +55,11 @@ type Gate struct {
 	mu         sync.Mutex
 	config     Config
 	inFlight   int
-	queue      list.List // of *waiter
-	queuedCost float64   // of those that have no grant
-	bucket     bucket    // the rate, without Per
-	window     window    // the rate, with Per
+	queue      list.List     // of *waiter
+	lastAhead  *list.Element // of the waiters that went ahead of the others; nil if there is none
+	queuedCost float64       // of those that have no grant
+	bucket     bucket        // the rate, without Per
+	window     window        // the rate, with Per
 	adaptive   adaptive
 	paused     time.Time // the end of the latest pause
 	ramp       ramp
@@ -238,7 +239,7 @@ func (g *Gate) Advise(concurrency int, pause time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if concurrency > 0 {
-		g.adaptive.state(concurrency)
+		g.adaptive.setStated(concurrency)
 	}
 	if until := time.Now().Add(pause); pause > 0 && g.config.Pause && until.After(g.paused) {
 		g.paused = until

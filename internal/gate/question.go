@@ -17,8 +17,8 @@ const (
 	// renewEvery is how often the store is reminded of the places in use. It forgets them
 	// after leaseLife at most.
 	renewEvery, leaseLife = 500 * time.Millisecond, 6 * time.Second
-	// retryAfter is the least time between a question that failed and the next.
-	retryAfter = 100 * time.Millisecond
+	// askAgain is the least time between a question that failed and the next.
+	askAgain = 100 * time.Millisecond
 )
 
 // consult starts asking the store, if there is anything to ask or tell and no question is out.
@@ -59,13 +59,13 @@ func (g *Gate) nextQuestion(now time.Time) (*Question, []*waiter) {
 	if !g.alone(now) {
 		waiters, alarm = g.choose(now)
 	} else if g.queue.Len() > 0 {
-		alarm = now.Add(retryAfter) // to notice that the store is back
+		alarm = now.Add(askAgain) // to notice that the store is back
 	}
 
 	held := g.held()
 	changed := held != s.stored || len(s.refunds)+len(s.owed.slots) > 0 || (s.first && g.queue.Len() == 0)
 	renew := (held > 0 || !s.wentAlone.IsZero()) && now.Sub(s.asked) >= renewEvery
-	mayTell := fleet.Reachable && now.Sub(s.failed) >= retryAfter
+	mayTell := fleet.Reachable && now.Sub(s.failed) >= askAgain
 	if len(waiters) > 0 || (mayTell && (changed || renew)) {
 		s.asking, s.asked = true, now
 		g.setTimer(lookAgain / 2)
@@ -77,7 +77,7 @@ func (g *Gate) nextQuestion(now time.Time) (*Question, []*waiter) {
 		alarm = sooner(alarm, s.asked.Add(renewEvery))
 	case fleet.Closed:
 	case held > 0, s.stored != 0 && now.Sub(s.asked) < leaseLife:
-		alarm = sooner(alarm, now.Add(retryAfter))
+		alarm = sooner(alarm, now.Add(askAgain))
 	case len(s.owed.slots) > 0:
 		// The longer a gate has been idle, the less often it looks, so that the tenants of a
 		// long outage do not all report at its end.

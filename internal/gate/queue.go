@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"math"
@@ -32,6 +33,8 @@ func (g *Gate) wait(ctx context.Context, r Request) (Permit, error) {
 	g.queuedCost += r.Cost
 	if r.Ahead {
 		g.queue.MoveToFront(w.place)
+		g.queue.MoveAfter(w.place, cmp.Or(g.lastAhead, w.place))
+		g.lastAhead = w.place
 	}
 	defer func() {
 		g.leave(w)
@@ -78,6 +81,9 @@ func (g *Gate) leave(w *waiter) {
 		return
 	}
 	g.dropGrant(w, false)
+	if g.lastAhead == w.place {
+		g.lastAhead = w.place.Prev()
+	}
 	g.queue.Remove(w.place)
 	w.place = nil
 	g.queuedCost -= w.Cost

@@ -70,7 +70,7 @@ func (g *Gate) shared() bool {
 // gone alone stop together, or the first would take what the others are still using.
 func (g *Gate) alone(now time.Time) bool {
 	s, fleet := g.share, g.store.Fleet()
-	return !fleet.Reachable || now.Sub(s.failed) < retryAfter || (fleet.Rejoining && !s.wentAlone.IsZero())
+	return !fleet.Reachable || now.Sub(s.failed) < askAgain || (fleet.Rejoining && !s.wentAlone.IsZero())
 }
 
 // instances returns among how many an attempt that has no grant must divide the limits.

@@ -37,7 +37,7 @@ func ShapeOf(verb, path string) (s Shape) {
 
 // Answers knows how long the vendor has lately taken over each kind of request.
 type Answers struct {
-	sampled atomic.Int64 // when a quick answer was last kept, in Unix nanoseconds
+	sampled atomic.Int64 // when an answer was last picked, in Unix nanoseconds
 
 	mu      sync.Mutex
 	samples []sample // the least recent first
@@ -49,15 +49,18 @@ type sample struct {
 	at    int64
 }
 
-// Wants reports whether an answer that took so long is worth adding.
-func (a *Answers) Wants(now time.Time, took time.Duration) bool {
-	return TimesSlower*took > MinSilence || time.Duration(now.UnixNano()-a.sampled.Load()).Abs() >= sampleGap
+// Pick reports whether an answer that took so long is worth a closer look. Few quick ones are.
+func (a *Answers) Pick(now time.Time, took time.Duration) bool {
+	picked := TimesSlower*took > MinSilence || time.Duration(now.UnixNano()-a.sampled.Load()).Abs() >= sampleGap
+	if picked {
+		a.sampled.Store(now.UnixNano())
+	}
+	return picked
 }
 
 // Add notes an answer.
 func (a *Answers) Add(now time.Time, shape Shape, took time.Duration) {
 	added := sample{shape, max(took, 1), now.UnixNano()}
-	a.sampled.Store(added.at)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if i := slices.IndexFunc(a.samples, func(s sample) bool { return s.shape == shape }); i >= 0 {

@@ -22,7 +22,7 @@ func (t *Tracker) succeed(now time.Time, ticket *Ticket, e Ending) {
 		if o.holding() {
 			o.resume(now)
 			t.bodies.Store(false)
-		} else if ticket.number > o.halved {
+		} else if ticket.number > o.halvedAt {
 			o.width++
 		}
 		o.answerTime, o.since = e.Took, time.Time{}
@@ -126,6 +126,6 @@ func (t *Tracker) hold(now time.Time, s search, r run, route string) *outage {
 			o.noteFailure(now, e.began, &e.traits)
 		}
 	}
-	t.stop(now, o)
+	t.beginHolding(now, o)
 	return o
 }

@@ -46,16 +46,16 @@ type outage struct {
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
 
-	probed     time.Time // when the last probe left, or the outage was noticed
-	probedNew  time.Time // when the last did that was unlike every failure
-	unanswered time.Time // when the first probe since the latest failure left; zero if none has
-	next       *Waiter   // the best probe; nil if that must be worked out again
-	late       int       // late calls that have come since the last probe
+	probed    time.Time // when the last probe left, or the outage was noticed
+	probedNew time.Time // when the last did that was unlike every failure
+	probeOut  time.Time // when the first probe since the latest failure left; zero if none has
+	next      *Waiter   // the best probe; nil if that must be worked out again
+	late      int       // late calls that have come since the last probe
 
 	// While calls resume.
 	resumed    time.Time // zero while they are held
 	width      float64   // how many may be under way
-	halved     uint64    // the number of the latest attempt when it last was
+	halvedAt   uint64    // the number of the latest attempt when it last was
 	running    int
 	answerTime time.Duration // of the latest success
 }
@@ -85,12 +85,12 @@ func (o *outage) stale(now time.Time) bool {
 func (o *outage) noteFailure(now, began time.Time, traits *Traits) {
 	o.failures = append(o.failures[max(len(o.failures)+1-failuresKept, 0):], *traits)
 	o.lastFailure, o.failTime, o.next = now, now.Sub(began), nil
-	if o.unanswered.After(began) {
+	if o.probeOut.After(began) {
 		return
 	}
-	o.unanswered = time.Time{}
-	if o.probed.After(began) && !o.probed.Equal(o.lastFailure) && o.running > 0 {
-		o.unanswered = o.probed
+	o.probeOut = time.Time{}
+	if o.probed.After(began) && !o.probed.Equal(now) && o.running > 0 { // a later probe is still out
+		o.probeOut = o.probed
 	}
 }
 
@@ -146,7 +146,11 @@ func (o *outage) probeTime(w *Waiter) time.Time {
 	case !w.Safe && !o.harmless:
 		gap = max(2*gap, minRiskyGap)
 	}
-	return latest(o.probed.Add(gap), w.Ready, o.notBefore)
+	ready := latest(w.Ready, o.probed)
+	if o.queue.Len() > 1 {
+		ready = earliest(ready, o.probed.Add(maxProbeGap)) // its backoff must not keep the others waiting
+	}
+	return latest(o.probed.Add(gap), ready, o.notBefore)
 }
 
 // claimEarlyProbe reports whether a call that cannot wait for the time that the vendor named may see if
@@ -170,10 +174,10 @@ func (o *outage) claimEarlyProbe(now time.Time, w *Waiter) bool {
 // trustTime returns when a probe will have lasted so much longer than a failure that it is
 // probably being served. A slow vendor would otherwise keep everyone waiting for its answer.
 func (o *outage) trustTime() time.Time {
-	if o.unanswered.IsZero() {
+	if o.probeOut.IsZero() {
 		return time.Time{}
 	}
-	return o.unanswered.Add(o.failTime*3/2 + time.Second)
+	return o.probeOut.Add(o.failTime*3/2 + time.Second)
 }
 
 // resumeTime returns when w may go, while calls resume.

@@ -83,11 +83,11 @@ func (t *Tracker) end(now time.Time, ticket *Ticket, traits *Traits, s state) in
 	if o := ticket.via; o != nil {
 		ticket.via = nil
 		o.running--
-		if s == failed && !o.holding() && ticket.number > o.halved { // those under way together count as one
-			o.width, o.halved = min(o.width, float64(o.running+1))/2, t.started.Load()
+		if s == failed && !o.holding() && ticket.number > o.halvedAt { // those under way together count as one
+			o.width, o.halvedAt = min(o.width, float64(o.running+1))/2, t.started.Load()
 		}
 		if s == neither && o.running == 0 {
-			o.unanswered = time.Time{}
+			o.probeOut = time.Time{}
 		}
 		o.wakeHead()
 	}
@@ -162,20 +162,34 @@ func stateOf(r *call.Result) state {
 	}
 }
 
+// outageOf returns that of g, making it if need be. It returns nil if there is no room, even in
+// place of one that no call is waiting in.
 func (t *Tracker) outageOf(g Group) *outage {
-	o := t.outages.Get(g.Pattern)
-	if o == nil && t.outages.Len() < 2*max(t.room, candidates) {
-		o = &outage{Group: g}
-		t.outages.Add(g.Pattern, o)
-		t.active.Store(true)
+	if o := t.outages.Get(g.Pattern); o != nil {
+		return o
 	}
+	most := 2 * max(t.room, candidates)
+	for old := range t.outages.All() {
+		if t.outages.Len() < most {
+			break
+		}
+		if old.queue.Len()+old.running == 0 {
+			t.remove(old)
+		}
+	}
+	if t.outages.Len() >= most {
+		return nil
+	}
+	o := &outage{Group: g}
+	t.outages.Add(g.Pattern, o)
+	t.active.Store(true)
 	return o
 }
 
-// stop has o hold its calls. It takes the place of any narrower outage, and takes from the others
+// beginHolding has o hold its calls. It takes the place of any narrower outage, and takes from the others
 // the calls that they were about to resume.
-func (t *Tracker) stop(now time.Time, o *outage) {
-	o.resumed, o.unanswered, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
+func (t *Tracker) beginHolding(now time.Time, o *outage) {
+	o.resumed, o.probeOut, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
 	for other := range t.outages.All() {
 		narrower := other.within(o.Pattern)
 		if other == o || (other.holding() && !narrower) {

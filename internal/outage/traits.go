@@ -109,7 +109,7 @@ func (t *Traits) Kind() (k [traitCount]uint16) {
 func (t *Traits) KindOf(g Group) [traitCount]uint16 {
 	k := t.Kind()
 	for i := range k {
-		if g.IsAll() || !g.mask.has(1<<i) {
+		if !g.mask.has(1 << i) {
 			k[i] = 0
 		}
 	}
@@ -167,8 +167,11 @@ func (g Group) String() string {
 	return strings.Join(words, ", ")
 }
 
-// IsAll reports whether g's calls share nothing but what they lack.
-func (g Group) IsAll() bool { return g.Route == "" && g.Credential <= None }
+// IsAll reports whether g is all calls.
+func (g Group) IsAll() bool { return g == Group{} }
+
+// HasCredential reports whether the request has one, or names a tenant.
+func (t *Traits) HasCredential() bool { return t[credential] != None }
 
 // group returns the calls that share m with t. route is t's method and masked path.
 func (t *Traits) group(m mask, route string) Group {

@@ -111,7 +111,7 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 		o.late++
 		o.wakeHead()
 	case w.Woken == nil:
-	case t.hasRoom(w), w.Failures > 0 && w.Room > 0 && o.holding() && !o.unanswered.IsZero(): // a retry may see the probe out
+	case t.hasRoom(w), w.Failures > 0 && w.Room > 0 && o.holding() && !o.probeOut.IsZero(): // a retry may see the probe out
 		t.enqueue(o, w)
 	case o.holding():
 		w.answer = Full
@@ -152,7 +152,7 @@ func (t *Tracker) advance(now time.Time, o *outage) (alarm time.Time) {
 func (t *Tracker) probe(now time.Time, w *Waiter) {
 	o := w.outage
 	o.probed, o.late = now, 0
-	o.unanswered = earliest(o.unanswered, now)
+	o.probeOut = earliest(o.probeOut, now)
 	t.release(now, w)
 }
 

@@ -163,9 +163,11 @@ func (a *Attempt) Judged(r *call.Result) {
 
 func (a *Attempt) sample(now time.Time, took time.Duration) {
 	c := &a.Call
-	if c.series == nil || !c.Circuit.Answers.Wants(now, took) {
+	picked := c.Circuit.Answers.Pick(now, took)
+	if !picked {
 		return
 	}
+	c.Circuit.Sample(c.Record)
 	if shape, ok := c.Work.Shape(); ok {
 		c.Circuit.Answers.Add(now, shape, took)
 	}

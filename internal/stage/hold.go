@@ -203,7 +203,7 @@ func (c *Call) lastWait(ctx context.Context, now time.Time) time.Time {
 
 // heldResult returns the result of an attempt that an outage kept back. It is the failure of others.
 func (c *Call) heldResult(o outage.Status) call.Result {
-	r := call.Refused(c.Guard.Owner().Held(c.Circuit.Key(), o.String(), o.Cause, o.NotBefore), call.StillDown)
+	r := call.Refused(c.Guard.Owner().Held(c.Circuit.Key(), c.Circuit.NameOf(o.Group), o.Cause, o.NotBefore), call.StillDown)
 	r.Fault, r.Reason = call.Unavailable, o.Cause
 	if o.Throttled {
 		r.Fault = call.Throttled
