@@ -132,11 +132,6 @@ func (a *attempt) failedOnConn(err error) bool {
 	return a.resp.StatusCode >= http.StatusInternalServerError
 }
 
-func (a *attempt) passOn() {
-	a.PassOn()
-	a.trace.PassOn()
-}
-
 func (a *attempt) noteEffectBelow(r *call.Result) {
 	if !r.NoEffect {
 		a.effectBelow.Store(true)
@@ -176,11 +171,11 @@ func (a *attempt) adopt(err error) (call.Result, bool) {
 		return r, true
 	case r.Status == http.StatusSwitchingProtocols:
 		a.HandOver(&r)
-	case sameBody(a.resp.Body, below.body):
+	case httpx.Same(a.resp.Body, below.body):
 		r.OnEnd(a.End)
 	default:
 		r.OnEnd(a.Settle)
-		a.resp.Body = &wrappedBody{a.resp.Body, a}
+		a.resp.Body = &wrappedBody{a.resp.Body, below.body, a}
 	}
 	r.Answer = a
 	return r, true
@@ -190,11 +185,15 @@ func (a *attempt) adopt(err error) (call.Result, bool) {
 // may use its context until the caller is done.
 type wrappedBody struct {
 	io.ReadCloser
+	wrapped io.Closer
 	attempt *attempt
 }
 
 func (b *wrappedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
+	if err != nil && !httpx.Broke(err) {
+		_ = b.wrapped.Close() // a decoder may find its end before that of the body, and the call has gone well
+	}
 	if err != nil {
 		b.attempt.release()
 	}
@@ -217,9 +216,6 @@ func sameAnswer(a, b *http.Response) bool {
 	return a.StatusCode == b.StatusCode &&
 		(a == b || (a.Header != nil && reflect.ValueOf(a.Header).Pointer() == reflect.ValueOf(b.Header).Pointer()))
 }
-
-// sameBody is a == b, for bodies of a type that may not allow that.
-func sameBody(a, b io.ReadCloser) bool { return reflect.ValueOf(a).Comparable() && a == b }
 
 // Whole implements call.Answer.
 func (a *attempt) Whole() bool {

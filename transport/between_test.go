@@ -3,7 +3,9 @@ package transport_test
 // These tests have a user's layer that does more than pass a request on.
 
 import (
+	"compress/zlib"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -148,4 +150,63 @@ func TestALayersWriteToAnotherHostIsACallOfItsOwn(t *testing.T) {
 		testkit.Must(t, err)
 		testkit.Equal(t, "requests", vendor.Requests(), 2)
 	})
+}
+
+func TestALayerThatDecodesABodyLetsItCountAsASuccess(t *testing.T) {
+	var packed strings.Builder
+	packer := zlib.NewWriter(&packed)
+	_, _ = packer.Write([]byte("plain"))
+	testkit.Must(t, packer.Close())
+	unpack := func(next http.RoundTripper) http.RoundTripper {
+		return testkit.Func(func(req *http.Request) (*http.Response, error) {
+			resp, err := next.RoundTrip(req)
+			testkit.Must(t, err)
+			plain, err := zlib.NewReader(resp.Body) // it knows its end without reading the body's
+			resp.Body = struct {
+				io.Reader
+				io.Closer
+			}{plain, resp.Body}
+			return resp, err
+		})
+	}
+	cfg := presets.Default("api")
+	for place := range 8 {
+		g := rig.Guard(t, cfg.Policy)
+		stack := transport.Chain(holdfasttest.Answer(http.StatusOK, packed.String()), slices.Insert(layers(g, &cfg.Rules), place, unpack)...)
+		_, body, err := testkit.Fetch(t.Context(), &http.Client{Transport: stack}, http.MethodGet, rig.URL, "")
+		if err != nil || body != "plain" || g.Stats().Successes != 1 {
+			t.Errorf("in place %d: got %q, %v and %+v", place, body, err, g.Stats().Counters)
+		}
+	}
+}
+
+// underTimeout puts the rules in a layer that is kept apart from the top one, which takes none.
+func underTimeout(t *testing.T, cfg transport.Config, base http.RoundTripper) *http.Client {
+	g := rig.Guard(t, cfg.Policy)
+	apart := func(next http.RoundTripper) http.RoundTripper { return testkit.Func(next.RoundTrip) }
+	return &http.Client{Transport: transport.Chain(base, transport.Timeout(g), apart, transport.Retry(g, &cfg.Rules))}
+}
+
+func TestALowerLayerKeepsCredentialsFromAnotherHost(t *testing.T) {
+	cfg := presets.Default("api")
+	cfg.Rules.NoRedirects, cfg.Rules.StillFollow = true, func(*http.Request) bool { return true }
+	vendor := testkit.InTurn(holdfasttest.Status(http.StatusFound, "Location", "https://files.test/"), holdfasttest.Healthy)
+	req := testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil)
+	req.Header.Set("X-Api-Key", "secret")
+	testkit.Must(t, testkit.Do(underTimeout(t, cfg, vendor), req).Err)
+	testkit.Equal(t, "the key at the other host", vendor.Seen()[1].Header.Get("X-Api-Key"), "")
+}
+
+func TestALowerLayerSaysWhichSDKRetriesAreUnsafe(t *testing.T) {
+	cfg := presets.Default("api")
+	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
+	vendor := holdfasttest.NewVendor(holdfasttest.Fail(io.ErrUnexpectedEOF))
+	client := underTimeout(t, cfg, vendor)
+	for _, count := range []string{"0", "1"} {
+		req := testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil)
+		req.Header.Set("Idempotency-Key", "ignored")
+		req.Header.Set("X-Stainless-Retry-Count", count)
+		testkit.Do(client, req)
+	}
+	testkit.Equal(t, "requests", len(vendor.Seen()), 1)
 }

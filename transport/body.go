@@ -150,10 +150,10 @@ func (b *responseBody) blame(cause error) call.Result {
 	}
 	uploadFailed, uploadSlow := a.source.Fault()
 	// If a working stream reaches its caller's deadline, the caller has just stopped listening.
-	listened := b.stream && b.flowed.Load() && !errors.Is(cause, call.ErrTimeout)
-	idle := interrupted && !a.Stalled() // no read was waiting
-	r := a.Blame(cause, call.Facts{BadRequest: uploadFailed, Cancelled: a.x.cancelledByChannel(), CallersTurn: uploadSlow || listened || idle})
-	if idle && (passed || a.Call.Probing()) && !b.flowed.Load() && !uploadSlow && !uploadFailed {
+	streamWorked := b.stream && b.flowed.Load() && !errors.Is(cause, call.ErrTimeout)
+	notReading := interrupted && !a.InRead()
+	r := a.Blame(cause, call.Facts{BadRequest: uploadFailed, Cancelled: a.x.cancelledByChannel(), CallersTurn: uploadSlow || streamWorked || notReading})
+	if notReading && (passed || a.Call.Probing()) && !b.flowed.Load() && !uploadSlow && !uploadFailed {
 		// The caller wanted only the status. That counts as a success, or its probes could never close a circuit.
 		r = call.Result{Err: r.Err, Status: b.attempt.Result.Status, Confirmed: b.attempt.Result.Confirmed, Unread: true}
 	}

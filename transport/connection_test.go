@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -13,8 +14,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -153,5 +156,24 @@ func TestAPoolWaitOnRealSocketsIsNoFailure(t *testing.T) {
 			}
 		})
 		testkit.Equal(t, "failures", k.Stats().Failures, 0)
+	})
+}
+
+func TestADialThatIsStoppedIsGivenLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var dials atomic.Int32
+		slow := testkit.Func(func(req *http.Request) (*http.Response, error) {
+			dials.Add(1)
+			trace := httptrace.ContextClientTrace(req.Context())
+			trace.GetConn(req.Host)
+			if trace.ConnectStart != nil {
+				trace.ConnectStart("tcp", req.Host)
+			}
+			return holdfasttest.Healthy.After(1200 * time.Millisecond).RoundTrip(req)
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		testkit.Must(t, rig.New(t, presets.Default("api"), slow).Try(ctx))
+		testkit.Equal(t, "dials", dials.Load(), 2)
 	})
 }

@@ -57,8 +57,8 @@
 //   - Stopping those resends shows on the wire in two ways. An idempotency key that the
 //     vendor does not honour is spelt in lower case, and over HTTP/2 an unsafe GET ends with
 //     an empty DATA frame.
-//   - A dial or handshake with no answer after 3 s, or a third of the time left, is tried again
-//     and given twice as long.
+//   - A dial or handshake with no answer after 3 s, or a third of the call's time, is tried
+//     again and given twice as long.
 //   - After two attempts in a row fail on one connection, it is closed after its next
 //     request.
 //   - A proxy's 403 or 407 to CONNECT is neither retried nor held. With a base of your own,

@@ -30,6 +30,8 @@ type root struct {
 	record stage.Record
 	body   upload
 
+	laterRules atomic.Pointer[Rules] // of a lower layer, if the top one has none
+
 	token   atomic.Pointer[token] // the latest that Bearer gave an attempt
 	renewed atomic.Bool           // an attempt has been sent again for a new token
 }
@@ -45,6 +47,9 @@ func exchangeOf(c *stage.Call) *exchange {
 	x, _ := c.Work.(*exchange)
 	return x
 }
+
+// callRules returns the rules that speak for the whole call.
+func (r *root) callRules() *Rules { return cmp.Or(r.laterRules.Load(), r.rules) }
 
 // deliver gives r the form that a RoundTripper returns.
 func (x *exchange) deliver(r *call.Result) (*http.Response, error) {
@@ -107,8 +112,8 @@ func (x *exchange) Shape() (outage.Shape, bool) {
 func (x *exchange) RouteName() string {
 	const longest = 200
 	path := x.req.URL.EscapedPath()
-	if x.rules.MaskPath != nil {
-		path = x.rules.MaskPath(path)
+	if mask := x.root.callRules().MaskPath; mask != nil {
+		path = mask(path)
 	}
 	// The name goes into logs and errors, so it is masked even if traces show whole paths.
 	name := x.method() + " " + cmp.Or(redact.Path(path), "/")
@@ -116,18 +121,18 @@ func (x *exchange) RouteName() string {
 }
 
 func (x *exchange) Traits(tenant uint64, withSubject bool) outage.Traits {
-	req := x.req
+	req, rules := x.req, x.root.callRules()
 	r := outage.Request{Method: x.method(), Path: req.URL.Path, Query: req.URL.RawQuery, Credential: tenant}
 	if tenant == 0 {
 		r.Credential = credentialOf(req)
 	}
-	if x.rules.Account != nil {
-		if account := x.rules.Account(req); account != "" {
+	if rules.Account != nil {
+		if account := rules.Account(req); account != "" {
 			r.Credential = outage.Hash(max(r.Credential, outage.None), account)
 		}
 	}
-	if withSubject && x.rules.Subject != nil {
-		r.Subject = x.rules.Subject(req, x.upload.bytes())
+	if withSubject && rules.Subject != nil {
+		r.Subject = rules.Subject(req, x.upload.bytes())
 	}
 	return r.Traits()
 }

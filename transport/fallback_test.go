@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -231,4 +233,49 @@ func TestFailedFallbackTellsTheTruth(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFallbackThatIsOfNoUseLeavesASlowAnswerAlone(t *testing.T) {
+	const slow = 18 * time.Second // by then its retries have begun a hold, and the fallback has been asked
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		for _, failAfter := range []time.Duration{0, 3 * time.Second, time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				var asked atomic.Int32
+				r := rig.New(t, presets.Default("api"), holdfasttest.Healthy, transport.WithFallback(func(req *http.Request, _ error) (*http.Response, error) {
+					asked.Add(1)
+					return nil, cmp.Or(testkit.Sleep(req.Context(), failAfter), errors.New("the spare is down"))
+				}))
+				call := func() testkit.Result {
+					req := testkit.Request(t.Context(), t, method, rig.URL, nil)
+					req.Header.Set("Idempotency-Key", "key")
+					return testkit.Do(r.Client(), req)
+				}
+				testkit.Must(t, call().Err)
+				r.SetVendor(holdfasttest.Healthy.After(slow))
+				began := time.Now()
+				if err := call().Err; err != nil || time.Since(began) != slow || asked.Load() != 1 {
+					t.Errorf("%s, with a fallback that fails after %v and ran %d times: got %v after %v", method, failAfter, asked.Load(), err, time.Since(began))
+				}
+			})
+		}
+	}
+}
+
+func TestASecondaryIsBlamedForAStreamThatBreaksLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := rig.New(t, presets.Default("secondary"), testkit.Func(func(*http.Request) (*http.Response, error) {
+			resp, began := testkit.Reply(http.StatusOK, "", "Content-Type", "text/event-stream"), time.Now()
+			resp.Body = io.NopCloser(testkit.ReaderFunc(func(p []byte) (int, error) {
+				time.Sleep(time.Second)
+				if time.Since(began) > 40*time.Second {
+					return 0, io.ErrUnexpectedEOF
+				}
+				return copy(p, "data: word\n\n"), nil
+			}))
+			return resp, nil
+		}))
+		r := backedUp(t, holdfasttest.Refused, func(req *http.Request, _ error) (*http.Response, error) { return secondary.RoundTrip(req) })
+		_ = r.Try(t.Context())
+		testkit.Equal(t, "the secondary's failures", secondary.Stats().Failures, 1)
+	})
 }

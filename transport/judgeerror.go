@@ -15,6 +15,7 @@ import (
 func (a *attempt) judgeError(err error) call.Result {
 	bodyFailed, bodySlow := a.source.Fault()
 	malformed, noEffect := httpx.Malformed(err)
+	noEffect = noEffect && !a.trace.Heard()
 	_, said := call.Delivery(err)
 	if !malformed || bodyFailed || said {
 		// The error of a body that failed is about its source, whatever it says.

@@ -95,9 +95,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	if followsForbidden(req) {
 		return turnBack(req), nil
 	}
-	if httpx.Redirected(req) && l.rules.orStandard().NoRedirects {
-		req = keepCredentialsHome(req)
-	}
+	req = l.rules.keepCredentialsHome(req)
 	same := above != nil && above.isSending(req)
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
@@ -134,7 +132,12 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 
 // goOn takes over the call of above, whose request has come through a layer of the user's.
 func (l *layer) goOn(req *http.Request, above *attempt) (*http.Response, error) {
-	above.passOn()
+	above.PassOn()
+	above.trace.PassOn()
+	if above.x.rules == &standardRules && l.rules.orStandard() != &standardRules {
+		above.x.root.laterRules.Store(l.rules)
+	}
+	req = l.rules.keepCredentialsHome(req)
 	x := &exchange{layer: l, rules: cmp.Or(l.rules, above.x.rules), req: req, upload: new(upload), root: above.x.root, above: above.x}
 	x.upload.init(req)
 	defer x.upload.release()
@@ -174,7 +177,7 @@ func (a *attempt) leadsTo(l *layer, req *http.Request) bool {
 
 // isSending reports whether req is a's own request, though a layer may have changed its URL.
 func (a *attempt) isSending(req *http.Request) bool {
-	return sameTarget(a.x.req, req) || (a.sent != nil && sameBody(a.sent, req.Body))
+	return sameTarget(a.x.req, req) || httpx.Same(a.sent, req.Body)
 }
 
 func sameTarget(a, b *http.Request) bool { return samePath(a, b) && a.URL.Host == b.URL.Host }

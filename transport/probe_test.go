@@ -83,7 +83,7 @@ func TestABrokenRouteCannotTakeEveryProbe(t *testing.T) {
 				}))
 				if test.readsOnly {
 					poll(r, 50, test.bad)
-r.WantState(policy.Open)
+					r.WantState(policy.Open)
 				}
 				down.Store(true)
 				if poll(r, 40, test.bad) == 0 {

@@ -139,3 +139,19 @@ func TestAQuickAnswerToAnotherCallDoesNotMakeAFirstSlowOneStuck(t *testing.T) {
 		})
 	}
 }
+
+// A vendor that has been frozen answers all that is waiting as it thaws.
+func TestTwoAttemptsThatAreAnsweredTogetherGiveAWholeBody(t *testing.T) {
+	for range 100 {
+		synctest.Test(t, func(t *testing.T) {
+			r := warm(t, presets.Default("api"))
+			thaw := time.Now().Add(3 * time.Second)
+			r.SetVendor(picking(func(*http.Request) holdfasttest.Behavior {
+				return holdfasttest.Answer(http.StatusOK, "whole").After(time.Until(thaw))
+			}))
+			_, body, err := r.Get(t.Context())
+			testkit.Must(t, err)
+			testkit.Equal(t, "body", body, "whole")
+		})
+	}
+}

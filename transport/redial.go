@@ -17,12 +17,15 @@ func (a *attempt) After() time.Duration {
 	if !c.MayRetry() {
 		return 0
 	}
-	limit := first << min(c.Resend(), 3)
-	if deadline, ok := c.Deadline(a.Context); ok {
-		limit = min(limit, (deadline.Sub(a.Start())-c.Settings.MinTime())/3)
+	deadline, ok := c.Deadline(a.Context)
+	doublings := min(c.Resend(), 3)
+	if !ok {
+		return first << doublings
 	}
-	if limit < shortest {
-		return 0
+	end := deadline.Add(-c.Settings.MinTime())
+	limit := min(first, end.Sub(c.Began)/3) << doublings
+	if limit < shortest || end.Sub(a.Start()) < 2*limit {
+		return 0 // the next would have less time than this one has had
 	}
 	return limit
 }

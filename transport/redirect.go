@@ -84,8 +84,11 @@ func turnBack(req *http.Request) *http.Response {
 }
 
 // keepCredentialsHome returns req, without credentials if redirects have led it to another origin.
-// http.Client would let them go to a subdomain, another port, or from https to http.
-func keepCredentialsHome(req *http.Request) *http.Request {
+// http.Client would let them go to a subdomain, another port, or from https to http. r may be nil.
+func (r *Rules) keepCredentialsHome(req *http.Request) *http.Request {
+	if !httpx.Redirected(req) || !r.orStandard().NoRedirects {
+		return req
+	}
 	first := req
 	for hops := 0; hops < maxRedirects && httpx.Redirected(first) && first.Response.Request != nil; hops++ {
 		first = first.Response.Request

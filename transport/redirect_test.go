@@ -10,7 +10,9 @@ import (
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
+	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
 )
 
 func TestNoClientFollowsAForbiddenRedirect(t *testing.T) {
@@ -53,4 +55,16 @@ func TestARedirectThatIsStillFollowedEnds(t *testing.T) {
 		t.Error("a loop of redirects gave no error")
 	}
 	r.WantRequests(10)
+}
+
+func TestAWriteWasSentIfItsBaseFailedToFollowItsRedirect(t *testing.T) {
+	for _, location := range []string{"app://done", "http://127.0.0.1:99999/done"} {
+		server := httptest.NewServer(http.RedirectHandler(location, http.StatusSeeOther))
+		tr := rig.Transport(t, presets.Default("api"), transport.WithBase(testkit.Func(server.Client().Do)))
+		_, _, err := testkit.Fetch(t.Context(), tr.Client(), http.MethodPost, server.URL, "order")
+		if err == nil || policy.NotSent(err) {
+			t.Errorf("got %v, want an error that is not NotSent", err)
+		}
+		server.Close()
+	}
 }

@@ -88,7 +88,7 @@ func (x *exchange) expectSDKRetry(said call.Repeat, r *call.Result, resp *http.R
 		setHeader(resp, shouldRetryHeader, "false")
 	}
 	switch {
-	case r.NoEffect || x.rules.mayRepeat(x.req, said):
+	case r.NoEffect || x.root.callRules().mayRepeat(x.req, said):
 	case err != nil:
 		x.sdkRequest().remember(err, 0)
 	case failed:

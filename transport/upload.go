@@ -17,12 +17,12 @@ type upload struct {
 	keep     int64                         // the most bytes that are held for later attempts
 	size     int64                         // of a body in memory that has no GetBody of its own
 	inMemory bool
-	unused   bool // req.Body is still ours to send or close
+	ownsBody bool // req.Body is still ours to send or close
 }
 
 // init takes charge of req's body.
 func (u *upload) init(req *http.Request) {
-	u.req, u.getBody, u.unused = req, req.GetBody, true
+	u.req, u.getBody, u.ownsBody = req, req.GetBody, true
 	u.inMemory = !httpx.HasBody(req) || httpx.InMemory(req)
 	if httpx.HasBody(req) && u.getBody == nil {
 		u.getBody, u.size = httpx.Snapshot(req.Body)
@@ -31,8 +31,8 @@ func (u *upload) init(req *http.Request) {
 
 // keepUpTo has so many bytes of the body held for later attempts.
 func (u *upload) keepUpTo(keep int64) {
-	if u.getBody == nil && u.unused && httpx.HasBody(u.req) {
-		u.replay, u.unused = httpx.NewReplayBody(u.req, keep), false
+	if u.getBody == nil && u.ownsBody && httpx.HasBody(u.req) {
+		u.replay, u.ownsBody = httpx.NewReplayBody(u.req, keep), false
 	}
 	u.keep = keep
 }
@@ -45,8 +45,8 @@ func (u *upload) open(ctx context.Context) (_ io.ReadCloser, ok bool) {
 	case u.replay != nil:
 		body := u.replay.Open(ctx)
 		return body, body != nil
-	case u.unused:
-		u.unused = false
+	case u.ownsBody:
+		u.ownsBody = false
 		return u.req.Body, true
 	case u.getBody == nil:
 		return nil, false
@@ -82,10 +82,10 @@ func (u *upload) bytes() []byte {
 
 // release says that no attempt will follow.
 func (u *upload) release() {
-	if u.unused && u.req.Body != nil {
+	if u.ownsBody && u.req.Body != nil {
 		_ = u.req.Body.Close() // it was never sent, and the call has a better error
 	}
-	u.unused = false
+	u.ownsBody = false
 	if u.replay != nil {
 		u.replay.Release()
 	}

@@ -75,12 +75,9 @@ const (
 // compared with the Date header, if there is one.
 func HeaderWait(h http.Header, name string) time.Duration { return httpx.Wait(h, name) }
 
-// standardVerdict returns what plain HTTP makes of a response. busy says that a 409 may be
-// for the request's own key.
+// standardVerdict returns what plain HTTP makes of an error status. busy says that a 409 may
+// be for the request's own key.
 func standardVerdict(resp *http.Response, body []byte, busy bool) Verdict {
-	if resp.StatusCode < http.StatusBadRequest {
-		return Verdict{}
-	}
 	v := Verdict{After: httpx.RetryAfter(resp.Header)}
 	transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), resp, nil)
 	switch {

@@ -86,7 +86,7 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 			return nil, refusal
 		}
 		for s := traces; s != nil; s = s.outer {
-			s.answered()
+			s.turnedAway()
 		}
 	}
 }

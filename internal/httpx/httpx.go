@@ -5,6 +5,7 @@ package httpx
 import (
 	"errors"
 	"net/http"
+	"reflect"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
@@ -118,3 +119,6 @@ func IsRead(method string) bool {
 
 // HasBody reports whether req has a body to send.
 func HasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// Same is a != nil && a == b, for values of a type that may not allow that.
+func Same(a, b any) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }

@@ -2,7 +2,6 @@ package httpx
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -50,13 +49,13 @@ func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough f
 }
 
 func readChunk(body io.Reader, buffer []byte, result chan<- chunk) {
-	defer func() {
-		if v := recover(); v != nil { // no caller could recover it on this goroutine
-			result <- chunk{err: fmt.Errorf("holdfast: the response body panicked with a %T", v)}
-		}
-	}()
-	n, err := body.Read(buffer)
-	result <- chunk{buffer[:n], err}
+	var data []byte
+	err := catchPanic(func() error {
+		n, err := body.Read(buffer)
+		data = buffer[:n]
+		return err
+	})
+	result <- chunk{data, err}
 }
 
 // Peeked returns how many bytes Peek saw, and how the body ended if it has. Call it before Read.

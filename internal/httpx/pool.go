@@ -3,7 +3,6 @@ package httpx
 import (
 	"net"
 	"net/http"
-	"reflect"
 	"sync"
 	"sync/atomic"
 )
@@ -49,7 +48,7 @@ func (s *SendTrace) Count(req *http.Request, failed bool) {
 	s.mu.Lock()
 	conn := s.conn
 	s.mu.Unlock()
-	if !sameConn(conn, conn) {
+	if !Same(conn, conn) {
 		return // it cannot be a key
 	}
 	p.mu.Lock()
@@ -65,6 +64,3 @@ func (s *SendTrace) Count(req *http.Request, failed bool) {
 	}
 	p.inUse.Store(len(p.failures)+len(p.retire) > 0)
 }
-
-// sameConn is a == b, for connections of a type that may not allow that.
-func sameConn(a, b net.Conn) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }

@@ -46,6 +46,7 @@ type SendTrace struct {
 	conn       net.Conn // the latest
 	plan       Plan
 	unanswered bool  // a request has been written to it in HTTP/2
+	heard      bool  // some request has had an answer
 	reached    bool  // a request that no trace further down was following has had a connection
 	inner      int32 // such traces that are following one now
 	over       bool
@@ -72,7 +73,7 @@ func (s *SendTrace) Follow(attempt Stopper, pool *Pool, plan Plan) context.Conte
 	s.Context, s.attempt, s.outer, s.plan, s.pool = attempt, attempt, traceIn(attempt), plan, pool
 	s.mu.Unlock()
 	s.hooks.GetConn, s.hooks.GotConn = s.getConn, s.gotConn
-	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.answered
+	s.hooks.WroteHeaderField, s.hooks.GotFirstResponseByte = s.wroteField, s.gotAnswer
 	s.outer.countInner(1)
 	if pool.slow.Load() {
 		s.watchDials(&s.hooks)
@@ -131,7 +132,7 @@ func (s *SendTrace) isResend(next net.Conn) bool {
 		return s.unanswered
 	}
 	was, now := peerOf(s.conn), peerOf(next)
-	return s.unanswered && was == now && !sameConn(s.conn, next)
+	return s.unanswered && was == now && !Same(s.conn, next)
 }
 
 func (s *SendTrace) wroteField(name string, _ []string) {
@@ -142,10 +143,25 @@ func (s *SendTrace) wroteField(name string, _ []string) {
 	}
 }
 
-func (s *SendTrace) answered() {
+func (s *SendTrace) gotAnswer() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswered, s.heard = false, true
+}
+
+// turnedAway notes that the request was declined unread, so that sending it again is no resend.
+func (s *SendTrace) turnedAway() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unanswered = false
+}
+
+// Heard reports whether a server has answered. If the attempt failed all the same, the base
+// has sent a further request, as when it follows a redirect.
+func (s *SendTrace) Heard() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.heard
 }
 
 // checkpoint returns a function that has s forget the connections since now, for a request that was

@@ -20,7 +20,7 @@ func Breaker(ctx context.Context, c Call, next Next) call.Result {
 	if err != nil {
 		return c.refuse(ctx, err, call.CircuitOpen)
 	}
-	return counted(ctx, c, next)
+	return runAndCount(ctx, c, next)
 }
 
 // admit asks the call's circuit to let it go. A call that is part of another shares its admission,
@@ -57,8 +57,8 @@ func (c *Call) Probing() bool { return c.probing }
 
 func (c *Call) stopped() error { return c.Guard.Stopped(c.key, c.route, c.url) }
 
-// counted runs next, and sees to it that the call is counted.
-func counted(ctx context.Context, c Call, next Next) call.Result {
+// runAndCount runs next, and sees to it that the call is counted.
+func runAndCount(ctx context.Context, c Call, next Next) call.Result {
 	r := call.Abandoned
 	defer func() {
 		switch {

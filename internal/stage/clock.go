@@ -29,9 +29,9 @@ type clock struct {
 	stopped bool
 
 	total, attempt bound
-	look           time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
+	slowAt         time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
 	slow           bool          // the circuit has been told so
-	answered       chan struct{} // nil until they start, and closed when they are to stop
+	watchEnds      chan struct{} // nil until they start, and closed when they are to stop
 
 	// A read of the body takes no lock, since a stream has thousands.
 	idle    atomic.Pointer[call.Timeout] // nil if there is none
@@ -84,7 +84,7 @@ func (a *Attempt) startClock(ctx context.Context) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.look = a.began + after
+	k.slowAt = a.began + after
 	a.setTimer(a.began)
 }
 
@@ -118,8 +118,8 @@ func (k *clock) firesBy(at time.Duration) bool {
 func (a *Attempt) setTimer(now time.Duration) {
 	k := &a.clock
 	at := k.soonest().due
-	if k.look > 0 && (at == 0 || k.look < at) {
-		at = k.look
+	if k.slowAt > 0 && (at == 0 || k.slowAt < at) {
+		at = k.slowAt
 	}
 	if k.stopped || at == 0 || k.firesBy(at) {
 		return
@@ -142,8 +142,8 @@ func (a *Attempt) ring() {
 		a.Expire(first.Timeout)
 		return
 	}
-	if k.look > 0 && k.look <= now {
-		k.look, k.answered = 0, make(chan struct{})
+	if k.slowAt > 0 && k.slowAt <= now {
+		k.slowAt, k.watchEnds = 0, make(chan struct{})
 		k.slow = !k.stopped && !c.knownToBeSlow() && (!c.Function || !a.enclosing.Load()) // the calls that a function makes speak for it
 		if k.slow {
 			c.Circuit.NoteSlow(a)
@@ -159,9 +159,9 @@ func (a *Attempt) ring() {
 
 // Sleep is for a Watcher. It waits for d, and reports whether a is still waiting for its answer.
 func (a *Attempt) Sleep(d time.Duration) bool {
-	sleep(a.clock.answered, d)
+	sleep(a.clock.watchEnds, d)
 	select {
-	case <-a.clock.answered:
+	case <-a.clock.watchEnds:
 		return false
 	default:
 		return a.Err() == nil
@@ -173,21 +173,21 @@ func (a *Attempt) stopWatching() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	a.stopWatchingLocked()
-	a.stopLooking()
+	a.clearSlow()
 }
 
-// stopLooking keeps a from showing as overdue, as it can until its body ends. The caller holds the lock.
-func (a *Attempt) stopLooking() {
+// clearSlow keeps a from showing as overdue, as it can until its body ends. The caller holds the lock.
+func (a *Attempt) clearSlow() {
 	k := &a.clock
 	if k.slow {
 		a.Call.Circuit.NoteAnswered(a)
 	}
-	k.look, k.slow = 0, false
+	k.slowAt, k.slow = 0, false
 }
 
 // Overdue implements circuit.Silent. A body is awaited only while it is being read.
 func (a *Attempt) Overdue() time.Duration {
-	if a.answered.Load() && !a.Stalled() {
+	if a.answered.Load() && !a.InRead() {
 		return 0
 	}
 	return a.Silence()
@@ -195,13 +195,13 @@ func (a *Attempt) Overdue() time.Duration {
 
 func (a *Attempt) stopWatchingLocked() {
 	k := &a.clock
-	if k.answered == nil {
+	if k.watchEnds == nil {
 		return
 	}
 	select {
-	case <-k.answered:
+	case <-k.watchEnds:
 	default:
-		close(k.answered)
+		close(k.watchEnds)
 	}
 }
 
@@ -227,7 +227,7 @@ func (a *Attempt) beginStream() {
 	k, c := &a.clock, &a.Call
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	a.stopLooking() // a stream may pause
+	a.clearSlow() // a stream may pause
 	if c.total == nil {
 		return
 	}
@@ -262,15 +262,15 @@ func (a *Attempt) BeginRead() {
 // EndRead follows a read that did not fail.
 func (a *Attempt) EndRead() { a.clock.readDue.Store(0) }
 
-// Stalled reports whether a read of the body is waiting for the vendor, or failed while it was.
-func (a *Attempt) Stalled() bool { return a.clock.readDue.Load() != 0 }
+// InRead reports whether a read of the body is waiting for the vendor, or failed while it was.
+func (a *Attempt) InRead() bool { return a.clock.readDue.Load() != 0 }
 
 func (a *Attempt) stopClock() {
 	k := &a.clock
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.stopped = true
-	a.stopLooking()
+	a.clearSlow()
 	if k.timer != nil {
 		k.timer.Stop()
 	}
@@ -290,9 +290,10 @@ func (a *Attempt) OutOfTime() bool {
 	if passed := a.Passed(); passed != nil {
 		return passed.Passed.Kind == call.Total
 	}
-	// The clock is asked too: http.Client's timeout can fire just before the context's.
+	// The clock is asked too, since http.Client's timeout can fire just before the context's. For a
+	// stream that deadline may be an enclosing attempt's, which has been lifted.
 	deadline, ok := a.Call.caller.Deadline()
-	return errors.Is(a.Err(), context.DeadlineExceeded) || (ok && !time.Now().Before(deadline))
+	return errors.Is(a.Err(), context.DeadlineExceeded) || (ok && !a.Result.Stream && !time.Now().Before(deadline))
 }
 
 // Deadline implements context.Context. It keeps its answer when a timeout is lifted, as that

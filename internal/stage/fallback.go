@@ -29,6 +29,9 @@ func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result
 	c.early = e
 	r := e.run(c, next)
 	outcome := e.close(!r.Succeeded())
+	if outcome != nil && outcome.err != nil && r.Succeeded() {
+		return r
+	}
 	if outcome == nil {
 		cause := backup.Cause(&r)
 		if cause == nil {
@@ -58,10 +61,10 @@ type earlyFallback struct {
 	call     Call
 	standbys bool
 
-	running chan struct{}                   // a lock, but one that synctest can see a wait for
-	outcome atomic.Pointer[fallbackOutcome] // set once, by an answer or by close
-	asked   atomic.Bool                     // in place of a hold
-	cancel  context.CancelFunc              // of those that run beside the call; may be nil
+	running chan struct{}                      // a lock, but one that synctest can see a wait for
+	outcome atomic.Pointer[fallbackOutcome]    // set once, by an answer or by close
+	asked   atomic.Bool                        // in place of a hold
+	cancel  atomic.Pointer[context.CancelFunc] // of the latest to run; nil if none has
 }
 
 type fallbackOutcome struct {
@@ -81,12 +84,10 @@ func (e *earlyFallback) run(c Call, next Next) call.Result {
 		return next(e.ctx, c)
 	}
 	ctx, stopCall := context.WithCancelCause(e.ctx)
-	beside, cancel := context.WithCancel(e.ctx)
-	e.cancel = cancel
 	timer := time.AfterFunc(max(time.Duration(share*float64(deadline.Sub(c.Began))), 1), func() {
 		defer func() { _ = recover() }() // if the call fails, the fallback will panic again for the caller
-		answered := e.try(beside, call.MarkSent(context.DeadlineExceeded), standbys)
-		if answered {
+		settled := e.try(call.MarkSent(context.DeadlineExceeded), standbys)
+		if settled {
 			stopCall(&call.TimeoutError{Passed: call.Timeout{Guard: c.Guard.Name(), Kind: call.Total, After: c.age()}})
 		}
 	})
@@ -115,17 +116,25 @@ func (e *earlyFallback) tryInstead(c *Call, r call.Result) bool {
 	}
 	r.NoEffect = c.series.effects.Load() == running
 	cause := e.backup.Cause(&r)
-	return cause != nil && e.try(e.ctx, cause, false)
+	return cause != nil && e.try(cause, false)
 }
 
 // try runs the fallbacks, and reports whether their outcome is now the call's.
-func (e *earlyFallback) try(ctx context.Context, cause error, onlyStandbys bool) bool {
+func (e *earlyFallback) try(cause error, onlyStandbys bool) bool {
 	e.running <- struct{}{}
 	defer func() { <-e.running }()
-	if settled := e.outcome.Load(); settled != nil {
-		return settled != &tooLate
+	if e.outcome.Load() != nil {
+		return e.settled()
+	}
+	ctx, cancel := context.WithCancel(e.ctx)
+	e.cancel.Store(&cancel)
+	var r call.Result
+	defer r.OnEnd(func(*call.Result) { cancel() })
+	if e.outcome.Load() != nil {
+		return false // stop came before it could see cancel
 	}
 	answer, err := e.backup.Answer(ctx, e.call, cause, onlyStandbys)
+	r.Answer = answer
 	// A write that a fallback may have made must not be made again here.
 	if err != nil && (call.Declined(cause, err) || call.NotSent(err) || e.call.Work.Reads() || e.standbys) {
 		return false
@@ -144,15 +153,27 @@ func (e *earlyFallback) close(failed bool) *fallbackOutcome {
 		e.running <- struct{}{}
 		defer func() { <-e.running }()
 	}
-	unanswered := e.outcome.CompareAndSwap(nil, &tooLate)
-	if !unanswered {
-		return e.outcome.Load()
+	e.stop()
+	if !e.settled() {
+		return nil
 	}
-	if e.cancel != nil {
-		e.cancel()
-	}
-	return nil
+	return e.outcome.Load()
 }
+
+// stop cancels the fallbacks, unless they have the call's outcome already. e may be nil.
+func (e *earlyFallback) stop() {
+	stopped := e != nil && e.outcome.CompareAndSwap(nil, &tooLate)
+	if stopped && e.cancel.Load() != nil {
+		(*e.cancel.Load())()
+	}
+}
+
+// settled reports whether the fallbacks have answered, or may have made the write. e may be nil.
+func (e *earlyFallback) settled() bool {
+	return e != nil && e.outcome.Load() != nil && e.outcome.Load() != &tooLate
+}
+
+func (e *earlyFallback) answered() bool { return e.settled() && e.outcome.Load().err == nil }
 
 // HasStandby reports whether a fallback may run beside the call, which is a write.
 func (c *Call) HasStandby() bool { return c.early != nil && c.early.standbys }

@@ -27,7 +27,7 @@ func Hold(ctx context.Context, c Call, next Next) call.Result {
 	if c.ticket.Probe != c.probed.Load() {
 		c.probed.Store(c.ticket.Probe)
 	}
-	return numbered(ctx, c, next)
+	return runNumbered(ctx, c, next)
 }
 
 func (c *Call) newTicket() *outage.Ticket {
@@ -37,9 +37,9 @@ func (c *Call) newTicket() *outage.Ticket {
 	return &outage.Ticket{Call: c.series.first.Call}
 }
 
-// numbered runs an attempt that has been given its number, and tells its circuit how it ended. Good
+// runNumbered runs an attempt that has been given its number, and tells its circuit how it ended. Good
 // headers are a success, unless it is bodies that have been failing.
-func numbered(ctx context.Context, c Call, next Next) call.Result {
+func runNumbered(ctx context.Context, c Call, next Next) call.Result {
 	r := call.Abandoned
 	on, ticket, record := c.Circuit, c.ticket, c.Record
 	defer func() {

@@ -45,13 +45,13 @@ func Limit(ctx context.Context, c Call, next Next) call.Result {
 		return refusal
 	}
 	if c.retry != nil && c.retry.beside != nil && c.retry.beside.answered.Load() {
-		c.place.free(gate.Unsent) // it was that answer which made room
+		c.place.free(gate.Unsent) // the first attempt's answer has freed this place, so no second is needed
 		return call.Refused(call.ErrLimit, call.CameToNothing)
 	}
 	if c.ticket != nil && !c.ticket.Started() {
 		c.start()
 	}
-	return placed(ctx, c, next)
+	return runInPlace(ctx, c, next)
 }
 
 // awaitLimits gives c its place, or else returns its refusal.
@@ -191,9 +191,9 @@ func (c *Call) borrowPlace() (shared, ahead bool) {
 	return false, false
 }
 
-// placed runs an attempt that has a place, and passes on what it shows of the vendor's capacity.
+// runInPlace runs an attempt that has a place, and passes on what it shows of the vendor's capacity.
 // The attempt keeps its place while its body is read only if places are counted.
-func placed(ctx context.Context, c Call, next Next) call.Result {
+func runInPlace(ctx context.Context, c Call, next Next) call.Result {
 	p, returned := c.place, false
 	defer func() {
 		if !returned {

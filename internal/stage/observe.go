@@ -20,7 +20,7 @@ func ObserveBreaker(ctx context.Context, c Call, next Next) call.Result {
 		c.fate.wouldRefuse.Store(true)
 		c.would("refused by an open circuit")
 	}
-	return counted(ctx, c, next)
+	return runAndCount(ctx, c, next)
 }
 
 // ObserveTimeout counts a call as its total timeout would have, and lets it go on.
@@ -74,7 +74,7 @@ func ObserveRetry(ctx context.Context, c Call, next Next) call.Result {
 	}
 	c.ticket = c.newTicket()
 	c.start()
-	r := c.attempt(ctx, func(ctx context.Context, c Call) call.Result { return numbered(ctx, c, next) })
+	r := c.attempt(ctx, func(ctx context.Context, c Call) call.Result { return runNumbered(ctx, c, next) })
 	if !r.Transient {
 		return r
 	}
@@ -143,7 +143,7 @@ func ObserveLimit(ctx context.Context, c Call, next Next) call.Result {
 		c.Circuit.Count(circuit.Limited)
 		c.would("queued or refused by the limits")
 	}
-	return placed(ctx, c, next)
+	return runInPlace(ctx, c, next)
 }
 
 func (r *Record) would(what string) {

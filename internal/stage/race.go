@@ -42,7 +42,7 @@ func Race(ctx context.Context, c Call, next Next) call.Result {
 		}
 		second := r.close(0)
 		if second != nil {
-			second.result.Discard()
+			second.discard()
 		}
 	}()
 	first := next(ctx, c)
@@ -71,10 +71,11 @@ type rival struct {
 	done   chan struct{} // closed when it has made its last
 
 	sending atomic.Bool // an attempt is with the vendor
-	won     atomic.Bool
+	decided atomic.Bool // it has won or been stopped, whichever came first
 
 	// Its goroutine owns these until done is closed.
 	result   call.Result // of the latest that was sent
+	won      bool        // that has cancelled the first
 	raced    bool        // there is such a one
 	panicked any
 }
@@ -161,7 +162,7 @@ func (r *rival) patience() (_ time.Duration, counts bool) {
 // retry makes retries beside the first, for as long as that is unanswered.
 func (r *rival) retry() {
 	last := silent
-	for times := time.Duration(1); r.call.mayOverlap(false) && last.Transient && r.first.Sleep(0); times *= 2 {
+	for times := time.Duration(1); r.call.mayOverlap(false) && !r.won && last.Transient && r.first.Sleep(0); times *= 2 {
 		c := r.call
 		stop := c.awaitRetry(r.ctx, last)
 		if stop == call.NoStop {
@@ -169,7 +170,7 @@ func (r *rival) retry() {
 			last.HasWait = last.HasWait || last.Timeout // it has waited long enough
 			stop = last.Stop
 		}
-		if stop == call.FellBack {
+		if stop == call.FellBack && c.early.answered() {
 			r.first.Expire(&call.Timeout{Guard: c.Guard.Name(), Kind: call.Total, After: c.age()})
 		}
 		if stop != call.NoStop {
@@ -194,8 +195,8 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 		r.result.Discard()
 		r.result, r.raced = result, true
 	}
-	if !result.Unsent && c.settles(&result) {
-		r.won.Store(true)
+	r.won = !result.Unsent && c.winsRace(&result) && !r.decided.Swap(true)
+	if r.won {
 		r.first.Cancel()
 	} else {
 		r.sending.Store(false)
@@ -211,17 +212,30 @@ func (r *race) close(grace time.Duration) *rival {
 		return nil
 	}
 	if grace <= 0 || !second.sending.Load() {
-		second.cancel()
+		second.stop()
 	} else {
-		defer time.AfterFunc(grace, second.cancel).Stop()
+		defer time.AfterFunc(grace, second.stop).Stop()
 	}
 	<-second.done
 	return second
 }
 
+// stop cancels the rival, unless it has won. Then its answer is the only one that can still be read.
+func (r *rival) stop() {
+	decided := r.decided.Swap(true)
+	if !decided {
+		r.cancel()
+	}
+}
+
+func (r *rival) discard() {
+	r.result.Discard()
+	r.cancel()
+}
+
 // grace returns how long a second attempt may go on once the first has had its result.
 func (c *Call) grace(ctx context.Context, first *call.Result) time.Duration {
-	if c.settles(first) {
+	if c.winsRace(first) {
 		return 0
 	}
 	deadline, ok := c.Deadline(ctx)
@@ -237,22 +251,22 @@ func (c *Call) grace(ctx context.Context, first *call.Result) time.Duration {
 
 // choose returns the result that speaks for both attempts, and discards the other.
 func (r *race) choose(c *Call, first call.Result) call.Result {
-	settled := c.settles(&first)
+	settled := c.winsRace(&first)
+	if settled && first.Succeeded() {
+		c.early.stop() // the rival may be waiting for a fallback
+	}
 	second := r.close(c.grace(r.ctx, &first))
 	if second == nil {
 		return first
 	}
-	// An answer serves the caller better than a first attempt that never got one.
-	won := second.won.Load() && (first.Err != nil || second.ctx.Err() == nil)
-	better := won || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first)
+	better := !settled && second.raced && (!conclusive(&first) || c.prefers(r.ctx, &second.result, &first))
 	cutShort := errors.Is(second.result.Err, context.Canceled)
-	if !settled && second.raced && better && !cutShort && second.panicked == nil {
+	if (second.won || better && !cutShort) && second.panicked == nil {
 		first.Discard()
 		second.result.OnEnd(func(*call.Result) { second.cancel() })
 		return second.result
 	}
-	second.result.Discard()
-	second.cancel()
+	second.discard()
 	if second.panicked != nil {
 		first.Discard()
 		panic(second.panicked)
@@ -262,9 +276,9 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 
 func (c *Call) mayOverlap(hedge bool) bool { return c.series.repeatable && c.Work.CanOverlap(hedge) }
 
-// settles reports whether a result ends a race. An error status does only for a read: for a
+// winsRace reports whether a result ends a race. An error status does only for a read: for a
 // write it may be the rival's doing, such as a 409 for a key in use.
-func (c *Call) settles(r *call.Result) bool {
+func (c *Call) winsRace(r *call.Result) bool {
 	return r.Err == nil && !r.Transient && (r.Status < 400 || (c.Work.Reads() && conclusive(r)))
 }
 

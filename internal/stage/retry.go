@@ -149,7 +149,7 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 	if stop := c.whyStop(ctx, &last); stop != call.NoStop {
 		return stop
 	}
-	fellBack := made == quickAttempts && c.early.tryInstead(c, last)
+	fellBack := c.early.settled() || made == quickAttempts && c.early.tryInstead(c, last)
 	if fellBack {
 		return call.FellBack
 	}
