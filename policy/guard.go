@@ -101,7 +101,7 @@ func (g *Guard) Policy() Policy {
 //
 // A name is a key as [Stats] lists it, a route, a host or a URL, in any letter case, as in a policy
 // file's force_open. A URL stops the requests for its path and those below it, whichever circuit
-// they would have had. Forcing a circuit open also stops its routes.
+// they would have had. Write it with its scheme, and Stats masks its path. Forcing a circuit open also stops its routes.
 func (g *Guard) ForceOpen(circuits ...string) { g.force(circuit.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but the circuits admit every call, however many fail.

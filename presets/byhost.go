@@ -12,7 +12,7 @@ var vendorHosts = []struct {
 	hosts  []string
 }{
 	{Anthropic, []string{"api.anthropic.com"}},
-	{GitHub, under("github.com", "api uploads")},
+	{GitHub, append(under("github.com", "api codeload uploads"), under("githubusercontent.com", "objects raw release-assets")...)},
 	{OFSI, []string{"sanctionslist.fcdo.gov.uk"}},
 	{OpenAI, under("openai.com", "api mtls.api ae.api au.api eu.api in.api jp.api us.api")},
 	{OpenRouter, append(under("openrouter.ai", "eu us"), "openrouter.ai")},

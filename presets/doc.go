@@ -8,5 +8,5 @@
 // to find a missing or mistyped credential early.
 //
 // Unlike Default, the presets of API vendors send no trace headers, and count a 401 as a
-// failure of its credential. They follow no redirect, except for GitHub and for Slack's files.
+// failure of its credential. They follow no redirect, except for GitHub, Slack's files and Twilio's media.
 package presets

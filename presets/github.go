@@ -62,7 +62,8 @@ func GitHub() transport.Config {
 		MayBeSlow:      func(req *http.Request) bool { return isPostTo(req, gitHubGraphQL) },
 		Repeatable:     func(req *http.Request) bool { return req.Method == http.MethodGet || req.Method == http.MethodHead },
 		Stream: func(resp *http.Response) bool {
-			return resp.Request.Method == http.MethodGet && !strings.Contains(resp.Header.Get("Content-Type"), "json")
+			kind := resp.Header.Get("Content-Type")
+			return resp.Request.Method == http.MethodGet && (!strings.Contains(kind, "json") || strings.Contains(kind, ".raw"))
 		},
 		Judge: judgeGitHub,
 		Inspect: func(resp *http.Response) transport.JudgeFunc {
@@ -131,7 +132,8 @@ func judgeGitHubGraphQL(resp *http.Response, body []byte, v transport.Verdict) t
 	_ = json.Unmarshal(body, &reply) // any other body has no errors
 	fault, refused := false, true
 	for _, problem := range reply.Errors {
-		if strings.HasPrefix(problem.Type, "RATE_LIMIT") || strings.Contains(problem.Message, "secondary rate limit") {
+		mayQuote := slices.Contains(gitHubRefusals, problem.Type) // what the query asked for
+		if strings.HasPrefix(problem.Type, "RATE_LIMIT") || (!mayQuote && strings.Contains(problem.Message, "secondary rate limit")) {
 			return gitHubThrottle(resp, transport.RetryIfRepeatable) // part of a mutation may be done
 		}
 		fault = fault || slices.Contains(gitHubFaults, problem.Type) || strings.HasPrefix(problem.Message, "Something went wrong")

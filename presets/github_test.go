@@ -101,14 +101,15 @@ func TestGitHubGraphQLErrors(t *testing.T) {
 		outcome  [3]int64
 		attempts int // of a query
 	}{
-		`{"data":null,"errors":[` + wrong + `]}`:                               {policy.EffectPerhaps, failure, 2},
-		`{"errors":[{"type":"SERVICE_UNAVAILABLE"}]}`:                          {policy.EffectPerhaps, failure, 2},
-		`{"errors":[{"message":"Field 'x' doesn't exist"}]}`:                   {policy.EffectNo, success, 1},
-		`{"data":{"a":null},"errors":[{"type":"NOT_FOUND","path":["a"]}]}`:     {policy.EffectNo, success, 1},
-		`{"data":{"a":null},"errors":[{"type":"FORBIDDEN","path":["a","b"]}]}`: {policy.EffectPerhaps, neither, 1},
-		`{"data":{"a":null},"errors":[{"type":"RESOURCE_LIMITS_EXCEEDED"}]}`:   {policy.EffectPerhaps, neither, 1},
-		`{"data":{"a":{"id":1},"b":null},"errors":[{"type":"NOT_FOUND"}]}`:     {policy.EffectYes, success, 1},
-		`{"data":{"a":{"errors":[{"type":"INTERNAL"}]}}}`:                      {policy.EffectYes, success, 1},
+		`{"data":null,"errors":[` + wrong + `]}`:                                  {policy.EffectPerhaps, failure, 2},
+		`{"errors":[{"type":"SERVICE_UNAVAILABLE"}]}`:                             {policy.EffectPerhaps, failure, 2},
+		`{"errors":[{"message":"Field 'x' doesn't exist"}]}`:                      {policy.EffectNo, success, 1},
+		`{"data":{"a":null},"errors":[{"type":"NOT_FOUND","path":["a"]}]}`:        {policy.EffectNo, success, 1},
+		`{"data":{"a":null},"errors":[{"type":"FORBIDDEN","path":["a","b"]}]}`:    {policy.EffectPerhaps, neither, 1},
+		`{"data":{"a":null},"errors":[{"type":"RESOURCE_LIMITS_EXCEEDED"}]}`:      {policy.EffectPerhaps, neither, 1},
+		`{"data":{"a":{"id":1},"b":null},"errors":[{"type":"NOT_FOUND"}]}`:        {policy.EffectYes, success, 1},
+		`{"errors":[{"type":"NOT_FOUND","message":"No 'secondary rate limit'"}]}`: {policy.EffectNo, success, 1},
+		`{"data":{"a":{"errors":[{"type":"INTERNAL"}]}}}`:                         {policy.EffectYes, success, 1},
 	} {
 		script := []holdfasttest.Behavior{jsonReply(200, body), jsonReply(200, `{"data":{}}`)}
 		withScript(t, body, presets.GitHub(), script, func(t *testing.T, r *scripted) {

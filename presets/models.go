@@ -236,6 +236,9 @@ func skipPreamble(resp *http.Response, judge transport.JudgeFunc) transport.Judg
 	}
 }
 
+// finishReason does not match the empty one that some servers give while a choice goes on.
+var finishReason = regexp.MustCompile(`"finish_reason"\s*:\s*"[^"]`)
+
 // finalEvent is a Rules.FinalEvent for the streams whose format is known.
 func finalEvent(resp *http.Response) func([]byte) bool {
 	if !isEventStream(resp) {
@@ -244,7 +247,9 @@ func finalEvent(resp *http.Response) func([]byte) bool {
 	switch route := path.Base(resp.Request.URL.Path); {
 	case route == "completions":
 		// Some servers that speak this format leave [DONE] out. The output is whole without it.
-		return func(data []byte) bool { return string(data) == "[DONE]" || mentions(data, "finish_reason") }
+		return func(data []byte) bool {
+			return string(data) == "[DONE]" || (mentions(data, "finish_reason") && finishReason.Match(data))
+		}
 	case route == "responses":
 		return ofType("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
 	case route == "messages", strings.HasSuffix(route, ":streamRawPredict"):

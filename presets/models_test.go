@@ -301,6 +301,7 @@ func TestAStreamMustHaveItsFinalEvent(t *testing.T) {
 		"no event":               {chat, nil, false},
 		"only a role":            {chat, []string{role}, false},
 		"a completion":           {chat, []string{role, chunk}, false},
+		"an empty reason":        {chat, []string{`{"choices":[{"delta":{"content":"Hi"},"finish_reason":""}]}`}, false},
 		"a response":             {respond, []string{text}, false},
 		"inside the final event": {respond, []string{text, `{"type":"response.completed","respo`}, false},
 		"after a huge image":     {respond, []string{`{"partial_image_b64":"` + strings.Repeat("x", 2<<20) + `"}`, text}, false},

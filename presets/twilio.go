@@ -14,6 +14,7 @@ import (
 // key, so a message is sent again only after a 429, or if it never left. A 401 counts against
 // the account in the path, unless it is for a permission that a restricted key lacks.
 // A throttle on one recipient holds no other, and Verify's lockout of one number is no failure.
+// Redirects are followed only to fetch media or a recording.
 //
 // For some APIs other than SMS, twilio-go resends a request when it cannot parse the error. The
 // preset prevents that by wrapping such a body, a gateway's HTML for instance, in JSON. The
@@ -24,7 +25,13 @@ func Twilio() transport.Config {
 	cfg.Rules.Subject = parameter("To")
 	cfg.Rules.Repeatable = isReadOrDelete
 	cfg.Rules.Mend = mendTwilioError
+	cfg.Rules.StillFollow = isTwilioDownload
 	return cfg
+}
+
+// isTwilioDownload picks the files that Twilio serves by a redirect to its store.
+func isTwilioDownload(req *http.Request) bool {
+	return isRead(req) && (strings.Contains(req.URL.Path, "/Media") || strings.Contains(req.URL.Path, "/Recordings/"))
 }
 
 func judgeTwilio(_ *http.Response, body []byte, v transport.Verdict) transport.Verdict {

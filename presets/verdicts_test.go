@@ -173,6 +173,8 @@ func TestZenRowsVerdicts(t *testing.T) {
 		{"GET /v1/", resets, 1, failure},
 		{"GET /v1/", cutJSON, 1, failure},
 		{"GET /v1/", holdfasttest.Status(408), 1, failure},
+		{"GET /v1/", holdfasttest.Answer(504, "<html>"), 1, failure},
+		{"GET /v1/", holdfasttest.Answer(504, `{"code":"CTX0002"}`), 4, failure},
 		{"GET /v1/", holdfasttest.Status(422), 1, success},
 		{"GET /v1/", holdfasttest.Status(402), 1, failure},
 		{"GET /v1/", holdfasttest.Status(429), 4, neither},

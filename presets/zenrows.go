@@ -29,8 +29,8 @@ const (
 // it is when ZenRows is called, so that no error or trace shows it. See
 // [ZenRowsKey] for a key from elsewhere.
 //
-// A timeout or a broken connection is not repeated, since the request may still be running. Nor
-// is a status in allowed_status_codes, which is billed. A 401 or 402 is a failure, except 402
+// A timeout, even a gateway's, or a broken connection is not repeated, since the request may still
+// be running. Nor is a status in allowed_status_codes, which is billed. A 401 or 402 is a failure, except 402
 // AUTH010, which concerns one domain. A 422, and the target's own status under original_status,
 // are no failures. If you shorten Timeout.Total, the 150 s shrink in proportion.
 func ZenRows() transport.Config {
@@ -98,6 +98,8 @@ func judgeZenRows(resp *http.Response, body []byte, v transport.Verdict) transpo
 		return accountFailure
 	case billed:
 		v.Retry = transport.NoRetry
+	case problem.Code == "" && (resp.StatusCode == http.StatusGatewayTimeout || resp.StatusCode == 524):
+		// A gateway has stopped waiting, and the request may still be running.
 	case resp.StatusCode >= http.StatusInternalServerError && v.Retry != transport.NoRetry && isRead(resp.Request):
 		v.Retry = transport.RetryHarmless // other methods may have reached the scraped site
 	}

@@ -37,7 +37,7 @@ func Bearer(fetch TokenFunc, origins ...string) (func(*http.Request) error, erro
 	}
 	tokens := &tokenCache{fetch: fetch}
 	return func(req *http.Request) error {
-		if !allowed[originOf(req.URL)] || req.Header.Get("Authorization") != "" {
+		if !allowed[originOf(req.URL)] || req.Header.Get("Authorization") != "" || tokens.isFetching(req.Context()) {
 			return nil
 		}
 		t, err := tokens.get(req.Context())

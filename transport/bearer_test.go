@@ -233,3 +233,16 @@ func TestBearerRenewsATokenThatAJudgeFindsDead(t *testing.T) {
 		testkit.Equal(t, "body", body, "{}")
 	})
 }
+
+func TestATokenCanBeFetchedThroughItsOwnTransport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r *rig.Rig
+		cfg := presets.Default("api")
+		cfg.Rules.Sign, _ = transport.Bearer(func(ctx context.Context) (string, time.Time, error) {
+			return "token", time.Time{}, testkit.Get(ctx, r.Client(), "https://vendor.test/oauth")
+		}, "https://vendor.test")
+		r = rig.New(t, cfg, holdfasttest.Healthy)
+		testkit.Must(t, r.Try(t.Context()))
+		r.WantRequests(2)
+	})
+}

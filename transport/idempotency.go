@@ -19,7 +19,7 @@ func IdempotencyKey(rules *Rules) Layer {
 		if rules.orStandard().NeedsKey == nil {
 			return Chain(next)
 		}
-		return (&layer{names: []string{keyLayer}, rules: rules, acting: []stage.Stage{addKey}}).on(next)
+		return (&layer{names: []string{"IdempotencyKey"}, rules: rules, acting: []stage.Stage{addKey}}).on(next)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/holdfast/holdfast/policy"
 )
 
-// The names of the layers that the adapter must know of.
-const keyLayer, retryLayer = "IdempotencyKey", "Retry"
+// retryLayer is the name of the one layer that the adapter must know of.
+const retryLayer = "Retry"
 
 // A layer is the RoundTripper that runs some stages for a request. Its RoundTrip finds the
 // request's call in the context, or begins one; runs the stages; and has the response judged once,
@@ -95,7 +95,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 	if followsForbidden(req) {
 		return turnBack(req), nil
 	}
-	req = l.rules.keepCredentialsHome(req)
+	req = keepCredentialsHome(req)
 	same := above != nil && above.isSending(req)
 	ctx, x := req.Context(), newRoot(l, l.rules.orStandard(), req)
 	defer x.upload.release()
@@ -115,14 +115,14 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 		above.noteEffectBelow(&r)
 	}
 	resp, err := x.deliver(&r)
-	if r.Redirect {
-		l.expectFollowing(resp, c.Record)
-	}
 	if err == nil && !r.FellBack && !c.Settings.Observe {
 		answerOf(&r).mend()
 	}
 	if err == nil {
-		answerOf(&r).forbidRedirect()
+		answerOf(&r).markRedirect()
+	}
+	if r.Redirect {
+		l.expectFollowing(resp, c.Record)
 	}
 	if knownSDK && above == nil && c.MakesRetries() { // below another call, it is that call's retries which come here
 		x.expectSDKRetry(c.Repeat, &r, resp, err)
@@ -137,7 +137,6 @@ func (l *layer) goOn(req *http.Request, above *attempt) (*http.Response, error) 
 	if above.x.rules == &standardRules && l.rules.orStandard() != &standardRules {
 		above.x.root.laterRules.Store(l.rules)
 	}
-	req = l.rules.keepCredentialsHome(req)
 	x := &exchange{layer: l, rules: cmp.Or(l.rules, above.x.rules), req: req, upload: new(upload), root: above.x.root, above: above.x}
 	x.upload.init(req)
 	defer x.upload.release()

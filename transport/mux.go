@@ -68,7 +68,8 @@ func NewMux(other Config, opts ...Option) (*Mux, error) {
 
 // Handle sends the requests for hosts through a new transport for cfg, with opts after the Mux's
 // own. A Mux has one transport for each Name, so cfg also takes over the hosts of an earlier
-// configuration of that name, and starts afresh.
+// configuration of that name, and starts afresh. New hosts that have options or Rules.Sign of their own
+// therefore need a new Name, so that their credentials go to no other host.
 //
 // A host is a whole name or address, in any letter case, and never stands for its subdomains.
 // With a port it matches only that port, and wins over the host alone.
@@ -93,6 +94,9 @@ func (m *Mux) Handle(cfg Config, hosts []string, opts ...Option) error {
 	defer m.mu.Unlock()
 	if len(hosts) == 0 && m.members[cfg.Name] == nil && cfg.Name != m.other {
 		return fmt.Errorf("holdfast: %q needs a host, since the Mux has no configuration of that name to replace", cfg.Name)
+	}
+	if len(hosts) > 0 && m.members[cfg.Name] != nil && (len(opts) > 0 || cfg.Rules.Sign != nil) {
+		return fmt.Errorf("holdfast: %q already has hosts, which would get the options and Rules.Sign that are given for these: change Config.Name", cfg.Name)
 	}
 	m.members[cfg.Name] = t
 	maps.Copy(m.names, names)

@@ -72,7 +72,12 @@ func TestMuxReplacesAConfigurationByName(t *testing.T) {
 	answer := transport.WithFallback(func(*http.Request, error) (*http.Response, error) { return testkit.Reply(http.StatusOK, ""), nil })
 	cfg := presets.Stripe()
 	cfg.Retry = policy.Retry{}
-	testkit.Must(t, mux.Handle(cfg, []string{"stripe-proxy.internal"}, answer))
+	proxy := []string{"stripe-proxy.internal"}
+	if mux.Handle(cfg, proxy, answer) == nil {
+		t.Error("an option for a new host was given to the old ones too")
+	}
+	testkit.Must(t, mux.Handle(cfg, proxy))
+	testkit.Must(t, mux.Handle(cfg, nil, answer))
 	for _, url := range []string{"https://stripe-proxy.internal/", "https://api.stripe.com/"} {
 		testkit.Must(t, testkit.Get(t.Context(), mux.Client(), url))
 	}
@@ -228,4 +233,18 @@ func TestMuxKeepsTheSettingsOfTheDefaultTransportThatItReplaces(t *testing.T) {
 	}))
 	_, _, err := testkit.Fetch(t.Context(), http.DefaultClient, http.MethodGet, server.URL, "")
 	testkit.Must(t, err)
+}
+
+func TestMuxFollowsADownloadWithoutItsCredentials(t *testing.T) {
+	for from, to := range map[string]string{
+		"https://slack.com/files-pri/T1/f":                                      "http://other.slack.com/f",
+		"https://api.twilio.com/2010-04-01/Accounts/AC1/Messages/MM1/Media/ME1": "https://media.test/f",
+	} {
+		vendor := testkit.InTurn(holdfasttest.Status(http.StatusTemporaryRedirect, "Location", to), holdfasttest.Answer(http.StatusOK, "file"))
+		req := testkit.Request(t.Context(), t, http.MethodGet, from, nil)
+		req.Header.Set("Authorization", "secret")
+		req.Header.Set("X-Api-Key", "secret")
+		testkit.Equal(t, "body", testkit.Do(newMux(t, vendor).Client(), req).Body, "file")
+		testkit.Equal(t, "credentials at "+to, vendor.Seen()[1].Header.Get("Authorization")+vendor.Seen()[1].Header.Get("X-Api-Key"), "")
+	}
 }

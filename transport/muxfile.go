@@ -47,7 +47,7 @@ func (m fileSide) SetHosts(hosts []muxfile.Host) error {
 }
 
 // memberOf returns the transport that host has, with its state, or a new one if what that was made
-// from has changed. Options, such as a client certificate, belong to the host and not to the preset.
+// from has changed. Credentials and options belong to the host, and not to the preset.
 func (m fileSide) memberOf(host muxfile.Host) (*member, error) {
 	name, _, _ := net.SplitHostPort(host.Key) // empty if it has no port
 	m.mu.RLock()
@@ -58,7 +58,7 @@ func (m fileSide) memberOf(host muxfile.Host) (*member, error) {
 		return current, nil
 	}
 	cfg := preset.cfg
-	cfg.Name = host.Key
+	cfg.Name, cfg.Rules.Sign = host.Key, usual.cfg.Rules.Sign
 	t, err := m.newMember(cfg, usual.opts)
 	if err != nil {
 		return nil, err

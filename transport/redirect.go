@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	noFollowHeader = "Holdfast-No-Follow"
-	maxRedirects   = 10
+	// Under Rules.NoRedirects a redirect has one of these marks.
+	noFollowHeader, noCredentialsHeader = "Holdfast-No-Follow", "Holdfast-No-Credentials"
+
+	maxRedirects = 10
 )
 
 // redirected holds the *stage.Record of each call whose redirect may yet be followed. A redirect
@@ -49,10 +51,14 @@ func (r *Rules) follows(req *http.Request) bool {
 	return !r.NoRedirects || (r.StillFollow != nil && r.StillFollow(req))
 }
 
-// forbidRedirect marks a's response if it is a redirect that is not to be followed. The mark is in
-// the response, since the next request may be for a host that has another transport.
-func (a *attempt) forbidRedirect() {
-	if isRedirect(a.resp) && !a.rules.follows(a.x.req) {
+// markRedirect says how a's response is to be followed, if it is a redirect. The mark is in the
+// response, since the next request may be for a host that has another transport.
+func (a *attempt) markRedirect() {
+	switch {
+	case !a.rules.NoRedirects || !isRedirect(a.resp):
+	case a.rules.follows(a.x.req):
+		setHeader(a.resp, noCredentialsHeader, "true")
+	default:
 		setHeader(a.resp, noFollowHeader, "true")
 	}
 }
@@ -83,17 +89,15 @@ func turnBack(req *http.Request) *http.Response {
 	return &resp
 }
 
-// keepCredentialsHome returns req, without credentials if redirects have led it to another origin.
-// http.Client would let them go to a subdomain, another port, or from https to http. r may be nil.
-func (r *Rules) keepCredentialsHome(req *http.Request) *http.Request {
-	if !httpx.Redirected(req) || !r.orStandard().NoRedirects {
-		return req
-	}
-	first := req
+// keepCredentialsHome returns req, without credentials if a marked redirect has led it to another
+// origin. http.Client would let them go to a subdomain, another port, or from https to http.
+func keepCredentialsHome(req *http.Request) *http.Request {
+	first, marked := req, false
 	for hops := 0; hops < maxRedirects && httpx.Redirected(first) && first.Response.Request != nil; hops++ {
+		marked = marked || first.Response.Header.Get(noCredentialsHeader) != ""
 		first = first.Response.Request
 	}
-	if originOf(first.URL) == originOf(req.URL) {
+	if !marked || originOf(first.URL) == originOf(req.URL) {
 		return req
 	}
 	bare := clone(req.Context(), req)

@@ -34,10 +34,11 @@ var inDoubt sync.Map
 
 // An sdkRequest is the same for a request and for its SDK's retries of it.
 type sdkRequest struct {
-	guard  *circuit.Guard
-	digest [sha256.Size]byte // of the body, if the retries are numbered
-	target string
-	header any // its identity, if they are not
+	guard      *circuit.Guard
+	digest     [sha256.Size]byte // of the body, if the retries are numbered
+	target     string
+	credential uint64
+	header     any // its identity, if they are not
 }
 
 func retryCount(req *http.Request) string { return firstValue(req.Header[retryCountHeader]) }
@@ -60,7 +61,9 @@ func (x *exchange) sdkRequest() sdkRequest {
 	if retryCount(x.req) == "" {
 		return sdkRequest{guard: x.layer.guard, header: identityOf(x.req.Header)}
 	}
-	return sdkRequest{guard: x.layer.guard, digest: sha256.Sum256(x.upload.bytes()), target: x.method() + " " + x.req.URL.String()}
+	return sdkRequest{
+		guard: x.layer.guard, digest: sha256.Sum256(x.upload.bytes()), target: x.method() + " " + x.req.URL.String(), credential: credentialOf(x.req),
+	}
 }
 
 // refuseSDKRetry returns an error if x is an SDK's retry of a write that may have taken effect.

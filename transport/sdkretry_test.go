@@ -62,3 +62,14 @@ func TestAnSDKsRetryIsRefusedOnlyIfItCouldDuplicate(t *testing.T) {
 		}
 	}
 }
+
+func TestOneCredentialsDoubtRefusesNoOthersRetry(t *testing.T) {
+	r := rig.New(t, presets.OpenAI(), holdfasttest.Status(http.StatusInternalServerError))
+	for _, sent := range [][2]string{{"first", "0"}, {"second", "1"}, {"first", "1"}} {
+		req := testkit.Request(t.Context(), t, http.MethodPost, rig.URL, strings.NewReader("{}"))
+		req.Header.Set("Authorization", sent[0])
+		req.Header.Set("X-Stainless-Retry-Count", sent[1])
+		testkit.Do(r.Client(), req)
+	}
+	r.WantRequests(2)
+}

@@ -24,15 +24,15 @@ func ContextWithKey(ctx context.Context, id string) context.Context {
 	return call.Override(ctx, func(o *call.Overrides) { o.Keys = &stableKeys{id: id} })
 }
 
-// sendRerunnable sends a request whose context has stable keys, or a check. It comes before the
-// breaker, since a write that is refused must still use up its number.
+// sendRerunnable sends a request whose context has stable keys, or a check. The first layer
+// that has the rules adds the key: fallbacks must see it, and a write that is refused must still use up its number.
 func (l *layer) sendRerunnable(req *http.Request, said *call.Overrides) (*http.Response, error) {
 	keyed := req
 	var err error
 	httpx.BeforeSending(req, func() {
 		rules := l.rules.orStandard()
 		keys, _ := said.Keys.(*stableKeys)
-		if keys != nil && l.has(keyLayer) && rules.NeedsKey(req) {
+		if keys != nil && rules.NeedsKey != nil && rules.NeedsKey(req) {
 			keyed = keys.apply(req)
 		}
 		check, _ := said.Check.(*func(writecheck.Write) error)

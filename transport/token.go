@@ -117,8 +117,13 @@ func (c *tokenCache) start() *tokenFetch {
 	return c.running
 }
 
+type fetchKey struct{ cache *tokenCache }
+
+// isFetching reports whether a request under ctx is for the token itself, and so cannot wait for one.
+func (c *tokenCache) isFetching(ctx context.Context) bool { return ctx.Value(fetchKey{c}) != nil }
+
 func (c *tokenCache) run(f *tokenFetch) {
-	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), fetchKey{c}, true), fetchTimeout)
 	defer cancel()
 	// The function may ignore its context.
 	stop := context.AfterFunc(ctx, func() { c.finish(f, "", time.Time{}, policy.Retryable(errFetchTimeout)) })

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/breaker"
@@ -15,21 +16,29 @@ type FileForce struct {
 	All  bool
 	Keys []string
 
-	spellings map[string]bool // each key as it is, and by foldKey
+	spellings map[string]bool // each key as it is, by foldKey, and by urlKey
 }
 
 func (f FileForce) String() string {
 	if f.All || len(f.Keys) == 0 {
 		return fmt.Sprint(f.All)
 	}
-	return fmt.Sprintf("%.1000s", fmt.Sprintf("%q", f.Keys))
+	shown := slices.Clone(f.Keys)
+	for i, key := range shown {
+		if host, _, hasPath := strings.Cut(key, "/"); hasPath && strings.ContainsAny(host, ".:") && !strings.Contains(host, " ") {
+			shown[i] = urlKey(foldKey(key))
+		}
+	}
+	return fmt.Sprintf("%.1000s", fmt.Sprintf("%q", shown))
 }
 
 // SetFileForce replaces the circuits that the policy file keeps open.
 func (g *Guard) SetFileForce(f FileForce) {
 	f.Keys, f.spellings = slices.Sorted(slices.Values(f.Keys)), map[string]bool{}
 	for _, key := range f.Keys {
-		f.spellings[boundKey(key)], f.spellings[foldKey(key)] = true, true
+		for _, spelling := range [...]string{boundKey(key), foldKey(key), urlKey(foldKey(key))} {
+			f.spellings[spelling] = true
+		}
 	}
 	old := cmp.Or(g.fileForce.Swap(&f), new(FileForce))
 	if old.All == f.All && slices.Equal(old.Keys, f.Keys) {

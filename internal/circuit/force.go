@@ -1,6 +1,8 @@
 package circuit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"net/url"
 	"path"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/redact"
 )
 
 // Force is a manual setting that overrides the breaker's rule.
@@ -95,6 +98,18 @@ func foldKey(key string) string {
 	return boundKey(strings.TrimSuffix(host, ".") + strings.TrimSuffix(path.Clean("/"+rest), "/"))
 }
 
+// urlKey returns the key of the circuit that stops the calls under a URL, given its foldKey. Keys are
+// shown and stored, and the path may be a secret, as a webhook's is.
+func urlKey(folded string) string {
+	host, rest, _ := strings.Cut(folded, "/")
+	masked := redact.Path("/" + rest)
+	if masked == "/"+rest {
+		return folded
+	}
+	sum := sha256.Sum256([]byte(folded))
+	return boundKey(fmt.Sprintf("%s%s %x", host, masked, sum[:6]))
+}
+
 // keysOf returns the keys of the circuits that names stand for, however they are spelt. A name with
 // no circuit yet may be a key as it is, or in its one spelling.
 func (g *Guard) keysOf(names []string) (keys []string) {
@@ -106,11 +121,12 @@ func (g *Guard) keysOf(names []string) (keys []string) {
 	}
 	for _, name := range names {
 		folded := foldKey(name)
+		known := slices.Concat(spellings[folded], spellings[foldKey(urlKey(folded))])
 		switch {
-		case spellings[folded] != nil:
-			keys = append(keys, spellings[folded]...)
-		case strings.Contains(name, "://") && strings.ContainsAny(name, "@?"): // keys are shown, and this may hold a secret
-			keys = append(keys, folded)
+		case known != nil:
+			keys = append(keys, known...)
+		case strings.Contains(name, "://"):
+			keys = append(keys, urlKey(folded))
 		default:
 			keys = append(keys, folded, name)
 		}
@@ -160,7 +176,7 @@ func namesOf(key, route string, u *url.URL) []string {
 		if len(start) > maxKeyBytes {
 			break
 		}
-		names = append(names, start)
+		names = append(names, urlKey(start), start)
 		start += "/" + segment
 	}
 	return names

@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"log/slog"
 	"reflect"
 	"regexp"
 	"slices"
@@ -16,6 +17,9 @@ const forceKey = "force_open"
 // wildcard matches a star that stands for a label of a host, or a segment of a path.
 var wildcard = regexp.MustCompile(`(^|[./])\*($|[./])`)
 
+// mistyped matches the keys that are more likely a slip than the name of a circuit.
+var mistyped = regexp.MustCompile(`^(true|false)$|[,*]|://.*\{`)
+
 // forceOpen reads true, false, or a list of circuit keys, hosts and URLs.
 func (d *decoder) forceOpen(at pair) {
 	n := d.visit(at.value)
@@ -28,8 +32,10 @@ func (d *decoder) forceOpen(at pair) {
 		d.fail(at.key.Line, forceKey, "has no value")
 	case n.Kind == yaml.SequenceNode:
 		d.list(n, forceKey, reflect.ValueOf(&d.force.Keys).Elem())
-		if slices.ContainsFunc(d.force.Keys, func(key string) bool { return wildcard.MatchString(key) }) {
+		if slices.ContainsFunc(d.force.Keys, wildcard.MatchString) {
 			d.fail(at.key.Line, forceKey, "takes no wildcard: list each host or the start of a URL, or write true for all calls")
+		} else if slices.ContainsFunc(d.force.Keys, mistyped.MatchString) {
+			d.report.note(slog.LevelWarn, "policy file force_open may stop nothing", at.key.Line, "each item is one circuit, host or start of a URL, and is matched as it is written")
 		}
 	default:
 		want := setScalar(reflect.ValueOf(&d.force.All).Elem(), n)

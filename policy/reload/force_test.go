@@ -3,11 +3,16 @@ package reload_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/policy/reload"
+	"github.com/holdfast/holdfast/presets"
 )
 
 // wantRefused checks which of the circuits a, b and c refuse a call.
@@ -68,5 +73,39 @@ func TestFileLiftsTheForceOpenOfItsBase(t *testing.T) {
 	for text, want := range map[string]string{"{}": "abc", "search: {force_open: false}": "", "search: {force_open: [a]}": "a"} {
 		must(t, w.Apply(saved(t, "own.yaml", text), g))
 		wantRefused(t, g, want)
+	}
+}
+
+func TestAURLThatIsForcedOpenShowsNoSecret(t *testing.T) {
+	const hook, other = "https://hooks.test/services/hunter2", "https://hooks.test/services/other"
+	const written = "https://user:hunter2@hooks.test/services/hunter2?key=hunter2"
+	for name, force := range map[string]func(g *policy.Guard, open bool){
+		"by the file": func(g *policy.Guard, open bool) {
+			must(t, apply(t, fmt.Sprintf("search: {force_open: [%q]}", map[bool]string{true: written, false: "none"}[open]), g))
+		},
+		"by hand": func(g *policy.Guard, open bool) {
+			map[bool]func(...string){true: g.ForceOpen, false: g.Release}[open](written)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := rig.New(t, presets.Default("search"), holdfasttest.Healthy)
+			force(r.Guard(), true)
+			err := testkit.Get(t.Context(), r.Client(), hook)
+			testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
+			must(t, testkit.Get(t.Context(), r.Client(), other))
+			if shown := fmt.Sprint(policy.Redact(err), r.Stats(), r.Log.String()); strings.Contains(shown, "hunter2") {
+				t.Errorf("the secret shows in %s", shown)
+			}
+			force(r.Guard(), false)
+			must(t, testkit.Get(t.Context(), r.Client(), hook))
+		})
+	}
+}
+
+func TestAForceOpenThatLooksMistypedIsWarnedOf(t *testing.T) {
+	for value, warned := range map[string]bool{"[true]": true, `["a.test, b.test"]`: true, `["a.test/v1*"]`: true, `["https://a.test/{id}"]`: true, `["GET /v1/{id}"]`: false} {
+		var log testkit.Log
+		must(t, reload.Watcher{Logger: log.Logger()}.Apply(saved(t, "p.yaml", "search: {force_open: "+value+"}"), newGuard(t, search())))
+		testkit.Equal(t, "a warning of "+value, strings.Contains(log.String(), "may stop nothing"), warned)
 	}
 }

@@ -3,6 +3,7 @@ package reload_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -162,5 +163,22 @@ func TestTheManualsLineForAllGuardsSuitsEveryPreset(t *testing.T) {
 	must(t, w.Apply(saved(t, "p.yaml", "all_guards: {timeout: {total: 10s}}")))
 	for _, g := range w.Mux.Guards() {
 		testkit.Equal(t, g.Policy().Name+"'s total", g.Policy().Timeout.Total, 10*time.Second)
+	}
+}
+
+func TestCredentialsStayWithTheirHost(t *testing.T) {
+	vendor := holdfasttest.NewVendor()
+	mux, err := presets.ByHost(transport.WithBase(vendor), policy.WithLogger(testkit.Quiet))
+	must(t, err)
+	billing := presets.Default("billing")
+	billing.Rules.Sign = func(req *http.Request) error {
+		req.Header.Set("X-Api-Key", "secret")
+		return nil
+	}
+	must(t, mux.Handle(billing, []string{"billing.test"}))
+	must(t, reload.Watcher{Mux: mux, Logger: testkit.Quiet}.Apply(saved(t, "p.yaml", "other.test: {preset: billing}\nbilling.test: {preset: default}")))
+	for i, host := range []string{"other.test", "billing.test"} {
+		must(t, testkit.Get(t.Context(), mux.Client(), "https://"+host))
+		testkit.Equal(t, "a key at "+host, vendor.Seen()[i].Header.Get("X-Api-Key") != "", host == "billing.test")
 	}
 }

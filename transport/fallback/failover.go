@@ -45,8 +45,8 @@ type Secondary struct {
 	// path holds a token.
 	KeepPath bool
 	// KeepHeaders are carried over, besides Accept, Accept-Encoding,
-	// Accept-Language, Content-Encoding, Content-Language, Content-Type, and a
-	// write's If-Match, If-None-Match and If-Unmodified-Since.
+	// Accept-Language, Content-Encoding, Content-Language, Content-Type, Range,
+	// If-Range, and a write's If-Match, If-None-Match and If-Unmodified-Since.
 	KeepHeaders []string
 	// KeepQuery and DropQuery name the query parameters that are carried over and
 	// left out. Any other is an error: it could be a key, or change the answer.
@@ -84,7 +84,7 @@ func Failover(to Secondary) transport.Option {
 	case base.User != nil:
 		return invalid("Secondary.URL must hold no userinfo: have Secondary.Transport add the credentials")
 	}
-	to.KeepHeaders = slices.Concat(contentHeaders, to.KeepHeaders)
+	to.KeepHeaders = slices.Concat(contentHeaders, []string{"Range", "If-Range"}, to.KeepHeaders)
 	to.KeepQuery, to.DropQuery = slices.Clone(to.KeepQuery), slices.Clone(to.DropQuery)
 	return option.TransportFunc(func(s *option.TransportSet) {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
@@ -264,4 +265,25 @@ func TestWhatTheSecondaryMayRepeat(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARerunWriteDoesNotFailOverWhateverLayersStandBetween(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		second := holdfasttest.NewVendor()
+		between := func(next http.RoundTripper) http.RoundTripper { return testkit.Func(next.RoundTrip) }
+		r := rig.New(t, presets.Resend(), unreachable,
+			fallback.Failover(to(second)), fallback.LastGood(fallback.Cache{MaxAge: time.Hour}), transport.WithAttemptLayer(between))
+		_, _, _ = testkit.Fetch(transport.ContextWithKey(t.Context(), "job"), r.Client(), http.MethodPost, "https://api.resend.com/emails", "{}")
+		testkit.Equal(t, "requests to the secondary", len(second.Seen()), 0)
+	})
+}
+
+func TestSecondaryIsAskedForTheSameRange(t *testing.T) {
+	second := holdfasttest.NewVendor()
+	r := rig.New(t, plain(), unreachable, fallback.Failover(to(second)))
+	r.Guard().ForceOpen()
+	req := testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil)
+	req.Header.Set("Range", "bytes=5-6")
+	testkit.Must(t, testkit.Do(r.Client(), req).Err)
+	testkit.Equal(t, "the range", second.Seen()[0].Header.Get("Range"), "bytes=5-6")
 }
