@@ -276,16 +276,3 @@ func (c *Call) lastStart(ctx context.Context) time.Time {
 	}
 	return deadline.Add(-max(needed, allowed/10, c.Circuit.Latency.Needed(c.Began, allowed)))
 }
-
-// sleep waits for d, or until done.
-func sleep(done <-chan struct{}, d time.Duration) {
-	if d <= 0 {
-		return // under synctest, timers that are due at once can crash the race detector
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-done:
-	}
-}

@@ -154,11 +154,11 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 		early, _ := errors.AsType[gate.TooSoon](err)
 		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason), early.Until), call.Limits)
 	case errors.Is(err, call.ErrShutdown):
-		return c.refuse(ctx, err, call.ShuttingDown)
+		return c.cutShort(ctx, call.ShuttingDown)
 	case call.Refusal(err):
 		return c.refuse(ctx, err, call.CircuitOpen)
 	default:
-		return call.Refused(call.MarkDelivery(call.ContextError(ctx), true), call.Interrupted)
+		return c.cutShort(ctx, call.Interrupted)
 	}
 }
 

@@ -184,25 +184,6 @@ func (c *Call) awaitRetry(ctx context.Context, last call.Result) call.Stop {
 	return call.NoStop
 }
 
-// pause sleeps before a retry, and says what cut that short, if anything did.
-func (c *Call) pause(ctx context.Context, wait, asked time.Duration) call.Stop {
-	if wait > 0 {
-		began, reason := time.Now(), call.BackoffWait
-		if asked > 0 {
-			reason = call.VendorWait
-		}
-		shutDown := c.wait(ctx, func(ctx context.Context) { sleep(ctx.Done(), wait) })
-		c.noteWait(ctx, reason, began, "")
-		if shutDown {
-			return call.ShuttingDown
-		}
-	}
-	if ctx.Err() != nil {
-		return call.Interrupted
-	}
-	return call.NoStop
-}
-
 // whyStop holds every reason not to retry that is known before waiting.
 func (c *Call) whyStop(ctx context.Context, r *call.Result) call.Stop {
 	settings, made := &c.Settings.Retry, int(c.series.attempts.Load())

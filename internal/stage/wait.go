@@ -22,6 +22,34 @@ func (c *Call) wait(ctx context.Context, f func(context.Context)) (shutDown bool
 	return w.begun != nil && ctx.Err() == nil && errors.Is(context.Cause(w.begun), call.ErrShutdown)
 }
 
+// pause sleeps, and says what cut that short, if anything did. asked is the part of the wait that
+// the vendor asked for.
+func (c *Call) pause(ctx context.Context, wait, asked time.Duration) call.Stop {
+	if wait > 0 {
+		began, reason := time.Now(), call.BackoffWait
+		if asked > 0 {
+			reason = call.VendorWait
+		}
+		shutDown := c.wait(ctx, func(ctx context.Context) { sleep(ctx.Done(), wait) })
+		c.noteWait(ctx, reason, began, "")
+		if shutDown {
+			return call.ShuttingDown
+		}
+	}
+	if ctx.Err() != nil {
+		return call.Interrupted
+	}
+	return call.NoStop
+}
+
+// cutShort returns the result of an attempt whose wait was ended by a shutdown, or by its context.
+func (c *Call) cutShort(ctx context.Context, why call.Stop) call.Result {
+	if why == call.ShuttingDown {
+		return c.refuse(ctx, call.ErrShutdown, why)
+	}
+	return call.Refused(call.MarkDelivery(call.ContextError(ctx), true), why)
+}
+
 // waiting is the context of a wait, for its own goroutine only. It watches for a shutdown once it
 // is first asked about its end, since most attempts find room at once and never ask.
 type waiting struct {
@@ -60,5 +88,18 @@ func (w *waiting) end() {
 	}
 	if w.begun != nil {
 		w.cancel(nil)
+	}
+}
+
+// sleep waits for d, or until done.
+func sleep(done <-chan struct{}, d time.Duration) {
+	if d <= 0 {
+		return // under synctest, timers that are due at once can crash the race detector
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-done:
 	}
 }
