@@ -36,18 +36,21 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 
 	for i, at := range a.Starts {
 		w, wait := waiters[i], time.Duration(at-a.Now)*time.Microsecond
-		to := grant{start: now.Add(wait), booked: wait > q.Ahead}
+		to := grant{start: now.Add(wait), cost: w.Cost}
 		if q.Config.Per > 0 {
 			to.spent = Spend{at, w.Cost}
+		} else if q.Wants[i].Cost < w.Cost {
+			to, s.spare = *s.spare, nil
 		}
-		if w.place == nil {
-			s.refund(to.spent) // it has left
-			continue
+		to.booked = to.start.Sub(now) > q.Ahead
+		if w.needsGrant() {
+			g.giveGrant(w, to)
+		} else {
+			g.passOn(now, to)
 		}
-		g.giveGrant(w, to)
 		s.lastStart = latest(s.lastStart, to.start)
 		if to.booked {
-			s.turn += w.Cost
+			s.turn += to.cost
 		}
 	}
 	if s.lastStart.Sub(now) > q.Ahead {
@@ -93,12 +96,12 @@ func (g *Gate) deny(now time.Time, waiters []*waiter, a *Answer) {
 	s, next := g.share, waiters[0]
 	if a.Denial != Recovering {
 		for _, w := range waiters {
-			if err := g.whyNotWait(now, w, a.Denial, w == next); err != nil && w.place != nil {
+			if err := g.whyNotWait(now, w, a.Denial, w == next); err != nil && w.needsGrant() {
 				g.refuse(w, err)
 			}
 		}
 	}
-	if next.place == nil {
+	if !next.needsGrant() {
 		return // those behind it may cost less
 	}
 	poll := min(max(now.Sub(next.Now)/8, minPoll), maxPoll)

@@ -167,6 +167,9 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 	}
 	q.Booked = s.turn
 	s.refunds = nil // never sent twice: it is safer to lose one
+	if s.spare != nil && (s.spare.start.Before(now) || g.config.Per > 0) {
+		s.spare = nil
+	}
 	for i, w := range waiters {
 		patience := maxPatience
 		if !w.GiveUp.IsZero() {
@@ -179,6 +182,9 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 		if w.hurried(now) {
 			q.Keep = q.Config.Concurrency
 		}
+	}
+	if len(waiters) > 0 && s.spare != nil && s.spare.suits(now, waiters[0]) {
+		q.Wants[0].Cost = 0 // it needs only a place
 	}
 	s.known.expire(now, &g.config)
 	switch {

@@ -37,6 +37,7 @@ type share struct {
 	stored    int       // places, as the store has it; negative if that is unknown
 	keep      int       // stored, as it last was while the store was not new
 	refunds   []Spend
+	spare     *grant // a start whose waiter has left; it holds no place
 
 	// What the last answer said of the fleet. Its bucket is the Gate's.
 	others   int
@@ -53,8 +54,9 @@ type share struct {
 // A grant is the store's leave for one attempt.
 type grant struct {
 	start  time.Time
-	spent  Spend
-	booked bool // start was not near
+	cost   float64
+	spent  Spend // of a quota
+	booked bool  // start was not near
 }
 
 // Share has g take its rate and its places from s, whenever its Config is Shared. It must
@@ -127,7 +129,9 @@ func (g *Gate) grantedTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time,
 		return Permit{}, w.grant.start, false, nil
 	}
 	if room, _ := g.room(now, 1, true); room == 0 {
-		g.dropGrant(w, false) // a pause has begun, or the limit has been lowered
+		// A pause has begun, or the limit has been lowered, so no other waiter could use it either.
+		g.share.refund(w.grant.spent)
+		g.dropGrant(w, true)
 		return Permit{}, now, false, nil
 	}
 	permit := g.enter(w.grant.spent)
@@ -146,8 +150,8 @@ func (g *Gate) giveGrant(w *waiter, to grant) {
 	w.wake()
 }
 
-// dropGrant undoes giveGrant, if there is anything to undo.
-func (g *Gate) dropGrant(w *waiter, used bool) {
+// dropGrant undoes giveGrant, if there is anything to undo. The grant is passed on unless it is finished.
+func (g *Gate) dropGrant(w *waiter, finished bool) {
 	if w.grant == nil {
 		return
 	}
@@ -156,11 +160,38 @@ func (g *Gate) dropGrant(w *waiter, used bool) {
 	if w.grant.booked {
 		g.share.booked--
 	}
-	if !used {
-		g.share.refund(w.grant.spent)
+	if !finished {
+		g.passOn(time.Now(), *w.grant)
 	}
 	w.grant = nil
 }
+
+// passOn finds a use for a grant that its waiter does not need. A bucket cannot take one back,
+// since later starts are booked behind it. Under overload it is the oldest waiters that get the
+// grants and also those that leave, so nearly all of the rate would be lost.
+func (g *Gate) passOn(now time.Time, to grant) {
+	if to.spent.Cost > 0 {
+		g.share.refund(to.spent)
+		return
+	}
+	for place := g.queue.Front(); place != nil; place = place.Next() {
+		if w := waiterAt(place); w.needsGrant() && to.suits(now, w) {
+			g.giveGrant(w, to)
+			return
+		}
+	}
+	if g.share.spare == nil && to.start.After(now) {
+		g.share.spare = &to
+	}
+}
+
+// suits reports whether to covers w's cost, and starts in time for it.
+func (to *grant) suits(now time.Time, w *waiter) bool {
+	inTime := w.GiveUp.IsZero() || !to.start.After(latest(w.GiveUp, now))
+	return inTime && !w.NoWait && w.Cost > 0 && w.Cost <= to.cost
+}
+
+func (w *waiter) needsGrant() bool { return w.place != nil && w.grant == nil }
 
 func (s *share) refund(spent Spend) {
 	if spent.Cost > 0 {
