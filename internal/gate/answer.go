@@ -17,7 +17,7 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 	wasFull := s.full()
 	s.asking = false
 	if a == nil || len(waiters) > 0 {
-		s.denial, s.nextAsk = "", time.Time{}
+		s.denial, s.deniedCost, s.nextAsk = "", 0, time.Time{}
 	}
 	if a == nil {
 		s.failed, s.stored, s.first = now, -1, false
@@ -116,7 +116,7 @@ func (g *Gate) deny(now time.Time, waiters []*waiter, a *Answer) {
 		bookable := g.rateAt(now, next.Cost, 1).Add(-maxPatience)
 		s.nextAsk = latest(s.nextAsk, sooner(bookable, now.Add(maxPatience)), now.Add(poll))
 	}
-	s.denial = a.Denial
+	s.denial, s.deniedCost = a.Denial, next.Cost
 	if s.full() {
 		g.trim(0)
 	}

@@ -106,8 +106,7 @@ func (g *Gate) choose(now time.Time) (waiters []*waiter, alarm time.Time) {
 	if g.queue.Len() == s.granted {
 		return nil, time.Time{}
 	}
-	freed := s.denial != NoRate && g.held() < s.stored
-	early := now.Before(s.nextAsk) && !freed
+	early := now.Before(s.nextAsk) && !g.answerMayDiffer()
 	if early && s.full() {
 		g.trim(0)
 		return nil, s.nextAsk
@@ -132,6 +131,20 @@ func (g *Gate) choose(now time.Time) (waiters []*waiter, alarm time.Time) {
 		return nil, s.nextAsk
 	}
 	return waiters, alarm
+}
+
+// answerMayDiffer reports whether something has happened here that the last answer did not allow for.
+// Some waiter must need a grant.
+func (g *Gate) answerMayDiffer() bool {
+	s := g.share
+	if s.denial != NoRate {
+		return g.held() < s.stored
+	}
+	next := g.queue.Front()
+	for !waiterAt(next).needsGrant() {
+		next = next.Next()
+	}
+	return len(s.refunds) > 0 || waiterAt(next).Cost < s.deniedCost
 }
 
 // trim turns away the last waiters while the queue is too long. The first few may be spared.

@@ -23,12 +23,13 @@ type share struct {
 	serial int64
 	timer  *time.Timer
 
-	asking  bool
-	asked   time.Time     // when the last question left
-	trip    time.Duration // how long the last answer took
-	nextAsk time.Time     // for the attempts that are waiting
-	denial  Denial        // in the last answer; empty if no one is waiting because of it
-	first   bool          // the store keeps a place for one of them
+	asking     bool
+	asked      time.Time     // when the last question left
+	trip       time.Duration // how long the last answer took
+	nextAsk    time.Time     // for the attempts that are waiting
+	denial     Denial        // in the last answer; empty if no one is waiting because of it
+	deniedCost float64       // of the first that the rate had no room for
+	first      bool          // the store keeps a place for one of them
 
 	granted   int       // waiters that have a grant
 	booked    int       // those of them that are waiting for the rate

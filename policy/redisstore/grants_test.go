@@ -313,6 +313,29 @@ func TestAQuotaGetsBackWhatWasNotSent(t *testing.T) {
 	testkit.Equal(t, "calls in that window", f.join().spendAll(1), 10)
 }
 
+func TestACheapCallGoesOnceTheDearOneBeforeItHasLeft(t *testing.T) {
+	t.Parallel()
+	for _, per := range []time.Duration{55 * time.Second, time.Hour} { // booked, and too far off for that
+		f, _, all := limitedFleet(t, policy.Limit{Rate: 10, Per: per}, 1)
+		in := all[0]
+		f.policy.Timeout.Total = 3 * time.Hour
+		testkit.Must(t, in.Update(f.policy))
+		testkit.Must(t, in.spend(t.Context(), 5))
+		queue := func(ctx context.Context, cost, queued int) (gone *atomic.Bool) {
+			gone = new(atomic.Bool)
+			go func() { gone.Store(in.spend(ctx, cost) == nil) }()
+			testkit.Await(t, "it waits", func() bool { return in.circuit("").Limit.Queued == queued })
+			time.Sleep(100 * time.Millisecond) // for Redis's answer
+			return gone
+		}
+		ctx, hangUp := context.WithCancel(t.Context())
+		queue(ctx, 10, 1)
+		cheap := queue(t.Context(), 1, 2)
+		hangUp()
+		testkit.Await(t, fmt.Sprint("the cheap call goes, with a quota for ", per), cheap.Load)
+	}
+}
+
 func TestAQuotaTakesLittleRoomAndExpires(t *testing.T) {
 	t.Parallel()
 	f, s, all := limitedFleet(t, policy.Limit{Rate: 1e9, Per: 24 * time.Hour, Concurrency: 5}, 1)
