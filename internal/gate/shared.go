@@ -206,7 +206,9 @@ func (g *Gate) askingTurn(now time.Time, w *waiter) (_ Permit, alarm time.Time, 
 	room, _ := g.room(now, s.granted+1, lastChance)
 	blocked := s.full() || room <= s.granted
 	switch {
-	case !w.GiveUp.IsZero() && g.paused.After(latest(w.GiveUp, now)), blocked && lastChance:
+	case !w.GiveUp.IsZero() && g.paused.After(latest(w.GiveUp, now)):
+		return Permit{}, now, true, TooSoon{NoTime, g.paused}
+	case blocked && lastChance:
 		return Permit{}, now, true, NoTime
 	case blocked && w.NoWait:
 		return Permit{}, now, true, QueueFull
