@@ -176,7 +176,10 @@ func (g *Gate) passOn(now time.Time, to grant) {
 		return
 	}
 	for place := g.queue.Front(); place != nil; place = place.Next() {
-		if w := waiterAt(place); w.needsGrant() && to.suits(now, w) {
+		w := waiterAt(place)
+		gains := w.grant == nil || (w.grant.booked && to.start.Before(w.grant.start))
+		if gains && to.suits(now, w) {
+			g.dropGrant(w, false)
 			g.giveGrant(w, to)
 			return
 		}
