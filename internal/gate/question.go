@@ -76,7 +76,7 @@ func (g *Gate) nextQuestion(now time.Time) (*Question, []*waiter) {
 	case held > 0 && mayTell:
 		alarm = sooner(alarm, s.asked.Add(renewEvery))
 	case fleet.Closed:
-	case held > 0, s.stored != 0 && now.Sub(s.asked) < leaseLife:
+	case held > 0, s.stored != 0 && now.Sub(s.claimed) < leaseLife:
 		alarm = sooner(alarm, now.Add(askAgain))
 	case len(s.owed.slots) > 0:
 		// The longer a gate has been idle, the less often it looks, so that the tenants of a
@@ -172,6 +172,9 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 		Held: g.held(), Keep: s.keep, Refunds: s.refunds,
 	}
 	q.Config.Concurrency = g.fleetPlaces()
+	if q.Held+len(waiters) > 0 {
+		s.claimed = now
+	}
 	if s.granted == 0 {
 		s.lastStart = time.Time{}
 	}

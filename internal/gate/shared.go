@@ -25,6 +25,7 @@ type share struct {
 
 	asking     bool
 	asked      time.Time     // when the last question left
+	claimed    time.Time     // when the last left that could have taken or renewed a place
 	trip       time.Duration // how long the last answer took
 	nextAsk    time.Time     // for the attempts that are waiting
 	denial     Denial        // in the last answer; empty if no one is waiting because of it
