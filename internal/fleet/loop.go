@@ -73,7 +73,7 @@ func (s *Syncer) pending() bool {
 func (s *Syncer) rest(stayDegraded bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.urgent) > 0 || s.nextDone != nil {
+	if len(s.urgent) > 0 || s.nextDone != nil || len(s.wake) > 0 {
 		return false
 	}
 	s.running, s.hasRested = false, true

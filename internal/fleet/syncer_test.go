@@ -28,6 +28,7 @@ type stubStore struct {
 	client                      *fleet.Client
 	manual                      atomic.Pointer[fleet.ManualLog] // holds only a guard-wide setting
 	view                        atomic.Pointer[fleet.View]
+	notify                      atomic.Pointer[func(fleet.Notice)]
 	delay, verdicts             atomic.Int64
 	requests, entries, failures atomic.Int64
 	questions, held, instances  atomic.Int64
@@ -83,7 +84,8 @@ func (s *stubStore) Take(ctx context.Context, req *fleet.LimitRequest) (*fleet.L
 	return reply, nil
 }
 
-func (s *stubStore) Listen(ctx context.Context, _ func(fleet.Notice)) {
+func (s *stubStore) Listen(ctx context.Context, notify func(fleet.Notice)) {
+	s.notify.Store(&notify)
 	s.listening.Add(1)
 	defer s.listening.Add(-1)
 	<-ctx.Done()
@@ -300,6 +302,20 @@ func TestAGuardWithNothingToWaitForRestsSoon(t *testing.T) {
 			c.use(l)
 			time.Sleep(10 * time.Second)
 			wantEqual(t, name+": polls", l.polls(), c.polls)
+		})
+	}
+}
+
+func TestANoticeIsNotLostAsAGuardComesToRest(t *testing.T) {
+	for range 20 { // the notice and the last poll are taken in either order
+		withStub(t, func(t *testing.T, l *linked) {
+			time.Sleep(5*time.Second - storeTimeout/4)
+			l.delay.Store(int64(storeTimeout / 2))
+			notify := *l.notify.Load()
+			notify(fleet.Notice{Name: "vendor"})
+			synctest.Wait()
+			notify(fleet.Notice{Name: "vendor"}) // of a setting that the request under way has missed
+			wantEqual(t, "reads after the notice", l.polls(), 1)
 		})
 	}
 }
