@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -147,6 +148,19 @@ func TestABurstIsTheFleets(t *testing.T) {
 	}
 	callers.Wait()
 	testkit.Equal(t, "calls sent", len(m.arrivals), 2)
+}
+
+func TestCallersThatHangUpBookOneStartBetweenThem(t *testing.T) {
+	t.Parallel()
+	_, s, all := limitedFleet(t, policy.Limit{Rate: 0.1, Concurrency: 5}, 1)
+	for range 4 {
+		ctx, hangUp := context.WithCancel(t.Context())
+		time.AfterFunc(100*time.Millisecond, hangUp)
+		play(ctx, all[0].Guard, "s")
+	}
+	if taken, err := strconv.ParseFloat(s.field(limitKey, "taken"), 64); err != nil || taken > 2 {
+		t.Errorf("%v of the rate is taken, for one call and one booking (%v)", taken, err)
+	}
 }
 
 func TestEachTenantHasASharedLimitOfItsOwn(t *testing.T) {
