@@ -30,7 +30,7 @@ type Client struct {
 	mu            sync.Mutex
 	running       map[*Syncer]<-chan struct{}       // each with a channel that is closed when it stops
 	syncers       map[weak.Pointer[Syncer]]struct{} // running or not
-	keepers       map[string]*Syncer                // by guard name; see keep
+	keepers       map[string]*Syncer                // by guard name; see keeper
 	misconfigured map[string]bool                   // the causes that have been reported
 	listening     bool
 	downSince     time.Time // zero unless an outage has been logged, and its end has not
@@ -150,10 +150,10 @@ func (c *Client) listen() {
 	}
 }
 
-// keep reports whether s is the one syncer of its name that stays awake, to put a
+// keeper reports whether s is the one syncer of its name that stays awake, to put a
 // manual setting back if the store loses it. Others rest, so that a program which
 // makes many guards does not pile them up.
-func (c *Client) keep(s *Syncer) bool {
+func (c *Client) keeper(s *Syncer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	name := s.guard.Name()

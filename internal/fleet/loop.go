@@ -54,7 +54,7 @@ func (s *Syncer) run(stopped chan<- struct{}) {
 
 func (s *Syncer) mayRest(unused time.Duration) bool {
 	idle := unused >= restAfter || (unused >= restSoon && !s.hasRested && !s.pending())
-	return idle && !s.manual.unstored.Load() && (!s.manual.log.forces() || !s.client.keep(s))
+	return idle && !s.manual.unstored.Load() && (!s.manual.log.forces() || !s.client.keeper(s))
 }
 
 // pending reports whether the guard has something to store, or an open period or a

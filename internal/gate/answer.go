@@ -20,14 +20,14 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 		s.denial, s.deniedCost, s.nextAsk = "", 0, time.Time{}
 	}
 	if a == nil {
-		s.failed, s.stored, s.first = now, -1, false
+		s.failed, s.storedPlaces, s.nextInLine = now, -1, false
 		if wasFull {
 			// Instances lose the store together, and must not all send at the same moments.
 			g.bucket.add(now, &g.config, rand.Float64()*float64(g.instances()-1))
 		}
 		return
 	}
-	s.lost = a.Lost
+	s.recordLost = a.Lost
 	if a.Lost {
 		s.refunds = append(s.refunds, q.Refunds...)
 		return
@@ -50,7 +50,7 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 		}
 		s.lastStart = latest(s.lastStart, to.start)
 		if to.booked {
-			s.turn += to.cost
+			s.bookedCost += to.cost
 		}
 	}
 	if s.lastStart.Sub(now) > q.Ahead {
@@ -68,14 +68,14 @@ func (g *Gate) hear(now time.Time, q *Question, waiters []*waiter, a *Answer) {
 // learn keeps what a says of the fleet, for the time when there is no store to ask.
 func (g *Gate) learn(now time.Time, q *Question, a *Answer) {
 	s := g.share
-	s.trip, s.answered = now.Sub(s.asked), now
-	s.others, s.first, s.born = a.Others, a.First, a.Born
-	s.stored = 0
+	s.roundTrip, s.answered = now.Sub(s.asked), now
+	s.othersPlaces, s.nextInLine, s.recordBorn = a.Others, a.NextInLine, a.Born
+	s.storedPlaces = 0
 	if q.Config.Concurrency > 0 {
-		s.stored = q.Held + len(a.Starts)
+		s.storedPlaces = q.Held + len(a.Starts)
 	}
 	if !a.New {
-		s.keep = s.stored
+		s.surePlaces = s.storedPlaces
 	}
 	for _, told := range q.Owed {
 		told.At += s.asked.Sub(s.owed.zero).Microseconds()
@@ -106,7 +106,7 @@ func (g *Gate) deny(now time.Time, waiters []*waiter, a *Answer) {
 	}
 	poll := min(max(now.Sub(next.Now)/8, minPoll), maxPoll)
 	poll -= rand.N(poll / 2)
-	if a.First {
+	if a.NextInLine {
 		poll /= 4
 	}
 	switch {

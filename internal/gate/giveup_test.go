@@ -41,7 +41,7 @@ func (s *bucketStore) Ask(q *gate.Question) *gate.Answer {
 		var wait time.Duration
 		if w.Cost > 0 && q.Config.Rate > 0 {
 			wait = max(s.free.Sub(now), 0)
-			if wait > w.Patience || (wait > q.Ahead && (i > 0 || q.Booked > 0)) {
+			if wait > w.Patience || (wait > q.Ahead && (i > 0 || q.BookedCost > 0)) {
 				a.Denial = gate.NoRate
 				break
 			}

@@ -63,7 +63,7 @@ func (g *Gate) nextQuestion(now time.Time) (*Question, []*waiter) {
 	}
 
 	held := g.held()
-	changed := held != s.stored || len(s.refunds)+len(s.owed.slots) > 0 || (s.first && g.queue.Len() == 0)
+	changed := held != s.storedPlaces || len(s.refunds)+len(s.owed.slots) > 0 || (s.nextInLine && g.queue.Len() == 0)
 	renew := (held > 0 || !s.wentAlone.IsZero()) && now.Sub(s.asked) >= renewEvery
 	mayTell := fleet.Reachable && now.Sub(s.failed) >= askAgain
 	if len(waiters) > 0 || (mayTell && (changed || renew)) {
@@ -76,7 +76,7 @@ func (g *Gate) nextQuestion(now time.Time) (*Question, []*waiter) {
 	case held > 0 && mayTell:
 		alarm = sooner(alarm, s.asked.Add(renewEvery))
 	case fleet.Closed:
-	case held > 0, s.stored != 0 && now.Sub(s.claimed) < leaseLife:
+	case held > 0, s.storedPlaces != 0 && now.Sub(s.claimed) < leaseLife:
 		alarm = sooner(alarm, now.Add(askAgain))
 	case len(s.owed.slots) > 0:
 		// The longer a gate has been idle, the less often it looks, so that the tenants of a
@@ -138,7 +138,7 @@ func (g *Gate) choose(now time.Time) (waiters []*waiter, alarm time.Time) {
 func (g *Gate) answerMayDiffer() bool {
 	s := g.share
 	if s.denial != NoRate {
-		return g.held() < s.stored
+		return g.held() < s.storedPlaces
 	}
 	next := g.queue.Front()
 	for !waiterAt(next).needsGrant() {
@@ -168,8 +168,8 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 	}
 	s.serial++
 	q := &Question{
-		Sender: s.id, Serial: s.serial, Config: g.config, Ahead: minAhead + 2*s.trip,
-		Held: g.held(), Keep: s.keep, Refunds: s.refunds,
+		Sender: s.id, Serial: s.serial, Config: g.config, Ahead: minAhead + 2*s.roundTrip,
+		Held: g.held(), SurePlaces: s.surePlaces, Refunds: s.refunds,
 	}
 	q.Config.Concurrency = g.fleetPlaces()
 	if q.Held+len(waiters) > 0 {
@@ -179,9 +179,9 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 		s.lastStart = time.Time{}
 	}
 	if s.lastStart.Sub(now) <= q.Ahead {
-		s.turn = 0
+		s.bookedCost = 0
 	}
-	q.Booked = s.turn
+	q.BookedCost = s.bookedCost
 	s.refunds = nil // never sent twice: it is safer to lose one
 	if s.spare != nil && (s.spare.start.Before(now) || g.config.Per > 0) {
 		s.spare = nil
@@ -196,7 +196,7 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 		}
 		q.Wants = append(q.Wants, Want{Cost: w.Cost, Waited: now.Sub(w.Now), Patience: patience})
 		if w.hurried(now) {
-			q.Keep = q.Config.Concurrency
+			q.SurePlaces = q.Config.Concurrency
 		}
 	}
 	if len(waiters) > 0 && s.spare != nil && s.spare.suits(now, waiters[0]) {
@@ -204,10 +204,10 @@ func (g *Gate) question(now time.Time, waiters []*waiter) *Question {
 	}
 	s.known.expire(now, &g.config)
 	switch {
-	case s.lost:
+	case s.recordLost:
 		q.Known = slices.Clone(s.known.slots)
 	case len(s.known.slots) > 0:
-		q.Born = s.born
+		q.Born = s.recordBorn
 	}
 	for _, slot := range s.owed.slots {
 		q.Owed = append(q.Owed, Spend{slot.At - now.Sub(s.owed.zero).Microseconds(), slot.Cost})

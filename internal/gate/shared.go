@@ -26,27 +26,27 @@ type share struct {
 	asking     bool
 	asked      time.Time     // when the last question left
 	claimed    time.Time     // when the last left that could have taken or renewed a place
-	trip       time.Duration // how long the last answer took
+	roundTrip  time.Duration // how long the last answer took
 	nextAsk    time.Time     // for the attempts that are waiting
 	denial     Denial        // in the last answer; empty if no one is waiting because of it
 	deniedCost float64       // of the first that the rate had no room for
-	first      bool          // the store keeps a place for one of them
+	nextInLine bool          // the store keeps a place for one of them
 
-	granted   int       // waiters that have a grant
-	booked    int       // those of them that are waiting for the rate
-	lastStart time.Time // of their grants
-	turn      float64   // the cost that has been booked since lastStart was last near
-	stored    int       // places, as the store has it; negative if that is unknown
-	keep      int       // stored, as it last was while the store was not new
-	refunds   []Spend
-	spare     *grant // a start whose waiter has left; it holds no place
+	granted      int       // waiters that have a grant
+	booked       int       // those of them that are waiting for the rate
+	lastStart    time.Time // of their grants
+	bookedCost   float64   // since lastStart was last near
+	storedPlaces int       // as the store has it; negative if that is unknown
+	surePlaces   int       // storedPlaces, as it last was while the store was not new
+	refunds      []Spend
+	spare        *grant // a start whose waiter has left; it holds no place
 
 	// What the last answer said of the fleet. Its bucket is the Gate's.
-	others   int
-	answered time.Time
-	known    window
-	born     int64
-	lost     bool // the store must be given known again
+	othersPlaces int
+	answered     time.Time
+	known        window
+	recordBorn   int64
+	recordLost   bool // the store must be given known again
 
 	failed    time.Time // when a question last had no answer
 	wentAlone time.Time // when an attempt last did; zero if the store has been heard since
@@ -99,7 +99,7 @@ func (g *Gate) ownPlaceFree(now time.Time) (retryAt time.Time, free bool) {
 	s, all := g.share, g.fleetPlaces()
 	own := max(all/g.instances(), 1)
 	if until := s.answered.Add(othersLast); now.Before(until) {
-		own, retryAt = min(own, all-s.others), until
+		own, retryAt = min(own, all-s.othersPlaces), until
 	}
 	return retryAt, all == 0 || g.held() < own
 }

@@ -28,11 +28,11 @@ type Question struct {
 	Config Config // with the Concurrency of the fleet
 	Wants  []Want // in order
 	// Ahead is how far off a start counts as now, so that the round trips leave no gaps.
-	Ahead  time.Duration
-	Booked float64 // the cost of the sender's starts that are further off
+	Ahead      time.Duration
+	BookedCost float64 // of the sender's starts that are further off
 
-	Held int // places in use, before the Wants
-	Keep int // the most places to hold while the store is New
+	Held       int // places in use, before the Wants
+	SurePlaces int // the most places to hold while the store is New
 
 	Born    int64   // of the record from which the sender knows of spending; zero if it knows of none
 	Known   []Spend // that spending, if the record was Lost
@@ -54,11 +54,11 @@ type Answer struct {
 	// New says that the store may just have lost its data, and with it the places in use.
 	New bool
 
-	Now    int64
-	Starts []int64
-	Denial Denial // of the next Want
-	First  bool   // the next free place is kept for that Want
-	Others int    // places that other gates hold
+	Now        int64
+	Starts     []int64
+	Denial     Denial // of the next Want
+	NextInLine bool   // the next free place is kept for that Want
+	Others     int    // places that other gates hold
 
 	Taken float64 // of the burst
 	Spent []Spend // of the quota
@@ -72,5 +72,5 @@ type Denial string
 const (
 	NoRate     Denial = "rate"
 	NoPlace    Denial = "place"
-	Recovering Denial = "recovering" // the Want would go beyond Keep
+	Recovering Denial = "recovering" // the Want would go beyond SurePlaces
 )

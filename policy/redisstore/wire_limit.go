@@ -22,15 +22,15 @@ type limitRequest struct {
 	Span        int64   `json:"span"` // zero without a quota
 	Slot        int64   `json:"slot"`
 
-	Wants   []want  `json:"wants,omitempty"`
-	Ahead   int64   `json:"ahead"`
-	Booked  float64 `json:"booked"`
-	Held    int     `json:"held"`
-	Keep    int     `json:"keep"`
-	Born    int64   `json:"born"`
-	Known   []spend `json:"known,omitempty"`
-	Owed    []spend `json:"owed,omitempty"`
-	Refunds []spend `json:"refunds,omitempty"`
+	Wants      []want  `json:"wants,omitempty"`
+	Ahead      int64   `json:"ahead"`
+	BookedCost float64 `json:"booked_cost"`
+	Held       int     `json:"held"`
+	SurePlaces int     `json:"sure_places"`
+	Born       int64   `json:"born"`
+	Known      []spend `json:"known,omitempty"`
+	Owed       []spend `json:"owed,omitempty"`
+	Refunds    []spend `json:"refunds,omitempty"`
 }
 
 type want struct {
@@ -52,7 +52,7 @@ type limitReply struct {
 	New        bool    `json:"new"`
 	Starts     string  `json:"starts"`
 	Denial     string  `json:"denial"`
-	First      bool    `json:"first"`
+	NextInLine bool    `json:"next_in_line"`
 	Others     int     `json:"others,string"`
 	Taken      float64 `json:"taken,string"`
 	Spent      string  `json:"spent"` // as it is stored
@@ -65,8 +65,8 @@ func encodeLimit(n names, req *fleet.LimitRequest) ([]string, *limitRequest) {
 	r := &limitRequest{
 		Sender: req.Sender, Serial: req.Serial, Leaving: req.Leaving, Rejoining: req.Rejoining,
 		Concurrency: c.Concurrency, Rate: c.Rate, Burst: c.Burst, Span: c.Span().Microseconds(), Slot: c.Slot().Microseconds(),
-		Ahead: req.Ahead.Microseconds(), Booked: req.Booked, Held: req.Held, Keep: req.Keep, Born: req.Born,
-		Known: encodeSpends(req.Known), Owed: encodeSpends(req.Owed), Refunds: encodeSpends(req.Refunds),
+		Ahead: req.Ahead.Microseconds(), BookedCost: req.BookedCost, Held: req.Held, SurePlaces: req.SurePlaces,
+		Born: req.Born, Known: encodeSpends(req.Known), Owed: encodeSpends(req.Owed), Refunds: encodeSpends(req.Refunds),
 	}
 	for _, w := range req.Wants {
 		r.Wants = append(r.Wants, want{w.Cost, w.Waited.Microseconds(), w.Patience.Microseconds()})
@@ -91,8 +91,8 @@ func (r *limitReply) decode(wants int) (*fleet.LimitReply, error) {
 	out := &fleet.LimitReply{
 		Instances: r.Instances, CountBorn: r.CountBorn, RejoinIn: micros(r.RejoinIn), Unreadable: r.Unreadable,
 		Answer: gate.Answer{
-			Lost: r.Lost, New: r.New, Now: r.Now, Starts: starts, Denial: gate.Denial(r.Denial), First: r.First, Others: r.Others,
-			Taken: r.Taken, Spent: make([]gate.Spend, len(spent)/2), Born: r.Born,
+			Lost: r.Lost, New: r.New, Now: r.Now, Starts: starts, Denial: gate.Denial(r.Denial), NextInLine: r.NextInLine,
+			Others: r.Others, Taken: r.Taken, Spent: make([]gate.Spend, len(spent)/2), Born: r.Born,
 		},
 	}
 	for i := range out.Spent {

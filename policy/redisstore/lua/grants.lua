@@ -2,7 +2,7 @@
 
 -- An attempt that must wait for the rate is given its time now, so none of the rate is lost to
 -- round trips. An instance books little ahead, so they take turns.
-local wants, starts, booked = req.wants or {}, {}, req.booked
+local wants, starts, booked = req.wants or {}, {}, req.booked_cost
 for i, want in ipairs(wants) do
   reply.denial = place_denial(want, req.held + #starts)
   if reply.denial == 'place' then line_up(want) end
@@ -12,7 +12,7 @@ for i, want in ipairs(wants) do
     at = meter.start(want.cost)
     local far = at > now + req.ahead
     if far then booked = booked + want.cost end
-    if at > now + want.patience or (far and (i > 1 or req.booked > 0) and booked > meter.turn) then
+    if at > now + want.patience or (far and (i > 1 or req.booked_cost > 0) and booked > meter.bookable) then
       reply.denial = 'rate'
       break
     end

@@ -24,7 +24,7 @@ local function place_denial(want, held)
   -- It gives way only to a clearly longer wait, since a place is idle until it is asked for.
   if limit.next ~= '' and now - limit.next_since > 1.25 * want.waited + 0.02 * SECOND then free = free - 1 end
   if free <= 0 then return 'place' end
-  if reply.new and held >= req.keep then return 'recovering' end
+  if reply.new and held >= req.sure_places then return 'recovering' end
 end
 
 -- line_up makes an attempt that has no place the next in line, unless another has waited longer.
@@ -32,7 +32,7 @@ local function line_up(want)
   if reply.new or want.patience <= req.ahead then return end -- it may not be able to take the place
   if limit.next == '' or now - want.waited < limit.next_since then
     limit.next, limit.next_since, limit.next_until = req.sender, now - want.waited, now + NEXT_LIFE
-    reply.first = true
+    reply.next_in_line = true
   end
 end
 

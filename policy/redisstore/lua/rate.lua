@@ -1,7 +1,7 @@
 -- The rate of a shared limit, as a bucket or as a quota. Each returns a meter:
 --   start(cost)     when there is room for cost
 --   take(at, cost)  counts it
---   turn            how much an instance may book ahead, if that is more than one attempt
+--   bookable        how much an instance may book ahead, if that is more than one attempt
 --   finish()        fills in the reply, and returns how long the record matters
 
 -- own_rate leaves instances of earlier releases a part of the rate, by their number. They book
@@ -25,7 +25,7 @@ local function bucket()
   return {
     start = function(cost) return now + math.ceil(math.max(limit.taken + cost - req.burst, 0) / rate) end,
     take = function(_, cost) limit.taken = limit.taken + cost end,
-    turn = 0,
+    bookable = 0,
     finish = function()
       reply.taken = AMOUNT.show(limit.taken)
       return limit.taken / rate
@@ -74,7 +74,7 @@ local function quota()
       return at
     end,
     take = function(at, cost) count(at, cost, plus) end,
-    turn = req.rate / instances,
+    bookable = req.rate / instances,
     finish = function()
       limit.spent = keep(slots, function(s) return s[2] > 0 end)
       reply.spent = SLOTS.show(limit.spent)
