@@ -66,6 +66,9 @@ local function phrase(text)
   if #text <= 1000 then return text end
 end
 
+local TIME = {zero = '0', parse = number, show = int}
+local TEXT = {zero = '', parse = phrase, show = tostring}
+
 local function list_of(parse, show)
   return {
     zero = '',

@@ -8,8 +8,6 @@ local GRACE = 2 * SECOND -- for every instance to notice that Redis is back
 
 local reply = {now = int(now)}
 
-local NUMBER = {zero = '0', parse = number, show = int}
-
 local function rows_of(width)
   local pattern = '^' .. string.rep('(%d+):', width - 1) .. '(%d+)$'
   return list_of(function(text)
@@ -55,7 +53,7 @@ local function sum(rows, column)
   return total
 end
 
-local FLEET_FIELDS = {born = NUMBER, rejoin = NUMBER, leases = rows_of(2)}
+local FLEET_FIELDS = {born = TIME, rejoin = TIME, leases = rows_of(2)}
 local fleet = load(FLEET_FIELDS, instances_key)
 do
   local expires = math.ceil((now + LATELY) / MINUTE) * MINUTE

@@ -19,8 +19,8 @@ local SLOTS = list_of(function(text)
   if at and #at <= 16 and #cost <= 16 then return {tonumber(at), tonumber(cost), text} end
 end, function(s) return s[3] or int(s[1]) .. ':' .. int(s[2]) end)
 local FIELDS = {
-  born = NUMBER, leases = LEASES, taken = AMOUNT, taken_at = NUMBER, spent = SLOTS,
-  next = {zero = '', parse = phrase, show = tostring}, next_since = NUMBER, next_until = NUMBER,
+  born = TIME, leases = LEASES, taken = AMOUNT, taken_at = TIME, spent = SLOTS,
+  next = TEXT, next_since = TIME, next_until = TIME,
 }
 
 local limit = load(FIELDS, limit_key)

@@ -27,9 +27,7 @@ local function rule_in_use(text)
   }
 end
 
-local TIME = {zero = '0', parse = number, show = int}
 local COUNT = {zero = '0', parse = count, show = int}
-local TEXT = {zero = '', parse = phrase, show = tostring}
 local COUNTS = list_of(count, int)
 local TIMES = list_of(number, int)
 local LEASES = list_of(lease, function(l) return l.name .. ':' .. int(l.expires) end)
