@@ -66,7 +66,8 @@ func (s *limitStore) Ask(q *gate.Question) *gate.Answer {
 	req := &LimitRequest{Question: *q, Name: s.guard.Name(), Key: s.key, Instance: s.client.instance, Leaving: s.client.closed.Load()}
 	_, req.Rejoining = s.census.read(time.Now())
 	t := startTrip(s.client, req, s.client.backend.Take)
-	if !t.inTime() {
+	late := !t.inTime()
+	if late {
 		s.noteTrouble(errSlow)
 		return nil
 	}

@@ -50,7 +50,8 @@ func (b *backend) run(ctx context.Context, script *redis.Script, keys []string, 
 	if err != nil {
 		return describe(err)
 	}
-	if json.Unmarshal([]byte(text), result) != nil {
+	err = json.Unmarshal([]byte(text), result)
+	if err != nil {
 		return errBadReply
 	}
 	return nil

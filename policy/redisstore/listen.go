@@ -53,10 +53,13 @@ func (b *backend) subscribe(ctx context.Context, notify func(fleet.Notice)) erro
 	context.AfterFunc(ctx, func() { _ = sub.Close() }) // which also ends a read
 	for pinged := false; ; {
 		received, err := sub.ReceiveTimeout(ctx, silence)
-		if err != nil && (pinged || !redact.IsTimeout(err) || sub.Ping(ctx) != nil) {
+		pinged = !pinged && redact.IsTimeout(err)
+		if pinged {
+			err = sub.Ping(ctx)
+		}
+		if err != nil {
 			return err
 		}
-		pinged = err != nil
 		switch received := received.(type) {
 		case *redis.Subscription:
 			notify(fleet.Notice{}) // for what happened before it
