@@ -28,6 +28,7 @@ type Box struct {
 	attached bool         // the River client is the user's, to start and stop
 	closeDB  func() error // nil if the database is the user's
 	gauges   metric.Registration
+	stopping atomic.Bool // Shutdown has begun
 	closed   atomic.Bool
 	queues   sync.Map // of anyQueue, by the kind's name
 
@@ -115,7 +116,7 @@ func (b *Box) Start(ctx context.Context) error {
 	switch {
 	case b.attached:
 		return errors.New("outbox: an attached Box is started by starting its River client")
-	case b.closed.Load():
+	case b.stopping.Load():
 		return ErrClosed
 	}
 	if err := b.store.Start(context.WithoutCancel(ctx)); err != nil {
@@ -130,6 +131,10 @@ func (b *Box) Start(ctx context.Context) error {
 // returns the error of ctx. For an attached Box, stop the River client first.
 func (b *Box) Shutdown(ctx context.Context) (err error) {
 	if !b.attached {
+		again := b.stopping.Swap(true)
+		if again { // River's Stop ignores its context while another is under way
+			defer context.AfterFunc(ctx, func() { _ = b.store.StopAndCancel(ctx) })()
+		}
 		// Not before this is the Box closed: a function that is running may enqueue.
 		if err = b.store.Stop(ctx); err != nil {
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
@@ -143,7 +148,7 @@ func (b *Box) Shutdown(ctx context.Context) (err error) {
 	}
 	b.watching.Do(func() { b.stopWatch = func() {} })
 	b.stopWatch()
-	err = errors.Join(err, b.recorder.close(), b.gauges.Unregister())
+	err = errors.Join(err, b.recorder.close(ctx), b.gauges.Unregister())
 	if b.closeDB != nil {
 		err = errors.Join(err, b.closeDB())
 	}

@@ -222,6 +222,45 @@ func TestShutdown(t *testing.T) {
 	})
 }
 
+// stopping returns a Box whose Shutdown waits for a Send, and that Shutdown's result.
+func stopping(t *testing.T, answer <-chan bool) (*Box, <-chan error) {
+	sending, stopped := make(chan bool), make(chan error, 1)
+	q := register(t, newSQLite(t)(quick()), Kind[int]{Send: func(ctx context.Context, _ int) error {
+		sending <- true
+		select {
+		case <-answer:
+		case <-ctx.Done():
+		case <-time.After(10 * time.Second):
+			t.Error("Send was left to run")
+		}
+		return nil
+	}})
+	enqueue(t, q, 1)
+	must(t, q.box.Start(t.Context()))
+	<-sending
+	go func() { stopped <- q.box.Shutdown(context.Background()) }()
+	time.Sleep(200 * time.Millisecond)
+	return q.box, stopped
+}
+
+func TestASecondShutdownHurriesTheFirst(t *testing.T) {
+	t.Parallel()
+	b, stopped := stopping(t, nil)
+	hurried, cancel := context.WithCancel(t.Context())
+	cancel()
+	_ = b.Shutdown(hurried)
+	must(t, <-stopped)
+}
+
+func TestStartDoesNotUndoAShutdown(t *testing.T) {
+	t.Parallel()
+	answer := make(chan bool)
+	b, stopped := stopping(t, answer)
+	wantError(t, b.Start(t.Context()), ErrClosed)
+	close(answer)
+	must(t, <-stopped)
+}
+
 func TestEnqueueTx(t *testing.T) {
 	t.Parallel()
 	kind, got := collect[string]()

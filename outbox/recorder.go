@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/riverqueue/river/rivertype"
 )
+
+// storeAgainAfter is the wait after a result could not be stored.
+const storeAgainAfter = 100 * time.Millisecond
 
 // A change is what a run stores of its message. It is ignored unless the message is still
 // running under the same claim, so a process that was taken for dead can overwrite nothing.
@@ -96,12 +100,23 @@ func (r *recorder) signal() {
 	}
 }
 
-// close makes a last try to store what is left.
-func (r *recorder) close() error {
+// close stores what is left. It tries at least once, and then until ctx ends or a statement would time out.
+func (r *recorder) close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
 	close(r.stop)
 	<-r.stopped
-	_, err := r.flush()
-	return explain("storing the last results", err)
+	for {
+		left, err := r.flush()
+		if left == 0 {
+			return nil
+		}
+		select {
+		case <-time.After(storeAgainAfter):
+		case <-ctx.Done():
+			return explain(fmt.Sprintf("storing the last %d results", left), errors.Join(ctx.Err(), err))
+		}
+	}
 }
 
 func (r *recorder) run() {
@@ -117,7 +132,7 @@ func (r *recorder) run() {
 		}
 		left, err := r.flush()
 		if left > 0 {
-			retry = time.After(100 * time.Millisecond)
+			retry = time.After(storeAgainAfter)
 		}
 		if err != nil && time.Since(warned) > time.Minute {
 			warned = time.Now()

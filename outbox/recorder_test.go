@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,6 +36,40 @@ func TestALockedMessageHoldsUpNoOther(t *testing.T) {
 	await(t, "the others", func() bool { return stats(t, q).Waiting == 1 })
 	must(t, tx.Commit(t.Context()))
 	wantFate(t, q, "")
+}
+
+func TestShutdownWaitsForALockedMessageOrSaysSo(t *testing.T) {
+	t.Parallel()
+	for _, unlocks := range []bool{true, false} {
+		sending, answer, open := make(chan bool), make(chan bool), newPostgres(t)
+		q := register(t, open(quick()), Kind[int]{Send: func(context.Context, int) error {
+			sending <- true
+			<-answer
+			return nil
+		}})
+		enqueue(t, q, 1, Key("k"))
+		must(t, q.box.Start(t.Context()))
+		<-sending
+		tx, err := postgresPool(t).Begin(t.Context())
+		must(t, err)
+		_, err = q.EnqueueTx(t.Context(), tx, 1, Key("k"))
+		close(answer)
+		must(t, err)
+		ctx, cancel := context.WithCancel(t.Context())
+		stopped := make(chan error, 1)
+		go func() { stopped <- q.box.Shutdown(ctx) }()
+		await(t, "the end of the workers", q.box.closed.Load)
+		time.Sleep(200 * time.Millisecond)
+		if unlocks {
+			must(t, errors.Join(tx.Commit(t.Context()), <-stopped))
+			testkit.Equal(t, "done", count(t, q.box, "state = 'completed'"), 1)
+		}
+		cancel()
+		if !unlocks {
+			wantError(t, <-stopped, context.Canceled)
+			must(t, tx.Commit(t.Context()))
+		}
+	}
 }
 
 func TestAResultOutlastsAnOutageOfTheStore(t *testing.T) {
