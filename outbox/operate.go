@@ -26,22 +26,21 @@ const (
 
 	resendMessage = `
 UPDATE {jobs} SET state = CASE WHEN state = 'pending' THEN state ELSE 'available' END,
-	scheduled_at = {now}, finalized_at = NULL, metadata = {metadata, not cancelled}
-WHERE ` + whereAside + oneMessage
+	scheduled_at = {now}, finalized_at = NULL, metadata = {metadata, progress $3}
+WHERE attempted_at IS NOT DISTINCT FROM $4 AND ` + whereAside + oneMessage
 	dropMessage    = "DELETE FROM {jobs} WHERE " + whereAside + oneMessage
 	deliverMessage = `
-UPDATE {jobs} SET state = 'completed', scheduled_at = {now}, finalized_at = {now}, metadata = {metadata, done}
+UPDATE {jobs} SET state = 'completed', scheduled_at = {now}, finalized_at = {now}, metadata = {metadata, progress $3}
 WHERE (` + whereAside + " OR " + whereIdle + ")" + oneMessage
 	stopMessage = `
 UPDATE {jobs} SET state = CASE WHEN state = 'pending' THEN state ELSE 'scheduled' END, scheduled_at = '2200-01-01 00:00:00+00:00'
 WHERE ` + whereIdle + oneMessage
-	noteStopped = "UPDATE {jobs} SET metadata = {metadata, with $2} WHERE id = $1 AND attempted_at = $3 AND " + whereAside
 )
 
 // edit runs one of those statements. missing is the error if it finds no such message.
-func (q *Queue[T]) edit(ctx context.Context, statement string, id int64, missing error) error {
+func (q *Queue[T]) edit(ctx context.Context, statement string, id int64, missing error, more ...any) error {
 	var line string
-	err := q.box.db.row(ctx, statement, id, q.name).Scan(&line)
+	err := q.box.db.row(ctx, statement, append([]any{id, q.name}, more...)...).Scan(&line)
 	if errors.Is(err, sql.ErrNoRows) {
 		return missing
 	}
@@ -52,7 +51,7 @@ func (q *Queue[T]) edit(ctx context.Context, statement string, id int64, missing
 // Resend sends a message that is set aside, as if it were new and had no expiry. If it was
 // [InDoubt] or [Unfinished] it keeps its idempotency keys, but may take effect twice.
 func (q *Queue[T]) Resend(ctx context.Context, id int64) error {
-	return q.box.explain(fmt.Sprint("resending message ", id), q.edit(ctx, resendMessage, id, ErrNotAside))
+	return q.box.explain(fmt.Sprint("resending message ", id), q.resend(ctx, id, ""))
 }
 
 // ResendAll resends the messages that are set aside and match, oldest first, and returns how
@@ -68,7 +67,7 @@ func (q *Queue[T]) ResendAll(ctx context.Context, match func(Message[T]) bool) (
 		if !match(m) {
 			continue
 		}
-		err = q.resendIfUnchanged(ctx, m)
+		err = q.resend(ctx, m.ID, m.Reason)
 		if err == nil {
 			resent++
 		} else if !errors.Is(err, ErrNotAside) {
@@ -78,25 +77,33 @@ func (q *Queue[T]) ResendAll(ctx context.Context, match func(Message[T]) bool) (
 	return resent, nil
 }
 
-// resendIfUnchanged leaves a message alone that someone else has resent since it was listed, and
-// that may now be in doubt.
-func (q *Queue[T]) resendIfUnchanged(ctx context.Context, listed Message[T]) error {
-	now, err := q.reread(ctx, listed.ID)
-	if errors.Is(err, rivertype.ErrNotFound) || (err == nil && now.Reason != listed.Reason) {
+// resend needs the message to have the reason for which it was listed, if that is not "": someone
+// else may have resent it since, and it may now be in doubt.
+func (q *Queue[T]) resend(ctx context.Context, id int64, listed Reason) error {
+	job, err := q.box.store.JobGet(ctx, id)
+	if errors.Is(err, rivertype.ErrNotFound) {
 		return ErrNotAside
 	}
 	if err != nil {
 		return err
 	}
-	return q.edit(ctx, resendMessage, listed.ID, ErrNotAside)
-}
-
-func (q *Queue[T]) reread(ctx context.Context, id int64) (m Message[T], err error) {
-	job, err := q.box.store.JobGet(ctx, id)
-	if err == nil {
-		m.explain(job)
+	var m Message[T]
+	m.explain(job)
+	if m.Reason == "" || (listed != "" && m.Reason != listed) {
+		return ErrNotAside
 	}
-	return m, err
+	// Only by a stored reason does its next run know of the resend. Cancel and River store none.
+	p := progressAtRest(job)
+	p.Aside, p.Detail = m.Reason, m.Detail
+	text, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	var lastRun any
+	if job.AttemptedAt != nil {
+		lastRun = q.box.db.time(*job.AttemptedAt)
+	}
+	return q.edit(ctx, resendMessage, id, ErrNotAside, string(text), lastRun)
 }
 
 // Drop deletes a message that is set aside, and forgets its [Key].
@@ -108,7 +115,7 @@ func (q *Queue[T]) Drop(ctx context.Context, id int64) error {
 // keeps duplicates out for Config.Remember. It returns [ErrTooLate] if the message is being sent,
 // and [ErrNotAside] if it is done or gone.
 func (q *Queue[T]) MarkDelivered(ctx context.Context, id int64) error {
-	err := q.edit(ctx, deliverMessage, id, ErrNotAside)
+	err := q.edit(ctx, deliverMessage, id, ErrNotAside, `{"done": true}`)
 	return q.box.explain(fmt.Sprint("marking message ", id, " as delivered"), q.orRunning(ctx, id, err))
 }
 
@@ -132,21 +139,7 @@ func (q *Queue[T]) cancel(ctx context.Context, id int64) error {
 	if m.Reason.harmless() {
 		return q.edit(ctx, dropMessage, id, ErrNotWaiting)
 	}
-	return errors.Join(fmt.Errorf("%w: it may have taken effect, and is now set aside", ErrTooLate), q.noteAside(ctx, job, m))
-}
-
-// noteAside stores why a stopped job is set aside. Only by that does its next run know that it was resent.
-func (q *Queue[T]) noteAside(ctx context.Context, job *rivertype.JobRow, m Message[T]) error {
-	p := progressAtRest(job)
-	if p.Aside != "" || job.AttemptedAt == nil {
-		return nil
-	}
-	p.Aside, p.Detail = m.Reason, m.Detail
-	text, err := json.Marshal(map[string]progress{"outbox": p})
-	if err != nil {
-		return err
-	}
-	return q.box.db.exec(ctx, noteStopped, job.ID, string(text), q.box.db.time(*job.AttemptedAt))
+	return fmt.Errorf("%w: it may have taken effect, and is now set aside", ErrTooLate)
 }
 
 // orRunning returns err, unless the reason for it is that a worker has the message.

@@ -158,6 +158,21 @@ func TestRiverCancelsARun(t *testing.T) {
 	})
 }
 
+func TestAMessageThatRiverEndedIsResentLikeAnyOther(t *testing.T) {
+	onBoth(t, func(t *testing.T, open opener) {
+		kind, got := collect[int]()
+		q := register(t, open(quick()), kind)
+		for _, crashes := range []int{0, 1} {
+			id := enqueue(t, q, 1, Expires(time.Now()))
+			must(t, q.box.db.exec(t.Context(), "UPDATE {jobs} SET state = 'cancelled', finalized_at = {now}, attempt = $2 WHERE id = $1", id, crashes))
+		}
+		_, err := q.ResendAll(t.Context(), func(Message[int]) bool { return true })
+		must(t, err)
+		wantFate(t, q, "")
+		testkit.Equal(t, "sent", len(got), 2)
+	})
+}
+
 func TestARenamedKindIsCountedAndLogged(t *testing.T) {
 	onBoth(t, func(t *testing.T, open opener) {
 		kind, _ := collect[int]()

@@ -18,9 +18,8 @@ var postgresWords = []string{
 	"{now}", "now()",
 	"{each of $1}", "json_array_elements_text($1::text::json) AS item(value)",
 	"{unless locked}", "FOR NO KEY UPDATE SKIP LOCKED",
-	"{metadata, done}", `jsonb_set(metadata, '{outbox}', '{"done": true}')`,
+	"{metadata, progress $3}", "jsonb_set(metadata - 'cancel_attempted_at', '{outbox}', $3::text::jsonb)",
 	"{metadata, with $2}", "metadata || $2::text::jsonb",
-	"{metadata, not cancelled}", "metadata - 'cancel_attempted_at'",
 }
 
 // OpenPostgres opens the Box in cfg.Schema, and makes or upgrades its tables. The schema must

@@ -22,9 +22,8 @@ var sqliteWords = []string{
 	"{now}", "datetime('now', 'subsec')",
 	"{each of $1}", "json_each($1) AS item",
 	"{unless locked}", "",
-	"{metadata, done}", `jsonb_set(metadata, '$.outbox', jsonb('{"done": true}'))`,
+	"{metadata, progress $3}", "jsonb_set(jsonb_remove(metadata, '$.cancel_attempted_at'), '$.outbox', jsonb($3))",
 	"{metadata, with $2}", "jsonb_patch(metadata, $2)",
-	"{metadata, not cancelled}", "jsonb_remove(metadata, '$.cancel_attempted_at')",
 }
 
 // Open opens the SQLite file at path, which must be on a local disk. If there is none it
