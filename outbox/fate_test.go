@@ -228,6 +228,34 @@ func TestCrashInMidSend(t *testing.T) {
 	}
 }
 
+// Nothing is stored between the crashes of a message that ends its process each time.
+func TestEachCrashUsesAnAttempt(t *testing.T) {
+	t.Parallel()
+	kind, got := collect[int]()
+	kind.AtLeastOnce, kind.Attempts = true, 3
+	q := register(t, newSQLite(t)(quick()), kind)
+	enqueue(t, q, 1)
+	must(t, q.box.db.exec(t.Context(), "UPDATE {jobs} SET attempt = 3"))
+	wantFate(t, q, InDoubt)
+	testkit.Equal(t, "runs", len(got), 0)
+}
+
+type unreadable int
+
+func (*unreadable) UnmarshalJSON([]byte) error { panic("oops") }
+
+func TestArgumentsThatPanicAreSetAside(t *testing.T) {
+	t.Parallel()
+	open := newSQLite(t)
+	before, _ := collect[int]()
+	enqueue(t, register(t, open(quick()), before), 1)
+	after, _ := collect[unreadable]()
+	after.Attempts = 2
+	q := register(t, open(quick()), after)
+	must(t, q.box.Start(t.Context()))
+	await(t, "the end of its attempts", func() bool { return stats(t, q).SetAside == 1 })
+}
+
 func execSQLite(t *testing.T, path, statement string) {
 	db, err := openSQLite(path)
 	if err == nil {

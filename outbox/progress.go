@@ -104,8 +104,8 @@ func (p *progress) resend(then time.Time) {
 // noteCrashes takes into account that so many runs of job have ended with no result.
 func (p *progress) noteCrashes(crashes int, job *rivertype.JobRow) {
 	if crashes > p.Crashes {
+		p.Tries += crashes - p.Crashes // a crash stores nothing, so several may be new
 		p.Crashes, p.Detail = crashes, "the process ended while it may have been sending"
-		p.Tries++
 		p.suspect(crashed, cmp.Or(p.Saved, job.CreatedAt))
 	}
 }

@@ -35,6 +35,9 @@ type run[T any] struct {
 
 func (r *run[T]) step(ctx context.Context) time.Duration {
 	p := &r.p
+	if p.Tries >= r.kind.Attempts { // before any code of the user's, which may be what crashes
+		return r.setAside(Failed)
+	}
 	r.args, r.err = decodeArgs[T](r.job.Args.Args)
 	if r.err != nil {
 		p.Detail = r.err.Error()
@@ -61,8 +64,6 @@ func (r *run[T]) step(ctx context.Context) time.Duration {
 	case r.lease.left() <= 0:
 		p.Detail = "its time was over before it began: the process was frozen, or its clock is ahead of the database's"
 		return r.wait(time.Time{})
-	case p.Tries >= r.kind.Attempts:
-		return r.setAside(Failed)
 	case r.expired() && (p.Doubt == noDoubt || p.Asked || r.kind.AtLeastOnce):
 		return r.setAside(Expired)
 	case r.kind.AtLeastOnce:
