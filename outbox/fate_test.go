@@ -45,6 +45,18 @@ var (
 		_, err := s.wasTexted(ctx, to, time.Time{})
 		return err
 	}
+	panicOnError sender = func(s *sdks, ctx context.Context, to string) error {
+		if err := s.text(ctx, to); err != nil {
+			panic("a nil response")
+		}
+		return nil
+	}
+	manyLookUps sender = func(s *sdks, ctx context.Context, to string) (err error) {
+		for range reportLength {
+			err = errors.Join(err, lookUp(s, ctx, to))
+		}
+		return err
+	}
 	textInDo sender = func(s *sdks, ctx context.Context, to string) error {
 		_, err := policy.Do(ctx, s.stripe.Guard(), func(context.Context) (any, error) { return nil, s.text(context.Background(), to) })
 		return err
@@ -94,52 +106,57 @@ func TestTheReportDecides(t *testing.T) {
 		want              Reason
 		requests, effects int
 	}{
-		"done":                             {send: text, requests: 1, effects: 1},
-		"throttles use no attempt":         {send: text, script: times(4, throttled), requests: 5, effects: 1},
-		"nor does a dead credential":       {send: text, script: times(4, fault{status: 401}), requests: 5, effects: 1},
-		"refused":                          {send: text, script: []fault{{status: 400}}, want: Refused, requests: 1},
-		"declined":                         {send: pay, script: []fault{{status: 402}}, want: Refused, requests: 1},
-		"in doubt":                         {send: text, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"the vendor has it":                {send: text, ask: true, script: []fault{lostAnswer}, requests: 1, effects: 1},
-		"the vendor lacks it":              {send: text, ask: true, script: []fault{down}, requests: 2, effects: 1},
-		"the vendor never gets it":         {send: text, ask: true, script: times(9, down), want: Failed, requests: 2},
-		"keyed, past any attempts":         {send: pay, script: times(4, lostAnswer), requests: 5, effects: 1},
-		"keyed, but forgotten":             {send: pay, tweak: forgetsKeys, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"a refusal after doubt":            {send: pay, script: []fault{lostAnswer, {status: 400}}, want: InDoubt, requests: 2, effects: 1},
-		"its own key":                      {send: payWithOwnKey, script: []fault{lostAnswer}, requests: 2, effects: 1},
-		"its own random key":               {send: payWithRandomKey, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"a random key that did nothing":    {send: payWithRandomKey, script: []fault{throttled}, requests: 2, effects: 1},
-		"two payments":                     {send: both(pay, pay), script: []fault{ok, {status: 502, acts: true}}, requests: 4, effects: 2},
-		"a payment, then a text":           {send: both(pay, text), script: []fault{ok, throttled}, requests: 4, effects: 2},
-		"a text, then a payment":           {send: both(text, pay), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
-		"a text, then too much to report":  {send: func(s *sdks, ctx context.Context, to string) error { return textThenReads(ctx, s, to) }, want: Unfinished, requests: 1, effects: 1},
-		"no context, done":                 {send: textWithoutContext, requests: 1, effects: 1},
-		"no context, lost answer":          {send: textWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"no context, throttled":            {send: textWithoutContext, script: []fault{throttled}, want: InDoubt, requests: 1},
-		"no context, asked":                {send: textWithoutContext, ask: true, script: []fault{down}, requests: 2, effects: 1},
-		"no context, so no stable key":     {send: payWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"context only for a read":          {send: both(lookUp, textWithoutContext), script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"context only for the first write": {send: both(pay, textWithoutContext), script: []fault{ok, lostAnswer}, want: Unfinished, requests: 2, effects: 2},
-		"inside Do":                        {send: textInDo, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
-		"an ignored error":                 {send: ignoreError, script: []fault{throttled}, want: InDoubt, requests: 1},
-		"a fallback that feigns success":   {send: text, option: fallback.Fixed(200, nil, "{}"), script: []fault{throttled}, want: InDoubt, requests: 1},
-		"and does so after a real one":     {send: both(pay, text), option: fallback.Fixed(200, nil, "{}"), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
-		"a refusal after doubt, asked":     {send: pay, ask: true, script: []fault{{status: 502}, {status: 400}, {status: 400}}, attempts: 9, want: InDoubt, requests: 3},
-		"Ask cannot revive a key":          {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
-		"nor that of a known charge":       {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{ok, down}, attempts: 9, want: Unfinished, requests: 2, effects: 1},
-		"nor allow another key":            {send: both(payWithRandomKey, text), askOfText: true, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
-		"a payment, then a text, asked":    {send: both(pay, text), askOfText: true, script: []fault{ok, down}, requests: 4, effects: 2},
-		"at least once":                    {send: text, atLeastOnce: true, script: []fault{lostAnswer, down, down, lostAnswer}, requests: 5, effects: 3},
-		"at least once, with no context":   {send: textWithoutContext, atLeastOnce: true, script: times(4, down), requests: 5, effects: 1},
-		"at least once, with an old key":   {send: pay, atLeastOnce: true, tweak: forgetsKeys, script: []fault{lostAnswer}, requests: 2, effects: 1},
-		"at least once, but refused":       {send: text, atLeastOnce: true, script: []fault{{status: 400}}, want: Refused, requests: 1},
-		"at least once, a refusal ignored": {send: ignoreError, atLeastOnce: true, script: times(9, fault{status: 400}), want: InDoubt, requests: 1},
-		"at least once, but it panics":     {send: func(*sdks, context.Context, string) error { panic("oops") }, atLeastOnce: true, want: InDoubt},
-		"an error of its own":              {send: returns(errors.New("oops")), want: InDoubt},
-		"Reject":                           {send: returns(Reject(errors.New("too long"))), want: Refused},
-		"Reject after a write":             {send: both(text, returns(Reject(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
-		"NotYet after a write":             {send: both(text, returns(NotYet(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
-		"a panic":                          {send: func(*sdks, context.Context, string) error { panic("oops") }, want: InDoubt},
+		"done":                              {send: text, requests: 1, effects: 1},
+		"throttles use no attempt":          {send: text, script: times(4, throttled), requests: 5, effects: 1},
+		"nor does a dead credential":        {send: text, script: times(4, fault{status: 401}), requests: 5, effects: 1},
+		"refused":                           {send: text, script: []fault{{status: 400}}, want: Refused, requests: 1},
+		"declined":                          {send: pay, script: []fault{{status: 402}}, want: Refused, requests: 1},
+		"in doubt":                          {send: text, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"the vendor has it":                 {send: text, ask: true, script: []fault{lostAnswer}, requests: 1, effects: 1},
+		"the vendor lacks it":               {send: text, ask: true, script: []fault{down}, requests: 2, effects: 1},
+		"the vendor never gets it":          {send: text, ask: true, script: times(9, down), want: Failed, requests: 2},
+		"keyed, past any attempts":          {send: pay, script: times(4, lostAnswer), requests: 5, effects: 1},
+		"keyed, but forgotten":              {send: pay, tweak: forgetsKeys, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"a refusal after doubt":             {send: pay, script: []fault{lostAnswer, {status: 400}}, want: InDoubt, requests: 2, effects: 1},
+		"its own key":                       {send: payWithOwnKey, script: []fault{lostAnswer}, requests: 2, effects: 1},
+		"its own random key":                {send: payWithRandomKey, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"a random key that did nothing":     {send: payWithRandomKey, script: []fault{throttled}, requests: 2, effects: 1},
+		"two payments":                      {send: both(pay, pay), script: []fault{ok, {status: 502, acts: true}}, requests: 4, effects: 2},
+		"a payment, then a text":            {send: both(pay, text), script: []fault{ok, throttled}, requests: 4, effects: 2},
+		"a text, then a payment":            {send: both(text, pay), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"a text, then too much to report":   {send: func(s *sdks, ctx context.Context, to string) error { return textThenReads(ctx, s, to) }, want: Unfinished, requests: 1, effects: 1},
+		"no context, done":                  {send: textWithoutContext, requests: 1, effects: 1},
+		"no context, lost answer":           {send: textWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"no context, throttled":             {send: textWithoutContext, script: []fault{throttled}, want: InDoubt, requests: 1},
+		"no context, asked":                 {send: textWithoutContext, ask: true, script: []fault{down}, requests: 2, effects: 1},
+		"no context, so no stable key":      {send: payWithoutContext, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"context only for a read":           {send: both(lookUp, textWithoutContext), script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"context only for the first write":  {send: both(pay, textWithoutContext), script: []fault{ok, lostAnswer}, want: Unfinished, requests: 2, effects: 2},
+		"inside Do":                         {send: textInDo, script: []fault{lostAnswer}, want: InDoubt, requests: 1, effects: 1},
+		"an ignored error":                  {send: ignoreError, script: []fault{throttled}, want: InDoubt, requests: 1},
+		"a fallback that feigns success":    {send: text, option: fallback.Fixed(200, nil, "{}"), script: []fault{throttled}, want: InDoubt, requests: 1},
+		"and does so after a real one":      {send: both(pay, text), option: fallback.Fixed(200, nil, "{}"), script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"a refusal after doubt, asked":      {send: pay, ask: true, script: []fault{{status: 502}, {status: 400}, {status: 400}}, attempts: 9, want: InDoubt, requests: 3},
+		"Ask cannot revive a key":           {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
+		"nor that of a known charge":        {send: both(pay, text), askOfText: true, tweak: forgetsKeys, script: []fault{ok, down}, attempts: 9, want: Unfinished, requests: 2, effects: 1},
+		"nor allow another key":             {send: both(payWithRandomKey, text), askOfText: true, script: []fault{lostAnswer}, attempts: 9, want: InDoubt, requests: 1, effects: 1},
+		"a payment, then a text, asked":     {send: both(pay, text), askOfText: true, script: []fault{ok, down}, requests: 4, effects: 2},
+		"at least once":                     {send: text, atLeastOnce: true, script: []fault{lostAnswer, down, down, lostAnswer}, requests: 5, effects: 3},
+		"at least once, with no context":    {send: textWithoutContext, atLeastOnce: true, script: times(4, down), requests: 5, effects: 1},
+		"at least once, with an old key":    {send: pay, atLeastOnce: true, tweak: forgetsKeys, script: []fault{lostAnswer}, requests: 2, effects: 1},
+		"at least once, but refused":        {send: text, atLeastOnce: true, script: []fault{{status: 400}}, want: Refused, requests: 1},
+		"at least once, a refusal ignored":  {send: ignoreError, atLeastOnce: true, script: times(9, fault{status: 400}), want: InDoubt, requests: 1},
+		"at least once, but it panics":      {send: func(*sdks, context.Context, string) error { panic("oops") }, atLeastOnce: true, want: InDoubt},
+		"an error of its own":               {send: returns(errors.New("oops")), want: InDoubt},
+		"Reject":                            {send: returns(Reject(errors.New("too long"))), want: Refused},
+		"Reject after a write":              {send: both(text, returns(Reject(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
+		"NotYet after a write":              {send: both(text, returns(NotYet(errors.New("oops")))), want: Unfinished, requests: 1, effects: 1},
+		"a panic after a throttle":          {send: panicOnError, script: []fault{throttled}, want: InDoubt, requests: 1},
+		"an ignored error, then many reads": {send: both(ignoreError, manyLookUps), script: []fault{throttled}, want: InDoubt, requests: 1},
+		"a text, then many reads":           {send: both(text, manyLookUps), requests: 1, effects: 1},
+		"Ask finds only the text":           {send: both(text, pay), ask: true, script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"Ask finds only the payment":        {send: both(pay, text), ask: true, script: []fault{ok, {status: 400}}, want: Unfinished, requests: 2, effects: 1},
+		"a panic":                           {send: func(*sdks, context.Context, string) error { panic("oops") }, want: InDoubt},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -161,10 +178,7 @@ func TestTheReportDecides(t *testing.T) {
 }
 
 func textThenReads(ctx context.Context, s *sdks, to string) error {
-	err := s.text(ctx, to)
-	for range reportLength {
-		err = errors.Join(err, lookUp(s, ctx, to))
-	}
+	err := both(text, manyLookUps)(s, ctx, to)
 	s.twilio.Guard().ForceOpen()
 	return errors.Join(err, lookUp(s, ctx, to))
 }
@@ -611,4 +625,22 @@ func TestSilentReceiversGetHalfOfTheWorkers(t *testing.T) {
 	await(t, "the other messages", func() bool { return sent.Load() == 10 })
 	close(back)
 	wantFate(t, q, "")
+}
+
+// Some vendors send an SMS for a GET.
+func TestAWriteThatLooksLikeARead(t *testing.T) {
+	t.Parallel()
+	for status, want := range map[int]Reason{200: "", 400: InDoubt} {
+		tr, err := transport.New(presets.Default("sms"), transport.WithBase(holdfasttest.NewVendor(holdfasttest.Status(status))))
+		must(t, err)
+		q := register(t, newSQLite(t)(quick()), Kind[string]{Send: func(ctx context.Context, url string) error {
+			resp, err := tr.ClientFor(transport.ContextWithRepeat(ctx, false)).Get(url)
+			if err != nil {
+				return err
+			}
+			return resp.Body.Close()
+		}})
+		enqueue(t, q, "https://vendor.test/send")
+		wantFate(t, q, want)
+	}
 }

@@ -48,39 +48,40 @@ type verdict struct {
 	tookKeyed, tookUnkeyed bool
 	unseen                 bool // Send may have done something that neither the report nor the check saw
 	ignoredRefusal         bool // Send returned nil after the vendor turned it down
+	halfDone               bool // a write took effect, the last is known not to have, and Send cannot mend that
 	notBefore              time.Time
 	detail                 string // holds no secret
 }
 
 // judge never takes silence for proof: what the report cannot account for is in doubt.
 func judge(f facts) (v verdict) {
-	unconfirmed := false
-	feigned := false // the last write had an answer that an SDK may mistake for a success
 	for _, c := range f.calls {
 		if c.NotBefore.After(v.notBefore) {
 			v.notBefore = c.NotBefore
 		}
 		v.unseen = v.unseen || c.Route == "" // what policy.Do runs cannot be checked
-		if !isRead(c) {
-			unconfirmed = unconfirmed || c.Outcome != policy.CallSucceeded || c.FellBack
-			feigned = c.FellBack || (c.Effect != policy.EffectYes && wasRedirected(c))
-			v.addEffect(c.Effect, c.KeyLifetime > 0)
-			if c.FellBack || c.Outcome == policy.CallUnderWay {
-				v.doubt = mustAsk
-			}
+	}
+	writes := slices.DeleteFunc(slices.Clone(f.calls), isRead)
+	unconfirmed := f.writes > 0 && len(writes) == 0 // they have left the report, or look like reads
+	feigned := false                                // the last write had an answer that an SDK may mistake for a success
+	unsure := false
+	for _, c := range writes {
+		unconfirmed = unconfirmed || c.Outcome != policy.CallSucceeded || c.FellBack
+		feigned = c.FellBack || (c.Effect != policy.EffectYes && wasRedirected(c))
+		unsure = unsure || c.Effect == policy.EffectPerhaps || c.FellBack
+		v.addEffect(c.Effect, c.KeyLifetime > 0)
+		if c.FellBack || c.Outcome == policy.CallUnderWay {
+			v.doubt = mustAsk
 		}
 	}
 	if len(f.calls) >= reportLength {
 		v.addEffect(f.effect, false) // whether the earlier calls had keys is not known
 	}
-	var last policy.Call
-	if len(f.calls) > 0 {
-		last = f.calls[len(f.calls)-1]
-	}
 	if f.stopped == nil && f.err == nil && !f.putOff && !feigned && (f.effect == policy.EffectYes || !unconfirmed) {
 		v.ending, v.unseen = succeeded, v.unseen || f.writes == 0
 		return v
 	}
+	last := lastOf(f.calls)
 	v.detail = describe(last)
 	lastFailed := len(f.calls) > 0 && last.Outcome != policy.CallSucceeded && !last.FellBack
 	turnedDown := last.Outcome == policy.CallRejected && !last.Transient && !badCredential(last)
@@ -97,12 +98,11 @@ func judge(f facts) (v verdict) {
 		v.ending, v.detail = rejected, policy.Redact(marked).Error()
 	case isMarked, f.putOff:
 		v.ending, v.detail = passing, cmp.Or(v.detail, "Send put it off")
+	case errors.Is(f.err, errPanic):
+		v.ending, v.doubt, v.unseen, v.detail = unclear, mustAsk, true, "Send panicked"
 	case !lastFailed, turnedDown && isRead(last): // a 404 may be just what Send was looking for
 		v.ending, v.doubt, v.unseen = unclear, mustAsk, true
 		v.detail = fmt.Sprintf("Send failed with a %T, and no call under its context explains that", f.err)
-		if errors.Is(f.err, errPanic) {
-			v.detail = "Send panicked"
-		}
 	case turnedDown:
 		v.ending = rejected
 	case last.Transient, last.Status != 0, slices.Contains(outageCauses, last.Cause):
@@ -110,7 +110,17 @@ func judge(f facts) (v verdict) {
 	default:
 		v.ending = broken
 	}
+	if w := lastOf(writes); !unsure && w.Effect == policy.EffectNo && w.Outcome != policy.CallSucceeded {
+		v.halfDone = v.tookUnkeyed || (v.tookKeyed && v.ending == rejected)
+	}
 	return v
+}
+
+func lastOf(calls []policy.Call) (last policy.Call) {
+	if len(calls) > 0 {
+		last = calls[len(calls)-1]
+	}
+	return last
 }
 
 func (v *verdict) addEffect(effect policy.Effect, keyed bool) {

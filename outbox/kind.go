@@ -25,7 +25,8 @@ type Kind[T any] struct {
 	Send func(ctx context.Context, args T) error
 	// Ask finds out from the vendor whether a message that is in doubt took effect. since is the
 	// earliest time at which it can have been sent. After false the message is sent again, so
-	// return an error when unsure. If Ask is nil, such a message is set aside.
+	// return an error when unsure. True ends the message, so of several writes ask about the last.
+	// If Ask is nil, such a message is set aside.
 	Ask func(ctx context.Context, args T, since time.Time) (tookEffect bool, err error)
 	// AskAfter gives the vendor time to list a message before Ask runs. Zero means a minute.
 	AskAfter time.Duration

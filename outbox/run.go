@@ -130,6 +130,8 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 		p.Tries++
 	case abandoned: // no answer of the vendor's could be final
 		return r.setAside(InDoubt)
+	case v.halfDone && !r.kind.AtLeastOnce: // Ask could find the half that was done
+		return r.setAside(Unfinished)
 	case r.mustAsk(v.ending, f.stopped != nil):
 		return r.askLater()
 	case f.stopped != nil:
@@ -211,7 +213,7 @@ func (r *run[T]) ask(ctx context.Context) time.Duration {
 	})
 	calls := report.Calls()
 	// An SDK's iterator makes a failure look like an empty list, and so may a fallback.
-	if r.err == nil && len(calls) > 0 && unheard(calls[len(calls)-1]) && (!took || calls[len(calls)-1].FellBack) {
+	if last := lastOf(calls); r.err == nil && len(calls) > 0 && unheard(last) && (!took || last.FellBack) {
 		r.err = errUnheard
 	}
 	if r.err != nil {
