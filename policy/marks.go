@@ -42,7 +42,7 @@ func Expected(err error) error { return withMark(err, expected, 0) }
 
 // Throttled marks err as "too many, and nothing was done", like an HTTP 429. [Do]
 // retries no sooner than after, counts no failure, and lets the [Limit] adapt.
-func Throttled(err error, after time.Duration) error { return withMark(err, throttled, after) }
+func Throttled(err error, after time.Duration) error { return withMark(err, throttled, max(after, 0)) }
 
 func withMark(err error, m mark, after time.Duration) error {
 	if err == nil {

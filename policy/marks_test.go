@@ -66,3 +66,15 @@ func TestAttemptsForAMark(t *testing.T) {
 		})
 	}
 }
+
+func TestAThrottleWhoseTimeHasPassedStillBacksOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := standard()
+		p.Retry.Hold = 20 * time.Second
+		start := time.Now()
+		_ = call(t.Context(), rig.Guard(t, p), policy.Throttled(errDown, -time.Hour))
+		if took := time.Since(start); took < time.Second {
+			t.Errorf("all attempts were made in %v", took)
+		}
+	})
+}
