@@ -257,6 +257,19 @@ func TestDoWithFallback(t *testing.T) {
 	}
 }
 
+type fieldsError []string
+
+func (fieldsError) Error() string { return "bad fields" }
+
+func TestFallbackCanDeclineAnErrorThatCannotBeCompared(t *testing.T) {
+	_, _, err := policy.DoWithFallback(t.Context(), rig.Guard(t, standard()),
+		func(context.Context) (int, error) { return 0, fieldsError{"name"} },
+		func(_ context.Context, cause error) (int, error) { return 0, cause })
+	if err.Error() != "bad fields" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestFallbackAfterATimeoutHasALiveContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := rig.Guard(t, standard())

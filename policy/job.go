@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"errors"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/outage"
@@ -111,6 +112,9 @@ func (j *job[T]) Beside(stage.Call) (float64, bool) { return 0, false }
 func (j *job[T]) Cause(r *call.Result) error {
 	if mark, _ := markOf(r.Err); mark == expected {
 		return nil
+	}
+	if !r.NoEffect && !errors.Is(r.Err, r.Err) {
+		return call.MarkSent(r.Err) // it cannot be compared, so it would not be known when a fallback returned it
 	}
 	return call.MarkDelivery(r.Err, r.NoEffect)
 }
