@@ -77,7 +77,7 @@ func judge(a *stage.Attempt, err error) call.Result {
 	case mark == expected:
 		r.Rejected = true
 	case mark == throttled || mark == stillThrottled:
-		r.Fault = call.Throttled
+		r.Fault, r.Rejected = call.Throttled, mark == throttled // an inner call's throttle says nothing of what came before it
 	default:
 		r = a.Blame(err, call.Facts{})
 	}

@@ -170,8 +170,8 @@ func (r *Report) read() summary {
 func (r *Report) Calls() []Call { return r.read().Calls }
 
 // Effect reports whether any of the calls took effect, counting those that are no longer kept.
-// A 5xx, a timeout, a broken connection, a redirect, a call still under way and an error from
-// the function given to [Do] all leave that in doubt.
+// A 5xx, a timeout, a broken connection, a redirect, a call still under way, a fallback's answer
+// and an error from the function given to [Do] all leave that in doubt.
 func (r *Report) Effect() Effect { return r.read().Effect }
 
 // TryAgain says whether the work that made these calls is worth doing again later, and how

@@ -16,10 +16,12 @@ type Plain string
 
 func (e Plain) Error() string { return string(e) }
 
-// A selfRedacting error is one of the kit's timeouts.
+// A selfRedacting error is one of the kit's timeouts. Redacted alone would not single those out: an
+// error that embeds a URL has it too, and shows the query.
 type selfRedacting interface {
 	error
 	Redacted() string
+	Explain(error) error
 }
 
 // Cause names the kind of err. It never quotes a foreign error: those hold

@@ -124,7 +124,7 @@ func (r *Record) effectOf(result *call.Result, function bool) Effect {
 	// A 4xx shows that nothing was done, unless it is worth a retry: a 409 may mean that an earlier attempt is running.
 	turnedDown := result.Succeeded() && !result.Transient && !result.Busy && (result.Rejected || result.Status/100 == 4)
 	switch {
-	case result.NoEffect, r.Reads, function && result.Fault == call.Throttled:
+	case result.NoEffect, r.Reads, function && result.Fault == call.Throttled && result.Rejected:
 		return NoEffect
 	case !function && (turnedDown || result.Fault == call.Account):
 		return NoEffect

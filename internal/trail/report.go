@@ -21,7 +21,7 @@ func (r *Report) Add(rec *Story) {
 		r.mu.Lock()
 		if len(r.records) == MaxReported {
 			oldest := r.records[0].Record()
-			r.effect = max(r.effect, oldest.Effect)
+			r.effect = max(r.effect, oldest.wholeEffect())
 			if !oldest.Ended {
 				r.effect = max(r.effect, PerhapsEffect) // it will not be heard from again
 			}
@@ -32,6 +32,14 @@ func (r *Report) Add(rec *Story) {
 	}
 }
 
+// wholeEffect is r's Effect, allowing for a write that is yet to be sent, or that a fallback took over.
+func (r *Record) wholeEffect() Effect {
+	if !r.Reads && (!r.Ended || r.FellBack) {
+		return max(r.Effect, PerhapsEffect)
+	}
+	return r.Effect
+}
+
 // Read returns the calls that are kept, oldest first, how many came before them, and the
 // greatest effect of them all.
 func (r *Report) Read() (calls []Record, omitted int, effect Effect) {
@@ -40,7 +48,7 @@ func (r *Report) Read() (calls []Record, omitted int, effect Effect) {
 	effect = r.effect
 	for _, rec := range r.records {
 		calls = append(calls, rec.Record())
-		effect = max(effect, calls[len(calls)-1].Effect)
+		effect = max(effect, calls[len(calls)-1].wholeEffect())
 	}
 	return calls, r.omitted, effect
 }
