@@ -33,6 +33,11 @@ func TestRedactCleansEveryFormOfAClientsError(t *testing.T) {
 		`https://a.test/?q=a "b" secret&key=secret`,
 		"https://a.test/?secret",
 		"https://ann:secret/secret@a.test/",
+		"https://secret:123/secret@a.test/",
+		"https://ann:x@secret#secret@a.test/",
+		"https://secret?secret=1@a.test/",
+		"https://a.test&key=secret",
+		"https://a.test;password=secret",
 		"https://a.test/%zz?key=secret",
 		"https://a.test/secret\n",
 		"https://a.test/moved",
@@ -56,11 +61,13 @@ func TestRedactCleansEveryFormOfAClientsError(t *testing.T) {
 
 func TestRedactChangesOnlyURLs(t *testing.T) {
 	for text, want := range map[string]string{
-		`cannot parse "x" as a date: a/b?c=d`:                  `cannot parse "x" as a date: a/b?c=d`,
-		`POST "https://a.test/v1/users/ann": 400 Bad Request`:  `POST "https://a.test/v1/users/*": 400 Bad Request`,
-		`giving up (https://a.test/v1?k=s), then redis://:s@b`: `giving up (https://a.test/v1?k=*), then redis://b`,
-		`{"url":"https://a.test/s?a=1\u0026b=2","code":7}`:     `{"url":"https://a.test/*?a=*&b=*","code":7}`,
-		`cut short: Get "https://a.test/v1/s`:                  `cut short: Get "https://a.test/v1/*`,
+		`cannot parse "x" as a date: a/b?c=d`:                    `cannot parse "x" as a date: a/b?c=d`,
+		`POST "https://a.test/v1/users/ann": 400 Bad Request`:    `POST "https://a.test/v1/users/*": 400 Bad Request`,
+		`giving up (https://a.test/v1?k=s), then redis://:s@b`:   `giving up (https://a.test/v1?k=*), then redis://b`,
+		`{"url":"https://a.test/s?a=1\u0026b=2","code":7}`:       `{"url":"https://a.test/*?a=*&b=*","code":7}`,
+		`no https://a.test/users/ann@b.test`:                     `no https://a.test/users/*`,
+		`parse "https://u:%pw@a.test": invalid URL escape "%pw"`: `parse "*": invalid URL escape "*"`,
+		`cut short: Get "https://a.test/v1/s`:                    `cut short: Get "https://a.test/v1/*`,
 	} {
 		want = strings.ReplaceAll(want, "*", "REDACTED")
 		if got := policy.Redact(errors.New(text)).Error(); got != want {

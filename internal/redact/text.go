@@ -16,8 +16,8 @@ const (
 var addresses = regexp.MustCompile(
 	// net/http and net/url quote these even when they are malformed or have no scheme.
 	`\b(?:Get|Head|Post|Put|Patch|Delete|Options|parse|Location header) ("` + quoted + `):` +
-		// What passes for a port may be the start of a password that holds a slash.
-		`|invalid port ("` + quoted + `)` +
+		// What passes for a port or an escape may be a piece of a password.
+		`|invalid (?:port|URL escape) ("` + quoted + `)` +
 		`|("` + scheme + quoted + `)` +
 		`|(` + scheme + `\S*[^\s.,:;)>'])`)
 
@@ -49,6 +49,11 @@ func address(raw string) string {
 func parsed(raw string) string {
 	u, err := url.Parse(raw)
 	if err != nil || u.Host == "" {
+		return Mask
+	}
+	// What passes for a host may hold parameters, or be userinfo that a slash, ? or # cut short.
+	cutShort := !strings.Contains(u.Host, ".") && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
+	if cutShort || strings.Contains(u.Host, "=") {
 		return Mask
 	}
 	return URL(u, nil)
