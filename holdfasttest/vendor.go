@@ -86,13 +86,14 @@ func (v *Vendor) receive(req *http.Request, body []byte) (*http.Response, error)
 	if err := context.Cause(req.Context()); err != nil {
 		return nil, err
 	}
-	now := time.Now()
+	asItCame := req.Clone(req.Context()) // the caller may change it, and send it again
 	v.mu.Lock()
+	now := time.Now() // under the lock, since the script's time must not run backwards
 	v.requests++
 	if len(v.seen) == maxSeen {
 		v.seen = v.seen[1:]
 	}
-	v.seen = append(v.seen, Arrival{req, string(body), now})
+	v.seen = append(v.seen, Arrival{asItCame, string(body), now})
 	behavior := v.script.next(now)
 	v.mu.Unlock()
 	return behavior(req.WithContext(context.WithValue(req.Context(), vendorKey{}, v)), body)

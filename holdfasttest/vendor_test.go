@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -38,6 +40,36 @@ func TestEachStepBeginsWhenTheOneBeforeEnds(t *testing.T) {
 		testkit.Equal(t, "statuses", fmt.Sprint(got), "[200 200 502 502 429 503 200 200]")
 		testkit.Equal(t, "requests", vendor.Requests(), 8)
 	})
+}
+
+func TestTimesIsExactUnderConcurrentRequests(t *testing.T) {
+	const times = 20_000
+	vendor := holdfasttest.NewVendor(holdfasttest.Broken.Times(times))
+	var broken atomic.Int64
+	var senders sync.WaitGroup
+	for range 8 {
+		req := testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil)
+		senders.Go(func() {
+			for range times / 4 {
+				_, err := vendor.RoundTrip(req)
+				if err != nil {
+					broken.Add(1)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	testkit.Equal(t, "broken requests", broken.Load(), times)
+}
+
+func TestSeenKeepsARequestAsItCame(t *testing.T) {
+	vendor := holdfasttest.NewVendor()
+	req := testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil)
+	for _, key := range []string{"first", "second"} {
+		req.Header.Set("Idempotency-Key", key)
+		testkit.Do(&http.Client{Transport: vendor}, req)
+	}
+	testkit.Equal(t, "the first key", vendor.Seen()[0].Header.Get("Idempotency-Key"), "first")
 }
 
 func TestWhatCountsAsADuplicate(t *testing.T) {
