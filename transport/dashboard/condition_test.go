@@ -122,6 +122,17 @@ func TestTheFilterFindsARouteAndATenant(t *testing.T) {
 	}
 }
 
+func TestTheFilterFindsATenantOfSeveralWords(t *testing.T) {
+	r := rig.New(t, presets.Stripe(), holdfasttest.Status(401))
+	for range 5 {
+		_ = r.Try(policy.ContextWithTenant(t.Context(), "Acme Ltd"))
+	}
+	h := Handler([]*policy.Guard{r.Guard(), crowd(t, 1)})
+	for filter, want := range map[string]int{"Acme+Ltd": 1, "+Acme+Ltd+": 1, "Acme+Inc": 0} {
+		testkit.Equal(t, filter, poll(t, h, "filter="+filter).Matches, want)
+	}
+}
+
 func TestANestedRequestHangsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig.New(t, rig.NoHold(presets.Stripe()), holdfasttest.Hang)

@@ -22,6 +22,7 @@ const (
 // A query is what one poll asks for.
 type query struct {
 	words []string // each must be in what the entry is about, itself or by its fingerprint, or be the condition
+	whole string   // the filter, which may instead be one name with spaces in it
 	page  int      // from zero
 	keep  []string // cards that the viewer is using, to send wherever they rank, and even if they no longer match
 	size  int      // of a page
@@ -38,7 +39,7 @@ func parseQuery(values url.Values) (query, error) {
 	case len(keep) > maxKept:
 		return query{}, fmt.Errorf("keep must name at most %d circuits", maxKept)
 	}
-	q := query{words: strings.Fields(filter), page: page, keep: keep, size: pageSize}
+	q := query{words: strings.Fields(filter), whole: strings.TrimSpace(filter), page: page, keep: keep, size: pageSize}
 	if values.Has("frozen") {
 		q.size = maxFrozen
 	}
@@ -50,11 +51,12 @@ func (q query) matches(e entry) bool {
 		return true
 	}
 	text := e.about()
-	return !slices.ContainsFunc(q.words, func(typed string) bool {
+	missing := func(typed string) bool {
 		word, hash := strings.ToLower(unshaped(typed)), policy.Fingerprint(typed)
 		return !strings.Contains(text, word) && !slices.Contains(e.condition.terms(), strings.TrimPrefix(word, "is:")) &&
 			!strings.Contains(text, hash) && !strings.Contains(text, "subject "+hash[:3])
-	})
+	}
+	return !slices.ContainsFunc(q.words, missing) || (len(q.words) > 1 && !missing(q.whole))
 }
 
 // A view is the answer to one poll. Its size does not grow with the number of circuits.
