@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/transport/fallback"
 )
 
 // backedUp returns the Default preset, with fallbacks, in front of a vendor.
@@ -277,5 +278,118 @@ func TestASecondaryIsBlamedForAStreamThatBreaksLate(t *testing.T) {
 		r := backedUp(t, holdfasttest.Refused, func(req *http.Request, _ error) (*http.Response, error) { return secondary.RoundTrip(req) })
 		_ = r.Try(t.Context())
 		testkit.Equal(t, "the secondary's failures", secondary.Stats().Failures, 1)
+	})
+}
+
+func keyedPost(ctx context.Context, t *testing.T) *http.Request {
+	req := testkit.Request(ctx, t, http.MethodPost, rig.URL, strings.NewReader("order"))
+	req.Header.Set("Idempotency-Key", "key")
+	return req
+}
+
+func TestAnUnsafeReadThatASecondaryHadIsNotSentAgain(t *testing.T) {
+	for name, down := range map[string]time.Duration{"the primary returns": 3 * time.Second, "it stays down": time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				secondary := rig.New(t, presets.Default("secondary"), holdfasttest.Fail(io.ErrUnexpectedEOF))
+				r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(holdfasttest.Refused.For(down)),
+					fallback.Failover(fallback.Secondary{Transport: secondary.Transport, URL: "https://secondary.test"}))
+				status, _, _ := r.Get(transport.ContextWithRepeat(t.Context(), false))
+				if secondary.Requests() > 1 || (secondary.Requests() == 1 && status == http.StatusOK) {
+					t.Errorf("the secondary had it %d times, and the primary answered %d", secondary.Requests(), status)
+				}
+			})
+		})
+	}
+}
+
+func TestAWriteThatAStandbyHadMayHaveBeenSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := rig.New(t, presets.Default("secondary"), holdfasttest.Healthy.After(time.Minute))
+		r := rig.New(t, presets.Default("api"), holdfasttest.Refused, fallback.Failover(fallback.Secondary{
+			Transport: secondary.Transport, URL: "https://secondary.test", MayPayTwice: func(*http.Request) bool { return true },
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		if _, _, err := r.Post(ctx); policy.NotSent(err) && secondary.Requests() > 0 {
+			t.Errorf("the secondary had %d requests, but this is NotSent: %v", secondary.Requests(), err)
+		}
+	})
+}
+
+func TestAFallbacksRedirectTakesNoCredentials(t *testing.T) {
+	vendor := holdfasttest.NewVendor()
+	var leaked string
+	cfg := rig.NoHold(presets.Anthropic())
+	cfg.Retry.Attempts = 1
+	r := rig.New(t, cfg, testkit.Func(func(req *http.Request) (*http.Response, error) {
+		if req.URL.Host == "vendor.test" {
+			return testkit.Reply(http.StatusServiceUnavailable, ""), nil
+		}
+		leaked = req.Header.Get("X-Api-Key")
+		return vendor.RoundTrip(req)
+	}), transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
+		return testkit.Reply(http.StatusFound, "", "Location", "https://files.test/"), nil
+	}))
+	req := testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil)
+	req.Header.Set("X-Api-Key", "secret")
+	testkit.Do(r.Client(), req)
+	testkit.Equal(t, "the key at the other host", leaked, "")
+}
+
+func TestAFallbackLeavesAWritesRefusalAlone(t *testing.T) {
+	const slow = 18 * time.Second
+	for name, takes := range map[string]time.Duration{"held up": time.Hour, "replaced": 20 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := rig.New(t, presets.Default("api"), holdfasttest.Healthy, transport.WithFallback(func(req *http.Request, _ error) (*http.Response, error) {
+					if err := testkit.Sleep(req.Context(), takes); err != nil {
+						return nil, err
+					}
+					return testkit.Reply(http.StatusAccepted, ""), nil
+				}))
+				testkit.Must(t, testkit.Do(r.Client(), keyedPost(t.Context(), t)).Err)
+				r.SetVendor(holdfasttest.Status(http.StatusPaymentRequired).After(slow))
+				began := time.Now()
+				got, status := testkit.Do(r.Client(), keyedPost(t.Context(), t)), 0
+				if got.Resp != nil {
+					status = got.Resp.StatusCode
+				}
+				if status != http.StatusPaymentRequired || time.Since(began) > slow+2*time.Second {
+					t.Errorf("got %d, %v after %v; the vendor said 402 after %v", status, got.Err, time.Since(began), slow)
+				}
+			})
+		})
+	}
+}
+
+func TestAFallbackThatSentNothingLeavesAKeyedWriteItsRetries(t *testing.T) {
+	for _, withFallback := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			spare := rig.New(t, presets.Default("spare"), holdfasttest.Healthy)
+			spare.Guard().ForceOpen()
+			var opts []transport.Option
+			if withFallback {
+				opts = append(opts, transport.WithFallback(func(req *http.Request, _ error) (*http.Response, error) { return spare.RoundTrip(req) }))
+			}
+			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(holdfasttest.Status(http.StatusServiceUnavailable).For(3*time.Second)), opts...)
+			if got := testkit.Do(r.Client(), keyedPost(t.Context(), t)); got.Err != nil || got.Resp.StatusCode != http.StatusOK {
+				t.Errorf("with a fallback %v, which sent %d requests: %v", withFallback, spare.Requests(), got.Err)
+			}
+		})
+	}
+}
+
+func TestASlowReadFallsBackAfterARedirect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), picking(func(req *http.Request) holdfasttest.Behavior {
+			if req.URL.Path == "/moved" {
+				return holdfasttest.Healthy.After(time.Hour)
+			}
+			return holdfasttest.Status(http.StatusFound, "Location", "/moved").After(300 * time.Millisecond)
+		}), transport.WithFallback(func(*http.Request, error) (*http.Response, error) { return testkit.Reply(http.StatusOK, "spare"), nil }))
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		testkit.Must(t, r.Try(ctx))
 	})
 }

@@ -31,3 +31,11 @@ func TestForcingAURLOpenStopsItsRetriesAndItsCallsInsideDo(t *testing.T) {
 		r.WantRequests(1)
 	})
 }
+
+func TestForceOpenFindsAKeyThatIsAURL(t *testing.T) {
+	const key = "https://hooks.test/services/T01/B02"
+	g := rig.Guard(t, presets.Default("hooks").Policy)
+	g.ForceOpen(key)
+	_, err := policy.Do(policy.ContextWithCircuit(t.Context(), key), g, func(context.Context) (int, error) { return 0, nil })
+	testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
+}

@@ -119,7 +119,7 @@ func (l *layer) begin(req *http.Request, above *attempt) (*http.Response, error)
 		answerOf(&r).mend()
 	}
 	if err == nil {
-		answerOf(&r).markRedirect()
+		answerOf(&r).markRedirect(x.callRules())
 	}
 	if r.Redirect {
 		l.expectFollowing(resp, c.Record)

@@ -95,8 +95,12 @@ func (m *Mux) Handle(cfg Config, hosts []string, opts ...Option) error {
 	if len(hosts) == 0 && m.members[cfg.Name] == nil && cfg.Name != m.other {
 		return fmt.Errorf("holdfast: %q needs a host, since the Mux has no configuration of that name to replace", cfg.Name)
 	}
-	if len(hosts) > 0 && m.members[cfg.Name] != nil && (len(opts) > 0 || cfg.Rules.Sign != nil) {
-		return fmt.Errorf("holdfast: %q already has hosts, which would get the options and Rules.Sign that are given for these: change Config.Name", cfg.Name)
+	hasOthers := cfg.Name == m.other
+	for key, name := range m.names {
+		hasOthers = hasOthers || (name == cfg.Name && names[key] == "")
+	}
+	if len(hosts) > 0 && hasOthers && (len(opts) > 0 || cfg.Rules.Sign != nil) {
+		return fmt.Errorf("holdfast: %q has other hosts, which would get the options and Rules.Sign that are given for these: change Config.Name", cfg.Name)
 	}
 	m.members[cfg.Name] = t
 	maps.Copy(m.names, names)

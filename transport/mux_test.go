@@ -248,3 +248,11 @@ func TestMuxFollowsADownloadWithoutItsCredentials(t *testing.T) {
 		testkit.Equal(t, "credentials at "+to, vendor.Seen()[1].Header.Get("Authorization")+vendor.Seen()[1].Header.Get("X-Api-Key"), "")
 	}
 }
+
+func TestMuxReplacesASignedConfigurationForTheSameHosts(t *testing.T) {
+	mux := newMux(t, holdfasttest.NewVendor())
+	cfg := presets.Default("billing")
+	cfg.Rules.Sign = func(*http.Request) error { return nil }
+	testkit.Must(t, mux.Handle(cfg, []string{"billing.test"}))
+	testkit.Must(t, mux.Handle(cfg, []string{"billing.test"}))
+}

@@ -65,6 +65,7 @@ func TestABrokenRouteCannotTakeEveryProbe(t *testing.T) {
 		minutes   int64
 	}{
 		"one URL":            {oneURL, false, 2},
+		"two URLs":           {func(round int) string { return []string{"/v1/bad", "/v1/badder"}[round%2] }, false, 3},
 		"one route":          {func(round int) string { return fmt.Sprint("/v1/bad/", round) }, false, 3},
 		"inside a wide part": {oneURL, true, 1},
 	} {

@@ -155,3 +155,25 @@ func TestTwoAttemptsThatAreAnsweredTogetherGiveAWholeBody(t *testing.T) {
 		})
 	}
 }
+
+func TestTheErrorBodyOfASecondAttemptCanBeRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Healthy)
+		testkit.Must(t, testkit.Do(r.Client(), keyedPost(t.Context(), t)).Err)
+		var n atomic.Int32
+		r.SetVendor(testkit.Func(func(req *http.Request) (*http.Response, error) {
+			if n.Add(1) == 1 {
+				return holdfasttest.Status(http.StatusConflict).After(5 * time.Second).RoundTrip(req)
+			}
+			resp := testkit.Reply(http.StatusUnprocessableEntity, "")
+			resp.ContentLength = -1
+			resp.Body = &tieBody{ctx: req.Context(), delay: 1500 * time.Millisecond, text: strings.NewReader("why"), done: func() {}}
+			return resp, nil
+		}))
+		resp := testkit.Open(t, r.Client(), keyedPost(t.Context(), t))
+		defer resp.Body.Close()
+		if body, err := io.ReadAll(resp.Body); err != nil {
+			t.Errorf("the body of the %d is %q, %v", resp.StatusCode, body, err)
+		}
+	})
+}

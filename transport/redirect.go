@@ -53,10 +53,10 @@ func (r *Rules) follows(req *http.Request) bool {
 
 // markRedirect says how a's response is to be followed, if it is a redirect. The mark is in the
 // response, since the next request may be for a host that has another transport.
-func (a *attempt) markRedirect() {
+func (a *attempt) markRedirect(rules *Rules) {
 	switch {
-	case !a.rules.NoRedirects || !isRedirect(a.resp):
-	case a.rules.follows(a.x.req):
+	case !rules.NoRedirects || !isRedirect(a.resp):
+	case rules.follows(a.x.req):
 		setHeader(a.resp, noCredentialsHeader, "true")
 	default:
 		setHeader(a.resp, noFollowHeader, "true")

@@ -115,10 +115,11 @@ func FallbackError(cause, err error) error {
 	if Declined(cause, err) {
 		return cause
 	}
-	failure := &fallbackError{deliveryError{err: err}}
+	failure := &fallbackError{deliveryError: deliveryError{err: err}, mayHaveSent: true}
 	if !errors.Is(err, cause) {
 		failure.err = fmt.Errorf("%w; the fallback failed too: %w", cause, err)
 		failure.unsent = NotSent(cause) && NotSent(err)
+		failure.mayHaveSent = FallbackMayHaveSent(cause) || !NotSent(err)
 	}
 	return failure
 }
@@ -127,7 +128,10 @@ func FallbackError(cause, err error) error {
 // errors.Is is safe for every type.
 func Declined(cause, err error) bool { return errors.Is(err, cause) && errors.Is(cause, err) }
 
-type fallbackError struct{ deliveryError }
+type fallbackError struct {
+	deliveryError      // which speaks for the call's own attempts too
+	mayHaveSent   bool // this fallback, or one before it
+}
 
 func (e *fallbackError) Unwrap() error { return &e.deliveryError }
 
@@ -137,7 +141,7 @@ func (e *fallbackError) Timeout() bool { return errors.Is(e.err, context.Deadlin
 // FallbackMayHaveSent reports whether err is that of a fallback whose request may have taken effect.
 func FallbackMayHaveSent(err error) bool {
 	failure, ok := errors.AsType[*fallbackError](err)
-	return ok && !failure.unsent
+	return ok && failure.mayHaveSent
 }
 
 // ContextError returns why ctx ended. It matches ctx.Err and a custom cause alike.

@@ -164,7 +164,7 @@ func (g *Guard) Stopped(key, route string, u *url.URL) error {
 
 // namesOf lists the names by which a call can be stopped.
 func namesOf(key, route string, u *url.URL) []string {
-	names := []string{key, foldKey(key)}
+	names := []string{key, foldKey(key), urlKey(foldKey(key))}
 	if route != "" {
 		names = append(names, route, foldKey(route))
 	}

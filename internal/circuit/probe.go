@@ -2,6 +2,7 @@ package circuit
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -9,17 +10,28 @@ import (
 	"github.com/holdfast/holdfast/internal/outage"
 )
 
-// yieldTime is how long calls like the failed probes leave the next probe to others.
-const yieldTime = time.Second
-
-// failedProbes are what a breaker's latest probes had in common. A route that is broken for good
-// may always be the first to come, and must not keep the breaker open for the others.
+// failedProbes are a breaker's latest probes, which failed. A route that is broken for good may
+// always be the first to come, and must not keep the breaker open for the others. So a call that
+// is like those probes leaves the next to one that is less so, for a tenth of Reset at most.
 type failedProbes struct {
-	traits []*outage.Traits
-	like   outage.Pattern
+	traits []*outage.Traits // the latest first
+	like   outage.Pattern   // what the first few have in common
+	few    int
 
-	othersCame atomic.Bool               // a call unlike them has been refused since
-	yielded    atomic.Pointer[time.Time] // when a call like them first gave way; nil if none has
+	best    atomic.Int32              // the greatest distance of a call since
+	yielded atomic.Pointer[time.Time] // when a call first gave way; nil if none has
+}
+
+// distance is 0 for the same request as one of the probes, 1 for one like them, and otherwise 2.
+func (f *failedProbes) distance(t *outage.Traits) int32 {
+	switch {
+	case slices.ContainsFunc(f.traits, func(failed *outage.Traits) bool { return *failed == *t }):
+		return 0
+	case f.like.Covers(t):
+		return 1
+	default:
+		return 2
+	}
 }
 
 // admit reports whether a call may go. If so, it must be settled.
@@ -32,15 +44,15 @@ func (b *namedBreaker) admit(ctx context.Context, now time.Time, rule *breaker.R
 	if failed == nil {
 		return a, ok
 	}
-	if !failed.like.Covers(who.Traits()) {
-		failed.othersCame.Store(true)
-		return a, ok
+	distance, best := failed.distance(who.Traits()), failed.best.Load()
+	if distance > best {
+		failed.best.Store(distance)
 	}
-	if !a.Probing() || !failed.othersCame.Load() {
+	if !a.Probing() || distance >= best {
 		return a, ok
 	}
 	failed.yielded.CompareAndSwap(nil, new(now))
-	if now.Sub(*failed.yielded.Load()) >= yieldTime {
+	if now.Sub(*failed.yielded.Load()) >= rule.Reset/10 {
 		return a, ok
 	}
 	b.admitter.Settle(ctx, now, rule, a, neither)
@@ -49,10 +61,14 @@ func (b *namedBreaker) admit(ctx context.Context, now time.Time, rule *breaker.R
 
 // probeFailed notes a probe. One that was unlike those before it shows that more is failing.
 func (b *namedBreaker) probeFailed(who Caller) {
-	const kept = 4
-	traits := []*outage.Traits{who.Traits()}
-	if before := b.failedProbes.Load(); before != nil && !before.like.Covers(traits[0]) {
-		traits = append(traits, before.traits[:min(len(before.traits), kept-1)]...)
+	const kept = 8
+	f := &failedProbes{traits: []*outage.Traits{who.Traits()}, few: 1}
+	if before := b.failedProbes.Load(); before != nil {
+		f.traits = append(f.traits, before.traits[:min(len(before.traits), kept-1)]...)
+		if !before.like.Covers(who.Traits()) {
+			f.few = min(before.few+1, kept)
+		}
 	}
-	b.failedProbes.Store(&failedProbes{traits: traits, like: outage.Shared(who.RouteName(), traits).Pattern})
+	f.like = outage.Shared(who.RouteName(), f.traits[:f.few]).Pattern
+	b.failedProbes.Store(f)
 }

@@ -32,6 +32,7 @@ func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result
 	if outcome != nil && outcome.err != nil && r.Succeeded() {
 		return r
 	}
+	r.NoEffect = r.NoEffect && !e.mayHaveSent.Load()
 	if outcome == nil {
 		cause := backup.Cause(&r)
 		if cause == nil {
@@ -61,10 +62,11 @@ type earlyFallback struct {
 	call     Call
 	standbys bool
 
-	running chan struct{}                      // a lock, but one that synctest can see a wait for
-	outcome atomic.Pointer[fallbackOutcome]    // set once, by an answer or by close
-	asked   atomic.Bool                        // in place of a hold
-	cancel  atomic.Pointer[context.CancelFunc] // of the latest to run; nil if none has
+	running     chan struct{}                      // a lock, but one that synctest can see a wait for
+	outcome     atomic.Pointer[fallbackOutcome]    // set once, by an answer or by close
+	mayHaveSent atomic.Bool                        // by one that failed, though the call has gone on
+	asked       atomic.Bool                        // in place of a hold
+	cancel      atomic.Pointer[context.CancelFunc] // of the latest to run; nil if none has
 }
 
 type fallbackOutcome struct {
@@ -84,7 +86,7 @@ func (e *earlyFallback) run(c Call, next Next) call.Result {
 		return next(e.ctx, c)
 	}
 	ctx, stopCall := context.WithCancelCause(e.ctx)
-	timer := time.AfterFunc(max(time.Duration(share*float64(deadline.Sub(c.Began))), 1), func() {
+	timer := time.AfterFunc(max(time.Duration(share*float64(deadline.Sub(c.Began)))-c.age(), 1), func() {
 		defer func() { _ = recover() }() // if the call fails, the fallback will panic again for the caller
 		settled := e.try(call.MarkSent(context.DeadlineExceeded), standbys)
 		if settled {
@@ -114,7 +116,7 @@ func (e *earlyFallback) tryInstead(c *Call, r call.Result) bool {
 	if c.retry != nil {
 		r = c.retry.after
 	}
-	r.NoEffect = c.series.effects.Load() == running
+	r.NoEffect = c.series.effects.Load() == running && !e.mayHaveSent.Load()
 	cause := e.backup.Cause(&r)
 	return cause != nil && e.try(cause, false)
 }
@@ -135,9 +137,14 @@ func (e *earlyFallback) try(cause error, onlyStandbys bool) bool {
 	}
 	answer, err := e.backup.Answer(ctx, e.call, cause, onlyStandbys)
 	r.Answer = answer
-	// A write that a fallback may have made must not be made again here.
-	if err != nil && (call.Declined(cause, err) || call.NotSent(err) || e.call.Work.Reads() || e.standbys) {
+	switch work := e.call.Work; {
+	case err == nil:
+	case call.Declined(cause, err), !call.FallbackMayHaveSent(err):
 		return false
+	case e.standbys, work.Reads() && work.Repeatable(e.call.Repeat):
+		e.mayHaveSent.Store(true)
+		return false
+	default: // what a fallback may have done must not be done again here
 	}
 	inTime := e.outcome.CompareAndSwap(nil, &fallbackOutcome{answer, err})
 	if !inTime && answer != nil {

@@ -42,7 +42,7 @@ func Race(ctx context.Context, c Call, next Next) call.Result {
 		}
 		second := r.close(0)
 		if second != nil {
-			second.discard()
+			second.result.Discard()
 		}
 	}()
 	first := next(ctx, c)
@@ -63,15 +63,14 @@ var raceOver = new(rival)
 
 // A rival makes the second attempts of a race.
 type rival struct {
-	ctx    context.Context
+	race   *race
+	ctx    context.Context // ends its waits and its attempt, but not an answer that it has had
 	cancel context.CancelFunc
 	call   Call // as the Race stage had it
-	next   Next
 	first  *Attempt
 	done   chan struct{} // closed when it has made its last
 
 	sending atomic.Bool // an attempt is with the vendor
-	decided atomic.Bool // it has won or been stopped, whichever came first
 
 	// Its goroutine owns these until done is closed.
 	result   call.Result // of the latest that was sent
@@ -85,7 +84,7 @@ func (r *race) After() time.Duration { return r.hedgeAfter }
 
 // Watch implements Watcher.
 func (r *race) Watch(first *Attempt) {
-	second := &rival{call: first.Call, next: r.next, first: first, done: make(chan struct{})}
+	second := &rival{race: r, call: first.Call, first: first, done: make(chan struct{})}
 	c := &second.call
 	c.Work, c.watcher, c.ticket, c.place, c.attemptLimit = c.series.work, nil, nil, nil, nil
 	second.ctx, second.cancel = context.WithCancel(r.ctx)
@@ -190,16 +189,30 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 		c.series.unanswered.Store(true)
 		r.sending.Store(true)
 	}
-	result := c.attempt(r.ctx, r.next)
+	result := r.attempt(c)
 	if !result.Unsent {
 		r.result.Discard()
 		r.result, r.raced = result, true
 	}
-	r.won = !result.Unsent && c.winsRace(&result) && !r.decided.Swap(true)
+	r.won = !result.Unsent && c.winsRace(&result)
 	if r.won {
 		r.first.Cancel()
 	} else {
 		r.sending.Store(false)
+	}
+	return result
+}
+
+// attempt runs c under a context of its own, so that an answer which came in time can still be read.
+func (r *rival) attempt(c Call) call.Result {
+	ctx, cancel := context.WithCancel(r.race.ctx)
+	unhook := context.AfterFunc(r.ctx, cancel)
+	result := c.attempt(ctx, r.race.next)
+	result.OnEnd(func(*call.Result) { cancel() })
+	inTime := unhook()
+	if !inTime && result.Answer != nil {
+		result.Discard()
+		return call.Result{Err: context.Canceled, Fault: call.Ours}
 	}
 	return result
 }
@@ -211,26 +224,14 @@ func (r *race) close(grace time.Duration) *rival {
 	if second == nil {
 		return nil
 	}
+	defer second.cancel()
 	if grace <= 0 || !second.sending.Load() {
-		second.stop()
+		second.cancel()
 	} else {
-		defer time.AfterFunc(grace, second.stop).Stop()
+		defer time.AfterFunc(grace, second.cancel).Stop()
 	}
 	<-second.done
 	return second
-}
-
-// stop cancels the rival, unless it has won. Then its answer is the only one that can still be read.
-func (r *rival) stop() {
-	decided := r.decided.Swap(true)
-	if !decided {
-		r.cancel()
-	}
-}
-
-func (r *rival) discard() {
-	r.result.Discard()
-	r.cancel()
 }
 
 // grace returns how long a second attempt may go on once the first has had its result.
@@ -252,7 +253,7 @@ func (c *Call) grace(ctx context.Context, first *call.Result) time.Duration {
 // choose returns the result that speaks for both attempts, and discards the other.
 func (r *race) choose(c *Call, first call.Result) call.Result {
 	settled := c.winsRace(&first)
-	if settled && first.Succeeded() {
+	if first.Succeeded() && !first.Transient && conclusive(&first) {
 		c.early.stop() // the rival may be waiting for a fallback
 	}
 	second := r.close(c.grace(r.ctx, &first))
@@ -263,10 +264,9 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	cutShort := errors.Is(second.result.Err, context.Canceled)
 	if (second.won || better && !cutShort) && second.panicked == nil {
 		first.Discard()
-		second.result.OnEnd(func(*call.Result) { second.cancel() })
 		return second.result
 	}
-	second.discard()
+	second.result.Discard()
 	if second.panicked != nil {
 		first.Discard()
 		panic(second.panicked)
