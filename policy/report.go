@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,10 +26,7 @@ type Report struct{ core trail.Report }
 // write went out. Give such an SDK a client from Transport.ClientFor.
 func ContextWithReport(ctx context.Context) (context.Context, *Report) {
 	r := new(Report)
-	return call.Override(ctx, func(o *call.Overrides) {
-		r.core.Outer, _ = o.Report.(*trail.Report)
-		o.Report = &r.core
-	}), r
+	return call.Override(ctx, func(o *call.Overrides) { o.Reports = append(slices.Clip(o.Reports), &r.core) }), r
 }
 
 // An Effect says whether a write took effect at its vendor.

@@ -86,7 +86,7 @@ func (x *exchange) WillRepeat() { x.upload.keepUpTo(x.rules.replayBytes()) }
 
 func (x *exchange) Repeatable(said call.Repeat) bool {
 	repeatable := x.rules.mayRepeat(x.req, said)
-	if record := &x.root.record; repeatable && record.Overrides.Report != nil {
+	if record := &x.root.record; repeatable && record.Overrides.Reports != nil {
 		record.NoteKey(x.rules.keyLifetime(x.req))
 	}
 	return repeatable

@@ -235,3 +235,15 @@ func TestReportNamesAnErrorUnderStatus200(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReportsOfBothContextsGetACallOnce(t *testing.T) {
+	r := rig.New(t, presets.Default("api"), holdfasttest.Healthy)
+	outer, ofClient := policy.ContextWithReport(t.Context())
+	for i, parent := range []context.Context{t.Context(), outer} {
+		ctx, ofRequest := policy.ContextWithReport(parent)
+		_, _, err := testkit.Fetch(ctx, r.ClientFor(outer), http.MethodPost, rig.URL, "order")
+		testkit.Must(t, err)
+		testkit.Equal(t, "calls of the request's report", len(ofRequest.Calls()), 1)
+		testkit.Equal(t, "calls of the client's report", len(ofClient.Calls()), i+1)
+	}
+}

@@ -136,7 +136,7 @@ func (t *Transport) Client() *http.Client { return t.client(t) }
 // sees its values. It is cheap enough to call for each use of an SDK that takes
 // no context.
 //
-// Where both contexts set the same thing, the request's wins.
+// Where both contexts set the same thing, the request's wins. Reports of both get the call.
 func (t *Transport) ClientFor(ctx context.Context) *http.Client {
 	if ctx == nil {
 		return t.Client()

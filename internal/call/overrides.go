@@ -3,6 +3,7 @@ package call
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 )
 
@@ -24,7 +25,7 @@ type Overrides struct {
 	Stream  *bool
 	Cost    *int
 	Tenant  string
-	Report  any           // a *trail.Report
+	Reports []any         // of *trail.Report; each gets every call
 	Keys    any           // the transport's source of stable idempotency keys
 	Check   any           // the transport's check of each write
 	Total   time.Duration // zero says nothing; negative restores the policy's
@@ -53,16 +54,22 @@ func OverridesIn(ctx context.Context) *Overrides {
 	return &noOverrides
 }
 
-// Inherit returns ctx with the Overrides of other, wherever its own say nothing.
+// Inherit returns ctx with the Overrides of other, wherever its own say nothing, and the reports of both.
 func Inherit(ctx, other context.Context) context.Context {
 	base := OverridesIn(other)
 	if base == &noOverrides {
 		return ctx
 	}
 	return Override(ctx, func(o *Overrides) {
+		reports := slices.Clip(base.Reports)
+		for _, own := range o.Reports {
+			if !slices.Contains(reports, own) {
+				reports = append(reports, own)
+			}
+		}
 		*o = Overrides{
 			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream), cmp.Or(o.Cost, base.Cost),
-			cmp.Or(o.Tenant, base.Tenant), cmp.Or(o.Report, base.Report), cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
+			cmp.Or(o.Tenant, base.Tenant), reports, cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
 			cmp.Or(o.Total, base.Total), o.NoHold || base.NoHold,
 		}
 	})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/redact"
-	"github.com/holdfast/holdfast/internal/trail"
 )
 
 // An Attempt is one run of a call's Work, below all the stages, and the context of that run. The
@@ -26,7 +25,6 @@ type Attempt struct {
 	deadline time.Duration // zero if there is none
 	clock    clock
 	time     ownTime
-	story    *trail.Story // that counts it as a write under way; may be nil
 
 	inner     atomic.Pointer[call.Result] // of the latest call that was made from it
 	passedOn  atomic.Bool                 // a later layer has made an Attempt of its own for it
@@ -86,10 +84,6 @@ func (a *Attempt) Begin(ctx context.Context, c Call) {
 		c.retry.onBegin(c.place != nil || !c.Settings.Limit.On())
 	}
 	a.Call, a.began, a.onEnd = c, c.age(), a.room[:0]
-	if story := c.story.Load(); story != nil && !c.reads() {
-		a.story = story
-		story.Sending(1)
-	}
 	a.startClock(ctx)
 }
 
@@ -191,10 +185,6 @@ func (a *Attempt) Adopt(r *call.Result) {
 
 func (a *Attempt) announce(r *call.Result) {
 	a.Result = *r
-	if a.story != nil {
-		a.story.Sending(-1)
-		a.story = nil
-	}
 	a.mu.Lock()
 	waiting := a.onAnswer
 	a.onAnswer = nil

@@ -152,7 +152,7 @@ func (r *Record) Begin(ctx context.Context, s Start) Call {
 		r.fate.takeOver(&s.Before.fate)
 		r.story.Store(s.Before.tell())
 		r.tell().Edit(func(rec *trail.Record) { rec.Ended = false })
-	} else if r.Overrides.Report != nil {
+	} else if r.Overrides.Reports != nil {
 		r.tell()
 	}
 	return c

@@ -38,14 +38,23 @@ func (r *Record) tell() *trail.Story {
 	})
 	first := r.story.CompareAndSwap(nil, story)
 	if first && !r.ofFallback {
-		report, _ := r.Overrides.Report.(*trail.Report)
-		report.Add(story)
+		for _, report := range r.Overrides.Reports {
+			report.(*trail.Report).Add(story)
+		}
 	}
 	return r.story.Load()
 }
 
 // reads reports whether the call changes nothing. A read that is billed does.
 func (c *Call) reads() bool { return c.Work.Reads() && (c.series == nil || c.series.repeatable) }
+
+// noteReads corrects the story of a read that has turned out to be billed.
+func (c *Call) noteReads() {
+	if story := c.story.Load(); story != nil {
+		reads := c.reads()
+		story.Edit(func(rec *trail.Record) { rec.Reads = reads })
+	}
+}
 
 // NoteKey notes that the vendor honours the call's idempotency key for so long.
 func (r *Record) NoteKey(lifetime time.Duration) {

@@ -61,9 +61,8 @@ type Record struct {
 // A Story is a Record that is being written. A call has one only if its caller asked
 // for a Report, or once something has happened that is worth telling.
 type Story struct {
-	mu      sync.Mutex
-	record  Record
-	sending int // writes under way
+	mu     sync.Mutex
+	record Record
 }
 
 // NewStory returns a Story that begins with r.
@@ -76,14 +75,6 @@ func (s *Story) Edit(change func(*Record)) {
 	change(&s.record)
 }
 
-// Sending counts a write that has started, or with -1 one that has ended. While any is under
-// way, the call's effect is in doubt.
-func (s *Story) Sending(n int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sending += n
-}
-
 // Record returns a copy that shares nothing.
 func (s *Story) Record() Record {
 	s.mu.Lock()
@@ -94,7 +85,7 @@ func (s *Story) Record() Record {
 	if !r.Ended {
 		r.Took = time.Since(r.Began)
 	}
-	if s.sending > 0 {
+	if !r.Ended && !r.Reads {
 		r.Effect = max(r.Effect, PerhapsEffect)
 	}
 	return r

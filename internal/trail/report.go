@@ -7,34 +7,30 @@ const MaxReported = 16
 
 // A Report is the records of the latest calls that were made under one context.
 type Report struct {
-	Outer *Report // that of an enclosing context, which gets the same calls
-
 	mu      sync.Mutex
 	records []*Story
 	omitted int
 	effect  Effect // of those omitted
 }
 
-// Add adds a call that has begun. r may be nil.
+// Add adds a call that has begun.
 func (r *Report) Add(rec *Story) {
-	for ; r != nil; r = r.Outer {
-		r.mu.Lock()
-		if len(r.records) == MaxReported {
-			oldest := r.records[0].Record()
-			r.effect = max(r.effect, oldest.wholeEffect())
-			if !oldest.Ended {
-				r.effect = max(r.effect, PerhapsEffect) // it will not be heard from again
-			}
-			r.omitted++
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.records) == MaxReported {
+		oldest := r.records[0].Record()
+		r.effect = max(r.effect, oldest.wholeEffect())
+		if !oldest.Ended {
+			r.effect = max(r.effect, PerhapsEffect) // it will not be heard from again
 		}
-		r.records = appendBounded(r.records, rec, MaxReported)
-		r.mu.Unlock()
+		r.omitted++
 	}
+	r.records = appendBounded(r.records, rec, MaxReported)
 }
 
-// wholeEffect is r's Effect, allowing for a write that is yet to be sent, or that a fallback took over.
+// wholeEffect is r's Effect, allowing for a write that a fallback took over.
 func (r *Record) wholeEffect() Effect {
-	if !r.Reads && (!r.Ended || r.FellBack) {
+	if !r.Reads && r.FellBack {
 		return max(r.Effect, PerhapsEffect)
 	}
 	return r.Effect
