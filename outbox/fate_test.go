@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -156,6 +157,7 @@ func TestTheReportDecides(t *testing.T) {
 		"a text, then many reads":           {send: both(text, manyLookUps), requests: 1, effects: 1},
 		"Ask finds only the text":           {send: both(text, pay), ask: true, script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
 		"Ask finds only the payment":        {send: both(pay, text), ask: true, script: []fault{ok, {status: 400}}, want: Unfinished, requests: 2, effects: 1},
+		"and does so once its key is old":   {send: both(pay, text), ask: true, tweak: forgetsKeys, script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
 		"a panic":                           {send: func(*sdks, context.Context, string) error { panic("oops") }, want: InDoubt},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -643,4 +645,25 @@ func TestAWriteThatLooksLikeARead(t *testing.T) {
 		enqueue(t, q, "https://vendor.test/send")
 		wantFate(t, q, want)
 	}
+}
+
+func TestAWriteThatLooksLikeAReadFailsOverOnce(t *testing.T) {
+	t.Parallel()
+	secondary := holdfasttest.NewVendor(holdfasttest.Fail(io.ErrUnexpectedEOF).Times(3))
+	cfg := presets.Default("sms")
+	cfg.Rules.Repeatable = func(*http.Request) bool { return false }
+	tr, err := transport.New(cfg, transport.WithBase(holdfasttest.NewVendor()),
+		fallback.Failover(fallback.Secondary{Transport: secondary, URL: "https://secondary.test"}))
+	must(t, err)
+	tr.Guard().ForceOpen()
+	q := register(t, newSQLite(t)(quick()), Kind[string]{Send: func(ctx context.Context, url string) error {
+		resp, err := tr.ClientFor(ctx).Get(url)
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}})
+	enqueue(t, q, "https://vendor.test/send")
+	wantFate(t, q, InDoubt)
+	testkit.Equal(t, "the secondary's requests", secondary.Requests(), 1)
 }

@@ -48,7 +48,7 @@ type verdict struct {
 	tookKeyed, tookUnkeyed bool
 	unseen                 bool // Send may have done something that neither the report nor the check saw
 	ignoredRefusal         bool // Send returned nil after the vendor turned it down
-	halfDone               bool // a write took effect, the last is known not to have, and Send cannot mend that
+	halfDone               bool // a write took effect, and the last is known not to have
 	notBefore              time.Time
 	detail                 string // holds no secret
 }
@@ -111,7 +111,7 @@ func judge(f facts) (v verdict) {
 		v.ending = broken
 	}
 	if w := lastOf(writes); !unsure && w.Effect == policy.EffectNo && w.Outcome != policy.CallSucceeded {
-		v.halfDone = v.tookUnkeyed || (v.tookKeyed && v.ending == rejected)
+		v.halfDone = v.tookUnkeyed || v.tookKeyed
 	}
 	return v
 }

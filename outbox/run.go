@@ -130,8 +130,6 @@ func (r *run[T]) send(ctx context.Context) time.Duration {
 		p.Tries++
 	case abandoned: // no answer of the vendor's could be final
 		return r.setAside(InDoubt)
-	case v.halfDone && !r.kind.AtLeastOnce: // Ask could find the half that was done
-		return r.setAside(Unfinished)
 	case r.mustAsk(v.ending, f.stopped != nil):
 		return r.askLater()
 	case f.stopped != nil:
@@ -154,6 +152,7 @@ func (r *run[T]) learn(v verdict) {
 	if v.doubt != noDoubt {
 		p.suspect(v.doubt, r.lease.began)
 	}
+	p.HalfDone = p.HalfDone || v.halfDone
 }
 
 // mustAsk reports whether only Ask can take the message further, after a Send that ended so.
@@ -195,7 +194,7 @@ func (r *run[T]) noteUnseen(ctx context.Context, noCalls bool) {
 // askLater is for a message that only the vendor or a person can clear of doubt.
 func (r *run[T]) askLater() time.Duration {
 	r.p.Doubt = mustAsk
-	if r.kind.Ask == nil {
+	if r.kind.Ask == nil || r.p.HalfDone { // Ask could find the half that was done
 		return r.setAside(InDoubt)
 	}
 	return r.kind.AskAfter

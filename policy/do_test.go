@@ -270,6 +270,18 @@ func TestFallbackCanDeclineAnErrorThatCannotBeCompared(t *testing.T) {
 	}
 }
 
+// A holderError is of a comparable type, but == panics if what it holds is not.
+type holderError struct{ error }
+
+func TestFallbackAnswersAnErrorThatPanicsWhenCompared(t *testing.T) {
+	got, _, err := policy.DoWithFallback(t.Context(), rig.Guard(t, standard()),
+		func(context.Context) (int, error) { return 0, holderError{fieldsError{"name"}} },
+		func(context.Context, error) (int, error) { return 7, nil })
+	if got != 7 || err != nil {
+		t.Errorf("got %d, %v", got, err)
+	}
+}
+
 func TestFallbackAfterATimeoutHasALiveContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := rig.Guard(t, standard())

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"context"
-	"errors"
 
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/outage"
@@ -113,10 +112,7 @@ func (j *job[T]) Cause(r *call.Result) error {
 	if mark, _ := markOf(r.Err); mark == expected {
 		return nil
 	}
-	if !r.NoEffect && !errors.Is(r.Err, r.Err) {
-		return call.MarkSent(r.Err) // it cannot be compared, so it would not be known when a fallback returned it
-	}
-	return call.MarkDelivery(r.Err, r.NoEffect)
+	return call.Comparable(call.MarkDelivery(r.Err, r.NoEffect))
 }
 
 func (j *job[T]) Answer(ctx context.Context, c stage.Call, cause error, _ bool) (call.Answer, error) {

@@ -77,7 +77,7 @@ func (b backup) Cause(r *call.Result) error {
 		if malformed, _ := httpx.Malformed(r.Err); malformed {
 			return nil
 		}
-		return httpx.MarkDelivery(b.req, r.Err, r.NoEffect)
+		return call.Comparable(httpx.MarkDelivery(b.req, r.Err, r.NoEffect))
 	}
 	if r.Fault <= call.Ours {
 		return nil

@@ -393,3 +393,40 @@ func TestASlowReadFallsBackAfterARedirect(t *testing.T) {
 		testkit.Must(t, r.Try(ctx))
 	})
 }
+
+func TestAFallbackThatFailsLeavesASlowUnsafeReadItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Healthy.After(1900*time.Millisecond),
+			transport.WithFallback(func(*http.Request, error) (*http.Response, error) { return nil, errors.New("not in the cache") }))
+		ctx, cancel := context.WithTimeout(transport.ContextWithRepeat(t.Context(), false), 2*time.Second)
+		defer cancel()
+		testkit.Must(t, r.Try(ctx))
+	})
+}
+
+func TestAReportKnowsWhatAStandbyMayHaveSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := holdfasttest.NewVendor(holdfasttest.Fail(io.ErrUnexpectedEOF))
+		r := rig.New(t, presets.Default("api"), holdfasttest.Status(http.StatusBadRequest).After(6*time.Second), fallback.Failover(fallback.Secondary{
+			Transport: secondary, URL: "https://secondary.test", MayPayTwice: func(*http.Request) bool { return true },
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		ctx, report := policy.ContextWithReport(ctx)
+		r.Post(ctx)
+		testkit.Equal(t, "the secondary's requests", secondary.Requests(), 1)
+		testkit.Equal(t, "effect", report.Effect(), policy.EffectPerhaps)
+	})
+}
+
+type listError []string
+
+func (listError) Error() string { return "a list" }
+
+func TestAFallbackCanDeclineAnErrorThatCannotBeCompared(t *testing.T) {
+	r := rig.New(t, presets.Default("api"), holdfasttest.Fail(listError{}),
+		transport.WithFallback(func(_ *http.Request, cause error) (*http.Response, error) { return nil, cause }))
+	if _, _, err := r.Post(t.Context()); strings.Contains(err.Error(), "fallback") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/redact"
@@ -124,8 +125,15 @@ func FallbackError(cause, err error) error {
 	return failure
 }
 
-// Declined reports whether a fallback's err is its cause itself. Unlike ==,
-// errors.Is is safe for every type.
+// Comparable returns err in a form that is known again when a fallback returns it.
+func Comparable(err error) error {
+	if err == nil || reflect.ValueOf(err).Comparable() {
+		return err
+	}
+	return &deliveryError{err: err, unsent: NotSent(err)}
+}
+
+// Declined reports whether a fallback's err is its cause itself, which must be Comparable.
 func Declined(cause, err error) bool { return errors.Is(err, cause) && errors.Is(cause, err) }
 
 type fallbackError struct {

@@ -25,6 +25,7 @@ type Backup interface {
 // It also runs early: in place of a hold, or just before the caller's deadline.
 func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result {
 	c.Work.WillRepeat()
+	c.noteBilled()
 	e := &earlyFallback{backup: backup, ctx: ctx, call: c, running: make(chan struct{}, 1)}
 	c.early = e
 	r := e.run(c, next)
@@ -32,7 +33,10 @@ func Fallback(ctx context.Context, c Call, next Next, backup Backup) call.Result
 	if outcome != nil && outcome.err != nil && r.Succeeded() {
 		return r
 	}
-	r.NoEffect = r.NoEffect && !e.mayHaveSent.Load()
+	if e.mayHaveSent.Load() {
+		r.NoEffect = false
+		c.noteDoubt()
+	}
 	if outcome == nil {
 		cause := backup.Cause(&r)
 		if cause == nil {
@@ -88,8 +92,8 @@ func (e *earlyFallback) run(c Call, next Next) call.Result {
 	ctx, stopCall := context.WithCancelCause(e.ctx)
 	timer := time.AfterFunc(max(time.Duration(share*float64(deadline.Sub(c.Began)))-c.age(), 1), func() {
 		defer func() { _ = recover() }() // if the call fails, the fallback will panic again for the caller
-		settled := e.try(call.MarkSent(context.DeadlineExceeded), standbys)
-		if settled {
+		e.try(call.MarkSent(context.DeadlineExceeded), standbys)
+		if e.answered() {
 			stopCall(&call.TimeoutError{Passed: call.Timeout{Guard: c.Guard.Name(), Kind: call.Total, After: c.age()}})
 		}
 	})
@@ -141,7 +145,7 @@ func (e *earlyFallback) try(cause error, onlyStandbys bool) bool {
 	case err == nil:
 	case call.Declined(cause, err), !call.FallbackMayHaveSent(err):
 		return false
-	case e.standbys, work.Reads() && work.Repeatable(e.call.Repeat):
+	case e.standbys, work.Reads() && (work.Repeatable(e.call.Repeat) || !call.NotSent(cause)): // it has been found safe to repeat
 		e.mayHaveSent.Store(true)
 		return false
 	default: // what a fallback may have done must not be done again here

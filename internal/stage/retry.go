@@ -65,7 +65,7 @@ func Retry(ctx context.Context, c Call, next Next) call.Result {
 func (c *Call) beginSeries() {
 	c.series, c.retry = &series{first: outage.Ticket{Call: rand.Uint64()}, work: c.Work, repeatable: c.Work.Repeatable(c.Repeat)}, nil
 	c.retried.Store(true)
-	c.noteReads()
+	c.noteBilled()
 }
 
 // attempt makes one attempt, and accounts for it.

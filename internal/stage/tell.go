@@ -48,11 +48,21 @@ func (r *Record) tell() *trail.Story {
 // reads reports whether the call changes nothing. A read that is billed does.
 func (c *Call) reads() bool { return c.Work.Reads() && (c.series == nil || c.series.repeatable) }
 
-// noteReads corrects the story of a read that has turned out to be billed.
-func (c *Call) noteReads() {
-	if story := c.story.Load(); story != nil {
-		reads := c.reads()
-		story.Edit(func(rec *trail.Record) { rec.Reads = reads })
+// noteBilled corrects the story of a read that is not safe to repeat, before anything can send it.
+func (c *Call) noteBilled() {
+	if story := c.story.Load(); story != nil && c.Work.Reads() && !c.Work.Repeatable(c.Repeat) {
+		story.Edit(func(rec *trail.Record) { rec.Reads = false })
+	}
+}
+
+// noteDoubt notes that a fallback may have sent the request.
+func (r *Record) noteDoubt() {
+	if story := r.story.Load(); story != nil {
+		story.Edit(func(rec *trail.Record) {
+			if !rec.Reads {
+				rec.Effect = max(rec.Effect, trail.PerhapsEffect)
+			}
+		})
 	}
 }
 
@@ -148,12 +158,10 @@ func (r *Record) finish(result *call.Result) {
 		r.countFate(result)
 	}
 	if story := r.story.Load(); story != nil {
-		story.Edit(func(rec *trail.Record) {
-			rec.FellBack = result.FellBack && result.Err == nil
-			if call.FallbackMayHaveSent(result.Err) && !rec.Reads {
-				rec.Effect = max(rec.Effect, trail.PerhapsEffect)
-			}
-		})
+		story.Edit(func(rec *trail.Record) { rec.FellBack = result.FellBack && result.Err == nil })
+		if call.FallbackMayHaveSent(result.Err) {
+			r.noteDoubt()
+		}
 	}
 	r.publish(result)
 	switch {
