@@ -14,8 +14,9 @@ const (
 	// After missedPolls polls without a reply, the circuits are stale.
 	missedPolls = 3
 
-	// maxRecount is how long instances get to answer a recount, unless the timeout is short.
-	maxRecount = 50 * time.Millisecond
+	// Instances get half of the timeout to answer a recount, up to maxRecount. Where calls wait out
+	// an outage, a late answer would lose them all, and there is no hurry.
+	maxRecount, maxRecountInHold = 50 * time.Millisecond, time.Second
 
 	// veto is added to the calls under way while some wait out an outage. So many outweigh
 	// any tally, until the instance withdraws them or the outage outlasts the hold.
@@ -136,6 +137,9 @@ func (s *Syncer) nextRequest(now time.Time, poll bool) *outgoing {
 		}
 		e := c.takeBatch(now, out.Rule)
 		e.UnderWay = underWay
+		if e.Hold > 0 {
+			out.RecountFor = min(s.client.timeout/2, maxRecountInHold)
+		}
 		out.Entries = append(out.Entries, e)
 	}
 	return out

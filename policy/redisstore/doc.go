@@ -12,7 +12,8 @@
 // A fleet opens on the calls of all its instances, which get 50 ms to report their successes
 // and their calls under way. One instance cannot open it, and the tally must trip every Breaker
 // that is in use. Under Retry.Hold it opens when an outage outlasts the hold, and sooner only if no
-// call is waiting and none has succeeded lately.
+// call is waiting and none has succeeded lately. Instances then get half of [WithTimeout] to say so,
+// up to a second.
 //
 // Only whole circuits are shared. Failures count for the fleet only if what they have in common,
 // such as a route or a tenant, covers every success within the window.

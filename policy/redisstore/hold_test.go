@@ -36,18 +36,22 @@ func newService(t *testing.T, cfg transport.Config) *service {
 
 func (s *service) answer(vendor holdfasttest.Behavior) { s.vendor.Store(&vendor) }
 
-type caller struct{ *transport.Transport }
+type caller struct {
+	*transport.Transport
+	tap *tap
+}
 
 func (s *service) start() caller {
 	base := testkit.Func(func(req *http.Request) (*http.Response, error) {
 		s.requests.Add(1)
 		return s.vendor.Load().RoundTrip(req)
 	})
-	return caller{rig.Transport(s.t, s.config, transport.WithBase(base), policy.WithStore(s.join().store), policy.WithListener(func(e policy.Event) {
+	in := s.join()
+	return caller{rig.Transport(s.t, s.config, transport.WithBase(base), policy.WithStore(in.store), policy.WithListener(func(e policy.Event) {
 		if e.Kind == policy.Opened {
 			s.opened.Add(1)
 		}
-	}))}
+	})), &in.tap}
 }
 
 // startWarm returns instances that have each had a success.
@@ -116,6 +120,23 @@ func TestAFleetRidesOutAnOutage(t *testing.T) {
 		})
 	}
 	cases.Wait()
+}
+
+func TestAnInstanceThatIsSlowToAnswerKeepsItsWaitingCalls(t *testing.T) {
+	t.Parallel()
+	s := newService(t, presets.Twilio())
+	s.answer(holdfasttest.Status(http.StatusServiceUnavailable))
+	slow, writers := s.start(), []caller{s.start(), s.start()}
+	read := make(chan error)
+	go func() { read <- slow.call("GET /v1/messages") }()
+	testkit.Await(t, "a retry", func() bool { return s.requests.Load() > 1 })
+	for i := range 5 {
+		slow.tap.delay.Store(int64(200 * time.Millisecond))
+		_ = writers[i%2].call("POST /v1/messages")
+	}
+	s.answer(holdfasttest.Status(http.StatusOK))
+	testkit.Must(t, <-read)
+	testkit.Equal(t, "openings", s.opened.Load(), 0)
 }
 
 func TestAnOutageThatOutlastsHoldOpensTheFleet(t *testing.T) {
