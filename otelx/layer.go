@@ -24,9 +24,7 @@ type layer struct {
 	*telemetry
 	maskPath    func(string) string
 	sendHeaders bool
-	// alone says that nothing above is known to close a body whose context ends.
-	alone     bool
-	endpoints endpoints
+	endpoints   endpoints
 }
 
 // A trip is one attempt, from its start to the end of its response body.
@@ -137,9 +135,12 @@ func (t *trip) describe(attempt *call.Info) {
 	t.span.SetAttributes(appendAttempt(attrs, attempt, semconv.HTTPRequestResendCountKey)...)
 }
 
+// watch ends t with its body, or sooner if the caller abandons that.
 func (t *trip) watch(resp *http.Response) {
 	t.Watch(resp, t)
-	if ctx := t.original.Context(); t.layer.alone && ctx.Done() != nil {
+	if t.judged != nil {
+		t.judged.OnEnd(func(*call.Result) { t.endBody(nil) })
+	} else if ctx := t.original.Context(); ctx.Done() != nil {
 		t.unhook = context.AfterFunc(ctx, func() {
 			defer func() { _ = recover() }() // a span processor's panic has no caller here
 			t.endBody(nil)

@@ -55,7 +55,7 @@ func Layer(rules *transport.Rules, opts ...Option) transport.Layer {
 	}
 	t, maskPath, sendHeaders := newTelemetry(opts), rules.MaskPath, !rules.NoTraceHeaders
 	return func(next http.RoundTripper) http.RoundTripper {
-		return &layer{Next: httpx.NewNext(next), telemetry: t, maskPath: maskPath, sendHeaders: sendHeaders, alone: true}
+		return &layer{Next: httpx.NewNext(next), telemetry: t, maskPath: maskPath, sendHeaders: sendHeaders}
 	}
 }
 

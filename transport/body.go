@@ -56,7 +56,7 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	if err := b.attempt.Context.Err(); err != nil || b.ended.Load() != nil {
-		return 0, b.end(err)
+		return b.readLate(p, b.end(err))
 	}
 	n, err := b.inner.Read(p)
 	if n > 0 && !b.flowed.Load() {
@@ -66,6 +66,26 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		err = b.end(err)
 	}
 	return n, err
+}
+
+// readLate gives a caller that has cancelled what had already arrived, as net/http does. Otherwise
+// it returns end.
+func (b *responseBody) readLate(p []byte, end error) (int, error) {
+	if !errors.Is(end, context.Canceled) || !b.leftToNetHTTP() {
+		return 0, end
+	}
+	n, err := b.inner.Read(p)
+	if httpx.Broke(err) {
+		return n, end
+	}
+	return n, err
+}
+
+// leftToNetHTTP reports whether the caller has cancelled a body of net/http's, which then neither
+// blocks nor holds a connection.
+func (b *responseBody) leftToNetHTTP() bool {
+	a := b.attempt
+	return a.trace.Heard() && a.Passed() == nil && errors.Is(a.x.req.Context().Err(), context.Canceled)
 }
 
 func (b *responseBody) Close() error {
@@ -82,7 +102,9 @@ func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 // interrupt ends the body for a caller that may never come back.
 func (b *responseBody) interrupt() {
 	defer func() { _ = recover() }() // a panic in the body has no caller here, and must not end the program
-	defer b.drop()                   //nolint:errcheck // the call has its error
+	if !b.leftToNetHTTP() {
+		defer b.drop() //nolint:errcheck // the call has its error
+	}
 	counted := make(chan struct{})
 	defer close(counted)
 	b.counted.Store(&counted)

@@ -123,6 +123,9 @@ func (x *exchange) RouteName() string {
 func (x *exchange) Traits(tenant uint64, withSubject bool) outage.Traits {
 	req, rules := x.req, x.root.callRules()
 	r := outage.Request{Method: x.method(), Path: req.URL.Path, Query: req.URL.RawQuery, Credential: tenant}
+	if req.URL.Scheme == "http" {
+		r.Method += " http" // a host has one circuit, but may serve only one of the schemes
+	}
 	if tenant == 0 {
 		r.Credential = credentialOf(req)
 	}

@@ -3,13 +3,17 @@ package transport_test
 // These are cases in which a library can do worse than none.
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +22,7 @@ import (
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -270,4 +275,54 @@ func TestWhatIsKeptOfFailuresIsBoundedAndFreed(t *testing.T) {
 			client.CloseIdleConnections() // it must still be live above
 		})
 	}
+}
+
+func TestASlowReadIsNotLostToTheRefusalOfItsSecondAttempt(t *testing.T) {
+	for want, first := range map[int]holdfasttest.Behavior{http.StatusOK: healthy.After(20 * time.Second), http.StatusGone: holdfasttest.Hang} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), testkit.InTurn(first, holdfasttest.Status(http.StatusGone)))
+			if status, _, err := r.Get(t.Context()); status != want || err != nil {
+				t.Errorf("got %d, %v, want %d", status, err, want)
+			}
+		})
+	}
+}
+
+func TestAHostWithNoHTTPSIsStillReachedOverHTTP(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
+			if req.URL.Scheme == "https" {
+				return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+			}
+			return healthy(req, body)
+		}))
+		var pages atomic.Int64
+		lost := steadily(1, time.Minute, func() (int, string, error) {
+			page := fmt.Sprint("://vendor.test/pages/", pages.Add(1))
+			_ = testkit.Get(t.Context(), r.Client(), "https"+page) // it is refused
+			return testkit.Fetch(t.Context(), r.Client(), http.MethodGet, "http"+page, "")
+		})
+		testkit.Equal(t, "calls lost", lost, 0)
+	})
+}
+
+// A helper with "defer cancel()" that returns the response does this, and so does an errgroup.
+func TestABodyThatHasArrivedCanBeReadAfterACancel(t *testing.T) {
+	conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
+		synctest.Test(t, func(t *testing.T) {
+			server := conformance.ServeInMemory(t, p, func(_ int, w http.ResponseWriter, _ *http.Request) { conformance.Answer(w, http.StatusOK, "hello") })
+			for name, rt := range map[string]http.RoundTripper{"bare": server.Base, "ours": rig.New(t, presets.Default("api"), server.Base)} {
+				ctx, cancel := context.WithCancel(t.Context())
+				resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+				synctest.Wait()
+				cancel()
+				synctest.Wait()
+				body, err := io.ReadAll(resp.Body)
+				testkit.Must(t, resp.Body.Close())
+				if string(body) != "hello" || err != nil {
+					t.Errorf("%s: got %q, %v", name, body, err)
+				}
+			}
+		})
+	})
 }

@@ -73,6 +73,7 @@ func (a *attempt) judgeNetwork(r *call.Result, err error) {
 	}
 	// The policy knows permanent errors only in the form that http.Client gives them.
 	r.Transient, _ = retryablehttp.DefaultRetryPolicy(context.Background(), nil, &url.Error{Err: err})
+	r.FreeRetry = r.Transient && httpx.TurnedAway(err) // net/http would have resent it, with no budget
 	// A host that does not exist is unlikely to come to, unless it has been seen to answer.
 	lookup, _ := errors.AsType[*net.DNSError](err)
 	unknownHost := lookup != nil && lookup.IsNotFound && !a.Call.Circuit.VendorKnown()

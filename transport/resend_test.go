@@ -220,3 +220,10 @@ func TestEachBodyThatABaseReopensIsClosedOnce(t *testing.T) {
 		testkit.Equal(t, "closes of three bodies", closes.Load(), 3)
 	})
 }
+
+func TestAWriteThatHTTP2TurnedAwayNeedsNoBudget(t *testing.T) {
+	poor := quick()
+	poor.Retry.Budget = 1
+	server := conformance.ServeFrames(t, slices.Repeat([]conformance.Fate{conformance.Refused}, 5)...)
+	testkit.Must(t, testkit.Do(merged.build(t, poor, server.Base).Client, requestWith(t, http.MethodPost, server.URL, "bytes")).Err)
+}

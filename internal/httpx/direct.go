@@ -69,7 +69,7 @@ func (b *directBase) sendWithoutGetBody(req *http.Request, traces *SendTrace) (*
 		if err == nil {
 			return resp, nil
 		}
-		unread := turnedAway(err) || (!first && FailedToConnect(err))
+		unread := TurnedAway(err) || (!first && FailedToConnect(err))
 		if cause, ok := notResent(err); ok {
 			err = redact.Error("http2: "+cause, err) // its advice to define GetBody would mislead
 		}

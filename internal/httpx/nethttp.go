@@ -68,9 +68,9 @@ func notResent(err error) (cause string, ok bool) {
 	return strings.TrimPrefix(cause, "http2: "), ok
 }
 
-// turnedAway reports whether err says that an HTTP/2 connection declined a
+// TurnedAway reports whether err says that an HTTP/2 connection declined a
 // request that has no GetBody, without acting on it.
-func turnedAway(err error) bool {
+func TurnedAway(err error) bool {
 	if cause, ok := notResent(err); ok {
 		return strings.HasSuffix(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "; REFUSED_STREAM")
 	}

@@ -71,7 +71,7 @@ func TestWithoutGetBodyHTTP2NamesWhyItWouldResend(t *testing.T) {
 		req := post(t.Context(), t, server.URL)
 		req.GetBody = nil
 		err := send(server.Base, req)
-		if _, named := notResent(err); !named || turnedAway(err) != unread {
+		if _, named := notResent(err); !named || TurnedAway(err) != unread {
 			t.Errorf("fate %d: %v", fate, err)
 		}
 	}

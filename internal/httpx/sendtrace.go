@@ -225,7 +225,7 @@ func (s *SendTrace) NeverLeft(err error) bool {
 		return s.wait.asked || FailedToConnect(err)
 	}
 	// These errors speak only for the last connection that net/http tried.
-	return s.wait.connections == 1 && (closedWhileIdle(err) || turnedAway(err))
+	return s.wait.connections == 1 && (closedWhileIdle(err) || TurnedAway(err))
 }
 
 // A peer is the far end of a connection.

@@ -194,7 +194,8 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 		r.result.Discard()
 		r.result, r.raced = result, true
 	}
-	r.won = !result.Unsent && c.winsRace(&result)
+	// An error status may be for being the second, as at a link that works once or a poll that admits one.
+	r.won = !result.Unsent && c.winsRace(&result) && (result.Status < 400 || c.retry.hedge)
 	if r.won {
 		r.first.Cancel()
 	} else {
@@ -260,7 +261,8 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	if second == nil {
 		return first
 	}
-	better := !settled && second.raced && (!conclusive(&first) || c.prefers(r.ctx, &second.result, &first))
+	onlyAnswer := first.Err != nil && c.winsRace(&second.result)
+	better := !settled && second.raced && (onlyAnswer || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first))
 	cutShort := errors.Is(second.result.Err, context.Canceled)
 	if (second.won || better && !cutShort) && second.panicked == nil {
 		first.Discard()
