@@ -413,7 +413,7 @@ func TestAReportKnowsWhatAStandbyMayHaveSent(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
 		ctx, report := policy.ContextWithReport(ctx)
-		r.Post(ctx)
+		_, _, _ = r.Post(ctx)
 		testkit.Equal(t, "the secondary's requests", secondary.Requests(), 1)
 		testkit.Equal(t, "effect", report.Effect(), policy.EffectPerhaps)
 	})

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// Under Rules.NoRedirects a redirect has one of these marks.
-	noFollowHeader, noCredentialsHeader = "Holdfast-No-Follow", "Holdfast-No-Credentials"
+	// Under Rules.NoRedirects a redirect is marked as not to be followed, or only without credentials.
+	noFollowHeader, followBareHeader = "Holdfast-No-Follow", "Holdfast-Follow-Bare"
 
 	maxRedirects = 10
 )
@@ -57,7 +57,7 @@ func (a *attempt) markRedirect(rules *Rules) {
 	switch {
 	case !rules.NoRedirects || !isRedirect(a.resp):
 	case rules.follows(a.x.req):
-		setHeader(a.resp, noCredentialsHeader, "true")
+		setHeader(a.resp, followBareHeader, "true")
 	default:
 		setHeader(a.resp, noFollowHeader, "true")
 	}
@@ -94,7 +94,7 @@ func turnBack(req *http.Request) *http.Response {
 func keepCredentialsHome(req *http.Request) *http.Request {
 	first, marked := req, false
 	for hops := 0; hops < maxRedirects && httpx.Redirected(first) && first.Response.Request != nil; hops++ {
-		marked = marked || first.Response.Header.Get(noCredentialsHeader) != ""
+		marked = marked || first.Response.Header.Get(followBareHeader) != ""
 		first = first.Response.Request
 	}
 	if !marked || originOf(first.URL) == originOf(req.URL) {
