@@ -39,3 +39,13 @@ func TestForceOpenFindsAKeyThatIsAURL(t *testing.T) {
 	_, err := policy.Do(policy.ContextWithCircuit(t.Context(), key), g, func(context.Context) (int, error) { return 0, nil })
 	testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
 }
+
+func TestForceClosedFindsAKeyThatIsAURL(t *testing.T) {
+	const key = "https://hooks.test/customers/7"
+	g := rig.Guard(t, presets.Default("hooks").Policy)
+	g.ForceClosed(key)
+	for range 10 {
+		_, _ = policy.Do(policy.ContextWithCircuit(t.Context(), key), g, func(context.Context) (int, error) { return 0, errors.New("down") })
+	}
+	testkit.Equal(t, "refusals", g.Stats().Rejects, 0)
+}

@@ -110,7 +110,7 @@ func TestABackoffDoesNotKeepOthersFromProbing(t *testing.T) {
 			defer cancel()
 			return r.Post(ctx)
 		})
-		_ = <-read // the vendor is still down
+		testkit.Must(t, <-read) // it gets its last 503
 		seen := vendor.Seen()
 		for i := 1; i < len(seen); i++ {
 			if gap := seen[i].At.Sub(seen[i-1].At); gap > 4*time.Second { // the pace of writes

@@ -41,7 +41,7 @@ func (b *namedBreaker) admit(ctx context.Context, now time.Time, rule *breaker.R
 	}
 	a, ok := b.admitter.Admit(ctx, now, rule)
 	failed := b.failedProbes.Load()
-	if failed == nil {
+	if failed == nil || b.Closed() {
 		return a, ok
 	}
 	distance, best := failed.distance(who.Traits()), failed.best.Load()
