@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"os/exec"
 	"sync"
 	"syscall"
 	"testing"
@@ -69,4 +70,16 @@ func (f *fleet) burst(each int) {
 	f.enqueue(each, Aside(Failed, "not yet"))
 	must(f.t, f.box.db.exec(f.t.Context(), `UPDATE {jobs} SET state = CASE WHEN state = 'pending' THEN state ELSE 'available' END,
 		scheduled_at = {now} WHERE attempted_at IS NULL AND `+whereAside))
+}
+
+// It stops the whole test process, so it is not parallel.
+func TestAFreezeDoesNotUseUpTheGrace(t *testing.T) {
+	b := &Box{cfg: Config{Timeout: 8 * time.Second}} // a grace of 1 s
+	err := b.contain(t.Context(), 0, func(context.Context) error {
+		time.Sleep(10 * time.Millisecond)
+		err := exec.Command("sh", "-c", "kill -STOP $PPID; sleep 1.1; kill -CONT $PPID").Run()
+		time.Sleep(10 * time.Millisecond)
+		return err
+	})
+	must(t, err)
 }

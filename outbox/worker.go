@@ -190,12 +190,15 @@ func (b *Box) contain(ctx context.Context, timeout time.Duration, f func(context
 		return err
 	case <-ctx.Done():
 	}
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(b.cfg.grace()):
-		return errAbandoned
+	const steps = 8 // a process that is frozen meanwhile loses one of them, and not the whole grace
+	for range steps {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(b.cfg.grace() / steps):
+		}
 	}
+	return errAbandoned
 }
 
 // growStack makes room for an HTTP call while a new goroutine's stack is still cheap to move.
