@@ -253,11 +253,11 @@ func sharing(browser context.Context, t *testing.T) {
 
 	traffic.Call(g, "", nil)
 	tab.await("article .badge", "Closed")
-	testkit.Equal(t, "tags", tab.text(".tags"), "Shared")
+	tab.awaitOnly(".tags", "Shared") // the page may have caught the call in flight
 	press("release", "Acts on the whole fleet", "Done for the whole fleet. Release")
 
 	server.SetError("ERR down")
 	tab.await("article .badge", "Closed, degraded")
-	testkit.Equal(t, "tags", tab.text(".tags"), "Not shared: using local state")
+	tab.awaitOnly(".tags", "Not shared: using local state")
 	press("force-open", "Acts on this instance now", "Only this instance has it")
 }

@@ -164,7 +164,18 @@ func (t tab) wantTextInsideCards() {
 // meanwhile between looks.
 func (t tab) await(selector, want string, meanwhile ...func()) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !strings.Contains(t.text(selector), want); time.Sleep(20 * time.Millisecond) {
+	t.awaitMatch(strings.Contains, selector, want, meanwhile...)
+}
+
+// awaitOnly is await for an element that holds nothing else.
+func (t tab) awaitOnly(selector, want string) {
+	t.Helper()
+	t.awaitMatch(func(text, want string) bool { return text == want }, selector, want)
+}
+
+func (t tab) awaitMatch(match func(text, want string) bool, selector, want string, meanwhile ...func()) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !match(t.text(selector), want); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%s holds %q, want %q", selector, t.text(selector), want)
 		}
