@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"net/http"
 	"time"
 
@@ -45,12 +46,8 @@ func hasKey(req *http.Request) bool {
 // withKeyHeader returns a copy of req whose only idempotency key is key.
 func withKeyHeader(req *http.Request, key string) *http.Request {
 	keyed := *req
-	keyed.Header = make(http.Header, len(req.Header)+1)
-	for name, values := range req.Header {
-		if !httpx.SameToken(name, httpx.KeyHeader) {
-			keyed.Header[name] = values
-		}
-	}
+	keyed.Header = maps.Clone(req.Header)
+	maps.DeleteFunc(keyed.Header, func(name string, _ []string) bool { return httpx.SameToken(name, httpx.KeyHeader) })
 	keyed.Header[httpx.KeyHeader] = []string{key}
 	return &keyed
 }

@@ -41,19 +41,11 @@ type sdkRequest struct {
 	header     any // its identity, if they are not
 }
 
-func retryCount(req *http.Request) string { return firstValue(req.Header[retryCountHeader]) }
-
-// firstValue is the rest of Header.Get, for a name that is already canonical.
-func firstValue(values []string) string {
-	if len(values) == 0 {
-		return ""
-	}
-	return values[0]
-}
+func retryCount(req *http.Request) string { return req.Header.Get(retryCountHeader) }
 
 // showsItsRetries reports whether req comes from one of those SDKs.
 func showsItsRetries(req *http.Request) bool {
-	agent := firstValue(req.Header["User-Agent"])
+	agent := req.UserAgent()
 	return retryCount(req) != "" || slices.ContainsFunc(resendingAgents, func(prefix string) bool { return strings.HasPrefix(agent, prefix) })
 }
 

@@ -45,8 +45,6 @@ func HasMediaType(h http.Header, want string) bool {
 }
 
 func mediaType(h http.Header) (name, parameters string) {
-	if values := h["Content-Type"]; len(values) > 0 {
-		name, parameters, _ = strings.Cut(values[0], ";")
-	}
+	name, parameters, _ = strings.Cut(h.Get("Content-Type"), ";")
 	return strings.TrimSpace(name), parameters
 }
