@@ -31,7 +31,7 @@ func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough f
 	defer timer.Stop()
 	buffer, pending := make([]byte, 4<<10), make(chan chunk, 1)
 	for b.err == nil && len(b.head) < eventBytes {
-		go readChunk(body, buffer, pending)
+		go func() { pending <- readChunk(body, buffer) }()
 		select {
 		case c := <-pending:
 			b.head, b.err = append(b.head, c.data...), c.err
@@ -48,14 +48,14 @@ func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough f
 	return b
 }
 
-func readChunk(body io.Reader, buffer []byte, result chan<- chunk) {
-	var data []byte
-	err := catchPanic(func() error {
+// readChunk makes one read of a user's body, on a goroutine of the kit's.
+func readChunk(body io.Reader, buffer []byte) (c chunk) {
+	c.err = catchPanic(func() error {
 		n, err := body.Read(buffer)
-		data = buffer[:n]
+		c.data = buffer[:n] // a count that is out of range panics here
 		return err
 	})
-	result <- chunk{data, err}
+	return c
 }
 
 // Peeked returns how many bytes Peek saw, and how the body ended if it has. Call it before Read.

@@ -166,37 +166,17 @@ func (b *ReplayBody) nextChunkBytes() int64 {
 	return min(max(8*b.total, firstChunkBytes), chunkBytes)
 }
 
-// pull reads the source into what room returned. If that brings the last of the declared
-// length, it goes on to find the end, which spares a small body a second goroutine.
+// pull reads the source into what room returned.
 func (b *ReplayBody) pull(p []byte) {
-	for len(p) > 0 {
-		var n int
-		err := catchPanic(func() (err error) {
-			n, err = b.source.Read(p)
-			p = p[:n] // a count that is out of range panics here
-			return err
-		})
-		if n != len(p) {
-			n = 0
-		}
-		p = b.keep(n, err)
-	}
-}
-
-// keep takes the result of a read of the source. It returns the room for one more, or nil.
-func (b *ReplayBody) keep(n int, err error) (room []byte) {
+	c := readChunk(b.source, p)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	last := &b.chunks[len(b.chunks)-1]
-	*last = (*last)[:len(*last)+n]
-	b.total += int64(n)
+	*last = (*last)[:len(*last)+len(c.data)]
+	b.total += int64(len(c.data))
 	if !b.closed {
-		b.err = err
+		b.err = c.err
 	}
-	if n > 0 && err == nil && b.total == b.length && !b.closed && b.current.err == nil {
-		room = (*last)[len(*last):cap(*last)]
-	}
-	b.pulling = len(room) > 0
+	b.pulling = false
 	b.pulled.Broadcast()
-	return room
 }
