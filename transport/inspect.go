@@ -45,11 +45,10 @@ func (b *inspectedBody) awaitFirstEvent(limit *call.Timeout) (late bool, broke e
 	if limit != nil {
 		wait = limit.After
 	}
-	peeked := httpx.Peek(a, a.resp, wait, func(p []byte) bool {
+	skip, end := httpx.Peek(a, a.resp, wait, func(p []byte) bool {
 		b.events.Split(p, b.judgeEvent)
 		return b.content || b.faulty()
 	})
-	skip, end := peeked.Peeked()
 	b.skip = skip
 	if errors.Is(end, io.EOF) {
 		b.endEvents()
@@ -88,12 +87,11 @@ func (b *inspectedBody) awaitStatus(hasBody bool) Verdict {
 	if b.faulty() || !hasBody || (a.source != nil && a.x.req.GetBody == nil) || a.Call.Settings.Observe {
 		return b.verdict
 	}
-	peeked := httpx.Peek(a, a.resp, statusWait, func(p []byte) bool {
+	skip, end := httpx.Peek(a, a.resp, statusWait, func(p []byte) bool {
 		b.judgeFrames(p, false)
 		return b.frames.message || b.frames.ended
 	})
-	var end error
-	b.skip, end = peeked.Peeked()
+	b.skip = skip
 	b.judgeFrames(nil, errors.Is(end, io.EOF))
 	if b.frames.message {
 		return Verdict{} // the caller is owed that message, so a later error is only counted

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,7 @@ type BufferedBody struct {
 	rest     io.ReadCloser
 	length   int64        // as the response states it
 	trailers *trailerBody // what rest is read through, or nil
+	released atomic.Bool  // the original has been closed
 
 	mu       sync.Mutex
 	progress sync.Cond
@@ -28,7 +30,6 @@ type BufferedBody struct {
 	err      error // how the original ended
 	filling  bool
 	closed   bool // by the caller
-	released bool // the original has been closed
 }
 
 // ReadAhead reads resp's body for up to 256 KiB or a second, so that rules can
@@ -46,15 +47,14 @@ func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
 	if b.trailers != nil {
 		b.trailers.readAhead = true
 	}
-	over := make(chan struct{}, 2) // gets a value when the reading ends, and another when its time does
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		b.fillInBackground()
-		over <- struct{}{}
 	}()
-	timer := time.AfterFunc(aheadTime, func() { over <- struct{}{} })
-	defer timer.Stop()
 	select {
-	case <-over:
+	case <-done:
+	case <-time.After(aheadTime):
 	case <-ctx.Done():
 	}
 	return b
@@ -205,11 +205,8 @@ func (b *BufferedBody) Close() error {
 }
 
 func (b *BufferedBody) release() error {
-	b.mu.Lock()
-	first := !b.released
-	b.released = true
-	b.mu.Unlock()
-	if !first {
+	already := b.released.Swap(true)
+	if already {
 		return nil
 	}
 	return b.rest.Close()

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// A PeekedBody is a stream whose start can be looked at before the caller reads it. Unlike a
+// A peekedBody is a stream whose start can be looked at before the caller reads it. Unlike a
 // BufferedBody, it reads no further than it is asked to.
-type PeekedBody struct {
+type peekedBody struct {
 	io.ReadCloser
 	head    []byte
 	err     error      // how the original ended
@@ -22,13 +22,13 @@ type chunk struct {
 }
 
 // Peek reads resp's body, and takes its place, until enough returns true for a piece of
-// it. It stops sooner at the body's end, after 1 MiB, after wait, or when ctx ends.
-func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough func([]byte) bool) *PeekedBody {
+// it. It stops sooner at the body's end, after 1 MiB, after wait, or when ctx ends. It returns
+// how many bytes it saw, and how the body ended if it has.
+func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough func([]byte) bool) (seen int, end error) {
 	body := resp.Body
-	b := &PeekedBody{ReadCloser: body}
+	b := &peekedBody{ReadCloser: body}
 	resp.Body = b
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
+	timeout := time.After(wait)
 	buffer, pending := make([]byte, 4<<10), make(chan chunk, 1)
 	for b.err == nil && len(b.head) < eventBytes {
 		go func() { pending <- readChunk(body, buffer) }()
@@ -36,16 +36,16 @@ func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough f
 		case c := <-pending:
 			b.head, b.err = append(b.head, c.data...), c.err
 			if enough(c.data) {
-				return b
+				return len(b.head), b.err
 			}
 			continue
-		case <-timer.C:
+		case <-timeout:
 		case <-ctx.Done():
 		}
 		b.pending = pending
 		break
 	}
-	return b
+	return len(b.head), b.err
 }
 
 // readChunk makes one read of a user's body, on a goroutine of the kit's.
@@ -58,10 +58,7 @@ func readChunk(body io.Reader, buffer []byte) (c chunk) {
 	return c
 }
 
-// Peeked returns how many bytes Peek saw, and how the body ended if it has. Call it before Read.
-func (b *PeekedBody) Peeked() (int, error) { return len(b.head), b.err }
-
-func (b *PeekedBody) Read(p []byte) (int, error) {
+func (b *peekedBody) Read(p []byte) (int, error) {
 	if len(b.head) == 0 && b.pending != nil {
 		c := <-b.pending
 		b.head, b.err, b.pending = c.data, c.err, nil
