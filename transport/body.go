@@ -1,11 +1,11 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,7 +19,6 @@ import (
 type responseBody struct {
 	attempt *attempt
 	inner   io.ReadCloser
-	awaited awaitedBody
 	rest    *inspectedBody // nil unless the body is still being judged
 	stream  bool
 
@@ -33,9 +32,6 @@ type responseBody struct {
 	ended   atomic.Pointer[error]         // what reads return; nil until the body has ended
 	counted atomic.Pointer[chan struct{}] // nil until interrupt begins, and closed when it is done
 }
-
-// The usual ends, which need no allocation.
-var atEOF, afterClose = io.EOF, http.ErrBodyReadAfterClose
 
 // deliverBody ends a now, if nothing more is to come, and otherwise when its body ends.
 func (a *attempt) deliverBody() {
@@ -146,18 +142,18 @@ func (b *responseBody) settle(cause error) (first bool) {
 	if b.ended.Load() != nil {
 		return false
 	}
-	end := &atEOF
+	end := io.EOF
 	if cause == nil {
-		end = &afterClose
+		end = http.ErrBodyReadAfterClose
 	}
 	if httpx.Broke(cause) || (cause == nil && b.attempt.Context.Err() != nil) {
 		b.attempt.Result = b.blame(cause)
-		end = new(call.MarkDelivery(b.attempt.Result.Err, false))
+		end = call.MarkDelivery(b.attempt.Result.Err, false)
 	} else {
 		b.unhook()
 	}
 	b.rest.amend(&b.attempt.Result)
-	b.ended.Store(end)
+	b.ended.Store(&end)
 	return true
 }
 
@@ -193,12 +189,6 @@ type awaitedBody struct {
 	begun   bool
 }
 
-// await has the reads of a's response timed from here on.
-func (b *responseBody) await(a *attempt) {
-	b.awaited = awaitedBody{ReadCloser: a.resp.Body, attempt: a}
-	a.resp.Body = &b.awaited
-}
-
 func (b *awaitedBody) Read(p []byte) (int, error) {
 	a := b.attempt
 	a.BeginRead()
@@ -220,6 +210,4 @@ func (b *awaitedBody) Inner() io.ReadCloser { return b.ReadCloser }
 
 // isPadding reports whether p is only the whitespace with which a vendor keeps a slow reply's
 // connection alive. That is no sign of progress.
-func isPadding(p []byte) bool {
-	return !slices.ContainsFunc(p, func(c byte) bool { return c != ' ' && c != '\t' && c != '\r' && c != '\n' })
-}
+func isPadding(p []byte) bool { return len(bytes.TrimLeft(p, " \t\r\n")) == 0 }

@@ -112,7 +112,7 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 		}
 		a.body.stream = hasBody && a.isStream(framing)
 		if hasBody {
-			a.body.await(a)
+			resp.Body = &awaitedBody{ReadCloser: resp.Body, attempt: a}
 		}
 		return a.inspect(framing, hasBody)
 	}
@@ -120,7 +120,7 @@ func (a *attempt) applyRules(busy bool) (Verdict, error) {
 	body = httpx.Decoded(resp, body, inspectBytes)
 	v := ask(a.rules.Judge, resp, body, standardVerdict(resp, body, busy))
 	if end == nil {
-		a.body.await(a)
+		resp.Body = &awaitedBody{ReadCloser: resp.Body, attempt: a}
 	}
 	if httpx.Broke(end) {
 		a.broke = end
