@@ -1,7 +1,6 @@
 package httpx
 
 import (
-	"hash/maphash"
 	"io"
 	"net/http"
 	"sync"
@@ -11,16 +10,14 @@ import (
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
-var hostSeed = maphash.MakeSeed()
-
 // A directBase is an *http.Transport with no foreign code between it and the kit. That allows
 // two things that a SendTrace cannot do alone: to know whether the pool has a limit, and to
 // learn why HTTP/2 dropped a write, so that one which was turned away unread can go again.
 type directBase struct {
 	*http.Transport
-	// http1 is a hash of the last host to answer in HTTP/1. There GetBody is
+	// http1 is the last host to answer in HTTP/1. There GetBody is
 	// harmless, and saves a request of which a dead connection took no byte.
-	http1 atomic.Uint64
+	http1 atomic.Value
 }
 
 // Direct returns rt, made to work with a SendTrace if it is an *http.Transport.
@@ -40,7 +37,7 @@ func (b *directBase) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !once || req.GetBody == nil || !HasBody(req) || !b.mayUseHTTP2(req) {
 		return b.Transport.RoundTrip(req)
 	}
-	host := maphash.String(hostSeed, req.URL.Host)
+	host := req.URL.Host
 	var resp *http.Response
 	var err error
 	if b.http1.Load() == host {
@@ -51,7 +48,7 @@ func (b *directBase) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err == nil && resp.ProtoMajor == 1 {
 		b.http1.Store(host)
 	} else if err == nil {
-		b.http1.CompareAndSwap(host, 0)
+		b.http1.CompareAndSwap(host, "")
 	}
 	return resp, err
 }

@@ -165,11 +165,8 @@ func (s *SendTrace) Heard() bool {
 }
 
 // checkpoint returns a function that has s forget the connections since now, for a request that was
-// declined unread. s may be nil.
+// declined unread.
 func (s *SendTrace) checkpoint() (undo func()) {
-	if s == nil {
-		return func() {}
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	was := s.reached
