@@ -58,7 +58,7 @@ func (g *Guard) Find(ctx context.Context, now time.Time, key, pattern string, u 
 // Refusing returns the refusal that a call would get from the circuits for a key and a pattern, if
 // they exist and are other than admitted, the circuit of a call that it is part of.
 func (g *Guard) Refusing(key, pattern string, admitted *Circuit, who Caller) error {
-	for _, key := range [...]string{key, string(appendRouteKey(nil, key, pattern))} {
+	for _, key := range [...]string{key, routeKey(key, pattern)} {
 		if own := g.circuits.find(key); own != nil && own != admitted {
 			if err := own.Refusing(who); err != nil {
 				return err
@@ -80,22 +80,18 @@ func (c *Circuit) forRoute(ctx context.Context, pattern string, now time.Time) *
 	if c.used.Load() < now.Add(-time.Second).UnixNano() {
 		c.used.Store(now.UnixNano()) // or it would be the first to be evicted
 	}
-	var room [maxKeyBytes]byte
-	own := c.guard.circuits.findBytes(appendRouteKey(room[:0], c.key, pattern))
-	if own == nil {
-		own = c.guard.circuit(string(appendRouteKey(nil, c.key, pattern)), now)
-	}
+	own := c.guard.circuit(routeKey(c.key, pattern), now)
 	if r := own.route.Load(); r == nil || r.base != c {
 		own.route.Store(&route{pattern, c})
 	}
 	return own
 }
 
-func appendRouteKey(b []byte, key, pattern string) []byte {
-	if key != "" {
-		b = append(append(b, key...), ' ')
+func routeKey(key, pattern string) string {
+	if key == "" {
+		return pattern
 	}
-	return append(b, pattern...)
+	return key + " " + pattern
 }
 
 func (c *Circuit) forcedOpen() bool {
@@ -105,7 +101,7 @@ func (c *Circuit) forcedOpen() bool {
 // recheckRoutes has the calls that wait on c's routes ask again whether they are refused.
 func (c *Circuit) recheckRoutes(s *call.Settings) {
 	for pattern := range s.Routes {
-		if r := c.guard.circuits.findBytes(appendRouteKey(nil, c.key, pattern)); r != nil {
+		if r := c.guard.circuits.find(routeKey(c.key, pattern)); r != nil {
 			r.recheck(time.Now())
 		}
 	}
@@ -119,7 +115,7 @@ func (g *Guard) withRoutes(keys []string) []string {
 			continue // it is itself a route's
 		}
 		for pattern := range g.Settings().Routes {
-			all = append(all, string(appendRouteKey(nil, key, pattern)))
+			all = append(all, routeKey(key, pattern))
 		}
 	}
 	return all

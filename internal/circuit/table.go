@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -23,8 +22,6 @@ const (
 
 // table holds a guard's circuits by key.
 type table struct {
-	first atomic.Pointer[Circuit] // often the only one, and found without a lock
-
 	mu     sync.RWMutex
 	byKey  map[string]*Circuit
 	forced Force           // what a new circuit starts with
@@ -38,9 +35,6 @@ type table struct {
 // circuit returns the circuit for key, making it if need be.
 func (g *Guard) circuit(key string, now time.Time) *Circuit {
 	t := &g.circuits
-	if c := t.first.Load(); c != nil && c.key == key {
-		return c
-	}
 	key = boundKey(key)
 	if c := t.find(key); c != nil {
 		return c
@@ -67,7 +61,6 @@ func (g *Guard) circuit(key string, now time.Time) *Circuit {
 	c := newCircuit(g, key, t.forced, limits, now)
 	c.share()
 	t.byKey[c.key] = c
-	t.first.CompareAndSwap(nil, c)
 	return c
 }
 
@@ -76,13 +69,6 @@ func (t *table) find(key string) *Circuit {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.byKey[key]
-}
-
-// findBytes is find for a key that need not be made into a string.
-func (t *table) findBytes(key []byte) *Circuit {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.byKey[string(key)]
 }
 
 // boundKey shortens an overlong key, keeping distinct keys distinct.
@@ -114,7 +100,6 @@ func (t *table) evict(now time.Time) {
 		evicted := t.byKey[c.key]
 		evicted.guard.syncer.Forget(c.key)
 		evicted.stopTidying()
-		t.first.CompareAndSwap(evicted, nil)
 		delete(t.byKey, c.key)
 		t.kept[c.key] = evicted.gates
 	}
