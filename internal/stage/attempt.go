@@ -107,7 +107,10 @@ func (a *Attempt) Inner() *call.Result { return a.inner.Load() }
 // PassOn says that a later layer has taken the call over, and will watch and judge the attempt.
 func (a *Attempt) PassOn() {
 	a.passedOn.Store(true)
-	a.stopWatching()
+	a.clock.mu.Lock()
+	defer a.clock.mu.Unlock()
+	a.clock.stopWatching()
+	a.clearSlow()
 }
 
 // Blame judges an error of a's work, given the facts that only the work can tell. The result's Err is

@@ -29,9 +29,10 @@ type clock struct {
 	stopped bool
 
 	total, attempt bound
-	slowAt         time.Duration // when it counts as slow, and the watchers start; zero once it has, or never will
-	slow           bool          // the circuit has been told so
-	watchEnds      chan struct{} // nil until they start, and closed when they are to stop
+	slowAt         time.Duration   // when it counts as slow, and the watchers start; zero once it has, or never will
+	slow           bool            // the circuit has been told so
+	watch          context.Context // nil until they start, and ends when they are to stop
+	endWatch       context.CancelFunc
 
 	// A read of the body takes no lock, since a stream has thousands.
 	idle    atomic.Pointer[call.Timeout] // nil if there is none
@@ -143,7 +144,8 @@ func (a *Attempt) ring() {
 		return
 	}
 	if k.slowAt > 0 && k.slowAt <= now {
-		k.slowAt, k.watchEnds = 0, make(chan struct{})
+		k.slowAt = 0
+		k.watch, k.endWatch = context.WithCancel(context.Background())
 		k.slow = !k.stopped && !c.knownToBeSlow() && (!c.Function || !a.enclosing.Load()) // the calls that a function makes speak for it
 		if k.slow {
 			c.Circuit.NoteSlow(a)
@@ -159,21 +161,15 @@ func (a *Attempt) ring() {
 
 // Sleep is for a Watcher. It waits for d, and reports whether a is still waiting for its answer.
 func (a *Attempt) Sleep(d time.Duration) bool {
-	sleep(a.clock.watchEnds, d)
-	select {
-	case <-a.clock.watchEnds:
-		return false
-	default:
-		return a.Err() == nil
-	}
+	sleep(a.clock.watch.Done(), d)
+	return a.clock.watch.Err() == nil && a.Err() == nil
 }
 
-func (a *Attempt) stopWatching() {
-	k := &a.clock
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	a.stopWatchingLocked()
-	a.clearSlow()
+// stopWatching ends the sleeps of the watchers. The caller holds the lock.
+func (k *clock) stopWatching() {
+	if k.watch != nil {
+		k.endWatch()
+	}
 }
 
 // clearSlow keeps a from showing as overdue, as it can until its body ends. The caller holds the lock.
@@ -193,18 +189,6 @@ func (a *Attempt) Overdue() time.Duration {
 	return a.Silence()
 }
 
-func (a *Attempt) stopWatchingLocked() {
-	k := &a.clock
-	if k.watchEnds == nil {
-		return
-	}
-	select {
-	case <-k.watchEnds:
-	default:
-		close(k.watchEnds)
-	}
-}
-
 // Answered notes that a has its response headers, or an error. It returns false if the attempt
 // timeout has passed already, so that a body cannot be read.
 func (a *Attempt) Answered() bool {
@@ -213,7 +197,7 @@ func (a *Attempt) Answered() bool {
 	k.mu.Lock()
 	limit := k.attempt.Timeout
 	k.attempt = bound{}
-	a.stopWatchingLocked()
+	k.stopWatching()
 	k.mu.Unlock()
 	if limit == nil {
 		return true
