@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/call"
@@ -79,7 +78,7 @@ func (p Policy) shift(period Period) shift {
 	s.to, _ = minuteOfDay(period.To)
 	zone, _ := time.LoadLocation(period.Zone)
 	s.zone = cmp.Or(zone, time.UTC)
-	s.settings.Period = strings.TrimSpace(fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, endOfDay), s.zone))
+	s.settings.Period = fmt.Sprintf("%s–%s %s", cmp.Or(period.From, "00:00"), cmp.Or(period.To, endOfDay), s.zone)
 	for _, route := range s.settings.Routes {
 		route.Period = s.settings.Period
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -43,16 +44,10 @@ func changes(before, after Policy) string {
 	flatten(is, "", reflect.ValueOf(after))
 	all := maps.Clone(was)
 	maps.Copy(all, is)
-	show := func(values map[string]string, path string) string {
-		if value, ok := values[path]; ok {
-			return value
-		}
-		return "unset"
-	}
 	var list []string
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		if was[path] != is[path] {
-			list = append(list, fmt.Sprintf("%s: %s → %s", path, show(was, path), show(is, path)))
+			list = append(list, fmt.Sprintf("%s: %s → %s", path, cmp.Or(was[path], "unset"), cmp.Or(is[path], "unset")))
 		}
 	}
 	return strings.Join(list, ", ")

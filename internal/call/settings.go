@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -47,10 +48,7 @@ type Retry struct {
 
 // For returns the settings of the route with the given pattern, or s if there is none.
 func (s *Settings) For(pattern string) *Settings {
-	if pattern == "" || s.Routes[pattern] == nil {
-		return s
-	}
-	return s.Routes[pattern]
+	return cmp.Or(s.Routes[pattern], s)
 }
 
 // MinTime returns Retry.MinTime, cut to fit Total.

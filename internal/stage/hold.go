@@ -24,9 +24,7 @@ func Hold(ctx context.Context, c Call, next Next) call.Result {
 	if c.retry == nil && c.before != nil && c.before.probed.Load() {
 		c.ticket.Probe = true // a redirect showed nothing, so this request goes on with the probe
 	}
-	if c.ticket.Probe != c.probed.Load() {
-		c.probed.Store(c.ticket.Probe)
-	}
+	c.probed.Store(c.ticket.Probe)
 	return runNumbered(ctx, c, next)
 }
 
