@@ -35,6 +35,5 @@ func copyOf[T any](v *T) *T {
 	return new(*v)
 }
 
-func (s sections) validate(c checker) {
-	validateSections(c, *s.timeout, *s.retry, *s.breaker, *s.limit)
-}
+// validate checks those that are set. The others stand as zero sections, which are valid.
+func (s sections) validate(c checker) { Policy{}.with(s).validateSections(c) }

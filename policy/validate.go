@@ -38,7 +38,7 @@ func (p Policy) Validate() error {
 // validate checks all but the name.
 func (p Policy) validate(problems *invalid.Error) {
 	c := checker{problems: problems}
-	validateSections(c, &p.Timeout, &p.Retry, &p.Breaker, &p.Limit)
+	p.validateSections(c)
 	validateRoutes(c, p.Routes)
 	if len(p.Schedule) > maxPeriods {
 		c.add("Schedule", "must have at most %d periods, not %d", maxPeriods, len(p.Schedule))
@@ -49,20 +49,11 @@ func (p Policy) validate(problems *invalid.Error) {
 	}
 }
 
-// validateSections checks those that are not nil.
-func validateSections(c checker, t *Timeout, r *Retry, b *Breaker, l *Limit) {
-	if t != nil {
-		t.validate(c.within("Timeout"))
-	}
-	if r != nil {
-		r.validate(c.within("Retry"))
-	}
-	if b != nil {
-		b.validate(c.within("Breaker"))
-	}
-	if l != nil {
-		l.validate(c.within("Limit"))
-	}
+func (p Policy) validateSections(c checker) {
+	p.Timeout.validate(c.within("Timeout"))
+	p.Retry.validate(c.within("Retry"))
+	p.Breaker.validate(c.within("Breaker"))
+	p.Limit.validate(c.within("Limit"))
 }
 
 func (t Timeout) validate(c checker) {
