@@ -158,6 +158,7 @@ func TestTheReportDecides(t *testing.T) {
 		"Ask finds only the text":           {send: both(text, pay), ask: true, script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
 		"Ask finds only the payment":        {send: both(pay, text), ask: true, script: []fault{ok, {status: 400}}, want: Unfinished, requests: 2, effects: 1},
 		"and does so once its key is old":   {send: both(pay, text), ask: true, tweak: forgetsKeys, script: []fault{ok, throttled}, want: Unfinished, requests: 2, effects: 1},
+		"and after a run in doubt":          {send: both(pay, text), ask: true, script: []fault{ok, {status: 429}, {status: 503}, {status: 400}}, want: Unfinished, requests: 4, effects: 1},
 		"a panic":                           {send: func(*sdks, context.Context, string) error { panic("oops") }, want: InDoubt},
 	} {
 		t.Run(name, func(t *testing.T) {

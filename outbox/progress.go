@@ -40,7 +40,7 @@ type progress struct {
 	MaybeKeyed  bool      `json:"maybeKeyed,omitzero"`  // a write with a key may have taken effect
 	TookKeyed   bool      `json:"tookKeyed,omitzero"`   // one is known to have
 	TookUnkeyed bool      `json:"tookUnkeyed,omitzero"` // and one without a key
-	HalfDone    bool      `json:"halfDone,omitzero"`    // and the last write is known not to have
+	HalfDone    bool      `json:"halfDone,omitzero"`    // and on some run, the last write is known not to have
 	OwnKeys     []string  `json:"ownKeys,omitzero"`     // hashes of the idempotency keys that Send chose itself
 
 	Resent bool    `json:"resent,omitzero"`
@@ -114,7 +114,7 @@ func (p *progress) noteCrashes(crashes int, job *rivertype.JobRow) {
 // suspect notes what a run that began then may have done.
 func (p *progress) suspect(d doubt, began time.Time) {
 	p.Since = cmp.Or(p.Since, began)
-	p.Doubt, p.HalfDone = max(p.Doubt, d), false
+	p.Doubt = max(p.Doubt, d)
 	p.Asked = p.Asked && d == keyedWrites
 }
 
