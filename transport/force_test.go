@@ -2,8 +2,10 @@ package transport_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,8 +42,20 @@ func TestForceOpenFindsAKeyThatIsAURL(t *testing.T) {
 	testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
 }
 
+func TestNoManualSettingShowsAWebhooksSecret(t *testing.T) {
+	for _, force := range []func(*policy.Guard, ...string){(*policy.Guard).ForceOpen, (*policy.Guard).ForceClosed, (*policy.Guard).Release} {
+		g := rig.Guard(t, presets.Default("hooks").Policy)
+		force(g, "https://hooks.test/services/T1/s3cr3tXyZ123abc", "https://hooks.test/in?key=s3cr3t", "https://me:s3cr3t@hooks.test/out")
+		stats, err := json.Marshal(g.Stats())
+		testkit.Must(t, err)
+		if strings.Contains(string(stats), "s3cr3t") {
+			t.Errorf("Stats has the secret: %s", stats)
+		}
+	}
+}
+
 func TestForceClosedFindsAKeyThatIsAURL(t *testing.T) {
-	const key = "https://hooks.test/customers/7"
+	const key = "https://hooks.test/customers"
 	g := rig.Guard(t, presets.Default("hooks").Policy)
 	g.ForceClosed(key)
 	for range 10 {

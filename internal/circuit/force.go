@@ -28,7 +28,7 @@ const (
 // Force sets the circuits that names stand for. With no name it sets them all,
 // and those yet to be made. Each starts again with no record.
 func (g *Guard) Force(f Force, names []string) {
-	keys := g.keysOf(names, f)
+	keys := g.keysOf(names)
 	change := fleet.ManualChange{Whole: len(keys) == 0, All: f, Circuits: map[string]Force{}}
 	if f != ForcedOpen { // which reaches the routes by itself, even those added later
 		keys = g.withRoutes(keys)
@@ -112,7 +112,7 @@ func urlKey(folded string) string {
 
 // keysOf returns the keys of the circuits that names stand for, however they are spelt. A name with
 // no circuit yet may be a key as it is, or in its one spelling.
-func (g *Guard) keysOf(names []string, f Force) (keys []string) {
+func (g *Guard) keysOf(names []string) (keys []string) {
 	circuits, _ := g.circuits.all()
 	spellings := map[string][]string{}
 	for _, c := range circuits {
@@ -125,12 +125,10 @@ func (g *Guard) keysOf(names []string, f Force) (keys []string) {
 		switch {
 		case known != nil:
 			keys = append(keys, known...)
-		case !strings.Contains(name, "://"):
+		case strings.Contains(name, "://") && (urlKey(folded) != folded || strings.ContainsAny(name, "@?#")):
+			keys = append(keys, urlKey(folded)) // and not as it is, since it may hold a secret
+		default:
 			keys = append(keys, folded, name)
-		case f == ForcedOpen || strings.ContainsAny(name, "@?"):
-			keys = append(keys, urlKey(folded))
-		default: // it may be the key of a circuit that is yet to come, or that only other instances have
-			keys = append(keys, urlKey(folded), name)
 		}
 	}
 	return keys
