@@ -64,12 +64,13 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readLate gives a caller that has cancelled what had already arrived, as net/http does. Otherwise
+// readLate gives a caller whose context has ended what had already arrived, as net/http does. Otherwise
 // it returns end.
 func (b *responseBody) readLate(p []byte, end error) (int, error) {
-	if !errors.Is(end, context.Canceled) || !b.leftToNetHTTP() {
+	if !b.leftToNetHTTP() || !errors.Is(end, b.attempt.x.req.Context().Err()) {
 		return 0, end
 	}
+	defer b.dropIfStuck().Stop()
 	n, err := b.inner.Read(p)
 	if httpx.Broke(err) {
 		return n, end
@@ -77,11 +78,21 @@ func (b *responseBody) readLate(p []byte, end error) (int, error) {
 	return n, err
 }
 
-// leftToNetHTTP reports whether the caller has cancelled a body of net/http's, which then neither
-// blocks nor holds a connection.
+// leftToNetHTTP reports whether the caller's context has ended under a body of net/http's, which then
+// neither blocks nor holds a connection.
 func (b *responseBody) leftToNetHTTP() bool {
 	a := b.attempt
-	return a.trace.Heard() && a.Passed() == nil && errors.Is(a.x.req.Context().Err(), context.Canceled)
+	return a.trace.Heard() && a.Passed() == nil && a.x.req.Context().Err() != nil
+}
+
+// dropIfStuck ends a read that blocks all the same, under a base that hides the context from net/http.
+func (b *responseBody) dropIfStuck() *time.Timer {
+	return time.AfterFunc(100*time.Millisecond, func() {
+		defer func() { _ = recover() }() // as in interrupt
+		if b.attempt.InRead() {
+			_ = b.drop()
+		}
+	})
 }
 
 func (b *responseBody) Close() error {
@@ -98,7 +109,9 @@ func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 // interrupt ends the body for a caller that may never come back.
 func (b *responseBody) interrupt() {
 	defer func() { _ = recover() }() // a panic in the body has no caller here, and must not end the program
-	if !b.leftToNetHTTP() {
+	if b.leftToNetHTTP() {
+		b.dropIfStuck()
+	} else {
 		defer b.drop() //nolint:errcheck // the call has its error
 	}
 	counted := make(chan struct{})

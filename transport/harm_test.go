@@ -4,6 +4,7 @@ package transport_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -307,22 +308,49 @@ func TestAHostWithNoHTTPSIsStillReachedOverHTTP(t *testing.T) {
 }
 
 // A helper with "defer cancel()" that returns the response does this, and so does an errgroup.
-func TestABodyThatHasArrivedCanBeReadAfterACancel(t *testing.T) {
+func TestABodyThatHasArrivedCanBeReadAfterItsContextEnds(t *testing.T) {
 	conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
 		synctest.Test(t, func(t *testing.T) {
 			server := conformance.ServeInMemory(t, p, func(_ int, w http.ResponseWriter, _ *http.Request) { conformance.Answer(w, http.StatusOK, "hello") })
 			for name, rt := range map[string]http.RoundTripper{"bare": server.Base, "ours": rig.New(t, presets.Default("api"), server.Base)} {
-				ctx, cancel := context.WithCancel(t.Context())
-				resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
-				synctest.Wait()
-				cancel()
-				synctest.Wait()
-				body, err := io.ReadAll(resp.Body)
-				testkit.Must(t, resp.Body.Close())
-				if string(body) != "hello" || err != nil {
-					t.Errorf("%s: got %q, %v", name, body, err)
+				for _, cancelAfter := range []time.Duration{time.Millisecond, time.Hour} { // before its deadline, and after
+					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+					resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+					time.Sleep(cancelAfter)
+					cancel()
+					time.Sleep(time.Second)
+					body, err := io.ReadAll(resp.Body)
+					testkit.Must(t, resp.Body.Close())
+					if string(body) != "hello" || err != nil {
+						t.Errorf("%s, cancelled after %v: got %q, %v", name, cancelAfter, body, err)
+					}
 				}
 			}
 		})
 	})
+}
+
+// The base hides the caller's context from net/http, as a cache that shares a fetch does.
+func TestACancelEndsAReadWhateverTheBase(t *testing.T) {
+	for _, readAfter := range []time.Duration{0, 2 * time.Second} { // before the cancel, and after
+		synctest.Test(t, func(t *testing.T) {
+			server := conformance.ServeInMemory(t, conformance.HTTP1, func(_ int, w http.ResponseWriter, req *http.Request) {
+				_, _ = io.WriteString(w, strings.Repeat("x", 200<<10))
+				<-req.Context().Done()
+			})
+			r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
+				return server.Base.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
+			}))
+			ctx, cancel := context.WithCancel(t.Context())
+			resp := testkit.Open(t, r.Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+			defer resp.Body.Close()
+			time.AfterFunc(time.Second, cancel)
+			began := time.Now()
+			time.Sleep(readAfter)
+			_, err := io.ReadAll(resp.Body)
+			if took := time.Since(began); !errors.Is(err, context.Canceled) || took > 3*time.Second {
+				t.Errorf("got %v after %v", err, took)
+			}
+		})
+	}
 }
