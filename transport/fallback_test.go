@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -429,4 +430,35 @@ func TestAFallbackCanDeclineAnErrorThatCannotBeCompared(t *testing.T) {
 	if _, _, err := r.Post(t.Context()); strings.Contains(err.Error(), "fallback") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// The primary is refused while the standby has the write, so the fallbacks are asked again behind it.
+func TestNoSecondaryGetsAWriteThatAStandbyHasJustLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refused := holdfasttest.Fail(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})
+		primary := holdfasttest.NewVendor(refused.After(10500*time.Millisecond).Times(1), refused.Times(100))
+		standby, secondary := holdfasttest.NewVendor(holdfasttest.Fail(io.ErrUnexpectedEOF).After(4*time.Second).Times(3)), holdfasttest.NewVendor()
+		r := rig.New(t, presets.Default("api"), primary,
+			fallback.Failover(fallback.Secondary{Transport: secondary, URL: "https://secondary.test"}),
+			fallback.Failover(fallback.Secondary{Transport: standby, URL: "https://standby.test", MayPayTwice: func(*http.Request) bool { return true }}))
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		_, _, _ = r.Post(ctx)
+		testkit.Equal(t, "the standby had it", standby.Requests() > 0, true)
+		testkit.Equal(t, "the secondary's requests", secondary.Requests(), 0)
+	})
+}
+
+func TestAFallbackLeavesTheRefusalOfASecondAttemptAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.Hang, holdfasttest.Status(http.StatusForbidden)),
+			transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
+				return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+			}))
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		status, _, err := r.Get(ctx)
+		testkit.Must(t, err)
+		testkit.Equal(t, "status", status, http.StatusForbidden)
+	})
 }

@@ -59,7 +59,7 @@ type Result struct {
 	NoEffect  bool // nothing can have been changed
 	Unsent    bool // the kit did not let the attempt start
 	Busy      bool // the vendor is still working on an earlier attempt
-	FreeRetry bool // the kit itself stopped the attempt, so a retry needs no budget
+	FreeRetry bool // the attempt was no load on the vendor, so a retry needs no budget
 	AllRoutes bool // a throttle concerns every route of the credential
 	HasWait   bool
 }

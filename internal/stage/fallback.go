@@ -139,13 +139,17 @@ func (e *earlyFallback) try(cause error, onlyStandbys bool) bool {
 	if e.outcome.Load() != nil {
 		return false // stop came before it could see cancel
 	}
+	if e.mayHaveSent.Load() { // by the one that this has waited for
+		cause = call.MarkSent(cause)
+	}
 	answer, err := e.backup.Answer(ctx, e.call, cause, onlyStandbys)
 	r.Answer = answer
 	switch work := e.call.Work; {
 	case err == nil:
 	case call.Declined(cause, err), !call.FallbackMayHaveSent(err):
 		return false
-	case e.standbys, work.Reads() && (work.Repeatable(e.call.Repeat) || !call.NotSent(cause)): // it has been found safe to repeat
+	case e.standbys, work.Reads() && (work.Repeatable(e.call.Repeat) || !call.NotSent(cause)):
+		// It is safe to send twice, or the fallback sent it knowing that it might be the second time.
 		e.mayHaveSent.Store(true)
 		return false
 	default: // what a fallback may have done must not be done again here

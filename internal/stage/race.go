@@ -195,7 +195,12 @@ func (r *rival) send(c Call, times time.Duration) call.Result {
 		r.result, r.raced = result, true
 	}
 	// An error status may be for being the second, as at a link that works once or a poll that admits one.
-	r.won = !result.Unsent && c.winsRace(&result) && (result.Status < 400 || c.retry.hedge)
+	// Whoever hedges has said that two at once are fine.
+	answered := !result.Unsent && c.winsRace(&result)
+	r.won = answered && (result.Status < 400 || c.retry.hedge)
+	if answered && !r.won {
+		c.early.stop() // no fallback may cover up a refusal
+	}
 	if r.won {
 		r.first.Cancel()
 	} else {
