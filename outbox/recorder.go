@@ -189,7 +189,8 @@ WITH c AS (
 		finalized_at = CASE WHEN c.state = 'completed' THEN c.at END,
 		metadata = coalesce(jsonb_set(j.metadata, '{outbox}', c.progress), j.metadata)
 	FROM c
-	WHERE j.id = ANY (ARRAY(SELECT id FROM free)) AND j.id = c.id AND j.state::text = 'running' AND j.attempted_at = c.claimed
+	WHERE j.id = ANY (ARRAY(SELECT id FROM free)) AND j.id = c.id AND j.attempted_at = c.claimed
+		AND (j.state::text = 'running' OR (c.state = 'completed' AND j.state::text IN ('retryable', 'available')))
 )
 SELECT coalesce(json_agg(id), '[]')::text FROM {jobs} WHERE id = ANY (ARRAY(SELECT id FROM c EXCEPT SELECT id FROM free))`
 
@@ -201,9 +202,11 @@ UPDATE {jobs} AS j SET
 	finalized_at = CASE WHEN c.value ->> 'state' = 'completed' THEN c.value ->> 'at' END,
 	metadata = CASE WHEN c.value -> 'progress' IS NULL THEN j.metadata ELSE jsonb_set(j.metadata, '$.outbox', jsonb(c.value -> 'progress')) END
 FROM json_each($1) AS c
-WHERE j.id = c.value ->> 'id' AND CAST(j.state AS text) = 'running' AND j.attempted_at = c.value ->> 'claimed'`
+WHERE j.id = c.value ->> 'id' AND j.attempted_at = c.value ->> 'claimed'
+	AND (CAST(j.state AS text) = 'running' OR (c.value ->> 'state' = 'completed' AND CAST(j.state AS text) IN ('retryable', 'available')))`
 
-// apply stores changes, but for those whose rows are locked.
+// apply stores changes, but for those whose rows are locked. A run that River has taken for a crash
+// can still say that its message is done, until another run claims it.
 func (db *database) apply(ctx context.Context, changes []*change) (locked []int64, err error) {
 	if len(changes) == 0 {
 		return nil, nil

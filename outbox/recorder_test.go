@@ -87,6 +87,8 @@ func TestAResultOutlastsAnOutageOfTheStore(t *testing.T) {
 		must(t, b.Start(t.Context()))
 		testkit.Await(t, "an error in the log", func() bool { return log.Count("cannot store results") == 1 })
 		time.Sleep(2 * cfg.Timeout) // the worker has left by then
+		// River may come back first, and take the run for a crash.
+		must(t, b.db.exec(t.Context(), "UPDATE {schema}away SET state = 'retryable', scheduled_at = $1", b.db.time(time.Now().Add(time.Hour))))
 		must(t, b.db.exec(t.Context(), "ALTER TABLE {schema}away RENAME TO river_job"))
 		wantFate(t, q, "")
 		testkit.Equal(t, "sent", sent.Load(), 1)
