@@ -137,7 +137,8 @@ func TestABurstIsTheFleets(t *testing.T) {
 	t.Parallel()
 	f, _, all := limitedFleet(t, policy.Limit{Rate: 0.01, Burst: 2}, fleetSize)
 	all[0].tap.twice.Store(true)
-	f.policy.Timeout.Total = time.Second
+	// This is too short for a third start. After half of it, a call would stop waiting for Redis and go alone.
+	f.policy.Timeout.Total = time.Minute
 	var m meter
 	var callers sync.WaitGroup
 	for _, in := range all {

@@ -220,10 +220,14 @@ func freeze(browser context.Context, t *testing.T) {
 }
 
 func limitsAndFallbacks(browser context.Context, t *testing.T) {
-	g := rig.Guard(t, policy.Policy{Name: "ZenRows", Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}}})
+	g := rig.Guard(t, policy.Policy{
+		Name: "ZenRows", Timeout: policy.Timeout{Total: time.Minute},
+		Schedule: []policy.Period{{Limit: &policy.Limit{Concurrency: 1, Queue: 1}}},
+	})
+	slow := policy.ContextWithTimeout(t.Context(), time.Hour) // or after 5 s the call would show as hanging
 	for range 3 {
 		go func() {
-			_, _, _ = policy.DoWithFallback(t.Context(), g,
+			_, _, _ = policy.DoWithFallback(slow, g,
 				func(ctx context.Context) (int, error) { return 0, testkit.Sleep(ctx, time.Hour) },
 				func(context.Context, error) (int, error) { return 0, nil })
 		}()
