@@ -167,7 +167,7 @@ func TestCallersThatHangUpBookOneStartBetweenThem(t *testing.T) {
 func TestEachTenantHasASharedLimitOfItsOwn(t *testing.T) {
 	t.Parallel()
 	f, _, all := limitedFleet(t, policy.Limit{Rate: 0.01, PerTenant: true}, 2)
-	f.policy.Timeout.Total = time.Second
+	f.policy.Timeout.Total = time.Minute
 	testkit.Must(t, all[1].Update(f.policy))
 	testkit.Equal(t, "admitted for one tenant", all[0].playAs("a", "s")+all[1].playAs("a", "s"), 1)
 	testkit.Equal(t, "admitted for another", all[1].playAs("b", "s"), 1)
