@@ -64,10 +64,10 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readLate gives a caller whose context has ended what had already arrived, as net/http does. Otherwise
+// readLate gives a caller that has cancelled what had already arrived, as net/http does. Otherwise
 // it returns end.
 func (b *responseBody) readLate(p []byte, end error) (int, error) {
-	if !b.leftToNetHTTP() || !errors.Is(end, b.attempt.x.req.Context().Err()) {
+	if !errors.Is(end, context.Canceled) || !b.leftToNetHTTP() {
 		return 0, end
 	}
 	defer b.dropIfStuck().Stop()
@@ -78,11 +78,11 @@ func (b *responseBody) readLate(p []byte, end error) (int, error) {
 	return n, err
 }
 
-// leftToNetHTTP reports whether the caller's context has ended under a body of net/http's, which then
-// neither blocks nor holds a connection.
+// leftToNetHTTP reports whether the caller has cancelled a body of net/http's, which then neither
+// blocks nor holds a connection. A deadline is not left to it, since that must hold under any base.
 func (b *responseBody) leftToNetHTTP() bool {
 	a := b.attempt
-	return a.trace.Heard() && a.Passed() == nil && a.x.req.Context().Err() != nil
+	return a.trace.Heard() && a.Passed() == nil && errors.Is(a.x.req.Context().Err(), context.Canceled)
 }
 
 // dropIfStuck ends a read that blocks all the same, under a base that hides the context from net/http.

@@ -308,29 +308,26 @@ func TestAHostWithNoHTTPSIsStillReachedOverHTTP(t *testing.T) {
 }
 
 // A helper with "defer cancel()" that returns the response does this, and so does an errgroup.
-func TestABodyThatHasArrivedCanBeReadAfterItsContextEnds(t *testing.T) {
+func TestABodyThatHasArrivedCanBeReadAfterACancel(t *testing.T) {
 	conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
 		synctest.Test(t, func(t *testing.T) {
 			server := conformance.ServeInMemory(t, p, func(_ int, w http.ResponseWriter, _ *http.Request) { conformance.Answer(w, http.StatusOK, "hello") })
 			for name, rt := range map[string]http.RoundTripper{"bare": server.Base, "ours": rig.New(t, presets.Default("api"), server.Base)} {
-				for _, cancelAfter := range []time.Duration{time.Millisecond, time.Hour} { // before its deadline, and after
-					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-					resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
-					time.Sleep(cancelAfter)
-					cancel()
-					time.Sleep(time.Second)
-					body, err := io.ReadAll(resp.Body)
-					testkit.Must(t, resp.Body.Close())
-					if string(body) != "hello" || err != nil {
-						t.Errorf("%s, cancelled after %v: got %q, %v", name, cancelAfter, body, err)
-					}
+				ctx, cancel := context.WithCancel(t.Context())
+				resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+				synctest.Wait()
+				cancel()
+				time.Sleep(time.Second)
+				body, err := io.ReadAll(resp.Body)
+				testkit.Must(t, resp.Body.Close())
+				if string(body) != "hello" || err != nil {
+					t.Errorf("%s: got %q, %v", name, body, err)
 				}
 			}
 		})
 	})
 }
 
-// The base hides the caller's context from net/http, as a cache that shares a fetch does.
 func TestACancelEndsAReadWhateverTheBase(t *testing.T) {
 	for _, readAfter := range []time.Duration{0, 2 * time.Second} { // before the cancel, and after
 		synctest.Test(t, func(t *testing.T) {
@@ -338,9 +335,7 @@ func TestACancelEndsAReadWhateverTheBase(t *testing.T) {
 				_, _ = io.WriteString(w, strings.Repeat("x", 200<<10))
 				<-req.Context().Done()
 			})
-			r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
-				return server.Base.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
-			}))
+			r := rig.New(t, presets.Default("api"), hidingCancels(server.Base))
 			ctx, cancel := context.WithCancel(t.Context())
 			resp := testkit.Open(t, r.Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
 			defer resp.Body.Close()
@@ -353,4 +348,50 @@ func TestACancelEndsAReadWhateverTheBase(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADeadlineFreesAnUnreadBodyWhateverTheBase(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var freed atomic.Bool
+		server := conformance.ServeInMemory(t, conformance.HTTP1, func(_ int, w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, strings.Repeat("x", 4<<20))
+			freed.Store(true)
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		r := rig.New(t, presets.Default("api"), hidingCancels(server.Base))
+		resp := testkit.Open(t, r.Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+		defer resp.Body.Close()
+		time.Sleep(2 * time.Second)
+		testkit.Equal(t, "the connection was freed", freed.Load(), true)
+	})
+}
+
+// hidingCancels keeps the caller's context from net/http, as a cache that shares a fetch does.
+func hidingCancels(base http.RoundTripper) http.RoundTripper {
+	return testkit.Func(func(req *http.Request) (*http.Response, error) {
+		return base.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
+	})
+}
+
+func TestAStreamThatIsReadAfterACancelNeedsItsFinalEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := conformance.ServeInMemory(t, conformance.HTTP2, func(_ int, w http.ResponseWriter, _ *http.Request) {
+			const event = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = io.WriteString(w, event)
+			_ = http.NewResponseController(w).Flush()
+			time.Sleep(100 * time.Millisecond)
+			_, _ = io.WriteString(w, event)
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		req := testkit.Request(ctx, t, http.MethodPost, server.URL+"/v1/chat/completions", strings.NewReader(`{"stream":true}`))
+		resp := testkit.Open(t, rig.New(t, presets.OpenAI(), server.Base).Client(), req)
+		defer resp.Body.Close()
+		time.Sleep(time.Second)
+		cancel()
+		if body, err := io.ReadAll(resp.Body); err == nil {
+			t.Errorf("it ended cleanly: %q", body)
+		}
+	})
 }

@@ -145,7 +145,7 @@ func (b *inspectedBody) Read(p []byte) (int, error) {
 	last := errors.Is(err, io.EOF)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.over && !b.faulty() {
+	if (!b.over || b.isFinal != nil) && !b.faulty() { // a stream that is read after a cancel needs its final event too
 		b.see(p[:n], last)
 	}
 	if last && b.unfinished && !b.attempt.Call.Settings.Observe {
