@@ -105,8 +105,8 @@ func (g *Guard) Policy() Policy {
 func (g *Guard) ForceOpen(circuits ...string) { g.force(circuit.ForcedOpen, circuits) }
 
 // ForceClosed is like [Guard.ForceOpen], but the circuits admit every call, however many fail.
-// It does not pick out some of one circuit's calls, nor make a circuit whose key is a URL that may
-// hold a secret.
+// It does not pick out some of one circuit's calls. A key that is a URL with an ID or a query may be
+// a secret, and is never stored on a guess: this and Release find it only if this guard has its circuit.
 func (g *Guard) ForceClosed(circuits ...string) { g.force(circuit.ForcedClosed, circuits) }
 
 // Release closes the named circuits, whether they were forced or the breaker opened
