@@ -449,16 +449,19 @@ func TestNoSecondaryGetsAWriteThatAStandbyHasJustLost(t *testing.T) {
 	})
 }
 
+// The refusal stands unless the first attempt fails and the call goes on.
 func TestAFallbackLeavesTheRefusalOfASecondAttemptAlone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.Hang, holdfasttest.Status(http.StatusForbidden)),
-			transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
+	for want, first := range map[int]holdfasttest.Behavior{403: holdfasttest.Hang, 200: holdfasttest.Status(503).After(11 * time.Second)} {
+		synctest.Test(t, func(t *testing.T) {
+			vendor := holdfasttest.NewVendor(first.Times(1), holdfasttest.Status(403).Times(1), holdfasttest.Hang)
+			r := rig.New(t, presets.Default("api"), vendor, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
 				return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 			}))
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-		defer cancel()
-		status, _, err := r.Get(ctx)
-		testkit.Must(t, err)
-		testkit.Equal(t, "status", status, http.StatusForbidden)
-	})
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			status, _, err := r.Get(ctx)
+			testkit.Must(t, err)
+			testkit.Equal(t, "status", status, want)
+		})
+	}
 }

@@ -278,6 +278,9 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 		first.Discard()
 		panic(second.panicked)
 	}
+	if first.Transient {
+		c.early.resume() // any refusal has gone with the second, and the call goes on
+	}
 	return first
 }
 
