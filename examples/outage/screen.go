@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stripe/stripe-go/v85"
@@ -18,6 +19,8 @@ type screen struct {
 	mu    sync.Mutex // events come from other goroutines
 	out   io.Writer
 	err   error // of the first write that failed
+
+	holds atomic.Int64 // whose end it has yet to show
 }
 
 func newScreen(out io.Writer) *screen { return &screen{start: time.Now(), out: out} }
@@ -40,9 +43,11 @@ func (s *screen) note(text string) { s.printf("%5.1fs  %s\n", time.Since(s.start
 func (s *screen) event(e policy.Event) {
 	switch e.Kind {
 	case policy.Holding:
+		s.holds.Add(1)
 		s.note(fmt.Sprintf("  %s calls wait, while one at a time tries the vendor", e.Name))
 	case policy.HoldEnded:
 		s.note(fmt.Sprintf("  %s calls wait no longer: %d saved, %d lost", e.Name, e.Saved, e.Lost))
+		s.holds.Add(-1)
 	case policy.Opened:
 		s.note(fmt.Sprintf("  %s circuit %s (%s)", e.Name, policy.Open, e.Cause))
 	case policy.HalfOpened:
@@ -77,6 +82,10 @@ func seconds(nanoseconds int64) string {
 }
 
 func (s *screen) compare(lanes []*lane) {
+	// A hold is said to have ended just after its last call, and that line must not land in the table.
+	for began := time.Now(); s.holds.Load() > 0 && time.Since(began) < 5*time.Second; {
+		time.Sleep(time.Millisecond)
+	}
 	s.printf("\n")
 	for _, row := range rows {
 		s.printf("%-29s", row.label)
