@@ -132,6 +132,7 @@ func wantEqual[T comparable](t *testing.T, what string, got, want T) {
 func TestWhichCallsWaitForTheStore(t *testing.T) {
 	withStub(t, func(t *testing.T, l *linked) {
 		const trip = 10 * time.Millisecond
+		synctest.Wait() // or the call might also wait for a new guard's first request
 		l.delay.Store(int64(trip))
 		wantEqual(t, "the first call, which reads and writes", l.call("", nil), 2*trip)
 		wantEqual(t, "a healthy call", l.call("", nil), 0)
