@@ -24,6 +24,7 @@ type meter struct {
 	running, peak int
 	busy          time.Duration // the calls that have ended, added up
 	failed        atomic.Int64
+	stall         time.Duration // the longest that the test's process has not run while driving
 }
 
 func (m *meter) call(ctx context.Context, in *instance) {
@@ -53,6 +54,13 @@ func (m *meter) call(ctx context.Context, in *instance) {
 func (m *meter) drive(all []*instance, load func(i int) (workers int, rest time.Duration)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var callers sync.WaitGroup
+	callers.Go(func() {
+		for last := time.Now(); testkit.Sleep(ctx, time.Millisecond) == nil; last = time.Now() {
+			m.mu.Lock()
+			m.stall = max(m.stall, time.Since(last))
+			m.mu.Unlock()
+		}
+	})
 	for i, in := range all {
 		workers, rest := load(i)
 		for range workers {
@@ -124,10 +132,11 @@ func sharedRateIsKeptAndUsed(t *testing.T) {
 	time.Sleep(4 * time.Second)
 	mean, most := m.since(began)
 	m.mu.Lock()
-	served := len(m.calls)
+	served, stall := len(m.calls), m.stall
 	m.mu.Unlock()
-	t.Logf("%.0f a second, %d at most", mean, most)
-	if most > 1.05*rate || mean < 0.95*rate || served != fleetSize {
+	t.Logf("%.0f a second, %d at most, with a stall of %v", mean, most, stall)
+	// The starts that fall due during a stall are made together when it ends.
+	if float64(most) > (1.05+stall.Seconds())*rate || mean < 0.95*rate || served != fleetSize {
 		t.Errorf("out of bounds, with %d instances served", served)
 	}
 	testkit.Equal(t, "failed calls", m.failed.Load(), 0)
