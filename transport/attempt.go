@@ -92,6 +92,9 @@ func (a *attempt) roundTrip(body io.ReadCloser) (err error) {
 	}
 	if httpx.HasBody(req) {
 		a.source = httpx.GuardBody(req, a)
+		if check := a.Call.Overrides.BeforeBody; check != nil && plan.Once {
+			req.Body = &checkedBody{req.Body, *check}
+		}
 		a.sent = req.Body
 	}
 	if plan.Once {

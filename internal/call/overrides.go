@@ -30,6 +30,8 @@ type Overrides struct {
 	Check   any           // the transport's check of each write
 	Total   time.Duration // zero says nothing; negative restores the policy's
 	NoHold  bool          // a call ends at once where it would wait for a vendor that is down
+
+	BeforeBody *func() error // asked at each read of an unsafe write's body
 }
 
 type overridesKey struct{}
@@ -70,7 +72,7 @@ func Inherit(ctx, other context.Context) context.Context {
 		*o = Overrides{
 			cmp.Or(o.Circuit, base.Circuit), cmp.Or(o.Repeat, base.Repeat), cmp.Or(o.Stream, base.Stream), cmp.Or(o.Cost, base.Cost),
 			cmp.Or(o.Tenant, base.Tenant), reports, cmp.Or(o.Keys, base.Keys), cmp.Or(o.Check, base.Check),
-			cmp.Or(o.Total, base.Total), o.NoHold || base.NoHold,
+			cmp.Or(o.Total, base.Total), o.NoHold || base.NoHold, cmp.Or(o.BeforeBody, base.BeforeBody),
 		}
 	})
 }
