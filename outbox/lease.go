@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/writecheck"
 )
 
 var errLate = errors.New("outbox: the run's time was over")
@@ -37,7 +39,14 @@ func (l *lease) lapsed() bool { return l.left() < -2*l.cfg.grace() }
 
 // guard stops a request that was frozen after its check, while it queued or connected. net/http
 // calls these hooks just before it flushes a request. A hook cannot fail one, so it hangs up.
+// A freeze can still come between the last hook and the flush, so the body has a check of its own.
 func (l *lease) guard(ctx context.Context) context.Context {
+	ctx = writecheck.BeforeBody(ctx, func() error {
+		if l.lapsed() && !l.returned.Load() {
+			return errLate
+		}
+		return nil
+	})
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
 			if l.returned.Load() {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -19,6 +20,8 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/writecheck"
+	"github.com/holdfast/holdfast/presets"
+	"github.com/holdfast/holdfast/transport"
 )
 
 // attachSQLite attaches a Box to a client of the file at path, which has the given middleware.
@@ -129,6 +132,41 @@ func TestARequestThatFrozeAfterItsCheckDoesNotLeave(t *testing.T) {
 		}
 		testkit.Await(t, "the end of the connections", func() bool { return open.Load() == 0 })
 		testkit.Equal(t, "requests that arrived", arrived.Load(), 1)
+	}
+}
+
+// A frozenConn stops for a while as it begins one of its writes.
+type frozenConn struct {
+	net.Conn
+	writesLeft int
+	lasts      time.Duration
+}
+
+func (c *frozenConn) Write(p []byte) (int, error) {
+	c.writesLeft--
+	if c.writesLeft == 0 {
+		time.Sleep(c.lasts)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestARequestThatFrozeAfterTheLastHookHasNoEffect(t *testing.T) {
+	t.Parallel()
+	cfg := &Config{Timeout: 200 * time.Millisecond}
+	for write, readTimeout := range map[int]time.Duration{1: 0, 2: cfg.Timeout} { // the headers, and the body
+		v := startStrictVendor(t, readTimeout)
+		base := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			conn, err := net.Dial("tcp", v.addr)
+			return &frozenConn{Conn: conn, writesLeft: write, lasts: 5 * cfg.Timeout}, err
+		}}
+		tr, err := transport.New(presets.Default("sms"), transport.WithBase(base))
+		must(t, err)
+		l := &lease{claimed: time.Now(), began: time.Now(), cfg: cfg}
+		resp, err := tr.ClientFor(l.guard(t.Context())).PostForm("http://vendor.test", url.Values{"To": {"a"}})
+		if err == nil {
+			must(t, resp.Body.Close())
+		}
+		v.want(t, 0, 0)
 	}
 }
 
