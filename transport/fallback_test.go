@@ -449,9 +449,9 @@ func TestNoSecondaryGetsAWriteThatAStandbyHasJustLost(t *testing.T) {
 	})
 }
 
-// The refusal stands unless the first attempt fails and the call goes on.
 func TestAFallbackLeavesTheRefusalOfASecondAttemptAlone(t *testing.T) {
-	for want, first := range map[int]holdfasttest.Behavior{403: holdfasttest.Hang, 200: holdfasttest.Status(503).After(11 * time.Second)} {
+	// The fallback's time comes at 18 s.
+	for _, first := range []holdfasttest.Behavior{holdfasttest.Hang, unavailable.After(11 * time.Second), unavailable.After(19 * time.Second)} {
 		synctest.Test(t, func(t *testing.T) {
 			vendor := holdfasttest.NewVendor(first.Times(1), holdfasttest.Status(403).Times(1), holdfasttest.Hang)
 			r := rig.New(t, presets.Default("api"), vendor, transport.WithFallback(func(*http.Request, error) (*http.Response, error) {
@@ -461,7 +461,7 @@ func TestAFallbackLeavesTheRefusalOfASecondAttemptAlone(t *testing.T) {
 			defer cancel()
 			status, _, err := r.Get(ctx)
 			testkit.Must(t, err)
-			testkit.Equal(t, "status", status, want)
+			testkit.Equal(t, "status", status, http.StatusForbidden)
 		})
 	}
 }

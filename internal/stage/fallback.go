@@ -67,7 +67,7 @@ type earlyFallback struct {
 	standbys bool
 
 	running     chan struct{}                      // a lock, but one that synctest can see a wait for
-	outcome     atomic.Pointer[fallbackOutcome]    // set by an answer, or by stop
+	outcome     atomic.Pointer[fallbackOutcome]    // set once, by an answer or by close
 	mayHaveSent atomic.Bool                        // by one that failed, though the call has gone on
 	asked       atomic.Bool                        // in place of a hold
 	cancel      atomic.Pointer[context.CancelFunc] // of the latest to run; nil if none has
@@ -154,8 +154,7 @@ func (e *earlyFallback) try(cause error, onlyStandbys bool) bool {
 		return false
 	default: // what a fallback may have done must not be done again here
 	}
-	stopped := ctx.Err() != nil && e.ctx.Err() == nil // even if they have been resumed since
-	inTime := !stopped && e.outcome.CompareAndSwap(nil, &fallbackOutcome{answer, err})
+	inTime := e.outcome.CompareAndSwap(nil, &fallbackOutcome{answer, err})
 	if !inTime && answer != nil {
 		answer.Discard()
 	}
@@ -181,13 +180,6 @@ func (e *earlyFallback) stop() {
 	stopped := e != nil && e.outcome.CompareAndSwap(nil, &tooLate)
 	if stopped && e.cancel.Load() != nil {
 		(*e.cancel.Load())()
-	}
-}
-
-// resume undoes stop. e may be nil.
-func (e *earlyFallback) resume() {
-	if e != nil {
-		e.outcome.CompareAndSwap(&tooLate, nil)
 	}
 }
 

@@ -266,7 +266,7 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	if second == nil {
 		return first
 	}
-	onlyAnswer := first.Err != nil && c.winsRace(&second.result)
+	onlyAnswer := (first.Err != nil || first.Transient) && c.winsRace(&second.result)
 	better := !settled && second.raced && (onlyAnswer || !conclusive(&first) || c.prefers(r.ctx, &second.result, &first))
 	cutShort := errors.Is(second.result.Err, context.Canceled)
 	if (second.won || better && !cutShort) && second.panicked == nil {
@@ -277,9 +277,6 @@ func (r *race) choose(c *Call, first call.Result) call.Result {
 	if second.panicked != nil {
 		first.Discard()
 		panic(second.panicked)
-	}
-	if first.Transient {
-		c.early.resume() // any refusal has gone with the second, and the call goes on
 	}
 	return first
 }
