@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +14,9 @@ import (
 	"github.com/holdfast/holdfast/internal/call"
 	"github.com/holdfast/holdfast/internal/httpx"
 )
+
+// latePatience is how long reads may wait, in all, once the caller's context has ended.
+const latePatience = 100 * time.Millisecond
 
 // responseBody is the body that the caller reads. It ends the attempt when it is read to its end,
 // breaks or is closed, or when the attempt's context ends.
@@ -26,7 +30,8 @@ type responseBody struct {
 	closed  atomic.Bool // by the caller
 	dropped atomic.Bool // inner has been closed
 
-	unhook func() bool // from the attempt's context; not for use once that has ended
+	unhook     func() bool   // from the attempt's context; not for use once that has ended
+	waitedLate time.Duration // by readLate
 
 	mu      sync.Mutex                    // a Close may come during a Read
 	ended   atomic.Pointer[error]         // what reads return; nil until the body has ended
@@ -64,35 +69,37 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readLate gives a caller that has cancelled what had already arrived, as net/http does. Otherwise
-// it returns end.
+// readLate gives a caller whose context has ended what had already arrived, as net/http does.
+// Otherwise it returns end.
 func (b *responseBody) readLate(p []byte, end error) (int, error) {
-	if !errors.Is(end, context.Canceled) || !b.leftToNetHTTP() {
+	if !b.leftToNetHTTP() || !errors.Is(end, b.attempt.x.req.Context().Err()) || b.waitedLate >= latePatience {
 		return 0, end
 	}
-	defer b.dropIfStuck().Stop()
+	began := time.Now()
+	defer time.AfterFunc(latePatience-b.waitedLate, b.dropQuietly).Stop()
 	n, err := b.inner.Read(p)
+	b.waitedLate += time.Since(began)
 	if httpx.Broke(err) {
 		return n, end
 	}
 	return n, err
 }
 
-// leftToNetHTTP reports whether the caller has cancelled a body of net/http's, which then neither
-// blocks nor holds a connection. A deadline is not left to it, since that must hold under any base.
+// leftToNetHTTP reports whether the caller's context has ended a body of net/http's, which should
+// then neither block nor hold a connection.
 func (b *responseBody) leftToNetHTTP() bool {
 	a := b.attempt
-	return a.trace.Heard() && a.Passed() == nil && errors.Is(a.x.req.Context().Err(), context.Canceled)
+	return a.trace.Heard() && a.Passed() == nil && a.x.req.Context().Err() != nil
 }
 
-// dropIfStuck ends a read that blocks all the same, under a base that hides the context from net/http.
-func (b *responseBody) dropIfStuck() *time.Timer {
-	return time.AfterFunc(100*time.Millisecond, func() {
-		defer func() { _ = recover() }() // as in interrupt
-		if b.attempt.InRead() {
-			_ = b.drop()
-		}
-	})
+// dropLater is for a base that has hidden the end of the context from net/http. It ends a read that
+// is stuck, and otherwise leaves the caller a total timeout's time to read.
+func (b *responseBody) dropLater() {
+	if b.attempt.InRead() || b.closed.Load() {
+		b.dropQuietly()
+		return
+	}
+	time.AfterFunc(cmp.Or(b.attempt.Call.Settings.Total.After, time.Minute), b.dropQuietly)
 }
 
 func (b *responseBody) Close() error {
@@ -110,9 +117,9 @@ func (b *responseBody) Inner() io.ReadCloser { return b.inner }
 func (b *responseBody) interrupt() {
 	defer func() { _ = recover() }() // a panic in the body has no caller here, and must not end the program
 	if b.leftToNetHTTP() {
-		b.dropIfStuck()
+		time.AfterFunc(latePatience, b.dropLater)
 	} else {
-		defer b.drop() //nolint:errcheck // the call has its error
+		defer b.dropQuietly()
 	}
 	counted := make(chan struct{})
 	defer close(counted)
@@ -121,6 +128,11 @@ func (b *responseBody) interrupt() {
 	if first {
 		b.attempt.End(&b.attempt.Result)
 	}
+}
+
+func (b *responseBody) dropQuietly() {
+	defer func() { _ = recover() }() // as in interrupt
+	_ = b.drop()                     // the call has its error
 }
 
 func (b *responseBody) drop() error {

@@ -75,7 +75,7 @@
 //
 // # Bodies
 //
-// As with net/http, a caller that has cancelled can still read what had already arrived.
+// As with net/http, a caller whose context has ended can still read what had already arrived.
 //
 // Request bodies that are already in memory are never copied. Attempts with such a body can
 // overlap, so GetBody must return a new reader each time, as net/http requires. For other

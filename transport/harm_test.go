@@ -308,20 +308,22 @@ func TestAHostWithNoHTTPSIsStillReachedOverHTTP(t *testing.T) {
 }
 
 // A helper with "defer cancel()" that returns the response does this, and so does an errgroup.
-func TestABodyThatHasArrivedCanBeReadAfterACancel(t *testing.T) {
+func TestABodyThatHasArrivedCanBeReadAfterItsContextEnds(t *testing.T) {
 	conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
 		synctest.Test(t, func(t *testing.T) {
 			server := conformance.ServeInMemory(t, p, func(_ int, w http.ResponseWriter, _ *http.Request) { conformance.Answer(w, http.StatusOK, "hello") })
 			for name, rt := range map[string]http.RoundTripper{"bare": server.Base, "ours": rig.New(t, presets.Default("api"), server.Base)} {
-				ctx, cancel := context.WithCancel(t.Context())
-				resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
-				synctest.Wait()
-				cancel()
-				time.Sleep(time.Second)
-				body, err := io.ReadAll(resp.Body)
-				testkit.Must(t, resp.Body.Close())
-				if string(body) != "hello" || err != nil {
-					t.Errorf("%s: got %q, %v", name, body, err)
+				for _, cancelAfter := range []time.Duration{time.Millisecond, 5 * time.Second} { // before its deadline, and after
+					ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+					resp := testkit.Open(t, &http.Client{Transport: rt}, testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+					time.Sleep(cancelAfter)
+					cancel()
+					time.Sleep(time.Second)
+					body, err := io.ReadAll(resp.Body)
+					testkit.Must(t, resp.Body.Close())
+					if string(body) != "hello" || err != nil {
+						t.Errorf("%s, cancelled after %v: got %q, %v", name, cancelAfter, body, err)
+					}
 				}
 			}
 		})
@@ -350,20 +352,49 @@ func TestACancelEndsAReadWhateverTheBase(t *testing.T) {
 	}
 }
 
-func TestADeadlineFreesAnUnreadBodyWhateverTheBase(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var freed atomic.Bool
-		server := conformance.ServeInMemory(t, conformance.HTTP1, func(_ int, w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, strings.Repeat("x", 4<<20))
-			freed.Store(true)
+func TestAnUnreadBodyIsFreedWhateverTheBase(t *testing.T) {
+	for _, cancelAfter := range []time.Duration{0, 2 * time.Second} { // before its deadline, and after
+		synctest.Test(t, func(t *testing.T) {
+			var freed atomic.Bool
+			server := conformance.ServeInMemory(t, conformance.HTTP1, func(_ int, w http.ResponseWriter, _ *http.Request) {
+				_, _ = io.WriteString(w, strings.Repeat("x", 4<<20))
+				freed.Store(true)
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			cfg := presets.Default("api")
+			resp := testkit.Open(t, rig.New(t, cfg, hidingCancels(server.Base)).Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+			defer resp.Body.Close()
+			time.Sleep(cancelAfter)
+			cancel()
+			time.Sleep(cfg.Timeout.Total + time.Second)
+			testkit.Equal(t, "the connection was freed", freed.Load(), true)
 		})
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		r := rig.New(t, presets.Default("api"), hidingCancels(server.Base))
-		resp := testkit.Open(t, r.Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
-		defer resp.Body.Close()
-		time.Sleep(2 * time.Second)
-		testkit.Equal(t, "the connection was freed", freed.Load(), true)
+	}
+}
+
+func TestAStreamThatFlowsEndsWithItsContextWhateverTheBase(t *testing.T) {
+	conformance.EachProtocol(t, func(t *testing.T, p conformance.Protocol) {
+		synctest.Test(t, func(t *testing.T) {
+			server := conformance.ServeInMemory(t, p, func(_ int, w http.ResponseWriter, req *http.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				for n := 0; n < 1000 && req.Context().Err() == nil; n++ {
+					_, _ = io.WriteString(w, "data: x\n\n")
+					_ = http.NewResponseController(w).Flush()
+					time.Sleep(7 * time.Millisecond)
+				}
+			})
+			ctx, cancel := context.WithCancel(t.Context())
+			resp := testkit.Open(t, rig.New(t, presets.Default("api"), hidingCancels(server.Base)).Client(), testkit.Request(ctx, t, http.MethodGet, server.URL, nil))
+			defer resp.Body.Close()
+			cancel()
+			time.Sleep(time.Second)
+			began := time.Now()
+			_, err := io.Copy(io.Discard, resp.Body)
+			if took := time.Since(began); took > time.Second || !errors.Is(err, context.Canceled) {
+				t.Errorf("after %v: %v", took, err)
+			}
+			time.Sleep(time.Second) // for the handler to end
+		})
 	})
 }
 
