@@ -92,9 +92,6 @@ func (a *attempt) roundTrip(body io.ReadCloser) (err error) {
 	}
 	if httpx.HasBody(req) {
 		a.source = httpx.GuardBody(req, a)
-		if check := a.Call.Overrides.BeforeBody; check != nil && plan.Once {
-			req.Body = &checkedBody{req.Body, *check}
-		}
 		a.sent = req.Body
 	}
 	if plan.Once {
@@ -236,3 +233,6 @@ func (a *attempt) Discard() {
 
 // Queued implements stage.Owner.
 func (a *attempt) Queued() (time.Duration, bool) { return a.trace.Queued() }
+
+// BodyCheck implements httpx.Attempt.
+func (a *attempt) BodyCheck() *func() error { return a.Call.Overrides.BeforeBody }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"sync"
@@ -63,21 +62,6 @@ func (l *layer) sendRerunnable(req *http.Request, said *call.Overrides) (*http.R
 		httpx.RestoreRequest(resp, keyed, req)
 	}
 	return resp, err
-}
-
-// A checkedBody asks before each read. net/http sends the headers ahead of a body of a type that it
-// does not know.
-type checkedBody struct {
-	io.ReadCloser
-	check func() error
-}
-
-func (b *checkedBody) Read(p []byte) (int, error) {
-	err := b.check()
-	if err != nil {
-		return 0, err
-	}
-	return b.ReadCloser.Read(p)
 }
 
 // stripeGoKey matches a key that stripe-go makes up: the time in nanoseconds, and six random characters.

@@ -3,13 +3,16 @@ package transport_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/internal/writecheck"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -79,4 +82,43 @@ func TestWritesAreCheckedAndReportTheirKeys(t *testing.T) {
 	for i, want := range []time.Duration{0, day, 0} {
 		testkit.Equal(t, "KeyLifetime", report.Calls()[i].KeyLifetime, want)
 	}
+}
+
+func TestTheCheckBeforeABodyStopsEveryKindOfWrite(t *testing.T) {
+	refusal := errors.New("too late")
+	for _, method := range []string{http.MethodPost, http.MethodPut} {
+		var first, again error
+		r := rig.New(t, presets.Default("api"), testkit.Func(func(req *http.Request) (*http.Response, error) {
+			defer req.Body.Close()
+			_, first = io.ReadAll(req.Body)
+			body, err := req.GetBody() // as net/http does when a kept connection proves dead
+			testkit.Must(t, err)
+			defer body.Close()
+			_, again = io.ReadAll(body)
+			return testkit.Reply(http.StatusOK, ""), nil
+		}))
+		ctx := writecheck.BeforeBody(t.Context(), func() error { return refusal })
+		testkit.Do(r.Client(), testkit.Request(ctx, t, method, "https://vendor.test/orders", strings.NewReader("a")))
+		if !errors.Is(first, refusal) || !errors.Is(again, refusal) {
+			t.Errorf("%s: the body gave %v, and its copy %v", method, first, again)
+		}
+	}
+}
+
+func TestSignSeesABodyThatIsCheckedBeforeItLeaves(t *testing.T) {
+	cfg, signed := presets.Default("api"), []byte(nil)
+	cfg.Rules.Sign = func(req *http.Request) error {
+		if req.GetBody == nil {
+			return errors.New("no GetBody")
+		}
+		body, err := req.GetBody()
+		testkit.Must(t, err)
+		defer body.Close()
+		signed, err = io.ReadAll(body)
+		return err
+	}
+	ctx := writecheck.BeforeBody(t.Context(), func() error { return nil })
+	req := testkit.Request(ctx, t, http.MethodPost, "https://vendor.test/orders", io.NopCloser(strings.NewReader("a=b")))
+	testkit.Must(t, testkit.Do(rig.New(t, cfg, healthy).Client(), req).Err)
+	testkit.Equal(t, "what was signed", string(signed), "a=b")
 }

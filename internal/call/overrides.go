@@ -31,7 +31,7 @@ type Overrides struct {
 	Total   time.Duration // zero says nothing; negative restores the policy's
 	NoHold  bool          // a call ends at once where it would wait for a vendor that is down
 
-	BeforeBody *func() error // asked at each read of an unsafe write's body
+	BeforeBody *func() error // asked at each read of a request's body
 }
 
 type overridesKey struct{}

@@ -18,6 +18,8 @@ type Attempt interface {
 	EndOwnWait(began time.Time)
 	// Moved notes that the body is flowing.
 	Moved()
+	// BodyCheck returns what to ask before each read of the body, or nil.
+	BodyCheck() *func() error
 }
 
 // A MeteredBody is a request body that tells its attempt of each read: an upload that is
@@ -32,12 +34,13 @@ type MeteredBody struct {
 // It returns the ReplayBody that the body is read through, or nil if it needs none.
 func GuardBody(req *http.Request, attempt Attempt) (source *ReplayBody) {
 	reader, unchanged := memoryOf(req.Body)
-	if req.GetBody != nil && !unchanged {
+	checked := attempt.BodyCheck() != nil // net/http sends the headers ahead of a body whose type it does not know
+	if req.GetBody != nil && (!unchanged || checked) {
 		guardReopened(req, attempt)
 	}
 	if reader == nil || (!unchanged && req.GetBody == nil) {
 		source = interruptible(attempt, req)
-	} else if reader.Len() <= smallBodyBytes {
+	} else if reader.Len() <= smallBodyBytes && !checked {
 		return nil
 	}
 	req.Body = &MeteredBody{req.Body, attempt}
@@ -45,6 +48,12 @@ func GuardBody(req *http.Request, attempt Attempt) (source *ReplayBody) {
 }
 
 func (b *MeteredBody) Read(p []byte) (int, error) {
+	if check := b.attempt.BodyCheck(); check != nil {
+		err := (*check)()
+		if err != nil {
+			return 0, err
+		}
+	}
 	began := b.attempt.BeginOwnWait()
 	defer b.attempt.EndOwnWait(began)
 	n, err := b.body.Read(p)

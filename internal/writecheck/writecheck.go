@@ -36,9 +36,9 @@ func WithoutHolds(ctx context.Context) context.Context {
 	return call.Override(ctx, func(o *call.Overrides) { o.NoHold = true })
 }
 
-// BeforeBody has the headers of a write that cannot be repeated leave first, and its body only if
-// check then returns nil. A process that freezes on either side of check has at most begun the
-// request, and a vendor does not wait long for the rest.
+// BeforeBody has the headers of a request leave first, and its body only if check then returns nil.
+// A process that freezes on either side of check has at most begun the request, and a vendor does
+// not wait long for the rest.
 func BeforeBody(ctx context.Context, check func() error) context.Context {
 	return call.Override(ctx, func(o *call.Overrides) { o.BeforeBody = &check })
 }
