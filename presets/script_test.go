@@ -43,21 +43,27 @@ func drips(contentType, piece string, pause time.Duration, count int, end error)
 
 type drip struct {
 	ctx   context.Context
-	piece string // short enough for any read
+	piece string
+	rest  string // of the latest piece
 	pause time.Duration
 	left  int
 	end   error
 }
 
 func (d *drip) Read(p []byte) (int, error) {
-	if d.left == 0 {
-		return 0, d.end
+	if d.rest == "" {
+		if d.left == 0 {
+			return 0, d.end
+		}
+		d.left--
+		if err := testkit.Sleep(d.ctx, d.pause); err != nil {
+			return 0, err
+		}
+		d.rest = d.piece
 	}
-	d.left--
-	if err := testkit.Sleep(d.ctx, d.pause); err != nil {
-		return 0, err
-	}
-	return copy(p, d.piece), nil
+	n := copy(p, d.rest)
+	d.rest = d.rest[n:]
+	return n, nil
 }
 
 var (

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -15,47 +14,30 @@ const (
 	aheadTime  = time.Second
 )
 
-// A BufferedBody is a response body whose start has been read into memory. It still
-// yields every byte, and then the error that the original gave.
+// A BufferedBody is a response body whose start has been read into memory. It still yields every
+// byte, and then the error that the original gave. Only Close may be called beside another method.
 type BufferedBody struct {
 	rest     io.ReadCloser
 	length   int64        // as the response states it
 	trailers *trailerBody // what rest is read through, or nil
-	released atomic.Bool  // the original has been closed
 
-	mu       sync.Mutex
-	progress sync.Cond
-	head     []byte
-	offset   int
-	err      error // how the original ended
-	filling  bool
-	closed   bool // by the caller
+	head    []byte
+	offset  int
+	err     error      // how the original ended
+	pending chan chunk // a read that took too long to wait for; nil if there is none
+
+	closed   atomic.Bool // by the caller
+	released atomic.Bool // the original has been closed
 }
 
 // ReadAhead reads resp's body for up to 256 KiB or a second, so that rules can
 // look at it and so that it holds nothing if it is never closed. If a layer
 // below has done so, it returns that layer's BufferedBody.
 func ReadAhead(ctx context.Context, resp *http.Response) *BufferedBody {
-	if b := FindBuffered(resp.Body); b != nil {
-		return b
-	}
-	b := newBuffered(resp)
-	if !b.filling {
-		return b
-	}
-	b.trailers = Find[*trailerBody](b.rest)
-	if b.trailers != nil {
-		b.trailers.readAhead = true
-	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		b.fillInBackground()
-	}()
-	select {
-	case <-done:
-	case <-time.After(aheadTime):
-	case <-ctx.Done():
+	b := FindBuffered(resp.Body)
+	if b == nil {
+		b = newBuffered(resp)
+		b.readFor(ctx, aheadTime, aheadBytes, func([]byte) bool { return false })
 	}
 	return b
 }
@@ -66,17 +48,28 @@ func Prefetch(resp *http.Response, limit int) *BufferedBody {
 		return b
 	}
 	b := newBuffered(resp)
-	if b.filling {
-		b.fill(limit)
+	for b.err == nil && len(b.head) <= limit {
+		room := b.room(limit)
+		n, err := b.rest.Read(room)
+		b.take(chunk{room[:n], err})
 	}
 	return b
+}
+
+// Peek reads a stream until enough returns true for a piece of it. It stops sooner at the body's
+// end, after 1 MiB, after wait, or when ctx ends. It returns how many bytes it saw, and how the
+// body ended if it has.
+func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough func([]byte) bool) (seen int, end error) {
+	b := newBuffered(resp)
+	resp.Body = struct{ io.ReadCloser }{b} // or a later ReadAhead would settle for this much
+	b.readFor(ctx, wait, eventBytes, enough)
+	return len(b.head), b.err
 }
 
 // Whole reports whether all that resp's body will ever yield is in memory.
 func Whole(resp *http.Response) bool {
 	if b, ok := resp.Body.(*BufferedBody); ok {
-		_, end := b.Head()
-		return end != nil
+		return b.err != nil
 	}
 	return resp.Body == http.NoBody
 }
@@ -99,13 +92,16 @@ func Find[B io.ReadCloser](body io.ReadCloser) B {
 	}
 }
 
+// newBuffered puts a BufferedBody in place of resp's, unless it has none.
 func newBuffered(resp *http.Response) *BufferedBody {
-	b := &BufferedBody{rest: resp.Body, length: resp.ContentLength, filling: true}
+	b := &BufferedBody{rest: resp.Body, length: resp.ContentLength, trailers: Find[*trailerBody](resp.Body)}
 	if resp.Body == http.NoBody {
-		b.err, b.filling = io.EOF, false
+		b.err = io.EOF
 		return b
 	}
-	b.progress.L = &b.mu
+	if b.trailers != nil {
+		b.trailers.readAhead = true
+	}
 	size := int64(512)
 	if resp.ContentLength > 0 {
 		size = min(resp.ContentLength, 32<<10) + 1 // the spare byte is for the read that finds the end
@@ -115,92 +111,83 @@ func newBuffered(resp *http.Response) *BufferedBody {
 	return b
 }
 
-func (b *BufferedBody) fill(limit int) {
-	head := b.head
-	var err error
-	for more := true; more; {
-		if len(head) == cap(head) {
-			// A stated length is believed only once some of the body has borne it out.
-			room := int64(len(head))
-			if b.length >= room {
-				room = b.length - room + 1
-			}
-			head = slices.Grow(head, int(min(room, int64(limit+1-len(head)))))
+// readFor makes each read on another goroutine, so that it can stop waiting for one.
+func (b *BufferedBody) readFor(ctx context.Context, wait time.Duration, limit int, enough func([]byte) bool) {
+	timeout, results := time.After(wait), make(chan chunk, 1)
+	for done := false; !done && b.err == nil && len(b.head) <= limit; {
+		room := b.room(limit)
+		go func() { results <- readChunk(b.rest, room) }()
+		select {
+		case c := <-results:
+			b.take(c)
+			done = enough(c.data)
+		case <-timeout:
+			b.pending, done = results, true
+		case <-ctx.Done():
+			b.pending, done = results, true
 		}
-		var n int
-		n, err = b.rest.Read(head[len(head):cap(head)])
-		head = head[:len(head)+n]
-
-		b.mu.Lock()
-		more = err == nil && len(head) <= limit && !b.closed
-		b.head, b.err, b.filling = head, err, more
-		b.progress.Broadcast()
-		b.mu.Unlock()
-	}
-	if err != nil {
-		_ = b.release() // the read's error says more
 	}
 }
 
-// fillInBackground turns a panic in the original into a broken body.
-func (b *BufferedBody) fillInBackground() {
-	if err := catchPanic(func() error { b.fill(aheadBytes); return nil }); err != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.err, b.filling = err, false
-		b.progress.Broadcast()
+// room returns where the next read goes: the end of head.
+func (b *BufferedBody) room(limit int) []byte {
+	have := len(b.head)
+	if have == cap(b.head) {
+		// A stated length is believed only once some of the body has borne it out.
+		more := int64(have)
+		if b.length >= more {
+			more = b.length - more + 1
+		}
+		b.head = slices.Grow(b.head, int(min(more, int64(limit+1-have))))
+	}
+	return b.head[have:cap(b.head)]
+}
+
+// take adds what was read into room.
+func (b *BufferedBody) take(c chunk) {
+	b.head, b.err, b.pending = b.head[:len(b.head)+len(c.data)], c.err, nil
+	b.publishAt(c.err)
+	if c.err != nil {
+		_ = catchPanic(b.release) // the read's error says more
+	}
+}
+
+func (b *BufferedBody) publishAt(err error) {
+	if err == io.EOF && b.trailers != nil { //nolint:errorlint // only the bare EOF is clean
+		b.trailers.publish()
 	}
 }
 
 // Head returns what has been read so far, which the caller must not change, and
 // how the body ended: io.EOF if it is whole, nil if there is more to come.
-func (b *BufferedBody) Head() ([]byte, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clip(b.head), b.err
-}
+func (b *BufferedBody) Head() ([]byte, error) { return slices.Clip(b.head), b.err }
 
 // Explain replaces the error of a body that broke with a better one.
-func (b *BufferedBody) Explain(err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.err = err
-}
+func (b *BufferedBody) Explain(err error) { b.err = err }
 
 func (b *BufferedBody) Read(p []byte) (int, error) {
-	n, err := b.readHead(p)
-	if n == 0 && err == nil && len(p) > 0 {
-		n, err = b.rest.Read(p)
+	if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
 	}
-	if err == io.EOF && b.trailers != nil { //nolint:errorlint // only the bare EOF is clean
-		b.trailers.publish()
-	}
-	return n, err
-}
-
-func (b *BufferedBody) readHead(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.filling && b.offset == len(b.head) && !b.closed {
-		b.progress.Wait()
+	if b.offset == len(b.head) && b.pending != nil {
+		b.take(<-b.pending)
 	}
 	switch {
-	case b.closed:
-		return 0, http.ErrBodyReadAfterClose
-	case b.offset == len(b.head):
+	case b.offset < len(b.head):
+		n := copy(p, b.head[b.offset:])
+		b.offset += n
+		return n, nil
+	case b.err != nil:
 		return 0, b.err
 	}
-	n := copy(p, b.head[b.offset:])
-	b.offset += n
-	return n, nil
+	n, err := b.rest.Read(p)
+	b.publishAt(err)
+	return n, err
 }
 
 // Close closes the original, unless its end has done so.
 func (b *BufferedBody) Close() error {
-	b.mu.Lock()
-	b.closed = true
-	b.progress.Broadcast()
-	b.mu.Unlock()
+	b.closed.Store(true)
 	return b.release()
 }
 
@@ -210,4 +197,20 @@ func (b *BufferedBody) release() error {
 		return nil
 	}
 	return b.rest.Close()
+}
+
+// A chunk is the result of one read.
+type chunk struct {
+	data []byte
+	err  error
+}
+
+// readChunk makes one read of a user's body, on a goroutine of the kit's.
+func readChunk(body io.Reader, buffer []byte) (c chunk) {
+	c.err = catchPanic(func() error {
+		n, err := body.Read(buffer)
+		c.data = buffer[:n] // a count that is out of range panics here
+		return err
+	})
+	return c
 }
