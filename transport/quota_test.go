@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -108,6 +109,20 @@ func TestACostThatCanNeverFitIsRefusedWithTheCause(t *testing.T) {
 		testkit.Equal(t, "the wait for 20 at 10 a second", time.Since(began), 2*time.Second)
 
 		testkit.Must(t, limited(t, policy.Limit{Concurrency: 1}, 0).Try(costing(1_000_000)))
+	})
+}
+
+func TestOnlyACostThatCanFitIsWorthTryingAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := limited(t, policy.Limit{Rate: 100, Per: time.Hour}, 0)
+		testkit.Must(t, r.Try(t.Context()))
+		for cost, want := range map[int]bool{100: true, 101: false, -1: false} {
+			ctx, report := policy.ContextWithReport(policy.ContextWithCost(t.Context(), cost))
+			err := r.Try(ctx)
+			if _, again := report.TryAgain(); again != want || !errors.Is(err, policy.ErrLimit) {
+				t.Errorf("a cost of %d: TryAgain is %t after %v", cost, again, err)
+			}
+		}
 	})
 }
 

@@ -143,6 +143,7 @@ const (
 	CircuitOpen
 	NoBudget
 	Limits
+	BadCost
 	StillDown
 	FellBack
 	Interrupted
@@ -162,6 +163,7 @@ func (s Stop) String() string {
 		CircuitOpen:   "the circuit was open",
 		NoBudget:      "the retry budget is spent",
 		Limits:        "the limits refused it",
+		BadCost:       "the limits could never make room for its cost",
 		StillDown:     "the vendor was still down when it had to give up",
 		FellBack:      "the vendor was down, and a fallback answered",
 		Interrupted:   "its time ran out, or it was cancelled",

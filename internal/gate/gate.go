@@ -43,6 +43,11 @@ type TooSoon struct {
 
 func (e TooSoon) Unwrap() error { return e.Refusal }
 
+// BadCost is a Refusal that no wait would change.
+type BadCost struct{ Refusal }
+
+func (e BadCost) Unwrap() error { return e.Refusal }
+
 // The reasons for a refusal.
 const (
 	QueueFull Refusal = "the queue is full"

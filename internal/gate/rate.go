@@ -12,11 +12,11 @@ func (c *Config) checkCost(cost float64) error {
 	case c.Rate == 0:
 		return nil
 	case cost < 0:
-		return Refusal(fmt.Sprintf("its cost of %.0f is negative", cost))
+		return BadCost{Refusal(fmt.Sprintf("its cost of %.0f is negative", cost))}
 	case c.Per > 0 && cost > c.Rate:
-		return Refusal(fmt.Sprintf("its cost of %.0f is more than the whole quota of %.0f in %v", cost, c.Rate, c.Per))
+		return BadCost{Refusal(fmt.Sprintf("its cost of %.0f is more than the whole quota of %.0f in %v", cost, c.Rate, c.Per))}
 	case c.Per == 0 && cost > float64(c.Burst):
-		return Refusal(fmt.Sprintf("its cost of %.0f is more than Limit.Burst, which is %d", cost, c.Burst))
+		return BadCost{Refusal(fmt.Sprintf("its cost of %.0f is more than Limit.Burst, which is %d", cost, c.Burst))}
 	default:
 		return nil
 	}

@@ -152,7 +152,11 @@ func (c *Call) turnAway(ctx context.Context, err error, hedge bool) call.Result 
 	case limited:
 		c.Circuit.Count(circuit.Limited)
 		early, _ := errors.AsType[gate.TooSoon](err)
-		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason), early.Until), call.Limits)
+		why := call.Limits
+		if errors.As(err, new(gate.BadCost)) {
+			why = call.BadCost
+		}
+		return c.refuse(ctx, c.Guard.Owner().Overload(c.Circuit.Key(), string(reason), early.Until), why)
 	case errors.Is(err, call.ErrShutdown):
 		return c.cutShort(ctx, call.ShuttingDown)
 	case call.Refusal(err):
