@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -55,6 +56,21 @@ func TestEvictionKeepsOpenCircuitsAndTheTotals(t *testing.T) {
 	}
 	if s := g.Stats(); len(s.Circuits) > 4096 || s.Successes != 20_000 || !errors.Is(call(dead, g, nil), policy.ErrOpen) {
 		t.Errorf("%d circuits, state %s, %+v", len(s.Circuits), s.State, s.Counters)
+	}
+}
+
+func TestEvictionKeepsWhatAnOperatorHasForced(t *testing.T) {
+	g := rig.Guard(t, standard())
+	g.ForceOpen("stopped")
+	g.ForceClosed("wanted")
+	for i := range 10_000 {
+		_ = call(policy.ContextWithCircuit(t.Context(), strconv.Itoa(i)), g, nil)
+	}
+	wanted := policy.ContextWithCircuit(t.Context(), "wanted")
+	repeatCall(wanted, g, 5, errDown)
+	testkit.Must(t, call(wanted, g, nil))
+	if err := call(policy.ContextWithCircuit(t.Context(), "stopped"), g, nil); !errors.Is(err, policy.ErrOpen) {
+		t.Errorf("the circuit that was forced open gave %v", err)
 	}
 }
 

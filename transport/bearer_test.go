@@ -246,3 +246,15 @@ func TestATokenCanBeFetchedThroughItsOwnTransport(t *testing.T) {
 		r.WantRequests(2)
 	})
 }
+
+func TestAnEmptyTokenIsNeverSent(t *testing.T) {
+	cfg := presets.Default("api")
+	sign, err := transport.Bearer(func(context.Context) (string, time.Time, error) { return "", time.Time{}, nil }, "https://vendor.test")
+	testkit.Must(t, err)
+	cfg.Rules.Sign = sign
+	r := rig.New(t, cfg, healthy)
+	if err := r.Try(t.Context()); !policy.NotSent(err) || !strings.Contains(err.Error(), "empty") {
+		t.Errorf("got %v", err)
+	}
+	r.WantRequests(0)
+}

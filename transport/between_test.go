@@ -210,3 +210,22 @@ func TestALowerLayerSaysWhichSDKRetriesAreUnsafe(t *testing.T) {
 	}
 	testkit.Equal(t, "requests", len(vendor.Seen()), 1)
 }
+
+// Some vendors say "too many" under status 200, and a layer may put that right.
+func TestALayersOwnResponseIsJudgedWhereverItStands(t *testing.T) {
+	throttling := layerFunc(func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		resp, err := next.RoundTrip(req)
+		if err != nil || resp.StatusCode != http.StatusAccepted {
+			return resp, err
+		}
+		return testkit.Reply(http.StatusTooManyRequests, ""), resp.Body.Close()
+	})
+	for _, place := range []int{aboveLimit, aboveLimit + 1, aboveLimit + 2} {
+		synctest.Test(t, func(t *testing.T) {
+			vendor := testkit.InTurn(holdfasttest.Status(http.StatusAccepted), healthy)
+			status, _, err := testkit.Fetch(t.Context(), throttling.at(t, place, presets.Default("api"), vendor), http.MethodPost, rig.URL, "order")
+			testkit.Must(t, err)
+			testkit.Equal(t, "the retry's status", status, http.StatusOK)
+		})
+	}
+}

@@ -256,3 +256,20 @@ func TestMuxReplacesASignedConfigurationForTheSameHosts(t *testing.T) {
 	testkit.Must(t, mux.Handle(cfg, []string{"billing.test"}))
 	testkit.Must(t, mux.Handle(cfg, []string{"billing.test"}))
 }
+
+type idleCounter struct {
+	http.RoundTripper
+	closings int
+}
+
+func (c *idleCounter) CloseIdleConnections() { c.closings++ }
+
+func TestAMuxClosesTheIdleConnectionsOfEachBase(t *testing.T) {
+	shared, own := &idleCounter{RoundTripper: healthy}, &idleCounter{RoundTripper: healthy}
+	mux := newMux(t, shared)
+	testkit.Must(t, mux.Handle(presets.Default("own"), []string{"own.test"}, transport.WithBase(own)))
+	mux.Client().CloseIdleConnections()
+	if shared.closings == 0 || own.closings != 1 {
+		t.Errorf("the shared base was asked %d times, and the other %d", shared.closings, own.closings)
+	}
+}

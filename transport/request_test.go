@@ -3,6 +3,7 @@ package transport_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -89,4 +90,16 @@ func TestNilTransportMeansTheDefaultBase(t *testing.T) {
 	if _, _, err := testkit.Fetch(t.Context(), tr.Client(), http.MethodGet, "gopher://vendor.test", ""); !policy.NotSent(err) {
 		t.Errorf("got %v, want net/http's refusal of the scheme", err)
 	}
+}
+
+func TestClientForKeepsTheDeadlineOfItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bound, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		err := testkit.Get(t.Context(), rig.New(t, presets.Default("api"), holdfasttest.Hang).ClientFor(bound), rig.URL)
+		if !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
 }

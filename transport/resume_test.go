@@ -1,14 +1,20 @@
 package transport_test
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
 	"github.com/holdfast/holdfast/transport"
@@ -106,4 +112,25 @@ func TestADownloadIsNotResumedUnlessItIsTheSame(t *testing.T) {
 			})
 		})
 	}
+}
+
+// With no Content-Length, a part that ends early looks whole to net/http.
+func TestAResumedPartThatEndsEarlyIsNoEnd(t *testing.T) {
+	const content = "0123456789"
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
+			var from int
+			_, err := fmt.Sscanf(req.Header.Get("Range"), "bytes=%d-", &from)
+			if err == nil {
+				rest := fmt.Sprintf("bytes %d-9/10", from)
+				return testkit.Reply(http.StatusPartialContent, content[from:from+2], "Etag", `"v1"`, "Content-Range", rest), nil
+			}
+			resp := testkit.Reply(http.StatusOK, content, "Etag", `"v1"`, "Accept-Ranges", "bytes")
+			resp.Body = io.NopCloser(iotest.DataErrReader(io.MultiReader(strings.NewReader(content[:2]), iotest.ErrReader(io.ErrUnexpectedEOF))))
+			return resp, nil
+		}))
+		_, got, err := r.Get(t.Context())
+		testkit.Must(t, err)
+		testkit.Equal(t, "the download", got, content)
+	})
 }

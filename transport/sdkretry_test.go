@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -72,4 +73,22 @@ func TestOneCredentialsDoubtRefusesNoOthersRetry(t *testing.T) {
 		testkit.Do(r.Client(), req)
 	}
 	r.WantRequests(2)
+}
+
+func TestAnSDKsRetryIsRefusedAfterAnAnswerThatBroke(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Behavior(func(*http.Request, []byte) (*http.Response, error) {
+			resp := testkit.Reply(http.StatusOK, "{}")
+			resp.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+			return resp, nil
+		}))
+		for _, count := range []string{"0", "1"} {
+			req := testkit.Request(t.Context(), t, http.MethodPost, rig.URL, strings.NewReader("{}"))
+			req.Header.Set("X-Stainless-Retry-Count", count)
+			if err := testkit.Do(r.Client(), req).Err; !errors.Is(err, io.ErrUnexpectedEOF) || policy.NotSent(err) {
+				t.Errorf("try %s got %v", count, err)
+			}
+		}
+		r.WantRequests(1)
+	})
 }

@@ -79,9 +79,6 @@ func (r *Rule) On() bool { return r.FailureRate > 0 || r.Consecutive > 0 }
 
 // Trips reports whether a failure that brought the count to t opens the circuit.
 func (r *Rule) Trips(t Tally) bool {
-	if t.CallsWait {
-		return false
-	}
 	if r.Consecutive > 0 && t.Run >= r.Consecutive && !t.InHold {
 		return true
 	}

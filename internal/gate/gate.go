@@ -238,9 +238,6 @@ func (g *Gate) limit() int {
 // Advise passes on what a response said of the vendor's limits: how many attempts
 // it takes at once, and how long it wants none. Zero says nothing.
 func (g *Gate) Advise(concurrency int, pause time.Duration) {
-	if concurrency <= 0 && pause <= 0 {
-		return
-	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if concurrency > 0 {

@@ -85,3 +85,13 @@ func FuzzRetryAfter(f *testing.F) {
 		synctest.Test(t, func(t *testing.T) { wantRetryAfter(t, value, date, exactWait(value, date)) })
 	})
 }
+
+func TestAResetHeaderTakesEveryUsualForm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, value := range []string{"30", "30s", "946684830", "946684830000", "2000-01-01T00:00:30Z", "Sat, 01 Jan 2000 00:00:30 GMT"} {
+			if got := httpx.ThrottleWait(http.Header{"X-Ratelimit-Reset": {value}}); got != 30*time.Second {
+				t.Errorf("%q gave %v", value, got)
+			}
+		}
+	})
+}

@@ -157,9 +157,6 @@ func (o *outage) probeTime(w *Waiter) time.Time {
 // the vendor has relented. Those unlike every failure have a pace of their own, since the time
 // may never have been meant for them.
 func (o *outage) claimEarlyProbe(now time.Time, w *Waiter) bool {
-	if len(o.failures) == 0 {
-		return false // it is another instance that was told, and that will see
-	}
 	last := &o.probed
 	if o.distance(w.Traits) > 0 {
 		last = &o.probedNew

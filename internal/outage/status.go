@@ -18,7 +18,7 @@ type Status struct {
 	// Only All gives these, and only while calls are held.
 	NextTry time.Time // when a probe may next go
 	GiveUp  time.Time // when the call that has waited longest stops; zero if none waits
-	Sample  *Traits   // of one that failed; nil if none did here
+	Sample  *Traits   // of one that failed
 }
 
 func (o *outage) status() Status {
@@ -55,7 +55,7 @@ func (t *Tracker) All(now time.Time) (all []Status) {
 			_, s.NextTry = o.nextProbe(now)
 			s.GiveUp = waiterAt(o.queue.Front()).GiveUp
 		}
-		if s.Down() && len(o.failures) > 0 {
+		if s.Down() {
 			s.Sample = new(o.failures[0])
 		}
 		all = append(all, s)
