@@ -46,11 +46,12 @@ type outage struct {
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
 
-	probed    time.Time // when the last probe left, or the outage was noticed
-	probedNew time.Time // when the last did that was unlike every failure
-	probeOut  time.Time // when the first probe since the latest failure left; zero if none has
-	next      *Waiter   // the best probe; nil if that must be worked out again
-	late      int       // late calls that have come since the last probe
+	probed       time.Time // when the last probe left, or the outage was noticed
+	probedBefore time.Time // what probed was until that probe
+	probedNew    time.Time // when the last did that was unlike every failure
+	probeOut     time.Time // when the first probe since the latest failure left; zero if none has
+	next         *Waiter   // the best probe; nil if that must be worked out again
+	late         int       // late calls that have come since the last probe
 
 	// While calls resume.
 	resumed    time.Time // zero while they are held

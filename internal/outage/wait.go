@@ -151,7 +151,7 @@ func (t *Tracker) advance(now time.Time, o *outage) (alarm time.Time) {
 
 func (t *Tracker) probe(now time.Time, w *Waiter) {
 	o := w.outage
-	o.probed, o.late = now, 0
+	o.probedBefore, o.probed, o.late = o.probed, now, 0
 	o.probeOut = earliest(o.probeOut, now)
 	t.release(now, w)
 }
