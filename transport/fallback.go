@@ -66,13 +66,17 @@ func Fallback(g *policy.Guard, rules *Rules, fallbacks ...FallbackFunc) Layer {
 func (l *layer) SetStandbys(standbys []option.Standby) { l.standbys = standbys }
 
 func fallBack(ctx context.Context, c stage.Call, next stage.Next) call.Result {
-	return stage.Fallback(ctx, c, next, backup{exchangeOf(&c)})
+	x := exchangeOf(&c)
+	return stage.Fallback(ctx, c, next, &backup{x, make([]error, len(x.layer.fallbacks))})
 }
 
 // backup is the fallbacks of one request. It implements stage.Backup.
-type backup struct{ *exchange }
+type backup struct {
+	*exchange
+	inDoubt []error // for each, its error if it must not be given the request again; or nil
+}
 
-func (b backup) Cause(r *call.Result) error {
+func (b *backup) Cause(r *call.Result) error {
 	if r.Err != nil {
 		if malformed, _ := httpx.Malformed(r.Err); malformed {
 			return nil
@@ -90,7 +94,7 @@ func (b backup) Cause(r *call.Result) error {
 
 // Beside has the fallbacks of a read run when a tenth of its caller's time is left. Standbys have
 // the work to do from its start, so they get half of the time.
-func (b backup) Beside(c stage.Call) (share float64, standbys bool) {
+func (b *backup) Beside(c stage.Call) (share float64, standbys bool) {
 	switch {
 	case b.Reads() && !httpx.HasBody(b.req):
 		return 0.9, false
@@ -103,40 +107,46 @@ func (b backup) Beside(c stage.Call) (share float64, standbys bool) {
 	}
 }
 
-func (b backup) standbys() (found []FallbackFunc) {
+func (b *backup) standbys() (places []int) {
 	for _, standby := range b.layer.standbys {
 		if standby.Match(b.req) {
-			found = append(found, standby.Answer)
+			places = append(places, standby.Place)
 		}
 	}
-	return found
+	return places
 }
 
-func (b backup) Answer(caller context.Context, c stage.Call, cause error, onlyStandbys bool) (call.Answer, error) {
-	fallbacks := b.layer.fallbacks
-	if onlyStandbys {
-		fallbacks = b.standbys()
-	}
-	for _, fallback := range fallbacks {
+func (b *backup) Answer(caller context.Context, c stage.Call, cause error, onlyStandbys bool) (call.Answer, error) {
+	for place, fallback := range b.layer.fallbacks {
+		if onlyStandbys && !slices.Contains(b.standbys(), place) {
+			continue
+		}
+		if err := b.inDoubt[place]; err != nil {
+			cause = call.FallbackError(cause, err)
+			continue
+		}
 		ctx := c.FallbackContext(caller)
 		if ctx == nil {
 			break
 		}
 		r, declined := b.run(ctx, c, fallback, cause)
-		switch {
-		case declined:
-		case r.Err == nil:
-			return r.Answer, nil
-		default:
-			// The next fallback must know that this one may have sent the request.
-			cause = call.FallbackError(cause, httpx.MarkDelivery(b.req, r.Err, r.NoEffect))
+		if declined {
+			continue
 		}
+		if r.Err == nil {
+			return r.Answer, nil
+		}
+		err := httpx.MarkDelivery(b.req, r.Err, r.NoEffect)
+		if !r.NoEffect && (!b.Reads() || !b.rules.mayRepeat(b.req, c.Repeat)) {
+			b.inDoubt[place] = err
+		}
+		cause = call.FallbackError(cause, err) // the next must know that this one may have sent the request
 	}
 	return nil, cause
 }
 
 // run runs one fallback as the base of a call of its own, which bounds it and its response.
-func (b backup) run(ctx context.Context, c stage.Call, fallback FallbackFunc, cause error) (_ call.Result, declined bool) {
+func (b *backup) run(ctx context.Context, c stage.Call, fallback FallbackFunc, cause error) (_ call.Result, declined bool) {
 	base := roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 		req = clone(req.Context(), req)
 		req.Body, req.GetBody = b.upload.lend(req.Context())

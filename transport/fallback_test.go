@@ -465,3 +465,26 @@ func TestAFallbackLeavesTheRefusalOfASecondAttemptAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestAStandbyThatMayHaveActedIsNotAskedAgain(t *testing.T) {
+	for name, primary := range map[string]holdfasttest.Behavior{
+		"refused": holdfasttest.Refused, "throttled": holdfasttest.Throttle(time.Second), "slow": holdfasttest.Status(500).After(15 * time.Second),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			standby := holdfasttest.NewVendor(holdfasttest.LostReply)
+			var told error
+			r := rig.New(t, presets.Default("api"), primary,
+				fallback.Failover(fallback.Secondary{Transport: standby, URL: "https://standby.test", MayPayTwice: func(*http.Request) bool { return true }}),
+				transport.WithFallback(func(_ *http.Request, cause error) (*http.Response, error) {
+					told = cause
+					return nil, cause
+				}))
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+			defer cancel()
+			_, _, err := r.Post(ctx)
+			if standby.Effects() != 1 || !errors.Is(err, syscall.ECONNRESET) || policy.NotSent(err) || told == nil || policy.NotSent(told) {
+				t.Errorf("%s: the standby acted %d times, the next fallback was told %v, and the caller %v", name, standby.Effects(), told, err)
+			}
+		})
+	}
+}

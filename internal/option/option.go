@@ -28,8 +28,8 @@ type Fallback = func(req *http.Request, cause error) (*http.Response, error)
 // A Standby is a fallback that may run beside the writes that it matches, because to make
 // one of them twice costs only money.
 type Standby struct {
-	Match  func(*http.Request) bool
-	Answer Fallback
+	Match func(*http.Request) bool
+	Place int // in TransportSet.Fallbacks
 }
 
 // Layer is transport.Layer.
@@ -39,8 +39,7 @@ type Layer = func(next http.RoundTripper) http.RoundTripper
 type TransportSet struct {
 	Base      http.RoundTripper
 	Fallbacks []Fallback
-	// Standbys are also among the Fallbacks.
-	Standbys []Standby
+	Standbys  []Standby
 	// FallbackTaps wrap each fallback from AddFallback, whichever option came first.
 	FallbackTaps []func(Fallback, *http.Request, error) (*http.Response, error)
 	// These are from the config's Rules, there for options to read.

@@ -90,7 +90,7 @@ func Failover(to Secondary) transport.Option {
 		f := &failover{Secondary: to, base: base, repeatable: s.Repeatable}
 		s.AddFallback(f.answer)
 		if to.MayPayTwice != nil {
-			s.Standbys = append(s.Standbys, option.Standby{Match: f.mayPayTwice, Answer: s.Fallbacks[len(s.Fallbacks)-1]})
+			s.Standbys = append(s.Standbys, option.Standby{Match: f.mayPayTwice, Place: len(s.Fallbacks) - 1})
 		}
 	})
 }
