@@ -484,3 +484,16 @@ func TestCallsThatCannotLeaveDoNotKeepOthersHeld(t *testing.T) {
 		})
 	}
 }
+
+func TestALoneCallWaitsNoLongerThanHold(t *testing.T) {
+	cfg := presets.OpenAI() // its Total is far longer
+	for range 50 {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			err := rig.New(t, cfg, holdfasttest.Refused).Try(t.Context())
+			if took := time.Since(began); !policy.NotSent(err) || took > cfg.Retry.Hold {
+				t.Errorf("after %v: %v", took, err)
+			}
+		})
+	}
+}

@@ -255,11 +255,16 @@ func (c *Call) backoff(ctx context.Context, now time.Time, made int, r *call.Res
 	if settings.Hold > 0 && r.After == 0 {
 		end = c.lastWait(ctx, now)
 	}
-	spare := end.Sub(now) - r.After
-	if !exact && !end.IsZero() && (r.After > 0 || (settings.Hold > 0 && spare > 2*settings.Base)) {
-		wait = min(wait, r.After+max(spare/2, 0))
+	switch spare := end.Sub(now) - r.After; {
+	case exact || end.IsZero():
+		return wait
+	case r.After > 0, settings.Hold > 0 && spare > 2*settings.Base:
+		return min(wait, r.After+max(spare/2, 0))
+	case spare > 0 && !end.Equal(c.lastStart(ctx)):
+		return min(wait, spare) // the last attempt comes as Hold ends
+	default:
+		return wait
 	}
-	return wait
 }
 
 // scheduled returns the one of Retry.Waits that follows so many attempts, or zero if there are none.
