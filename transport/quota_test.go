@@ -126,6 +126,20 @@ func TestOnlyACostThatCanFitIsWorthTryingAgain(t *testing.T) {
 	})
 }
 
+func TestTryAgainKnowsOfTheQuotaThatRefusedARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit = policy.Limit{Rate: 1, Per: time.Hour}
+		r := rig.New(t, cfg, holdfasttest.NewVendor(holdfasttest.Throttle(time.Second).Times(1)))
+		ctx, report := policy.ContextWithReport(t.Context())
+		_, _, _ = r.Get(ctx)
+		wait, again := report.TryAgain()
+		testkit.Equal(t, "worth trying again", again, true)
+		time.Sleep(wait)
+		testkit.Must(t, r.Try(t.Context()))
+	})
+}
+
 func TestEachTenantHasAQuotaThatOutlastsItsSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := limited(t, policy.Limit{Rate: 500, Per: 24 * time.Hour, PerTenant: true}, 0)

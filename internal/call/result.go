@@ -165,7 +165,7 @@ func (s Stop) String() string {
 		Limits:        "the limits refused it",
 		BadCost:       "the limits could never make room for its cost",
 		StillDown:     "the vendor was still down when it had to give up",
-		FellBack:      "the vendor was down, and a fallback answered",
+		FellBack:      "the vendor was down, so it went to a fallback",
 		Interrupted:   "its time ran out, or it was cancelled",
 		ShuttingDown:  "the program was shutting down",
 	}[s]

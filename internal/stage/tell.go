@@ -121,6 +121,9 @@ func (c *Call) refuse(ctx context.Context, err error, why call.Stop) call.Result
 	if observer := c.Guard.Observer(); observer != nil {
 		observer.Refused(ctx, c.callInfo(), err)
 	}
+	if story := c.story.Load(); story != nil { // the caller of a retry gets the result before it, and never sees err
+		story.Edit(func(rec *trail.Record) { rec.PutOff(err) })
+	}
 	return call.Refused(err, why)
 }
 

@@ -141,7 +141,12 @@ func (r *Record) End(result *call.Result) {
 	// What the kit refused may well be taken later, and so may what ran out of time.
 	cutShort := errors.Is(result.Err, context.DeadlineExceeded) || errors.Is(result.Err, context.Canceled)
 	r.Passing = r.Passing || result.Transient || cutShort || (call.Refusal(result.Err) && result.Stop != call.BadCost)
-	if later := call.NotBefore(result.Err); later.After(r.Later) {
+	r.PutOff(result.Err)
+}
+
+// PutOff notes any time before which a refusal says not to try again.
+func (r *Record) PutOff(refusal error) {
+	if later := call.NotBefore(refusal); later.After(r.Later) {
 		r.Later = later
 	}
 }
