@@ -123,8 +123,11 @@ func (d *decoder) value(at pair, path string, v reflect.Value) {
 // at 20 failures in a row, so a file that takes away their rate still means that.
 func (d *decoder) breaker(n *yaml.Node, path string, v reflect.Value) {
 	b, _ := reflect.TypeAssert[*policy.Breaker](v.Addr())
-	hadRate := b.FailureRate > 0
+	hadRate, wasOff := b.FailureRate > 0, *b == policy.Breaker{}
 	d.section(n, path, v)
+	if wasOff && d.name == allKey && b.FailureRate == 0 && b.Consecutive == 0 {
+		v.SetZero() // it tunes the guards that have a breaker
+	}
 	if _, written := d.places[path+".Consecutive"]; hadRate && b.FailureRate == 0 && b.Consecutive == 0 && !written {
 		b.Consecutive = 20
 		d.report.note(slog.LevelWarn, "policy file breaker opens at 20 failures in a row", n.Line, "it sets failure_rate to 0, and gives no consecutive")

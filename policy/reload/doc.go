@@ -14,6 +14,7 @@
 // changes nothing is written {}.
 //
 // The entry all_guards is for every guard, and lies under each one's own entry in the same file.
+// It leaves alone a breaker that is off, unless it gives it a failure_rate or consecutive.
 //
 // With [Watcher.Mux], an entry that is named after a host and has a preset gives that host a guard
 // of its own. The preset is the name of one of the Mux's guards, such as default or openai. The

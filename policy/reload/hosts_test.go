@@ -182,3 +182,13 @@ func TestCredentialsStayWithTheirHost(t *testing.T) {
 		testkit.Equal(t, "a key at "+host, vendor.Seen()[i].Header.Get("X-Api-Key") != "", host == "billing.test")
 	}
 }
+
+func TestAllGuardsTunesOnlyTheBreakersThatAreOn(t *testing.T) {
+	w := muxWatcher(t)
+	must(t, w.Apply(saved(t, "p.yaml", "all_guards: {breaker: {first_reset: 1s}}")))
+	testkit.Equal(t, "OpenAI's FirstReset", named(w.Mux, "OpenAI").Policy().Breaker.FirstReset, time.Second)
+	testkit.Equal(t, "Stripe's breaker", named(w.Mux, "Stripe").Policy().Breaker, policy.Breaker{})
+	if w.Apply(saved(t, "p.yaml", "stripe: {breaker: {first_reset: 1s}}")) == nil {
+		t.Error("a guard's own entry tuned a breaker that is off")
+	}
+}
