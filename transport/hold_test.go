@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -443,46 +441,6 @@ func TestACrowdAtAColdStartRidesOutAnOutage(t *testing.T) {
 		r := rig.New(t, presets.Default("api"), downFor(3*time.Second, down))
 		testkit.Equal(t, "calls that succeeded", r.GetMany(3000, 3000), 3000)
 	})
-}
-
-// Calls that never leave never fail either, so they always look like the best probes.
-func TestCallsThatCannotLeaveDoNotKeepOthersHeld(t *testing.T) {
-	type stuckKey struct{}
-	for name, tweak := range map[string]func(*transport.Config){
-		"no quota": func(cfg *transport.Config) {
-			cfg.Limit = policy.Limit{Rate: 1000, Per: 24 * time.Hour, PerTenant: true}
-		},
-		"no token": func(cfg *transport.Config) {
-			cfg.Rules.Sign = func(req *http.Request) error {
-				err, _ := req.Context().Value(stuckKey{}).(error)
-				return err
-			}
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			cfg := presets.Default("api")
-			tweak(&cfg)
-			r := rig.New(t, cfg, holdfasttest.NewVendor(healthy.For(5*time.Second), unavailable.For(5*time.Second)))
-			stuck := context.WithValue(policy.ContextWithCost(policy.ContextWithTenant(t.Context(), "stuck"), 1000), stuckKey{}, errors.New("no token"))
-			_ = r.Try(stuck)
-			var callers sync.WaitGroup
-			var lost atomic.Int64
-			dice := rand.New(rand.NewPCG(1, 2))
-			for range 500 {
-				tenant := dice.IntN(5)
-				callers.Go(func() {
-					if tenant == 0 {
-						_ = r.Try(stuck)
-					} else if status, _, _ := r.Get(policy.ContextWithTenant(t.Context(), strconv.Itoa(tenant))); status != http.StatusOK {
-						lost.Add(1)
-					}
-				})
-				time.Sleep(time.Duration(dice.ExpFloat64() * float64(100*time.Millisecond)))
-			}
-			callers.Wait()
-			testkit.Equal(t, name+": the others' calls lost", lost.Load(), 0)
-		})
-	}
 }
 
 func TestALoneCallWaitsNoLongerThanHold(t *testing.T) {

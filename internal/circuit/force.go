@@ -137,26 +137,26 @@ func (g *Guard) keysOf(names []string) (keys []string) {
 // forcedOpenKey returns the key of the circuit that a call belongs on: one that is forced open, by the
 // file or by hand, and names the call's key, its route, its host or the start of its URL. If there
 // is none, that is key itself. u may be nil.
-func (g *Guard) forcedOpenKey(key, route string, u *url.URL) string {
+func (g *Guard) forcedOpenKey(key, route string, u *url.URL) (_ string, found bool) {
 	file, t := g.fileForce.Load(), &g.circuits
 	if !g.anyOpened.Load() && (file == nil || len(file.Keys) == 0) {
-		return key
+		return key, false
 	}
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, name := range namesOf(key, route, u) {
 		if t.opened[name] || file.covers(name) {
-			return name
+			return name, true
 		}
 	}
-	return key
+	return key, false
 }
 
-// Stopped returns the refusal of a call that is on some other circuit than the one which stops it,
-// or nil. That one may have been forced after the call began.
+// Stopped returns the refusal of a circuit that is forced open and names a call, or nil. The call
+// may be on another, because it began before that, or is part of a call that is.
 func (g *Guard) Stopped(key, route string, u *url.URL) error {
-	name := g.forcedOpenKey(key, route, u)
-	if name == key {
+	name, found := g.forcedOpenKey(key, route, u)
+	if !found {
 		return nil
 	}
 	return g.circuit(name, time.Now()).whole.refusing()
@@ -166,7 +166,7 @@ func (g *Guard) Stopped(key, route string, u *url.URL) error {
 func namesOf(key, route string, u *url.URL) []string {
 	names := []string{key, foldKey(key), urlKey(foldKey(key))}
 	if route != "" {
-		names = append(names, route, foldKey(route))
+		names = append(names, route, foldKey(route), routeKey(key, route))
 	}
 	if u == nil {
 		return names

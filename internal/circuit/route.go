@@ -48,24 +48,12 @@ func (c *Circuit) limits(s *call.Settings) *Circuit {
 // Find returns the circuit for a key, and for the pattern of a route, which may be empty. u is nil
 // for a plain function.
 func (g *Guard) Find(ctx context.Context, now time.Time, key, pattern string, u *url.URL) *Circuit {
-	c := g.circuit(g.forcedOpenKey(key, pattern, u), now)
+	key, _ = g.forcedOpenKey(key, pattern, u)
+	c := g.circuit(key, now)
 	if pattern == "" {
 		return c
 	}
 	return c.forRoute(ctx, pattern, now)
-}
-
-// Refusing returns the refusal that a call would get from the circuits for a key and a pattern, if
-// they exist and are other than admitted, the circuit of a call that it is part of.
-func (g *Guard) Refusing(key, pattern string, admitted *Circuit, who Caller) error {
-	for _, key := range [...]string{key, routeKey(key, pattern)} {
-		if own := g.circuits.find(key); own != nil && own != admitted {
-			if err := own.Refusing(who); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // forRoute returns the circuit of those of c's calls that match pattern. A circuit that is

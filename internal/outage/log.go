@@ -35,6 +35,7 @@ type entry struct {
 	traits    Traits
 	state     state
 	explained bool // it was part of an outage, so it is no sign of random failures
+	named     bool // its answer named a time to come back
 }
 
 // A log is the latest attempts, in the order of starting. Failures come back sooner than
@@ -50,6 +51,22 @@ func (l *log) put(e entry) int {
 		*l = slices.Insert(*l, i, e)
 	}
 	return i
+}
+
+// told returns the calls of o that a time named in the answer at that place is for: all, unless some
+// failure had none. Then it is what those since have in common, such as one tenant that is throttled.
+func (l log) told(at int, o *outage) Pattern {
+	shared := allTraits
+	for i := at; i >= 0 && l[i].number >= o.first; i-- {
+		switch e := &l[i]; {
+		case e.state != failed || !o.Covers(&e.traits):
+		case e.named:
+			shared &= l[at].traits.agreement(&e.traits)
+		default:
+			return l[at].traits.pattern(shared)
+		}
+	}
+	return Pattern{}
 }
 
 // A run is failures that started one after another, among the attempts that share some traits.

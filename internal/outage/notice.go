@@ -47,6 +47,7 @@ func (t *Tracker) deny(at int, e Ending) Finding {
 // fail prolongs the outage that a failure belongs to, or looks for a new one.
 func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding {
 	o := t.covering(now, e.Traits)
+	t.log[at].state = failed // an outage that has just expired has taken its failures with it, but not this one
 	if o == nil || !o.holding() {
 		o = t.notice(now, at, e)
 	}
@@ -54,7 +55,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 		return Finding{}
 	}
 	t.log[at].explained = true
-	o.noteFailure(now, ticket.began, e.Traits)
+	o.noteFailure(now, ticket.began)
 	o.cause, o.throttled, o.harmless = e.Cause(), e.Fault == call.Throttled, e.NoEffect || e.Harmless
 	if o.throttled {
 		o.throttledAt = now
@@ -62,7 +63,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	hold := e.Settings.Retry.Hold
 	// A vendor that is failing does not know when it will be back, so only a throttle's distant time is believed.
 	if e.After > 0 && (o.throttled || e.After <= hold) {
-		o.notBefore = now.Add(e.After)
+		o.notBefore, o.told = now.Add(e.After), t.log.told(at, o)
 	}
 	probe, waiting := ticket.Probe, o.queue.Len()
 	if e.Settings.Observe {
@@ -119,11 +120,12 @@ func (t *Tracker) hold(now time.Time, s search, r run, route string) *outage {
 	if o.since.IsZero() { // or else it has resumed with no success, and is the same outage
 		o.since = latest(first.began, now.Add(-evidenceLife))
 	}
-	o.first, o.failures = first.number, nil
+	o.first, o.tried = first.number, nil
 	for i := r.first; i < len(s.log); i++ {
 		if e := &s.log[i]; e.state == failed && s.like[i].has(r.shared) {
 			e.explained = true
-			o.noteFailure(now, e.began, &e.traits)
+			o.noteFailure(now, e.began)
+			o.noteTried(&e.traits)
 		}
 	}
 	t.beginHolding(now, o)

@@ -18,8 +18,9 @@ const (
 
 	// evidenceLife is how long failures show an outage if no attempt follows them.
 	evidenceLife = 10 * time.Second
-	// failuresKept is how many of an outage's latest failures a probe should be unlike.
-	failuresKept = 16
+	// triedKept is how many of an outage's latest attempts are remembered. A probe should be unlike the
+	// last few. With more, good calls that once failed would wait long for another turn.
+	triedKept, triedLately = 16, 2
 	// probeCandidates bounds the search for a probe, so that it costs the same in any queue.
 	probeCandidates = 2048
 	// widthPerSecond is how fast resuming widens, whatever happens.
@@ -37,7 +38,7 @@ type outage struct {
 	// While calls are held.
 	first       uint64    // the number of the first attempt that failed
 	since       time.Time // when that began
-	failures    []Traits  // the latest
+	tried       []Traits  // the latest attempts, none of which ended it
 	lastFailure time.Time
 	failTime    time.Duration // how long that attempt took to fail
 	cause       string
@@ -45,13 +46,13 @@ type outage struct {
 	throttledAt time.Time // when the latest 429 came
 	harmless    bool      // it had no effect, so any request makes a safe probe
 	notBefore   time.Time // by the vendor's word
+	told        Pattern   // the calls that this is for
 
-	probed       time.Time // when the last probe left, or the outage was noticed
-	probedBefore time.Time // what probed was until that probe
-	probedNew    time.Time // when the last did that was unlike every failure
-	probeOut     time.Time // when the first probe since the latest failure left; zero if none has
-	next         *Waiter   // the best probe; nil if that must be worked out again
-	late         int       // late calls that have come since the last probe
+	probed    time.Time // when the last probe left, or the outage was noticed
+	probedNew time.Time // when the last did that was unlike every failure
+	probeOut  time.Time // when the first probe since the latest failure left; zero if none has
+	next      *Waiter   // the best probe; nil if that must be worked out again
+	late      int       // late calls that have come since the last probe
 
 	// While calls resume.
 	resumed    time.Time // zero while they are held
@@ -68,11 +69,19 @@ func (o *outage) resume(now time.Time) {
 	o.imagined, o.imaginedUntil = 0, time.Time{}
 }
 
+// notBeforeFor returns the time that the vendor has named for such a request, or zero. t may be nil for any.
+func (o *outage) notBeforeFor(t *Traits) time.Time {
+	if t != nil && !o.told.Covers(t) {
+		return time.Time{}
+	}
+	return o.notBefore
+}
+
 // within reports whether all of o's calls are p's.
 func (o *outage) within(p Pattern) bool {
 	var sample *Traits
-	if len(o.failures) > 0 {
-		sample = &o.failures[0]
+	if len(o.tried) > 0 {
+		sample = &o.tried[0]
 	}
 	return p.Includes(o.Pattern, sample)
 }
@@ -83,8 +92,7 @@ func (o *outage) stale(now time.Time) bool {
 }
 
 // noteFailure takes the failure of an attempt that began then.
-func (o *outage) noteFailure(now, began time.Time, traits *Traits) {
-	o.failures = append(o.failures[max(len(o.failures)+1-failuresKept, 0):], *traits)
+func (o *outage) noteFailure(now, began time.Time) {
 	o.lastFailure, o.failTime, o.next = now, now.Sub(began), nil
 	if o.probeOut.After(began) {
 		return
@@ -95,21 +103,35 @@ func (o *outage) noteFailure(now, began time.Time, traits *Traits) {
 	}
 }
 
-// distance returns in how many traits a request differs from the failure that it is most like.
-func (o *outage) distance(t *Traits) int {
+// noteTried gives other kinds of call their turn to probe. A probe counts as it starts, since it may
+// hang, be cancelled or never leave.
+func (o *outage) noteTried(traits *Traits) {
+	o.tried, o.next = append(o.tried[max(len(o.tried)+1-triedKept, 0):], *traits), nil
+}
+
+// distance returns in how many traits a request differs from the one that it is most like, of the
+// latest n attempts.
+func (o *outage) distance(t *Traits, n int) int {
 	least := traitCount
-	for i := range o.failures {
-		least = min(least, traitCount-t.agreement(&o.failures[i]).size())
+	for i := max(len(o.tried)-n, 0); i < len(o.tried); i++ {
+		least = min(least, traitCount-t.agreement(&o.tried[i]).size())
 	}
 	return least
 }
 
-// merit ranks w as a probe. The best is least like the failures, so that one bad item cannot
+// merit ranks w as a probe. The best is least like the latest, so that one bad item cannot
 // keep good ones out. Being safe is worth a little more than one difference.
 func (o *outage) merit(w *Waiter) int {
-	merit := 32*o.distance(w.Traits) - min(w.Failures, 15)
+	n := triedLately
+	if w.Failures > 0 {
+		n = triedKept // it may itself be the bad item
+	}
+	merit := 32*o.distance(w.Traits, n) - min(w.Failures, 15)
 	if w.Safe || o.harmless {
 		merit += 48
+	}
+	if o.notBeforeFor(w.Traits).IsZero() {
+		merit += 32 * traitCount
 	}
 	return merit
 }
@@ -123,7 +145,7 @@ func (o *outage) consider(w *Waiter) {
 
 // nextProbe returns the waiter that is to probe, and when. The queue must not be empty.
 func (o *outage) nextProbe(now time.Time) (*Waiter, time.Time) {
-	if earliest := latest(o.probed.Add(minProbeGap), o.notBefore); now.Before(earliest) {
+	if earliest := o.probed.Add(minProbeGap); now.Before(earliest) {
 		return nil, earliest
 	}
 	if o.next == nil {
@@ -151,15 +173,14 @@ func (o *outage) probeTime(w *Waiter) time.Time {
 	if o.queue.Len() > 1 {
 		ready = earliest(ready, o.probed.Add(maxProbeGap)) // its backoff must not keep the others waiting
 	}
-	return latest(o.probed.Add(gap), ready, o.notBefore)
+	return latest(o.probed.Add(gap), ready, o.notBeforeFor(w.Traits))
 }
 
-// claimEarlyProbe reports whether a call that cannot wait for the time that the vendor named may see if
-// the vendor has relented. Those unlike every failure have a pace of their own, since the time
-// may never have been meant for them.
+// claimEarlyProbe reports whether a call that cannot wait may see if the vendor is back after all. Such
+// calls have a pace of their own if they are unlike all that were tried, or if waiting calls take the turns.
 func (o *outage) claimEarlyProbe(now time.Time, w *Waiter) bool {
 	last := &o.probed
-	if o.distance(w.Traits) > 0 {
+	if o.queue.Len() > 0 || o.distance(w.Traits, triedKept) > 0 {
 		last = &o.probedNew
 	}
 	if now.Sub(*last) < min(max(last.Sub(o.since)/4, time.Second), time.Minute) {

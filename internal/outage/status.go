@@ -21,11 +21,12 @@ type Status struct {
 	Sample  *Traits   // of one that failed
 }
 
-func (o *outage) status() Status {
+// status describes o for a request with those traits, or with nil for all its calls.
+func (o *outage) status(traits *Traits) Status {
 	if !o.holding() {
 		return Status{Group: o.Group, Waiting: o.queue.Len()}
 	}
-	return Status{Group: o.Group, Since: o.since, Waiting: o.queue.Len(), Cause: o.cause, Throttled: o.throttled, NotBefore: o.notBefore}
+	return Status{Group: o.Group, Since: o.since, Waiting: o.queue.Len(), Cause: o.cause, Throttled: o.throttled, NotBefore: o.notBeforeFor(traits)}
 }
 
 // Down reports whether the vendor looks down.
@@ -36,7 +37,7 @@ func (t *Tracker) Status(now time.Time, traits *Traits) Status {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if o := t.covering(now, traits); o != nil {
-		return o.status()
+		return o.status(traits)
 	}
 	return Status{}
 }
@@ -49,14 +50,14 @@ func (t *Tracker) All(now time.Time) (all []Status) {
 		if o.stale(now) {
 			continue
 		}
-		s := o.status()
+		s := o.status(nil)
 		s.NextTry = s.NotBefore
 		if s.Down() && s.Waiting > 0 {
 			_, s.NextTry = o.nextProbe(now)
 			s.GiveUp = waiterAt(o.queue.Front()).GiveUp
 		}
 		if s.Down() {
-			s.Sample = new(o.failures[0])
+			s.Sample = new(o.tried[0])
 		}
 		all = append(all, s)
 	}

@@ -129,13 +129,11 @@ func (t *Tracker) End(now time.Time, ticket *Ticket, e Ending) Finding {
 	if !ticket.Started() {
 		t.start(now, ticket, nil) // the limits were to number it, and it did not get past them
 	}
-	if o := ticket.via; o != nil && e.Fault == call.Ours && e.NoEffect && o.probed.Equal(ticket.began) {
-		o.probed = o.probedBefore // a probe that never left, as when its quota is spent, must not use up the turn
-	}
 	s, was := stateOf(e.Result), ticket.state
 	at := t.end(now, ticket, e.Traits, s)
 	if s == failed {
 		t.bodies.Store(e.InBody)
+		t.log[at].named = e.After > 0
 	}
 	switch {
 	case s == succeeded:
@@ -192,8 +190,7 @@ func (t *Tracker) outageOf(g Group) *outage {
 // beginHolding has o hold its calls. It takes the place of any narrower outage, and takes from the others
 // the calls that they were about to resume.
 func (t *Tracker) beginHolding(now time.Time, o *outage) {
-	o.resumed, o.probeOut = time.Time{}, time.Time{}
-	o.probed, o.probedBefore, o.probedNew = now, now, now
+	o.resumed, o.probeOut, o.probed, o.probedNew = time.Time{}, time.Time{}, now, now
 	for other := range t.outages.All() {
 		narrower := other.within(o.Pattern)
 		if other == o || (other.holding() && !narrower) {

@@ -302,3 +302,14 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 		t.Errorf("%d attempts and %d outages are kept", len(b.log), b.outages.Len())
 	}
 }
+
+func TestOneLateFailureDoesNotBringBackAnOutageThatHasExpired(t *testing.T) {
+	b := newBench(t)
+	b.send(unavailable, "GET /a", "GET /a", "GET /a", "GET /a")
+	late := b.start("GET /a")
+	b.now = b.now.Add(2 * evidenceLife)
+	b.end(late, unavailable)
+	if b.held("GET /a") {
+		t.Error("calls are held")
+	}
+}

@@ -64,7 +64,7 @@ func (t *Tracker) Poll(now time.Time, w *Waiter) (_ Answer, met Status, alarm ti
 		t.dismiss(now, w)
 	}
 	if o != nil {
-		met = o.status()
+		met = o.status(w.Traits)
 	}
 	if w.place == nil || w.place != o.queue.Front() {
 		alarm = time.Time{} // the head of the queue keeps time for all
@@ -90,13 +90,14 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 		t.release(now, w)
 		return
 	}
-	if o.holding() && o.notBefore.After(now) {
-		w.GiveUp = latest(w.GiveUp, o.notBefore.Add(afterNamedTime))
+	notBefore := o.notBeforeFor(w.Traits)
+	if notBefore.After(now) {
+		w.GiveUp = latest(w.GiveUp, notBefore.Add(afterNamedTime))
 	}
 	w.GiveUp = earliest(w.GiveUp, w.LastStart)
 	w.late = o.holding() && w.Began.Sub(o.since) > w.GiveUp.Sub(w.Began)
 	switch {
-	case o.holding() && o.notBefore.After(latest(now, w.GiveUp)):
+	case notBefore.After(latest(now, w.GiveUp)), o.holding() && o.queue.Len() >= fewWaiting && w.farTooLate(o):
 		w.answer = Down
 		defies := o.claimEarlyProbe(now, w)
 		if defies {
@@ -106,10 +107,6 @@ func (t *Tracker) arrive(now time.Time, w *Waiter) {
 		t.probe(now, w)
 	case !o.holding() && o.queue.Len() == 0 && !now.Before(o.resumeTime(now, w)):
 		t.release(now, w)
-	case o.holding() && o.queue.Len() >= fewWaiting && w.farTooLate(o):
-		w.answer = Down
-		o.late++
-		o.wakeHead()
 	case w.Woken == nil:
 	case t.hasRoom(w), w.Failures > 0 && w.Room > 0 && o.holding() && !o.probeOut.IsZero(): // a retry may see the probe out
 		t.enqueue(o, w)
@@ -151,7 +148,7 @@ func (t *Tracker) advance(now time.Time, o *outage) (alarm time.Time) {
 
 func (t *Tracker) probe(now time.Time, w *Waiter) {
 	o := w.outage
-	o.probedBefore, o.probed, o.late = o.probed, now, 0
+	o.probed, o.late = now, 0
 	o.probeOut = earliest(o.probeOut, now)
 	t.release(now, w)
 }
@@ -163,6 +160,9 @@ func (t *Tracker) release(now time.Time, w *Waiter) {
 	if o := w.outage; o != nil {
 		o.running++
 		w.via, w.Probe = o, o.holding()
+	}
+	if w.Probe {
+		w.outage.noteTried(w.Traits)
 	}
 	w.answer = Go
 	w.wake()
@@ -184,7 +184,7 @@ func (t *Tracker) dismiss(now time.Time, w *Waiter) {
 func (t *Tracker) dismissHopeless(now time.Time, o *outage, probed time.Time) {
 	crowded := o.queue.Len() >= fewWaiting
 	for _, w := range o.waiters() {
-		if o.notBefore.After(w.GiveUp) || (crowded && w.late && !w.Began.After(probed)) {
+		if o.notBeforeFor(w.Traits).After(w.GiveUp) || (crowded && w.late && !w.Began.After(probed)) {
 			t.dismiss(now, w)
 		}
 	}

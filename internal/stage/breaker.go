@@ -24,11 +24,11 @@ func Breaker(ctx context.Context, c Call, next Next) call.Result {
 }
 
 // admit asks the call's circuit to let it go. A call that is part of another shares its admission,
-// though a circuit of its own can still refuse it. One that follows a redirect takes over that of
+// though an operator can still stop it by name. One that follows a redirect takes over that of
 // the request before.
 func (c *Call) admit(ctx context.Context) error {
 	if c.admitted {
-		return cmp.Or(c.Guard.Refusing(c.key, c.route, c.Circuit, c.Record), c.stopped())
+		return c.stopped()
 	}
 	var pass *circuit.Pass
 	if c.before != nil && c.before.circuit.Load() == c.Circuit {
