@@ -99,6 +99,7 @@ type Permit struct {
 	// Refund says that the attempt never reached the vendor. Its holder sets it.
 	Refund  bool
 	granted bool // by the store
+	crowded bool // it started beside more than a few others
 	round   int32
 	spent   Spend // of a quota
 }
@@ -190,7 +191,7 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 	if g.config.CountsSlots() {
 		limit := g.limit()
 		if lastChance && g.config.Adaptive {
-			limit = g.adaptive.proven(g.config.Concurrency)
+			limit = g.adaptive.proven(now, g.config.Concurrency)
 		}
 		most = min(most, max(limit-g.inFlight, 0))
 	}
@@ -210,7 +211,7 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 
 func (g *Gate) enter(spent Spend) Permit {
 	g.inFlight++
-	return Permit{round: g.ramp.enter(), spent: spent}
+	return Permit{round: g.ramp.enter(), spent: spent, crowded: g.inFlight > startLimit}
 }
 
 // hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
@@ -262,7 +263,7 @@ func (g *Gate) Release(p Permit, s Signal) {
 	}
 	if g.config.Adaptive {
 		if s == Served && p.Load > 0 {
-			g.adaptive.observe(p.Load)
+			g.adaptive.observe(p.Load, p.crowded)
 		}
 		g.adaptive.learn(s, g.config.Concurrency, g.inFlight, g.queue.Len())
 	}
