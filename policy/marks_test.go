@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 )
@@ -77,4 +78,24 @@ func TestAThrottleWhoseTimeHasPassedStillBacksOff(t *testing.T) {
 			t.Errorf("all attempts were made in %v", took)
 		}
 	})
+}
+
+// joinedErrors can be empty, unlike what errors.Join returns.
+type joinedErrors []error
+
+func (joinedErrors) Error() string     { return "several errors" }
+func (e joinedErrors) Unwrap() []error { return e }
+
+func TestJoinedErrorsAreNotSentOnlyIfAllAre(t *testing.T) {
+	for name, test := range map[string]struct {
+		err  joinedErrors
+		want bool
+	}{
+		"all refused":    {joinedErrors{policy.ErrOpen, policy.ErrLimit}, true},
+		"first in doubt": {joinedErrors{errDown, policy.ErrOpen}, false},
+		"last in doubt":  {joinedErrors{policy.ErrOpen, errDown}, false},
+		"none":           {joinedErrors{}, false},
+	} {
+		testkit.Equal(t, name, policy.NotSent(test.err), test.want)
+	}
 }

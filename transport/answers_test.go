@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -239,4 +240,40 @@ func TestABodyThatPanicsOnOurGoroutineDoesNotEndTheProgram(t *testing.T) {
 		time.Sleep(time.Minute)
 		testkit.Equal(t, "calls that ended", r.Stats().Ignored, 1)
 	})
+}
+
+func TestAHooksOwnWriteLeavesItsRequestSafeToSend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		auth, cfg := rig.New(t, presets.Default("auth"), healthy), presets.Default("api")
+		cfg.Rules.Sign = func(req *http.Request) error {
+			_, _, err := testkit.Fetch(req.Context(), auth.Client(), http.MethodPost, "https://auth.test/token", "refresh")
+			return err
+		}
+		vendor := holdfasttest.NewVendor(holdfasttest.Refused.Times(1))
+		_, _, err := rig.New(t, cfg, vendor).Post(t.Context())
+		testkit.Must(t, err)
+		testkit.Equal(t, "effects", vendor.Effects(), 1)
+	})
+}
+
+func TestAConflictAfterALostReplyIsRetriedOnlyForAKey(t *testing.T) {
+	for name, test := range map[string]struct {
+		method, key    string
+		conflict, want int
+	}{
+		"its key may be in use": {http.MethodPost, "key", 409, 200},
+		"it has no key":         {http.MethodPut, "", 409, 409},
+		"a conditional read":    {http.MethodGet, "", 412, 412},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.LostReply, holdfasttest.Status(test.conflict), healthy))
+			req := testkit.Request(t.Context(), t, test.method, rig.URL, nil)
+			if test.key != "" {
+				req.Header.Set("Idempotency-Key", test.key)
+			}
+			got := testkit.Do(r.Client(), req)
+			testkit.Must(t, got.Err)
+			testkit.Equal(t, name, got.Resp.StatusCode, test.want)
+		})
+	}
 }

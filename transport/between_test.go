@@ -5,6 +5,7 @@ package transport_test
 import (
 	"compress/zlib"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -226,6 +228,27 @@ func TestALayersOwnResponseIsJudgedWhereverItStands(t *testing.T) {
 			status, _, err := testkit.Fetch(t.Context(), throttling.at(t, place, presets.Default("api"), vendor), http.MethodPost, rig.URL, "order")
 			testkit.Must(t, err)
 			testkit.Equal(t, "the retry's status", status, http.StatusOK)
+		})
+	}
+}
+
+// The layer's write is lost, and it then fails in a way that would otherwise show that nothing was sent.
+func TestALayersLostWriteLeavesTheCallInDoubtWhateverFailsNext(t *testing.T) {
+	unsigned := transport.Chain(healthy, transport.Sign(func(*http.Request) error { return errors.New("no token") }))
+	refused := refusing(func(*http.Request) bool { return true }, nil)(healthy)
+	idle := transport.Chain(closedIdleAfter(1), transport.Timeout(rig.Guard(t, presets.Default("results").Policy)))
+	for name, then := range map[string]http.RoundTripper{"an error from Sign": unsigned, "a refusal": refused, "an idle connection": idle} {
+		synctest.Test(t, func(t *testing.T) {
+			server := conformance.ServeInMemory(t, conformance.HTTP1, func(int, http.ResponseWriter, *http.Request) { conformance.Cut() })
+			polling := holdfasttest.Behavior(func(req *http.Request, _ []byte) (*http.Response, error) {
+				_, _, _ = testkit.Fetch(req.Context(), &http.Client{Transport: server.Base}, http.MethodPost, server.URL, "order")
+				return then.RoundTrip(testkit.Request(req.Context(), t, http.MethodGet, rig.URL, nil))
+			})
+			ctx, report := policy.ContextWithReport(t.Context())
+			_, _, err := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.Refused, polling)).Post(ctx)
+			if server.Requests.Load() != 1 || policy.NotSent(err) || report.Effect() != policy.EffectPerhaps {
+				t.Errorf("%s: %d writes, and NotSent is %t for %v", name, server.Requests.Load(), policy.NotSent(err), report)
+			}
 		})
 	}
 }

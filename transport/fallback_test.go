@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -484,6 +485,136 @@ func TestAStandbyThatMayHaveActedIsNotAskedAgain(t *testing.T) {
 			_, _, err := r.Post(ctx)
 			if standby.Effects() != 1 || !errors.Is(err, syscall.ECONNRESET) || policy.NotSent(err) || told == nil || policy.NotSent(told) {
 				t.Errorf("%s: the standby acted %d times, the next fallback was told %v, and the caller %v", name, standby.Effects(), told, err)
+			}
+		})
+	}
+}
+
+// holdWrites makes enough writes fail for the next to be held.
+func holdWrites(r *rig.Rig) {
+	r.SetVendor(unavailable)
+	testkit.Spread(4, 1, func() { _, _, _ = r.Post(r.T.Context()) })
+}
+
+func failoverTo(secondary http.RoundTripper) transport.Option {
+	return fallback.Failover(fallback.Secondary{Transport: secondary, URL: "https://secondary.test"})
+}
+
+func TestAHeldWriteFailsOverAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := holdfasttest.NewVendor()
+		r := rig.New(t, presets.Default("api"), nil, failoverTo(secondary))
+		holdWrites(r)
+		if got := callWith(r, "POST /v1/things", ""); got.Err != nil || got.Took != 0 || secondary.Effects() != 1 {
+			t.Errorf("got %v after %v, and the secondary acted %d times", got.Err, got.Took, secondary.Effects())
+		}
+	})
+}
+
+func TestAHeldWriteThatASecondaryMayHaveMadeIsNotSentToThePrimary(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		primary, secondary := holdfasttest.NewVendor(), holdfasttest.NewVendor(holdfasttest.LostReply)
+		r := rig.New(t, presets.Default("api"), nil, failoverTo(secondary))
+		holdWrites(r)
+		r.SetVendor(primary)
+		_, _, err := r.Post(t.Context())
+		if err == nil || policy.NotSent(err) || primary.Effects() != 0 || secondary.Effects() != 1 {
+			t.Errorf("got %v; the primary acted %d times, and the secondary %d", err, primary.Effects(), secondary.Effects())
+		}
+	})
+}
+
+func TestAWriteInDoubtDoesNotFailOverBetweenItsRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := holdfasttest.NewVendor()
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.LostReply, holdfasttest.Refused), failoverTo(secondary))
+		_, _, _ = testkit.Fetch(t.Context(), r.Client(), http.MethodPut, rig.URL, "value")
+		testkit.Equal(t, "the secondary's requests", secondary.Requests(), 0)
+	})
+}
+
+func TestAWriteThatAFallbackMayHaveMadeIsNotRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r *rig.Rig
+		var sentBefore atomic.Int64
+		r = backedUp(t, holdfasttest.Healthy, func(*http.Request, error) (*http.Response, error) {
+			sentBefore.CompareAndSwap(0, r.Requests())
+			return nil, io.ErrUnexpectedEOF
+		})
+		testkit.Must(t, testkit.Do(r.Client(), keyedPost(t.Context(), t)).Err)
+		r.SetVendor(unavailable.After(18 * time.Second)) // so the fallback runs while the first attempt is silent
+		testkit.Do(r.Client(), keyedPost(t.Context(), t))
+		r.WantRequests(int(sentBefore.Load()))
+	})
+}
+
+func TestAReadOutlastsAnOutageThoughItsFallbackFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := holdfasttest.NewVendor(holdfasttest.Broken)
+		r := rig.New(t, presets.Default("api"), downFor(10*time.Second, holdfasttest.Refused), failoverTo(secondary))
+		testkit.Equal(t, "reads served", r.GetMany(3, 3), 3)
+		testkit.Equal(t, "the secondary's requests, one for each", secondary.Requests(), 3)
+	})
+}
+
+func TestTheFallbackOfAHeldRetryIsToldOfTheCallsOwnFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := backedUp(t, unavailable, func(req *http.Request, cause error) (*http.Response, error) {
+			if _, ok := errors.AsType[*transport.StatusError](cause); !ok {
+				t.Errorf("the cause is %v", cause)
+			}
+			return spareAnswer(req, cause)
+		})
+		testkit.Equal(t, "answers", r.GetMany(3, 3), 3) // together, they begin a hold before any has run out of attempts
+	})
+}
+
+func TestAFallbackIsToldWhyAnAnswerBrokeOff(t *testing.T) {
+	cfg := presets.Default("api")
+	cfg.Rules.Inspect = readWhole
+	var told error
+	r := rig.New(t, cfg, testkit.Func(func(*http.Request) (*http.Response, error) {
+		resp := testkit.Reply(http.StatusOK, "{}")
+		resp.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+		return resp, nil
+	}), transport.WithFallback(func(_ *http.Request, cause error) (*http.Response, error) {
+		told = cause
+		return nil, cause
+	}))
+	_, _, _ = r.Post(t.Context())
+	if !errors.Is(told, io.ErrUnexpectedEOF) || policy.NotSent(told) {
+		t.Errorf("the cause is %v", told)
+	}
+}
+
+func TestAFallbacksWriteIsNotSafeToRepeatBecauseTheCallersIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		secondary := rig.New(t, presets.Default("secondary"), holdfasttest.LostReply)
+		r := backedUp(t, nil, func(req *http.Request, _ error) (*http.Response, error) {
+			write := func() { _, _, _ = secondary.Post(context.WithoutCancel(req.Context())) }
+			write()
+			time.AfterFunc(time.Second, write) // when the call has ended
+			return testkit.Reply(http.StatusAccepted, ""), nil
+		})
+		r.Guard().ForceOpen()
+		_, _, _ = r.Post(transport.ContextWithRepeat(t.Context(), true))
+		time.Sleep(time.Minute)
+		secondary.WantRequests(2)
+	})
+}
+
+func TestAFallbackThatFailsLeavesAnUnsentWriteInDoubt(t *testing.T) {
+	// An error that the cause happens to wrap is still the fallback's own.
+	for _, failure := range []error{io.ErrUnexpectedEOF, io.EOF} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := presets.Default("api")
+			cfg.Retry.Attempts = 1
+			r := rig.New(t, cfg, holdfasttest.Fail(&net.OpError{Op: "dial", Err: io.EOF}),
+				transport.WithFallback(func(*http.Request, error) (*http.Response, error) { return nil, failure }))
+			ctx, report := policy.ContextWithReport(t.Context())
+			_, _, err := r.Post(ctx)
+			if _, again := report.TryAgain(); again || policy.NotSent(err) || report.Calls()[0].Effect != policy.EffectPerhaps {
+				t.Errorf("after %v, NotSent is %t and TryAgain %t for %v", failure, policy.NotSent(err), again, report)
 			}
 		})
 	}

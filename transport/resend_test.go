@@ -3,8 +3,10 @@ package transport_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -226,4 +229,26 @@ func TestAWriteThatHTTP2TurnedAwayNeedsNoBudget(t *testing.T) {
 	poor.Retry.Budget = 1
 	server := conformance.ServeFrames(t, slices.Repeat([]conformance.Fate{conformance.Refused}, 5)...)
 	testkit.Must(t, testkit.Do(merged.build(t, poor, server.Base).Client, requestWith(t, http.MethodPost, server.URL, "bytes")).Err)
+}
+
+// closedIdleAfter reports so many connections, as net/http would, and then that the last had closed while idle.
+func closedIdleAfter(connections int) holdfasttest.Behavior {
+	return func(req *http.Request, _ []byte) (*http.Response, error) {
+		for range connections {
+			httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{})
+		}
+		return nil, errors.New("http: server closed idle connection")
+	}
+}
+
+func TestAnIdleConnectionThatClosesSaysNothingOfAnEarlierOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Retry.Attempts = 1
+		for connections, want := range map[int]bool{1: true, 2: false} {
+			r := rig.New(t, cfg, closedIdleAfter(connections))
+			err := testkit.Do(r.Client(), keyedPost(t.Context(), t)).Err
+			testkit.Equal(t, fmt.Sprint("NotSent with connections: ", connections), policy.NotSent(err), want)
+		}
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -458,4 +459,124 @@ func TestGivingUpIsReportedOnce(t *testing.T) {
 			t.Errorf("%d more reports inside Do", reports.Load()-1)
 		}
 	})
+}
+
+func TestARetryDoesNotWaitForTheConnectionOfALongErrorBody(t *testing.T) {
+	everyWay(t, func(s *scene) {
+		s.start(presets.Default("api"), func(n int, w http.ResponseWriter, _ *http.Request) {
+			if n == 1 {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				_, _ = w.Write(make([]byte, 1<<20))
+			}
+		})
+		s.server.Base.MaxConnsPerHost = 1
+		began := time.Now()
+		if status, _, err := s.get("/"); status != http.StatusOK || time.Since(began) > time.Second {
+			s.Errorf("got %d, %v after %v", status, err, time.Since(began))
+		}
+	})
+}
+
+func TestARetryThatTheLimitsRefuseCostsNoBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := rig.NoHold(presets.Default("api"))
+		cfg.Retry.Budget, cfg.Limit = 1, policy.Limit{Rate: 2, Per: time.Hour, PerTenant: true}
+		r := rig.New(t, cfg, testkit.InTurn(unavailable, unavailable, healthy))
+		_ = r.Try(policy.ContextWithCost(policy.ContextWithTenant(t.Context(), "spent"), 2))
+		r.WantRequests(1)
+		status, _, _ := r.Get(policy.ContextWithTenant(t.Context(), "other"))
+		testkit.Equal(t, "the status after a retry", status, http.StatusOK)
+	})
+}
+
+func TestAWriteIsNotRetriedWithoutItsBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(unavailable, healthy))
+		req := requestWith(t, http.MethodPut, rig.URL, "own reader")
+		req.GetBody = func() (io.ReadCloser, error) { return nil, errors.New("the file is gone") }
+		got := testkit.Do(r.Client(), req)
+		testkit.Must(t, got.Err)
+		testkit.Equal(t, "status", got.Resp.StatusCode, http.StatusServiceUnavailable)
+		r.WantRequests(1)
+	})
+}
+
+func TestAnUploadWhoseSourceFailsIsInDoubtAndNotRetried(t *testing.T) {
+	// The source is another download, so its errors look like those of the request itself.
+	for _, failure := range []error{io.ErrUnexpectedEOF, &net.AddrError{Err: "missing port"}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("api"), healthy)
+			req := testkit.Request(t.Context(), t, http.MethodPut, rig.URL, nil)
+			req.GetBody = func() (io.ReadCloser, error) {
+				return io.NopCloser(io.MultiReader(strings.NewReader("part"), iotest.ErrReader(failure))), nil
+			}
+			req.Body, _ = req.GetBody()
+			if err := testkit.Do(r.Client(), req).Err; !errors.Is(err, failure) || policy.NotSent(err) {
+				t.Errorf("NotSent is %t for %v", policy.NotSent(err), err)
+			}
+			r.WantRequests(1)
+		})
+	}
+}
+
+// The server may have had as much as the length states, which it takes for the whole request.
+func TestAWriteThatIsLongerThanItsContentLengthIsInDoubt(t *testing.T) {
+	everyWay(t, func(s *scene) {
+		s.start(presets.Default("api"), func(_ int, _ http.ResponseWriter, r *http.Request) {
+			_ = testkit.Sleep(r.Context(), time.Second)
+		})
+		req := requestWith(s.T, http.MethodPost, s.server.URL, "one-shot")
+		req.ContentLength = 3
+		if err := testkit.Do(s.Client, req).Err; err == nil || policy.NotSent(err) {
+			s.Errorf("NotSent is %t for %v", policy.NotSent(err), err)
+		}
+		time.Sleep(time.Second)
+	})
+}
+
+func TestAnEarlierAnswerNeverHidesThatARetryMayHaveTakenEffect(t *testing.T) {
+	for name, test := range map[string]struct {
+		method      string
+		first, want int // want is zero for the retry's timeout
+	}{
+		"a read":                  {http.MethodGet, 408, 408},
+		"a 5xx warns of it too":   {http.MethodPut, 503, 503},
+		"a 4xx does not":          {http.MethodPut, 408, 0},
+		"nor does a harmless 5xx": {http.MethodPost, 503, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := rig.NoHold(presets.Default("api"))
+			cfg.Rules.Judge = func(_ *http.Response, _ []byte, v transport.Verdict) transport.Verdict {
+				if test.method == http.MethodPost {
+					v.Retry = transport.RetryHarmless
+				}
+				return v
+			}
+			r := rig.New(t, cfg, testkit.InTurn(holdfasttest.Status(test.first), holdfasttest.Hang))
+			status, _, err := testkit.Fetch(t.Context(), r.Client(), test.method, rig.URL, "")
+			if status != test.want || policy.NotSent(err) || r.Requests() != 2 {
+				t.Errorf("%s: got %d, %v after %d requests", name, status, err, r.Requests())
+			}
+		})
+	}
+}
+
+// Another transport cannot follow a request that has lost its context, so it has only the error to go by.
+func TestTransportAboveAnotherBelievesAnErrorThatSaysItMayHaveBeenSent(t *testing.T) {
+	for name, wrap := range map[string]func(error) error{
+		"as it is":                 func(err error) error { return err },
+		"joined with a dial error": func(err error) error { return errors.Join(err, &net.OpError{Op: "dial", Err: io.EOF}) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			inner := backedUp(t, nil, func(*http.Request, error) (*http.Response, error) { return nil, io.ErrUnexpectedEOF })
+			inner.Guard().ForceOpen()
+			outer := rig.New(t, presets.Default("outer"), testkit.Func(func(req *http.Request) (*http.Response, error) {
+				resp, err := inner.RoundTrip(req.WithContext(t.Context()))
+				return resp, wrap(err)
+			}))
+			if _, _, err := outer.Post(t.Context()); policy.NotSent(err) || outer.Requests() != 1 {
+				t.Errorf("%s: NotSent is %t after %d requests, for %v", name, policy.NotSent(err), outer.Requests(), err)
+			}
+		})
+	}
 }

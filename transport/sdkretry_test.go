@@ -92,3 +92,42 @@ func TestAnSDKsRetryIsRefusedAfterAnAnswerThatBroke(t *testing.T) {
 		r.WantRequests(1)
 	})
 }
+
+// numbered sends a write as an SDK that counts its retries does.
+func numbered(r *rig.Rig, retries string) testkit.Result {
+	req := testkit.Request(r.T.Context(), r.T, http.MethodPost, rig.URL, strings.NewReader("{}"))
+	req.Header.Set("X-Stainless-Retry-Count", retries)
+	return testkit.Do(r.Client(), req)
+}
+
+func TestANewCallIsSentThoughOneJustLikeItIsInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), testkit.InTurn(holdfasttest.LostReply, healthy))
+		numbered(r, "0")
+		testkit.Must(t, numbered(r, "0").Err)
+	})
+}
+
+func TestAnSDKIsToldNotToRetryWhatTheKitGaveUpOn(t *testing.T) {
+	for status, want := range map[int]string{408: "false", 429: "false", 500: "false", 200: "", 409: ""} {
+		synctest.Test(t, func(t *testing.T) {
+			got := numbered(rig.New(t, presets.Default("api"), holdfasttest.Status(status)), "0")
+			testkit.Must(t, got.Err)
+			testkit.Equal(t, "X-Should-Retry with "+http.StatusText(status), got.Resp.Header.Get("X-Should-Retry"), want)
+		})
+	}
+}
+
+func TestAnSDKsRetryIsRefusedAfterAStreamWithNoContent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Rules.Inspect = readWhole
+		cfg.Rules.FinalEvent = func(*http.Response) func([]byte) bool { return func([]byte) bool { return false } }
+		r := rig.New(t, cfg, paced(1, keepAlive))
+		numbered(r, "0")
+		if err := numbered(r, "1").Err; !errors.Is(err, io.ErrUnexpectedEOF) || policy.NotSent(err) {
+			t.Errorf("the retry got %v", err)
+		}
+		r.WantRequests(1)
+	})
+}
