@@ -74,3 +74,9 @@ func TestReportDoesNotTrustAForeignErrorToRedactItself(t *testing.T) {
 		t.Errorf("got %v", report)
 	}
 }
+
+func TestAnExpectedErrorLeavesAFunctionsEffectInDoubt(t *testing.T) {
+	ctx, report := policy.ContextWithReport(t.Context())
+	_ = call(ctx, rig.Guard(t, standard()), policy.Expected(errDown))
+	testkit.Equal(t, "effect", report.Effect(), policy.EffectPerhaps)
+}

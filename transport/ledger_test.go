@@ -205,3 +205,14 @@ func TestAnOutageThatSpreadsToAllCallsIsFailing(t *testing.T) {
 		testkit.Equal(t, "once all do", r.Stats().Health, policy.Failing)
 	})
 }
+
+func TestANestedCallIsLostOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Default("api"), holdfasttest.Broken)
+		_, _ = policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) {
+			status, _, err := r.Post(ctx)
+			return status, err
+		})
+		testkit.Equal(t, "calls lost", r.Stats().Lost, 1)
+	})
+}

@@ -58,6 +58,7 @@ func TestReportTellsWhatBecameOfACall(t *testing.T) {
 		"doubt, then a 429":  {"PUT", vendors{broken, status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt backoff attempt", "too little time", never},
 		"303, then a 429":    {"POST", vendors{status(303, "Location", "/done"), status(429, "Retry-After", "45")}, "throttled", "perhaps", "attempt attempt", "too little time", never},
 		"a stuck read":       {"GET", vendors{holdfasttest.Hang, status(200)}, "succeeded", "no", "attempt attempt", "", never},
+		"a write, 408":       {"POST", vendors{status(408)}, "failed", "perhaps", "attempt", "not safe to repeat", never},
 	} {
 		for _, l := range []layout{merged, separated} {
 			t.Run(name+"/"+string(l), func(t *testing.T) {
@@ -246,4 +247,57 @@ func TestTheReportsOfBothContextsGetACallOnce(t *testing.T) {
 		testkit.Equal(t, "calls of the request's report", len(ofRequest.Calls()), 1)
 		testkit.Equal(t, "calls of the client's report", len(ofClient.Calls()), i+1)
 	}
+}
+
+func TestAWritesEffectGoesByTheVerdict(t *testing.T) {
+	for name, test := range map[string]struct {
+		status  int
+		verdict transport.Verdict
+		want    policy.Effect
+	}{
+		"a dead credential":      {401, transport.Verdict{Outcome: transport.AccountFailure}, policy.EffectNo},
+		"a 4xx that is a fault":  {424, transport.Verdict{Outcome: transport.Failure}, policy.EffectPerhaps},
+		"a 4xx that may yet end": {409, transport.Verdict{Retry: transport.RetryIfRepeatable}, policy.EffectPerhaps},
+	} {
+		cfg := presets.Default("api")
+		cfg.Rules.Judge = func(*http.Response, []byte, transport.Verdict) transport.Verdict { return test.verdict }
+		ctx, report := policy.ContextWithReport(t.Context())
+		_, _, _ = rig.New(t, cfg, holdfasttest.Status(test.status)).Post(ctx)
+		testkit.Equal(t, name, report.Effect(), test.want)
+	}
+}
+
+func TestAnErrorLateInAStreamLeavesAWriteInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, report := policy.ContextWithReport(t.Context())
+		_, _, _ = rig.New(t, judgedByWord(), paced(1, someText, errorEvent)).Post(ctx)
+		testkit.Equal(t, "effect", report.Effect(), policy.EffectPerhaps)
+	})
+}
+
+func TestReportOfAReadUnderWayHasItsTimeSoFarAndNoEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, report := policy.ContextWithReport(t.Context())
+		done := rig.New(t, presets.Default("api"), holdfasttest.Healthy.After(2*time.Second)).Start(ctx)
+		time.Sleep(time.Second)
+		if c := report.Calls()[0]; c.Outcome != policy.CallUnderWay || c.Took != time.Second || c.Effect != policy.EffectNo {
+			t.Errorf("got %v", report)
+		}
+		testkit.Must(t, <-done)
+	})
+}
+
+func TestMaskPathKeepsASecretOutOfReportsAndLogs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const secret = "users" // a word that the standard mask lets through
+		cfg := presets.Default("api")
+		cfg.Rules.MaskPath = func(path string) string { return strings.ReplaceAll(path, secret, "x") }
+		r := rig.New(t, cfg, unavailable)
+		r.Log.Level.Set(slog.LevelDebug)
+		ctx, report := policy.ContextWithReport(t.Context())
+		_, _, _ = testkit.Fetch(ctx, r.Client(), http.MethodPost, "https://vendor.test/v1/"+secret, "")
+		if said := report.String() + r.Log.String(); strings.Contains(said, secret) || !strings.Contains(said, "POST /v1/") {
+			t.Errorf("got %s", said)
+		}
+	})
 }
