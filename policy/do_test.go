@@ -316,3 +316,18 @@ func TestNilArgumentsGiveErrors(t *testing.T) {
 		t.Error("a nil guard has a name")
 	}
 }
+
+func TestAFunctionsContextHasTheDeadlineOfItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		want := time.Now().Add(standard().Timeout.Total)
+		_, _ = policy.Do(t.Context(), rig.Guard(t, standard()), func(ctx context.Context) (int, error) {
+			derived, cancel := context.WithCancel(ctx)
+			defer cancel()
+			<-derived.Done()
+			if deadline, _ := derived.Deadline(); !deadline.Equal(want) || !errors.Is(derived.Err(), context.DeadlineExceeded) {
+				t.Errorf("the deadline is %v, and the error %v", deadline, derived.Err())
+			}
+			return 0, derived.Err()
+		})
+	})
+}

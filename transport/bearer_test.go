@@ -258,3 +258,15 @@ func TestAnEmptyTokenIsNeverSent(t *testing.T) {
 	}
 	r.WantRequests(0)
 }
+
+func TestAPanicInATokenFuncFailsTheCallAtOnce(t *testing.T) {
+	withBearer(t, "with a secret for its value", func(t *testing.T, r *bearerRig) {
+		r.fail = func(context.Context, int64) error { panic("hidden") }
+		time.Sleep(2 * time.Hour)
+		began := time.Now()
+		_, _, err := r.Post(t.Context())
+		if !policy.NotSent(err) || time.Since(began) != 0 || strings.Contains(err.Error(), "hidden") {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}

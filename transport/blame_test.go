@@ -199,3 +199,13 @@ func TestTimeoutAfterALongPauseIsNoFailureOfAnUnknownVendor(t *testing.T) {
 		}
 	})
 }
+
+func TestAnErrorFromSignIsNoFailureInsideDo(t *testing.T) {
+	cfg := presets.Default("api")
+	cfg.Rules.Sign = func(*http.Request) error { return errors.New("no token") }
+	r := rig.New(t, cfg, healthy)
+	_, _ = policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (int, error) { return 0, r.Try(ctx) })
+	if s := r.Stats(); s.Failures != 0 || s.Ignored != 1 {
+		t.Errorf("the counters are %+v", s.Counters)
+	}
+}

@@ -141,3 +141,13 @@ func TestBodiesThatStallAreAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestABodyCannotBeReadOnceItIsClosed(t *testing.T) {
+	r := rig.New(t, presets.Default("api"), holdfasttest.Healthy)
+	resp := testkit.Open(t, r.Client(), testkit.Request(t.Context(), t, http.MethodGet, rig.URL, nil))
+	_, err := io.ReadAll(resp.Body)
+	testkit.Must(t, errors.Join(err, resp.Body.Close()))
+	if _, err := io.ReadAll(resp.Body); err == nil {
+		t.Error("a closed body passed for an empty one")
+	}
+}

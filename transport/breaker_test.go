@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
 	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
@@ -270,4 +271,25 @@ func TestDeadHostLeavesOthersAlone(t *testing.T) {
 			s.Errorf("another spelling of the dead host got %v", err)
 		}
 	})
+}
+
+func TestAnErrorCountsBeforeItsBodyIsRead(t *testing.T) {
+	for name, test := range map[string]struct {
+		vendor holdfasttest.Behavior
+		want   outcomes
+	}{
+		"a long 404":                         {holdfasttest.Answer(404, strings.Repeat("x", 300<<10)), outcomes{successes: 1}},
+		"a stream that begins with an error": {paced(5, errorEvent, keepAlive), outcomes{failures: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				cfg := presets.Default("api")
+				cfg.Rules.Inspect = readWhole
+				s := &scene{T: t, stack: merged.build(t, cfg, test.vendor)}
+				resp := testkit.Open(t, s.Client, testkit.Request(t.Context(), t, http.MethodPost, rig.URL, nil))
+				defer resp.Body.Close()
+				s.wantOutcomes(test.want)
+			})
+		})
+	}
 }

@@ -426,3 +426,14 @@ func TestAStreamThatIsReadAfterACancelNeedsItsFinalEvent(t *testing.T) {
 		}
 	})
 }
+
+func TestWritesThatTimeOutLongAfterABlipOpenNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Breaker.Window = 10 * time.Second // so the successes are forgotten by then
+		r := rig.New(t, cfg, holdfasttest.NewVendor(holdfasttest.Hang.Times(20)))
+		lostOf(r, 50, 10*time.Millisecond, func(int) string { return "POST /orders" })
+		testkit.Equal(t, "timeouts", r.Stats().Timeouts, 20)
+		r.WantState(policy.Closed)
+	})
+}

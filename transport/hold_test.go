@@ -142,7 +142,10 @@ func TestALongOutageOpensTheCircuitWhenItOutlastsHold(t *testing.T) {
 		vendor  holdfasttest.Behavior
 		breaker bool
 		opens   int
-	}{"503": {unavailable, true, 1}, "no breaker": {unavailable, false, 0}, "429": {holdfasttest.Status(429), true, 0}} {
+	}{
+		"503": {unavailable, true, 1}, "no breaker": {unavailable, false, 0}, "429": {holdfasttest.Status(429), true, 0},
+		"503 behind redirects": {behindRedirects(time.Millisecond, unavailable), true, 1},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := presets.Default("api")
 			if cfg.Retry.Hold = 10 * time.Second; !test.breaker {

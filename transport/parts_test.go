@@ -173,3 +173,53 @@ func TestAPartThatIsForgottenIsToldAsClosed(t *testing.T) {
 		testkit.Equal(t, "closings", len(r.Events(policy.Recovered)), 1)
 	})
 }
+
+func TestADeadKeyInTheQueryIsShutOutAlone(t *testing.T) {
+	for _, name := range []string{"apikey", "api_key", "key", "access_token"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Twilio(), holdfasttest.Status(401))
+			for page := range 5 {
+				callWith(r, fmt.Sprintf("GET /x?page=%d&%s=dead", page, name), "")
+			}
+			r.SetVendor(healthy)
+			testkit.Must(t, callWith(r, "GET /x?"+name+"=good", "").Err)
+			if err := callWith(r, "GET /y?"+name+"=dead", "").Err; !errors.Is(err, policy.ErrOpen) {
+				t.Errorf("the dead %s got %v", name, err)
+			}
+		})
+	}
+}
+
+func TestTheFailedProbesOfPartsShutOutNoOneElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, presets.Twilio(), holdfasttest.Status(401))
+		for range 5 {
+			postAs(r, "dead /x")
+		}
+		for range 30 {
+			time.Sleep(time.Minute)
+			postAs(r, "dead /x")
+		}
+		r.SetVendor(healthy)
+		testkit.Must(t, postAs(r, "good /x").Err)
+	})
+}
+
+func TestCallsFromBeforeAPartOpenedDoNotOpenItAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := rig.NoHold(presets.Twilio())
+		cfg.Breaker.Reset = 5 * time.Second
+		failing := holdfasttest.Status(500)
+		r := rig.New(t, cfg, holdfasttest.NewVendor(failing.After(10*time.Second).Times(5), failing.For(time.Second)))
+		for range 5 {
+			go postAs(r, "a /x")
+		}
+		synctest.Wait()
+		testkit.Spread(10, 1, func() { postAs(r, "a /x") })
+		r.WantState(policy.Open)
+		time.Sleep(cfg.Breaker.Reset)
+		testkit.Must(t, postAs(r, "a /x").Err)
+		time.Sleep(6 * time.Second) // the slow ones fail
+		r.WantState(policy.Closed)
+	})
+}

@@ -171,3 +171,21 @@ func TestRetriesKeepTheirOrderInTheQueue(t *testing.T) {
 		testkit.Equal(t, "the order", order, "/1/2/3/new")
 	})
 }
+
+func TestARequestKeepsItsPlaceAfterItsHookHasSharedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Limit.Concurrency = 1
+		var r *rig.Rig
+		cfg.Rules.Sign = func(req *http.Request) error {
+			if req.URL.Path == "/token" {
+				return nil
+			}
+			return testkit.Get(req.Context(), r.Client(), "https://vendor.test/token")
+		}
+		vendor := &testkit.Plan{Slots: func() int { return 1 }, Work: time.Second}
+		r = rig.New(t, cfg, vendor)
+		testkit.Equal(t, "calls served", r.GetMany(3, 3), 3)
+		testkit.Equal(t, "requests over the limit", vendor.Throttled(), 0)
+	})
+}

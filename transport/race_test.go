@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/conformance"
 	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -175,5 +176,24 @@ func TestTheErrorBodyOfASecondAttemptCanBeRead(t *testing.T) {
 		if body, err := io.ReadAll(resp.Body); err != nil {
 			t.Errorf("the body of the %d is %q, %v", resp.StatusCode, body, err)
 		}
+	})
+}
+
+func TestARequestThatMayBeSlowGetsNoSecondAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		cfg.Rules.MayBeSlow = func(*http.Request) bool { return true }
+		r, slow := warm(t, cfg), holdfasttest.NewVendor(healthy.After(20*time.Second))
+		r.SetVendor(slow)
+		testkit.Must(t, r.Try(t.Context()))
+		testkit.Equal(t, "requests", slow.Requests(), 1)
+	})
+}
+
+func TestAPanicInASecondAttemptReachesTheCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := warm(t, presets.Default("api"))
+		r.SetVendor(testkit.InTurn(healthy.After(10*time.Second), func(*http.Request, []byte) (*http.Response, error) { panic("boom") }))
+		testkit.Equal(t, "the panic", conformance.PanicOf(func() { _ = r.Try(t.Context()) }), "boom")
 	})
 }
