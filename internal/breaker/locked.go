@@ -117,8 +117,10 @@ func (l Locked) Forget() {
 	l.c.restarts.Add(1)
 }
 
-// Recover announces, after Forget, that a success elsewhere has closed the circuit.
-func (l Locked) Recover(now time.Time, r *Rule) { l.announce(now, r, causeSuccess) }
+// Recover announces, after Forget, that the fleet's circuit has closed. A store does not say why.
+func (l Locked) Recover(now time.Time, r *Rule) {
+	l.announce(now, r, causeSuccess+", or it was released")
+}
 
 // A Period is an open period that was decided elsewhere. It may be over.
 type Period struct {
