@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/testkit"
+	"github.com/holdfast/holdfast/internal/testkit/rig"
 	"github.com/holdfast/holdfast/internal/writecheck"
 	"github.com/holdfast/holdfast/policy"
 	"github.com/holdfast/holdfast/presets"
@@ -61,5 +62,20 @@ func TestWithoutHoldsACallEndsAtOnceOrProbes(t *testing.T) {
 		time.Sleep(8 * time.Second)
 		_, err = post() // it is the probe that finds the vendor back
 		testkit.Must(t, err)
+	})
+}
+
+func TestWithoutHoldsANewCircuitStillOpensOnlyAfterHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := presets.Default("api")
+		r, began := rig.New(t, cfg, holdfasttest.Refused), time.Now()
+		for r.Stats().State == policy.Closed && time.Since(began) < 2*cfg.Retry.Hold {
+			testkit.Spread(16, 16, func() { _, _, _ = r.Post(writecheck.WithoutHolds(t.Context())) })
+			time.Sleep(time.Second)
+		}
+		r.WantState(policy.Open)
+		if took := time.Since(began); took < cfg.Retry.Hold {
+			t.Errorf("it opened after %v", took)
+		}
 	})
 }

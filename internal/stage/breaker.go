@@ -81,7 +81,8 @@ func (r *Record) settle(result *call.Result) {
 		age := r.age()
 		r.fate.lasted.Store(int64(age))
 		pass.Settle(r.caller, circuit.Ending{
-			Result: result, Settings: r.Settings, Who: r, Now: r.Began.Add(age), Age: age, Retried: r.retried.Load(), Savable: r.savable.Load(),
+			Result: result, Settings: r.Settings, Who: r, Now: r.Began.Add(age), Age: age,
+			Retried: r.retried.Load(), Savable: r.savable.Load(), Queued: r.Overrides.NoHold,
 		})
 	}
 }
