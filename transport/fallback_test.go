@@ -619,3 +619,32 @@ func TestAFallbackThatFailsLeavesAnUnsentWriteInDoubt(t *testing.T) {
 		})
 	}
 }
+
+func TestAWriteIsNotSentOnlyIfItsSecondaryCanVouchForEveryAttempt(t *testing.T) {
+	throttle := holdfasttest.Throttle(time.Hour)
+	for name, c := range map[string]struct {
+		secondary func(*testing.T) http.RoundTripper
+		notSent   bool
+	}{
+		"the kit's": {func(t *testing.T) http.RoundTripper { return rig.New(t, presets.Default("eu"), throttle) }, true},
+		"another":   {func(*testing.T) http.RoundTripper { return throttle }, false},
+		"the kit's, under a wrapper that tries twice": {func(t *testing.T) http.RoundTripper {
+			kit := rig.New(t, presets.Default("eu"), testkit.InTurn(holdfasttest.LostReply, throttle))
+			return testkit.Func(func(req *http.Request) (*http.Response, error) {
+				_, _ = kit.RoundTrip(req) //nolint:bodyclose // it fails
+				again := req.Clone(req.Context())
+				again.Body, _ = req.GetBody()
+				return kit.RoundTrip(again)
+			})
+		}, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := rig.New(t, presets.Default("us"), healthy, fallback.Failover(fallback.Secondary{Transport: c.secondary(t), URL: "https://eu.test"}))
+			r.Guard().ForceOpen()
+			_, _, err := r.Post(t.Context())
+			if err == nil || policy.NotSent(err) != c.notSent {
+				t.Errorf("%s: NotSent is %t for %v", name, policy.NotSent(err), err)
+			}
+		})
+	}
+}

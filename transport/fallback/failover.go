@@ -126,24 +126,24 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	status := resp.StatusCode
 	// The client would follow a redirect with the first vendor's headers.
 	redirect := status/100 == 3 && status != http.StatusNotModified
-	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) || judgedFailed(req, status) {
+	judged := resultOf(req, status)
+	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) || judged.Fault > call.Ours {
 		httpx.Discard(resp)
-		// Even after a 429 the request may have taken effect, on an earlier attempt by f.Transport.
-		return nil, call.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), false)
+		// A 429 alone proves nothing, since f.Transport may have made an earlier attempt.
+		return nil, call.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), judged.NoEffect)
 	}
 	resp.Header.Del("Set-Cookie") // the client's jar would send it to the first vendor
 	return resp, nil
 }
 
-// judgedFailed reports whether the secondary is a transport of the kit's, whose rules called
-// its answer to req a failure or a throttle.
-func judgedFailed(req *http.Request, status int) bool {
+// resultOf returns what the secondary made of its answer to req. It is zero unless the secondary is a
+// transport of the kit's.
+func resultOf(req *http.Request, status int) call.Result {
 	attempt := stage.AttemptIn(req.Context())
-	if attempt == nil {
-		return false
+	if attempt == nil || attempt.Inner() == nil || attempt.Inner().Status != status {
+		return call.Result{}
 	}
-	answer := attempt.Inner()
-	return answer != nil && answer.Status == status && answer.Fault > call.Ours
+	return *attempt.Inner()
 }
 
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.
