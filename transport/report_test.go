@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -300,4 +301,34 @@ func TestMaskPathKeepsASecretOutOfReportsAndLogs(t *testing.T) {
 			t.Errorf("got %s", said)
 		}
 	})
+}
+
+func TestAnErrorUnder200IsReportedTheSameWhileObserving(t *testing.T) {
+	for _, code := range []string{"channel_not_found", "ratelimited", "invalid_auth", "internal_error"} {
+		var told []string
+		for _, observe := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				cfg := presets.Slack()
+				cfg.Observe, cfg.Retry.Attempts = observe, 1
+				r := rig.New(t, cfg, holdfasttest.Answer(http.StatusOK, `{"ok":false,"error":"`+code+`"}`, "Content-Type", "application/json"))
+				ctx, report := policy.ContextWithReport(t.Context())
+				_, _, err := testkit.Fetch(ctx, r.Client(), http.MethodPost, "https://slack.com/api/chat.postMessage", "channel=c")
+				testkit.Must(t, err)
+				c := report.Calls()[0]
+				told = append(told, fmt.Sprint(c.Outcome, " ", c.Effect, " ", c.Transient))
+			})
+		}
+		testkit.Equal(t, code, told[1], told[0])
+	}
+}
+
+func TestAStreamThatEndsInARefusalIsReportedAsRejected(t *testing.T) {
+	const events = `data: {"type":"content_block_delta"}` + "\n\nevent: error\n" + `data: {"type":"error","error":{"type":"invalid_request_error"}}` + "\n\n"
+	r := rig.New(t, presets.Anthropic(), holdfasttest.Answer(http.StatusOK, events, "Content-Type", "text/event-stream"))
+	ctx, report := policy.ContextWithReport(t.Context())
+	_, _, err := testkit.Fetch(ctx, r.Client(), http.MethodPost, "https://api.anthropic.com/v1/messages", "{}")
+	testkit.Must(t, err)
+	if c := report.Calls()[0]; c.Outcome != policy.CallRejected || c.Effect != policy.EffectPerhaps {
+		t.Errorf("the report says %v", c)
+	}
 }

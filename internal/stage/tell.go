@@ -180,11 +180,12 @@ func (r *Record) finish(result *call.Result) {
 func (r *Record) ended(final *call.Result) {
 	if final.Succeeded() {
 		r.noteSuccess()
-		r.countFate(final)
-		return
 	}
 	r.noteFailure(final)
 	r.countFate(final)
+	if final.Succeeded() && !final.Rejected {
+		return
+	}
 	if r.story.Load() == nil { // its one attempt was answered well
 		step := call.Step{Kind: call.AttemptStep, Began: r.Began, Took: final.Took}
 		r.tell().Edit(func(rec *trail.Record) {
