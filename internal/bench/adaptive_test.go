@@ -108,7 +108,7 @@ func TestAdaptiveLimitBesideFailsafe(t *testing.T) {
 				})).pages,
 			)
 			if ours.pages != stated.pages || !near(ours.seconds, stated.seconds, 20) || !near(ours.requests-pages, stated.requests-pages, 20) {
-				t.Errorf("got %+v, but the manual says %+v", ours, stated)
+				t.Errorf("got %+v, want about %+v", ours, stated)
 			}
 			if name == "vendor answers 429" && ours.pages <= theirs {
 				t.Errorf("holdfast completed %d calls, and failsafe-go %d", ours.pages, theirs)

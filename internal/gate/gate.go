@@ -211,7 +211,8 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 
 func (g *Gate) enter(spent Spend) Permit {
 	g.inFlight++
-	return Permit{round: g.ramp.enter(), spent: spent, crowded: g.inFlight > startLimit}
+	company := min(g.inFlight+g.queue.Len(), g.limit()) // those that wait may start at once, and overtake it
+	return Permit{round: g.ramp.enter(), spent: spent, crowded: company > startLimit}
 }
 
 // hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
