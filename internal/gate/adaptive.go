@@ -1,9 +1,6 @@
 package gate
 
-import (
-	"cmp"
-	"time"
-)
+import "cmp"
 
 // A Signal is what an attempt showed of the vendor's capacity.
 type Signal uint8
@@ -30,24 +27,22 @@ const (
 	strainsPerStep              = 4
 	// smoothing is the weight of one attempt in the load.
 	smoothing = 0.2
-	// fading is what each uncrowded attempt leaves of the memory of a slower one.
+	// fading shrinks calmLoad at each new sample, so that one slow answer is forgotten.
 	fading = 0.95
-	// objectionLife is how long a limit counts as the vendor's word, and not as our guess.
-	objectionLife = 10 * time.Second
 )
 
 // adaptive searches for the vendor's capacity. A round is as many successes as
 // the limit. Each round raises the limit by twice as much as the last, until the
 // vendor objects; then it rests at what the vendor did accept.
 type adaptive struct {
-	current   int       // zero until the first signal
-	load      float64   // the smoothed share of its timeout that an attempt takes
-	uncrowded float64   // the most that one has taken lately, of those that started with few others
-	stated    int       // by the vendor; zero if it has not said
-	step      int       // the next raise; zero doubles the limit
-	credit    int       // successes towards the next raise
-	objected  time.Time // when the vendor last answered 429, or slowed down
-	strains   int       // answers from a strained vendor
+	current  int     // zero until the first signal
+	load     float64 // the smoothed share of its timeout that an attempt takes
+	calmLoad float64 // the most that one has taken lately, of those that started with few others
+	stated   int     // by the vendor; zero if it has not said
+	step     int     // the next raise; zero doubles the limit
+	credit   int     // successes towards the next raise
+	objected bool    // the vendor has answered 429, or slowed down
+	strains  int     // answers from a strained vendor
 }
 
 func (a *adaptive) limit(ceiling int) int {
@@ -55,9 +50,9 @@ func (a *adaptive) limit(ceiling int) int {
 }
 
 // proven is limit, if that rests on the vendor's word or on its slowing down. A limit
-// that has met neither lately is only a guess, and then the ceiling is all that is known.
-func (a *adaptive) proven(now time.Time, ceiling int) int {
-	if now.Sub(a.objected) < objectionLife {
+// that has met neither is only a guess, and then the ceiling is all that is known.
+func (a *adaptive) proven(ceiling int) int {
+	if a.objected {
 		return a.limit(ceiling)
 	}
 	return min(cmp.Or(a.stated, ceiling), ceiling)
@@ -76,7 +71,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 	a.current = a.limit(ceiling)
 	switch s {
 	case Throttled:
-		a.objected = time.Now()
+		a.objected = true
 		a.lower(min(a.current, inFlight-1)) // the others are what it accepted
 	case TimedOut:
 		a.lower(a.current - 1)
@@ -87,7 +82,7 @@ func (a *adaptive) learn(s Signal, ceiling, inFlight, queued int) {
 			if a.strains%strainsPerStep == 0 {
 				a.current--
 			}
-			a.step, a.credit, a.objected = 1, 0, time.Now()
+			a.step, a.credit, a.objected = 1, 0, true
 			return
 		}
 		// Success proves nothing about a limit that is not being used.
@@ -112,18 +107,18 @@ func (a *adaptive) lower(limit int) {
 	a.step, a.credit = 1, -restRounds*a.current
 }
 
-// observe takes the share of its timeout that a served attempt took. If it had little company,
+// observe takes the share of its timeout that a served attempt took. If few others ran beside it,
 // that is how slow the work is, and not our doing.
 func (a *adaptive) observe(load float64, crowded bool) {
 	a.load = cmp.Or(a.load, load)
 	a.load += smoothing * (load - a.load)
 	if !crowded {
-		a.uncrowded = max(load, fading*a.uncrowded)
+		a.calmLoad = max(load, fading*a.calmLoad)
 	}
 }
 
 // strained reports whether the vendor is queueing what it cannot do. Waiting for
 // the timeouts would be too late: it goes on working for callers that have left.
 func (a *adaptive) strained() bool {
-	return a.current > startLimit && a.load > strainedLoad && a.load > strainedRatio*a.uncrowded
+	return a.current > startLimit && a.load > strainedLoad && a.load > strainedRatio*a.calmLoad
 }

@@ -191,7 +191,7 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 	if g.config.CountsSlots() {
 		limit := g.limit()
 		if lastChance && g.config.Adaptive {
-			limit = g.adaptive.proven(now, g.config.Concurrency)
+			limit = g.adaptive.proven(g.config.Concurrency)
 		}
 		most = min(most, max(limit-g.inFlight, 0))
 	}
@@ -211,8 +211,8 @@ func (g *Gate) room(now time.Time, most int, lastChance bool) (_ int, retryAt ti
 
 func (g *Gate) enter(spent Spend) Permit {
 	g.inFlight++
-	company := min(g.inFlight+g.queue.Len(), g.limit()) // those that wait may start at once, and overtake it
-	return Permit{round: g.ramp.enter(), spent: spent, crowded: company > startLimit}
+	atOnce := min(g.inFlight+g.queue.Len(), g.limit()) // those that wait may start at once, and overtake it
+	return Permit{round: g.ramp.enter(), spent: spent, crowded: atOnce > startLimit}
 }
 
 // hopeless returns why r cannot go in time, after others that cost before, or nil if it may.
