@@ -73,7 +73,7 @@ func fallBack(ctx context.Context, c stage.Call, next stage.Next) call.Result {
 // backup is the fallbacks of one request. It implements stage.Backup.
 type backup struct {
 	*exchange
-	inDoubt []error // for each, its error if it must not be given the request again; or nil
+	inDoubt []error // by place, the error of each fallback that must not get the request again; nil for the rest
 }
 
 func (b *backup) Cause(r *call.Result) error {

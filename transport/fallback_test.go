@@ -648,3 +648,15 @@ func TestAWriteIsNotSentOnlyIfItsSecondaryCanVouchForEveryAttempt(t *testing.T) 
 		})
 	}
 }
+
+func TestAReadThatASecondaryRedirectedWasSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		vendor := testkit.InTurn(holdfasttest.Status(http.StatusSeeOther, "Location", "/next"), holdfasttest.Throttle(time.Hour))
+		following := testkit.Func(rig.New(t, presets.Default("eu"), vendor).Client().Do)
+		r := rig.New(t, presets.Default("us"), healthy, fallback.Failover(fallback.Secondary{Transport: following, URL: "https://eu.test"}))
+		r.Guard().ForceOpen()
+		if err := r.Try(t.Context()); err == nil || policy.NotSent(err) {
+			t.Errorf("got %v", err)
+		}
+	})
+}

@@ -186,7 +186,7 @@ func (b *inspectedBody) amend(r *call.Result) {
 	}
 	if b.faulty() {
 		amended := b.verdict.result(b.attempt.resp.StatusCode)
-		amended.Took, amended.Stream = r.Took, r.Stream
+		amended.Took = r.Took
 		*r = amended
 	}
 }

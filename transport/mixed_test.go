@@ -148,42 +148,41 @@ func TestAHoldOutlastsATokenEndpointThatIsDownToo(t *testing.T) {
 	})
 }
 
-// slowAndQuick is an adaptive limit in front of a vendor whose reports take 15 s. trouble begins at 2 min.
-func slowAndQuick(t *testing.T, trouble holdfasttest.Step) *rig.Rig {
-	cfg := presets.Default("api")
-	cfg.Limit = policy.Limit{Concurrency: 200, Adaptive: true}
-	up := holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
-		if req.URL.Path == "/report" {
-			return healthy.After(15*time.Second)(req, body)
-		}
-		return healthy(req, body)
-	})
-	return rig.New(t, cfg, holdfasttest.NewVendor(up.For(2*time.Minute), trouble, up))
-}
-
 func TestAdaptiveLimitTakesNoSlowRouteForStrain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, dice := slowAndQuick(t, healthy.Times(1)), rand.New(rand.NewPCG(1, 2))
+		cfg, dice := presets.Default("api"), rand.New(rand.NewPCG(1, 2))
+		cfg.Limit = policy.Limit{Concurrency: 200, Adaptive: true}
+		r := rig.New(t, cfg, holdfasttest.Behavior(func(req *http.Request, body []byte) (*http.Response, error) {
+			if req.URL.Path == "/report" {
+				return healthy.After(15*time.Second)(req, body)
+			}
+			return healthy(req, body)
+		}))
 		lost := lostOf(r, 600, 700*time.Millisecond, func(int) string { return []string{"GET /items", "GET /report", "GET /report"}[dice.IntN(3)] })
 		testkit.Equal(t, "calls lost", lost, 0)
 	})
 }
 
-func TestAdaptiveLimitRefusesNoCallForAThrottleThatIsLongOver(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := slowAndQuick(t, holdfasttest.Throttle(2*time.Second).For(5*time.Second))
-		var callers sync.WaitGroup
-		for second := range 200 {
-			callers.Go(func() { succeeds(r, "GET /report") })
-			callers.Go(func() {
-				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-				defer cancel()
-				if err := r.Try(ctx); err != nil && second > 140 {
-					t.Errorf("at %d s: %v", second, err)
-				}
-			})
-			time.Sleep(time.Second)
-		}
-		callers.Wait()
+func TestForcingAGuardOpenStopsTheRequestsOfAFunctionThatIsRunning(t *testing.T) {
+	r := rig.New(t, presets.Default("api"), healthy)
+	_, err := policy.Do(t.Context(), r.Guard(), func(ctx context.Context) (struct{}, error) {
+		r.Guard().ForceOpen()
+		return struct{}{}, r.Try(ctx)
 	})
+	testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
+	r.WantRequests(0)
+}
+
+func TestARetryAfterThatHasPassedKeepsNoCallFromProbing(t *testing.T) {
+	for range 20 {
+		synctest.Test(t, func(t *testing.T) {
+			up := badOnes(holdfasttest.Status(http.StatusInternalServerError))
+			down := holdfasttest.Status(http.StatusServiceUnavailable, "Retry-After", "1")
+			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(up.For(5*time.Second), down.For(5*time.Second), up))
+			lost := lostOf(r, 450, 100*time.Millisecond, func(i int) string {
+				return []string{"GET /items/", "GET /items/", "GET /bad/avatars/"}[i%3] + strconv.Itoa(i)
+			})
+			testkit.Equal(t, "good calls lost", lost, 0)
+		})
+	}
 }

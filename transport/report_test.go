@@ -303,7 +303,8 @@ func TestMaskPathKeepsASecretOutOfReportsAndLogs(t *testing.T) {
 	})
 }
 
-func TestAnErrorUnder200IsReportedTheSameWhileObserving(t *testing.T) {
+// Such a body is judged only as the caller reads it, too late to prove that nothing was done.
+func TestAnErrorUnder200LeavesTheEffectInDoubtWhileObserving(t *testing.T) {
 	for _, code := range []string{"channel_not_found", "ratelimited", "invalid_auth", "internal_error"} {
 		var told []string
 		for _, observe := range []bool{false, true} {
@@ -315,7 +316,10 @@ func TestAnErrorUnder200IsReportedTheSameWhileObserving(t *testing.T) {
 				_, _, err := testkit.Fetch(ctx, r.Client(), http.MethodPost, "https://slack.com/api/chat.postMessage", "channel=c")
 				testkit.Must(t, err)
 				c := report.Calls()[0]
-				told = append(told, fmt.Sprint(c.Outcome, " ", c.Effect, " ", c.Transient))
+				told = append(told, fmt.Sprint(c.Outcome, " ", c.Transient))
+				if observe {
+					testkit.Equal(t, code+": effect", c.Effect, policy.EffectPerhaps)
+				}
 			})
 		}
 		testkit.Equal(t, code, told[1], told[0])

@@ -91,8 +91,8 @@ type Ending struct {
 	Retried bool
 	// Savable says that the call failed only because its guard is observing.
 	Savable bool
-	// Queued says that its caller, like the outbox, has a queue of its own to wait in.
-	Queued bool
+	// WaitsElsewhere says that its caller, like the outbox, has a queue of its own to wait in.
+	WaitsElsewhere bool
 }
 
 // Settle gives the call's result to the counters, the history and the breakers.
@@ -180,7 +180,7 @@ func (p *Pass) fail(ctx context.Context, e Ending, result breaker.Result) {
 	if down.Down() && now.Sub(down.Since) < hold {
 		// A vendor that has been well gets all of Retry.Hold to come back.
 		result.Facts.InHold = true
-		result.Facts.CallsWait = e.Savable || e.Queued || down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
+		result.Facts.CallsWait = e.Savable || e.WaitsElsewhere || down.Waiting > 0 || c.queued.Load() > 0 || c.counters[Successes].Load() > 0
 	}
 	suspect, failedCalls := c.Outages.Suspect(ending)
 	if down.Down() {

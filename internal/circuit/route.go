@@ -86,6 +86,14 @@ func (c *Circuit) forcedOpen() bool {
 	return !c.whole.Closed() && (c.whole.LastStatus().Forced == ForcedOpen || c.guard.fileForce.Load().covers(c.key))
 }
 
+// ForcedRefusal returns the error for c's calls if it is forced open, or else nil.
+func (c *Circuit) ForcedRefusal() error {
+	if !c.forcedOpen() {
+		return nil
+	}
+	return c.whole.refusing()
+}
+
 // recheckRoutes has the calls that wait on c's routes ask again whether they are refused.
 func (c *Circuit) recheckRoutes(s *call.Settings) {
 	for pattern := range s.Routes {

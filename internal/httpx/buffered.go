@@ -61,7 +61,7 @@ func Prefetch(resp *http.Response, limit int) *BufferedBody {
 // body ended if it has.
 func Peek(ctx context.Context, resp *http.Response, wait time.Duration, enough func([]byte) bool) (seen int, end error) {
 	b := newBuffered(resp)
-	resp.Body = struct{ io.ReadCloser }{b} // or a later ReadAhead would settle for this much
+	resp.Body = struct{ io.ReadCloser }{b} // hidden, since ReadAhead reads no further in one that it finds
 	b.readFor(ctx, wait, eventBytes, enough)
 	return len(b.head), b.err
 }

@@ -53,9 +53,9 @@ func (l *log) put(e entry) int {
 	return i
 }
 
-// told returns the calls of o that a time named in the answer at that place is for: all, unless some
-// failure had none. Then it is what those since have in common, such as one tenant that is throttled.
-func (l log) told(at int, o *outage) Pattern {
+// toldToWait returns which of o's calls the Retry-After of l[at] is for. If every failure has had one,
+// that is all of them. Otherwise it is those like the latest failures that had, such as one tenant's.
+func (l log) toldToWait(at int, o *outage) Pattern {
 	shared := allTraits
 	for i := at; i >= 0 && l[i].number >= o.first; i-- {
 		switch e := &l[i]; {

@@ -47,7 +47,7 @@ func (t *Tracker) deny(at int, e Ending) Finding {
 // fail prolongs the outage that a failure belongs to, or looks for a new one.
 func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding {
 	o := t.covering(now, e.Traits)
-	t.log[at].state = failed // an outage that has just expired has taken its failures with it, but not this one
+	t.log[at].state = failed // covering forgives the failures of an outage that has expired, but this one is new
 	if o == nil || !o.holding() {
 		o = t.notice(now, at, e)
 	}
@@ -63,7 +63,7 @@ func (t *Tracker) fail(now time.Time, ticket *Ticket, at int, e Ending) Finding 
 	hold := e.Settings.Retry.Hold
 	// A vendor that is failing does not know when it will be back, so only a throttle's distant time is believed.
 	if e.After > 0 && (o.throttled || e.After <= hold) {
-		o.notBefore, o.told = now.Add(e.After), t.log.told(at, o)
+		o.notBefore, o.notBeforeCalls = now.Add(e.After), t.log.toldToWait(at, o)
 	}
 	probe, waiting := ticket.Probe, o.queue.Len()
 	if e.Settings.Observe {

@@ -18,9 +18,11 @@ const (
 
 	// evidenceLife is how long failures show an outage if no attempt follows them.
 	evidenceLife = 10 * time.Second
-	// triedKept is how many of an outage's latest attempts are remembered. A probe should be unlike the
-	// last few. With more, good calls that once failed would wait long for another turn.
-	triedKept, triedLately = 16, 2
+	// triedKept is how many of an outage's latest attempts are remembered.
+	triedKept = 16
+	// triedLately is how many of those a probe should be unlike. If it were more, good calls that once
+	// failed would wait long for another turn.
+	triedLately = 2
 	// probeCandidates bounds the search for a probe, so that it costs the same in any queue.
 	probeCandidates = 2048
 	// widthPerSecond is how fast resuming widens, whatever happens.
@@ -36,20 +38,20 @@ type outage struct {
 	imaginedUntil time.Time // when the latest of them would give up
 
 	// While calls are held.
-	first       uint64    // the number of the first attempt that failed
-	since       time.Time // when that began
-	tried       []Traits  // the latest attempts, none of which ended it
-	lastFailure time.Time
-	failTime    time.Duration // how long that attempt took to fail
-	cause       string
-	throttled   bool      // it was a 429, which never opens a circuit
-	throttledAt time.Time // when the latest 429 came
-	harmless    bool      // it had no effect, so any request makes a safe probe
-	notBefore   time.Time // by the vendor's word
-	told        Pattern   // the calls that this is for
+	first          uint64    // the number of the first attempt that failed
+	since          time.Time // when that began
+	tried          []Traits  // the latest attempts, none of which ended it
+	lastFailure    time.Time
+	failTime       time.Duration // how long that attempt took to fail
+	cause          string
+	throttled      bool      // it was a 429, which never opens a circuit
+	throttledAt    time.Time // when the latest 429 came
+	harmless       bool      // it had no effect, so any request makes a safe probe
+	notBefore      time.Time // by the vendor's word
+	notBeforeCalls Pattern   // those that notBefore is for
 
 	probed    time.Time // when the last probe left, or the outage was noticed
-	probedNew time.Time // when the last did that was unlike every failure
+	probedNew time.Time // when the last did that claimEarlyProbe paced apart
 	probeOut  time.Time // when the first probe since the latest failure left; zero if none has
 	next      *Waiter   // the best probe; nil if that must be worked out again
 	late      int       // late calls that have come since the last probe
@@ -71,7 +73,7 @@ func (o *outage) resume(now time.Time) {
 
 // notBeforeFor returns the time that the vendor has named for such a request, or zero. t may be nil for any.
 func (o *outage) notBeforeFor(t *Traits) time.Time {
-	if t != nil && !o.told.Covers(t) {
+	if t != nil && !o.notBeforeCalls.Covers(t) {
 		return time.Time{}
 	}
 	return o.notBefore
@@ -130,8 +132,8 @@ func (o *outage) merit(w *Waiter) int {
 	if w.Safe || o.harmless {
 		merit += 48
 	}
-	if o.notBeforeFor(w.Traits).IsZero() {
-		merit += 32 * traitCount
+	if !o.notBeforeFor(w.Traits).After(o.probed) {
+		merit += 32 * traitCount // more than all the rest, since the others must wait
 	}
 	return merit
 }
@@ -176,8 +178,8 @@ func (o *outage) probeTime(w *Waiter) time.Time {
 	return latest(o.probed.Add(gap), ready, o.notBeforeFor(w.Traits))
 }
 
-// claimEarlyProbe reports whether a call that cannot wait may see if the vendor is back after all. Such
-// calls have a pace of their own if they are unlike all that were tried, or if waiting calls take the turns.
+// claimEarlyProbe reports whether a call that cannot wait may see if the vendor is back after all. It has
+// a pace apart from the other probes if it is unlike all of those, or if a queue would always be first.
 func (o *outage) claimEarlyProbe(now time.Time, w *Waiter) bool {
 	last := &o.probed
 	if o.queue.Len() > 0 || o.distance(w.Traits, triedKept) > 0 {

@@ -18,7 +18,7 @@ type Status struct {
 	// Only All gives these, and only while calls are held.
 	NextTry time.Time // when a probe may next go
 	GiveUp  time.Time // when the call that has waited longest stops; zero if none waits
-	Sample  *Traits   // of one that failed
+	Sample  *Traits   // of one that was tried
 }
 
 // status describes o for a request with those traits, or with nil for all its calls.

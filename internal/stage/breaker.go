@@ -24,11 +24,11 @@ func Breaker(ctx context.Context, c Call, next Next) call.Result {
 }
 
 // admit asks the call's circuit to let it go. A call that is part of another shares its admission,
-// though an operator can still stop it by name. One that follows a redirect takes over that of
+// though an operator can still stop it. One that follows a redirect takes over that of
 // the request before.
 func (c *Call) admit(ctx context.Context) error {
 	if c.admitted {
-		return c.stopped()
+		return cmp.Or(c.Circuit.ForcedRefusal(), c.stopped())
 	}
 	var pass *circuit.Pass
 	if c.before != nil && c.before.circuit.Load() == c.Circuit {
@@ -82,7 +82,7 @@ func (r *Record) settle(result *call.Result) {
 		r.fate.lasted.Store(int64(age))
 		pass.Settle(r.caller, circuit.Ending{
 			Result: result, Settings: r.Settings, Who: r, Now: r.Began.Add(age), Age: age,
-			Retried: r.retried.Load(), Savable: r.savable.Load(), Queued: r.Overrides.NoHold,
+			Retried: r.retried.Load(), Savable: r.savable.Load(), WaitsElsewhere: r.Overrides.NoHold,
 		})
 	}
 }

@@ -135,11 +135,7 @@ func (r *Record) End(result *call.Result) {
 	if result.Succeeded() && result.Confirmed {
 		r.Stop = call.NoStop
 	}
-	switch {
-	case result.Err != nil, result.Fault <= call.Ours && !result.Rejected:
-	case r.Observed && len(r.Steps) == 1 && !result.Stream && result.Status > 0:
-		r.Effect = r.effectOf(result, false) // its body was judged only as the caller read it
-	default:
+	if result.Err == nil && (result.Fault > call.Ours || result.Rejected) {
 		r.Effect = min(r.Effect, PerhapsEffect) // the body took back what the status had said
 	}
 	// What the kit refused may well be taken later, and so may what ran out of time.

@@ -129,8 +129,10 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 	judged := resultOf(req, status)
 	if redirect || status >= http.StatusInternalServerError || slices.Contains(failedStatuses, status) || judged.Fault > call.Ours {
 		httpx.Discard(resp)
-		// A 429 alone proves nothing, since f.Transport may have made an earlier attempt.
-		return nil, call.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), judged.NoEffect)
+		// A 429 alone proves nothing, since f.Transport may have made an earlier call. The fallback's
+		// attempt knows of those that were writes.
+		unsent := judged.NoEffect && !httpx.IsRead(req.Method)
+		return nil, call.MarkDelivery(fmt.Errorf("secondary: %w", &transport.StatusError{StatusCode: status}), unsent)
 	}
 	resp.Header.Del("Set-Cookie") // the client's jar would send it to the first vendor
 	return resp, nil
