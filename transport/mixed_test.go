@@ -172,17 +172,3 @@ func TestForcingAGuardOpenStopsTheRequestsOfAFunctionThatIsRunning(t *testing.T)
 	testkit.Equal(t, "refused", errors.Is(err, policy.ErrOpen), true)
 	r.WantRequests(0)
 }
-
-func TestARetryAfterThatHasPassedKeepsNoCallFromProbing(t *testing.T) {
-	for range 20 {
-		synctest.Test(t, func(t *testing.T) {
-			up := badOnes(holdfasttest.Status(http.StatusInternalServerError))
-			down := holdfasttest.Status(http.StatusServiceUnavailable, "Retry-After", "1")
-			r := rig.New(t, presets.Default("api"), holdfasttest.NewVendor(up.For(5*time.Second), down.For(5*time.Second), up))
-			lost := lostOf(r, 450, 100*time.Millisecond, func(i int) string {
-				return []string{"GET /items/", "GET /items/", "GET /bad/avatars/"}[i%3] + strconv.Itoa(i)
-			})
-			testkit.Equal(t, "good calls lost", lost, 0)
-		})
-	}
-}

@@ -1,6 +1,7 @@
 package outage
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -122,4 +123,24 @@ func TestARetryIsNotRefusedByAFullHoldWhileAProbeIsOut(t *testing.T) {
 	if got := b.poll(retry); got != Wait {
 		t.Errorf("the answer is %d", got)
 	}
+}
+
+func TestATimeNamedForSomeCallsHoldsOnlyThoseAndOnlyUntilThen(t *testing.T) {
+	b := newBench(t)
+	b.send(unreachable, "GET /a", "GET /b", "GET /c", "GET /d")
+	b.send(throttled(5*time.Second), "GET /items ann")
+	named := b.now.Add(5 * time.Second)
+	waiting := []*attempt{b.arrive("GET /items ann", time.Minute)}
+	for i := range 20 {
+		var probe *attempt
+		probe, waiting = b.nextProbe(append(waiting, b.arrive(fmt.Sprint("GET /broken/", i, " bob"), time.Minute)))
+		if probe.request == "GET /items ann" {
+			if i == 0 || b.now.Before(named) || b.now.Sub(named) > 2*maxProbeGap {
+				t.Errorf("it was probe %d, and went %v after the time that was named", i, b.now.Sub(named))
+			}
+			return
+		}
+		b.end(probe, unavailable)
+	}
+	t.Error("it never had a turn")
 }
