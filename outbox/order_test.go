@@ -179,6 +179,7 @@ func TestADeadKeyCostsNothing(t *testing.T) {
 				_, err := q.box.db.sweep(t.Context())
 				must(t, err)
 				sweep = min(sweep, time.Since(began))
+				time.Sleep(4 * time.Millisecond) // or one busy moment could spoil every try
 			}
 			return drain, sweep
 		}
