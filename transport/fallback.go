@@ -117,8 +117,12 @@ func (b *backup) standbys() (places []int) {
 }
 
 func (b *backup) Answer(caller context.Context, c stage.Call, cause error, onlyStandbys bool) (call.Answer, error) {
+	var standbys []int
+	if onlyStandbys {
+		standbys = b.standbys()
+	}
 	for place, fallback := range b.layer.fallbacks {
-		if onlyStandbys && !slices.Contains(b.standbys(), place) {
+		if onlyStandbys && !slices.Contains(standbys, place) {
 			continue
 		}
 		if err := b.inDoubt[place]; err != nil {

@@ -639,7 +639,7 @@ func TestAWriteIsNotSentOnlyIfItsSecondaryCanVouchForEveryAttempt(t *testing.T) 
 		}, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rig.New(t, presets.Default("us"), healthy, fallback.Failover(fallback.Secondary{Transport: c.secondary(t), URL: "https://eu.test"}))
+			r := rig.New(t, presets.Default("us"), healthy, failoverTo(c.secondary(t)))
 			r.Guard().ForceOpen()
 			_, _, err := r.Post(t.Context())
 			if err == nil || policy.NotSent(err) != c.notSent {
@@ -653,7 +653,7 @@ func TestAReadThatASecondaryRedirectedWasSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		vendor := testkit.InTurn(holdfasttest.Status(http.StatusSeeOther, "Location", "/next"), holdfasttest.Throttle(time.Hour))
 		following := testkit.Func(rig.New(t, presets.Default("eu"), vendor).Client().Do)
-		r := rig.New(t, presets.Default("us"), healthy, fallback.Failover(fallback.Secondary{Transport: following, URL: "https://eu.test"}))
+		r := rig.New(t, presets.Default("us"), healthy, failoverTo(following))
 		r.Guard().ForceOpen()
 		if err := r.Try(t.Context()); err == nil || policy.NotSent(err) {
 			t.Errorf("got %v", err)

@@ -66,8 +66,10 @@ func (c *Circuit) Refusing(who Caller) error {
 
 // refusing also returns the breaker of c that is to count the refusal.
 func (c *Circuit) refusing(who Caller) (*namedBreaker, error) {
-	if r := c.route.Load(); r != nil && r.base.forcedOpen() {
-		return &c.whole, r.base.whole.refusing()
+	if r := c.route.Load(); r != nil {
+		if err := r.base.ForcedRefusal(); err != nil {
+			return &c.whole, err
+		}
 	}
 	if err := c.whole.refusing(); err != nil {
 		return &c.whole, err

@@ -67,7 +67,7 @@ type earlyFallback struct {
 	standbys bool
 
 	running     chan struct{}                      // a lock, but one that synctest can see a wait for
-	outcome     atomic.Pointer[fallbackOutcome]    // set once, by an answer or by close
+	outcome     atomic.Pointer[fallbackOutcome]    // set once, by an answer or by stop
 	mayHaveSent atomic.Bool                        // by one that failed, though the call has gone on
 	asked       atomic.Bool                        // in place of a hold
 	cancel      atomic.Pointer[context.CancelFunc] // of the latest to run; nil if none has

@@ -142,10 +142,14 @@ func (f *failover) answer(req *http.Request, cause error) (*http.Response, error
 // transport of the kit's.
 func resultOf(req *http.Request, status int) call.Result {
 	attempt := stage.AttemptIn(req.Context())
-	if attempt == nil || attempt.Inner() == nil || attempt.Inner().Status != status {
+	if attempt == nil {
 		return call.Result{}
 	}
-	return *attempt.Inner()
+	latest := attempt.Inner()
+	if latest == nil || latest.Status != status {
+		return call.Result{}
+	}
+	return *latest
 }
 
 // couldDuplicate reports whether sending req to the secondary could repeat an effect.
